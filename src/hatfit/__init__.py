@@ -1,0 +1,1 @@
+"""Linear least squares that is right to the last digit."""

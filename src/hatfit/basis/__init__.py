@@ -1,0 +1,1 @@
+"""Basis functions, one family to a file."""

@@ -1,0 +1,51 @@
+"""What a basis is: a request that learns its constants from the data, and the functions it gives."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from typing import Protocol, TypeVar
+
+from hatfit.numerics.double import Double
+from hatfit.numerics.types import Indices, Matrix
+
+T = TypeVar("T")
+
+
+class Scan(Protocol):
+    """Passes over the inputs of a basis, which may be larger than memory."""
+
+    @property
+    def inputs(self) -> Sequence[str]:
+        """The name of each input."""
+
+    def __call__(self, function: Callable[[Matrix, Indices], T], merge: Callable[[T, T], T]) -> T:
+        """Map `function` over the batches, on several threads, and merge the results in order.
+
+        It is given finite values, rows by inputs and never empty, and each row's position in the
+        source. Every call reads the data again.
+        """
+
+
+class Functions(ABC):
+    """Basis functions with all their constants fixed.
+
+    Each is a frozen dataclass of numbers, text, arrays and tuples, so that it can be saved.
+    """
+
+    @abstractmethod
+    def names(self, inputs: Sequence[str]) -> list[str]:
+        """Return a name for each function, given the names of the inputs."""
+
+    @abstractmethod
+    def __call__(self, x: Double) -> Double:
+        """Evaluate rows by inputs into rows by functions, fastest in column-major order.
+
+        Each row's values depend on that row alone, to the bit. NaN gives NaN, with no warning.
+        """
+
+
+class Basis(ABC):
+    """A family of basis functions, whose centres, widths or knots may depend on the data."""
+
+    @abstractmethod
+    def learn(self, scan: Scan) -> Functions:
+        """Fix the constants from the data."""

@@ -1,0 +1,118 @@
+"""What every kind of data looks like to the layers above: a source of batches of columns."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Protocol, TypeAlias
+
+import numpy as np
+
+from hatfit.numerics.types import Array, Indices
+
+
+@dataclass(frozen=True, slots=True)
+class Labels:
+    """A column of text, booleans or categories.
+
+    Attributes
+    ----------
+    codes
+        For each row, an integer index into `levels`, or -1 where the value is missing.
+    levels
+        The distinct labels. They may differ from batch to batch, and some may not occur.
+        Booleans are ``"FALSE"`` and ``"TRUE"``.
+    declared
+        Whether the user chose the order of `levels`, as in a pandas ``Categorical``.
+    """
+
+    codes: Array
+    levels: tuple[str, ...]
+    declared: bool = False
+
+    def __len__(self) -> int:
+        return len(self.codes)
+
+    def __getitem__(self, rows: slice | Indices) -> "Labels":
+        return Labels(self.codes[rows], self.levels, self.declared)
+
+
+# An array holds integers, floats, datetime64 or timedelta64, with NaN or NaT where a value is
+# missing. The predictors of an array fit are one two-dimensional column.
+Column: TypeAlias = Array | Labels
+
+
+def row_number(position: int) -> str:
+    """Name a row of data in memory as Python counts it, from zero."""
+    return f"row {position}"
+
+
+@dataclass(slots=True)
+class Batch:
+    """Some rows of a source, in order.
+
+    Attributes
+    ----------
+    positions
+        Where each row stands in the source, counting from zero.
+    locate
+        Names a position for an error message, such as ``"line 214 of penguins.csv"``.
+    """
+
+    columns: Mapping[str, Column]
+    positions: range | Indices
+    locate: Callable[[int], str] = row_number
+
+    def __len__(self) -> int:
+        return len(self.positions)
+
+    def __getitem__(self, rows: slice | Indices) -> "Batch":
+        positions = self.positions[rows] if isinstance(rows, slice) else self.position_array()[rows]
+        columns = {name: column[rows] for name, column in self.columns.items()}
+        return Batch(columns, positions, self.locate)
+
+    def position_array(self) -> Indices:
+        """Return `positions` as an array."""
+        where = self.positions
+        return np.arange(where.start, where.stop) if isinstance(where, range) else where
+
+    def place(self, row: int) -> str:
+        """Name one of this batch's rows for an error message."""
+        return self.locate(int(self.positions[row]))
+
+
+class Source(Protocol):
+    """Chosen columns of some data, which can be read any number of times."""
+
+    @property
+    def names(self) -> Sequence[str]:
+        """The keys of each batch's columns."""
+
+    @property
+    def rows(self) -> int | None:
+        """The number of rows, if that is known without reading them."""
+
+    @property
+    def expected_rows(self) -> int:
+        """The number of rows or an estimate of it, for a progress bar."""
+
+    def batches(self, rows: int) -> Iterator[Batch]:
+        """Yield all rows in order, in batches that are the same on every call.
+
+        Data in memory comes `rows` at a time. A file comes in whatever sizes suit its reader,
+        bounded in bytes. No batch is empty, and a column is of the same kind in all of them.
+        """
+
+    def index(self, positions: Indices | None) -> Any | None:
+        """Return the pandas index of these rows (or of all), or None if the data is not pandas."""
+
+
+class Table(Protocol):
+    """Data with named columns, before any are chosen."""
+
+    def select(
+        self, names: Sequence[str], *, rest: bool = False, text: Sequence[str] = ()
+    ) -> Source:
+        """Return a source of the named columns, keyed by exactly those names.
+
+        With `rest`, it has every column, in the table's order. A file's columns in `text` are
+        read as labels, whatever they look like. A missing column raises `DataError`.
+        """

@@ -1,0 +1,1 @@
+"""From batches of columns to blocks of the design matrix."""

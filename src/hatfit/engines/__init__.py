@@ -1,0 +1,1 @@
+"""Where a function is mapped over the batches of a source, and its results merged."""

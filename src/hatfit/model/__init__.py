@@ -1,0 +1,1 @@
+"""Fitted models: results, prediction and the saved format."""

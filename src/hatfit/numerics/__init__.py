@@ -1,0 +1,1 @@
+"""Double-double arithmetic, and the kernels built on it."""
