@@ -1,0 +1,142 @@
+"""Columns from Python values and NumPy arrays."""
+
+import math
+from collections.abc import Sequence
+from datetime import UTC, date, datetime, timedelta
+from decimal import Decimal
+from numbers import Real
+from typing import Any
+
+import numpy as np
+
+from hatfit.data.source import Column, Labels
+from hatfit.errors import DataError
+from hatfit.numerics.types import Array
+
+BOOLEANS = ("FALSE", "TRUE")
+
+# A boolean is also a number, and a date-time also a date, so the order matters.
+_KINDS: tuple[tuple[str, Any], ...] = (
+    ("text", str),
+    ("booleans", (bool, np.bool_)),
+    ("durations", (timedelta, np.timedelta64)),
+    ("numbers", (Real, Decimal)),
+    ("dates", (date, np.datetime64)),
+)
+
+
+def unusable(name: str, holds: object) -> DataError:
+    """Return the error for a column of a type that no model can use."""
+    return DataError(
+        f"column {name!r} holds {holds} values, which cannot be fitted\n"
+        "  A column holds real numbers, text, booleans, categories or dates, one to a row."
+    )
+
+
+def label_of(value: object) -> str:
+    """Spell a category as R does: 4.0 is ``4``, and true is ``TRUE``."""
+    if isinstance(value, bool | np.bool_):
+        return BOOLEANS[bool(value)]
+    return str(value).removesuffix(".0") if isinstance(value, float | np.floating) else str(value)
+
+
+def from_array(values: Array, name: str) -> Column:
+    """Return an array as a column, without a copy if it holds numbers or dates."""
+    if values.ndim != 1:
+        if values.shape[1:] not in ((), (1,)):
+            raise unusable(name, "nested")
+        values = values.reshape(-1)
+    kind = values.dtype.kind
+    if type(values) is not np.ndarray and np.ma.isMaskedArray(values):
+        return _blank_out(from_array(np.ma.getdata(values), name), np.ma.getmaskarray(values))
+    if kind in "iufMm":
+        return values
+    if kind == "b":
+        return Labels(values.astype(np.int8), BOOLEANS)
+    if kind == "S":
+        values = np.char.decode(values, errors="backslashreplace")
+    elif kind not in "OUT":
+        raise unusable(name, values.dtype)
+    return from_objects(values.tolist(), name)
+
+
+def _blank_out(column: Column, missing: Array) -> Column:
+    if isinstance(column, Labels):
+        return Labels(np.where(missing, -1, column.codes), column.levels)
+    gap = np.array("NaT", column.dtype) if column.dtype.kind in "Mm" else np.nan
+    return np.where(missing, gap, column) if missing.any() else column
+
+
+def from_objects(values: Sequence[Any], name: str) -> Column:
+    """Return Python values, all of one kind or missing, as a column."""
+    types = set(map(type, values))
+    if types == {str}:
+        return _labels(values)
+    if types <= {float, int}:
+        return _numbers(values, name, whole=types == {int})
+    cells = [None if _is_missing(value) else value for value in values]
+    match _common_kind(cells, name):
+        case "text":
+            return _labels(cells)
+        case "booleans":
+            return Labels(np.array([-1 if v is None else v for v in cells], np.int8), BOOLEANS)
+        case "durations":
+            return np.array(cells, "timedelta64[us]")
+        case "dates":
+            return _dates(cells)
+        case _:
+            whole = all(isinstance(value, int | np.integer) for value in cells)
+            return _numbers([math.nan if v is None else v for v in cells], name, whole=whole)
+
+
+def _is_missing(value: object) -> bool:
+    if isinstance(value, Decimal):
+        return value.is_nan()
+    if isinstance(value, float | np.floating | np.datetime64 | np.timedelta64):
+        return bool(value != value)
+    return value is None or type(value).__name__ in ("NAType", "NaTType", "MaskedConstant")
+
+
+def _common_kind(cells: Sequence[Any], name: str) -> str:
+    kinds = {
+        cls: next((kind for kind, bases in _KINDS if issubclass(cls, bases)), "")
+        for cls in dict.fromkeys(map(type, cells))
+        if cls is not type(None)
+    }
+    for cls, kind in kinds.items():
+        if not kind:
+            raise unusable(name, cls.__name__)
+    if len(set(kinds.values())) < 2:
+        return next(iter(kinds.values()), "numbers")
+    found = [kinds.get(type(value)) for value in cells]
+    usual, *_, rare = sorted(dict.fromkeys(kinds.values()), key=found.count, reverse=True)
+    row = found.index(rare)
+    raise DataError(
+        f"column {name!r} mixes {usual} with {rare}: row {row} holds {cells[row]!r}\n"
+        "  Correct the value, or set it to None to skip the row."
+    )
+
+
+def _labels(values: Sequence[str | None]) -> Labels:
+    levels = [level for level in dict.fromkeys(values) if level is not None]
+    code: dict[str | None, int] = {level: i for i, level in enumerate(levels)}
+    code[None] = -1
+    codes = np.fromiter(map(code.__getitem__, values), np.int32, len(values))
+    return Labels(codes, tuple(map(str.__str__, levels)))
+
+
+def _numbers(values: Sequence[Any], name: str, *, whole: bool) -> Array:
+    try:
+        return np.array(values, np.int64 if whole else np.float64)
+    except OverflowError:
+        if whole:
+            return _numbers(values, name, whole=False)
+        raise DataError(f"column {name!r} holds a number beyond 1e308; rescale it") from None
+
+
+def _dates(cells: Sequence[Any]) -> Array:
+    def in_utc(value: Any) -> Any:
+        aware = isinstance(value, datetime) and value.tzinfo is not None
+        return value.astimezone(UTC).replace(tzinfo=None) if aware else value
+
+    return np.array([in_utc(value) for value in cells], "datetime64")

@@ -1,0 +1,90 @@
+"""Columns from pandas data. Imported only once a pandas object has been seen."""
+
+import os
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from hatfit.data.objects import BOOLEANS, from_array, from_objects, label_of
+from hatfit.data.source import Column, Labels
+from hatfit.numerics.types import Array
+
+_FEW_ROWS = 50
+_ROWS_PER_THREAD = 250_000
+
+
+@dataclass(frozen=True, slots=True)
+class Nullable:
+    """Numbers of an extension type, converted a slice at a time."""
+
+    values: Any
+    dtype: np.dtype[Any]
+
+    def __len__(self) -> int:
+        return len(self.values)
+
+    def __getitem__(self, rows: slice) -> Array:
+        gap = {"na_value": np.nan} if self.dtype.kind == "f" else {}
+        return np.asarray(self.values[rows].to_numpy(self.dtype, **gap))
+
+
+def from_pandas(values: Any, name: str) -> Column | Nullable:
+    """Return the array behind a pandas series as a column."""
+    dtype = values.dtype
+    if isinstance(dtype, pd.StringDtype):
+        return _text(values, name)
+    if isinstance(dtype, pd.CategoricalDtype):
+        return Labels(values.codes, tuple(map(label_of, dtype.categories)), declared=True)
+    if isinstance(dtype, pd.DatetimeTZDtype):
+        return np.asarray(values.tz_convert(None))
+    if isinstance(dtype, pd.PeriodDtype):
+        return np.asarray(values.to_timestamp())
+    if isinstance(dtype, pd.IntervalDtype):
+        return from_pandas(pd.Categorical(values), name)
+    if isinstance(values, pd.arrays.BooleanArray):
+        return Labels(values.to_numpy(np.int8, na_value=-1), BOOLEANS)
+    if isinstance(values, pd.arrays.IntegerArray | pd.arrays.FloatingArray):
+        widen = dtype.kind != "f" and values.isna().any()
+        return Nullable(values, np.dtype(np.float64) if widen else dtype.numpy_dtype)
+    array = np.asarray(values)
+    if array.dtype == object and len(array) > _FEW_ROWS:
+        kind = pd.api.types.infer_dtype(array)
+        return _text(array, name) if kind == "string" else from_array(array, name)
+    return from_array(array, name)
+
+
+def _text(values: Any, name: str) -> Column:
+    if len(values) <= _FEW_ROWS:
+        column = from_objects(list(values), name)
+        if isinstance(column, Labels):
+            return column
+    # Arrow hashes text without the interpreter lock, so parts of a long column go side by side.
+    in_arrow = getattr(values.dtype, "storage", None) == "pyarrow"
+    threads = min(os.cpu_count() or 1, len(values) // _ROWS_PER_THREAD) if in_arrow else 1
+    if threads < 2:
+        codes, levels = pd.factorize(values)
+        return Labels(codes, tuple(levels.tolist()))
+    step = -(-len(values) // threads)
+    with ThreadPoolExecutor(threads) as pool:
+        parts = pool.map(_encode, (values[i : i + step] for i in range(0, len(values), step)))
+        return _join(list(parts))
+
+
+def _encode(values: Any) -> Labels:
+    coded = values.__arrow_array__().dictionary_encode().combine_chunks()
+    codes = coded.indices.fill_null(-1) if coded.null_count else coded.indices
+    return Labels(codes.to_numpy(), tuple(coded.dictionary.to_pylist()))
+
+
+def _join(parts: list[Labels]) -> Labels:
+    code: dict[str, int] = {}
+    codes = np.empty(sum(map(len, parts)), np.int32)
+    start = 0
+    for part in parts:
+        renumber = np.array([*(code.setdefault(v, len(code)) for v in part.levels), -1], np.int32)
+        renumber.take(part.codes, out=codes[start : start + len(part)], mode="wrap")
+        start += len(part)
+    return Labels(codes, tuple(code))

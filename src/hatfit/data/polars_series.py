@@ -1,0 +1,110 @@
+"""Columns from Polars and Arrow data."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from hatfit.data.objects import BOOLEANS, from_objects, label_of, unusable
+from hatfit.data.source import Column, Labels
+from hatfit.numerics.types import Array
+
+_FEW_ROWS = 200  # Up to here, Python labels text faster than Polars plans a query.
+_SAMPLE_ROWS = 20_000
+
+
+@dataclass(frozen=True, slots=True)
+class Pieces:
+    """Numbers that are not one plain buffer, so that only a slice at a time is copied."""
+
+    series: pl.Series
+    dtype: pl.DataType
+
+    def __len__(self) -> int:
+        return len(self.series)
+
+    def __getitem__(self, rows: slice) -> Array:
+        piece = self.series[rows]
+        if piece.dtype.is_decimal():  # By way of text, which is the one correctly rounded route.
+            piece = piece.cast(pl.String)
+        return (piece if piece.dtype == self.dtype else piece.cast(self.dtype)).to_numpy()
+
+
+def from_polars(series: pl.Series, name: str) -> Column | Pieces:
+    """Return a Polars series as a column, sharing its memory if it holds numbers."""
+    dtype = series.dtype
+    if dtype.is_float():
+        whole = series.n_chunks() == 1 and not series.has_nulls()
+        return series.to_numpy() if whole else Pieces(series, dtype)
+    if dtype.is_numeric():
+        if series.has_nulls() or isinstance(dtype, pl.Decimal | pl.Int128 | pl.UInt128):
+            return Pieces(series, pl.Float64())
+        return series.to_numpy() if series.n_chunks() == 1 else Pieces(series, dtype)
+    match dtype:
+        case pl.String():
+            return labels_of(series)
+        case pl.Categorical():
+            return _categories(series)
+        case pl.Enum():
+            return Labels(_codes(series), tuple(dtype.categories), declared=True)
+        case pl.Boolean():
+            return Labels(_codes(series), BOOLEANS)
+        case pl.Date() | pl.Datetime() | pl.Duration():
+            return series.to_numpy()
+        case pl.Time():
+            return series.cast(pl.Duration("ns")).to_numpy()
+        case pl.Null() | pl.Object():
+            return from_objects(series.to_list(), name)
+    raise unusable(name, dtype)
+
+
+def labels_of(text: pl.Series) -> Labels:
+    """Number the distinct values of a series of text."""
+    if len(text) <= _FEW_ROWS:
+        column = from_objects(text.to_list(), text.name)
+        return column if isinstance(column, Labels) else Labels(np.full(len(text), -1), ())
+    # Looking values up among known levels runs on every core, and finding the levels does not.
+    # A sample usually has them all.
+    levels = _distinct(text.gather_every(1 + len(text) // _SAMPLE_ROWS))
+    coded = _look_up(text, levels)
+    if coded.null_count() > text.null_count():
+        levels = pl.concat([levels, _distinct(text.filter(coded.is_null()))])
+        coded = _look_up(text, levels)
+    return Labels(_codes(coded), tuple(levels.to_list()))
+
+
+def _distinct(text: pl.Series) -> pl.Series:
+    return text.unique(maintain_order=True).drop_nulls()
+
+
+def _look_up(text: pl.Series, levels: pl.Series) -> pl.Series:
+    coded = pl.first().cast(pl.Enum(levels), strict=False)
+    return text.to_frame().lazy().select(coded).collect(engine="streaming").to_series()
+
+
+def _codes(series: pl.Series) -> Array:
+    codes = series.to_physical()
+    if codes.has_nulls():
+        return codes.cast(pl.Int32).fill_null(-1).to_numpy()
+    return codes.to_numpy().astype(np.int32)
+
+
+def _categories(series: pl.Series) -> Labels:
+    # Polars numbers categories across all columns, so only those in use are kept.
+    used = series.unique().drop_nulls().sort()
+    numbers = _codes(used)
+    renumber = np.full(numbers.max(initial=0) + 2, -1, np.int32)
+    renumber[numbers] = np.arange(len(used))
+    return Labels(renumber.take(_codes(series)), tuple(used.to_list()))
+
+
+def from_arrow(values: Any, name: str) -> Column | Pieces:
+    """Return an Arrow array as a column; an ordered dictionary keeps its order."""
+    if getattr(getattr(values, "type", None), "ordered", False):
+        whole = values.combine_chunks() if hasattr(values, "chunks") else values
+        levels = tuple(map(label_of, whole.dictionary.to_pylist()))
+        return Labels(_codes(pl.Series(whole.indices)), levels, declared=True)
+    if hasattr(values, "chunks") and values.chunks:
+        return from_polars(pl.concat(map(pl.Series, values.chunks), rechunk=False), name)
+    return from_polars(pl.Series(values), name)
