@@ -1,0 +1,93 @@
+"""Where to put the centres of local basis functions, and how far apart they then are."""
+
+import numpy as np
+
+from hatfit.basis.base import Scan
+from hatfit.basis.checks import require_spread
+from hatfit.errors import DataError
+from hatfit.numerics.types import Indices, Matrix, Vector
+
+_ROUNDS = 5
+
+
+def extent(scan: Scan) -> tuple[Vector, Vector]:
+    """Return the least and the greatest value of each input, which must differ."""
+    least, greatest = scan(
+        lambda rows, _: (rows.min(axis=0), rows.max(axis=0)),
+        lambda a, b: (np.minimum(a[0], b[0]), np.maximum(a[1], b[1])),
+    )
+    require_spread(
+        scan.inputs, greatest - least, "a basis cannot be spread over its range. Leave it out"
+    )
+    return least, greatest
+
+
+def along_each_input(scan: Scan, centers: object) -> Matrix:
+    """Return centres, inputs by functions: those given, or so many evenly over each range."""
+    if not isinstance(centers, int):
+        return np.tile(np.ravel(np.asarray(centers, dtype=np.float64)), (len(scan.inputs), 1))
+    least, greatest = extent(scan)
+    if centers == 1:
+        return (least / 2 + greatest / 2)[:, None]
+    return np.linspace(least, greatest, centers, axis=1)
+
+
+def spacing(scan: Scan, centers: Matrix) -> Vector:
+    """Return each input's mean gap between centres, or half its range if there is only one."""
+    gaps = np.array([len(np.unique(along)) - 1 for along in centers])
+    if gaps.all():
+        return np.asarray(np.ptp(centers, axis=1) / gaps)
+    least, greatest = extent(scan)
+    return (greatest - least) / 2
+
+
+def among(points: Matrix, count: int) -> Matrix:
+    """Spread `count` centres among points, by a few rounds of k-means."""
+    centers = _far_apart(points, count)
+    for _ in range(_ROUNDS):
+        owner, _ = _nearest(points, centers)
+        members = np.bincount(owner, minlength=count)
+        sums = np.column_stack([np.bincount(owner, column, count) for column in points.T])
+        np.divide(sums, members[:, None], out=centers, where=members[:, None] > 0)
+    return centers
+
+
+def reach(points: Matrix, centers: Matrix) -> float:
+    """Return a distance at which centres overlap their neighbours and cover the points."""
+    distinct = np.unique(centers, axis=0)
+    # In many dimensions, centres lie nearer to each other than to the points that they serve.
+    to_points = np.sqrt(_nearest(points, distinct)[1]).mean()
+    if len(distinct) == 1:
+        return float(to_points)
+    to_neighbor = [np.partition(_squared_distances(distinct, c), 1)[1] for c in distinct]
+    return float(max(np.sqrt(to_neighbor).mean(), to_points))
+
+
+def _far_apart(points: Matrix, count: int) -> Matrix:
+    """Choose points one by one, each the farthest from those before it."""
+    chosen = [0]
+    gaps = _squared_distances(points, points[0])
+    while len(chosen) < count:
+        if not gaps.any():
+            raise DataError(
+                f"{count} centres cannot be placed among {len(chosen)} distinct rows. "
+                "Ask for fewer centres, or give their positions."
+            )
+        chosen.append(int(gaps.argmax()))
+        np.minimum(gaps, _squared_distances(points, points[chosen[-1]]), out=gaps)
+    return points[chosen]
+
+
+def _nearest(points: Matrix, centers: Matrix) -> tuple[Indices, Vector]:
+    """Return each point's nearest centre, and the squared distance to it."""
+    owner, least = np.zeros(len(points), dtype=np.int64), np.full(len(points), np.inf)
+    for j, center in enumerate(centers):
+        distances = _squared_distances(points, center)
+        owner[distances < least] = j
+        np.minimum(least, distances, out=least)
+    return owner, least
+
+
+def _squared_distances(points: Matrix, center: Vector) -> Vector:
+    differences = np.subtract(points, center, order="F")
+    return np.asarray(np.square(differences, out=differences).sum(axis=1))

@@ -1,0 +1,103 @@
+"""Sines and cosines of a known period."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from hatfit.basis import checks
+from hatfit.basis.base import Basis, Scan
+from hatfit.basis.inputs import EachInput
+from hatfit.numerics.compile import kernel
+from hatfit.numerics.types import Matrix, Vector
+
+MAX_ORDER = checks.MAX_FUNCTIONS // 2
+_EPSILON = 2.0**-52
+# In periods. A phase that rounding blurs more than this is taken as it stands.
+_MAX_BLUR = 1e-6
+
+
+@dataclass(frozen=True)
+class Fourier(Basis):
+    """The pairs sin(2πkx / period) and cos(2πkx / period), of each input in turn.
+
+    Parameters
+    ----------
+    order
+        The number of pairs: k runs from 1 to `order`.
+    period
+        The length of one cycle, in the units of x.
+
+    Examples
+    --------
+    >>> Fourier(2, period=12)
+    Fourier(order=2, period=12.0)
+    """
+
+    order: int
+    period: float
+
+    def __post_init__(self) -> None:
+        order = checks.count("Fourier's order", self.order, 1, MAX_ORDER)
+        checks.settle(self, order=order, period=checks.positive("Fourier's period", self.period))
+
+    def learn(self, scan: Scan) -> "Harmonics":
+        """Return the functions, which need nothing from the data."""
+        return Harmonics(self.order, np.full(len(scan.inputs), self.period))
+
+
+@dataclass(frozen=True, eq=False)
+class Harmonics(EachInput):
+    """The first `order` harmonics, with one of `periods` for each input."""
+
+    order: int
+    periods: Vector
+
+    def __post_init__(self) -> None:
+        periods = checks.constants("periods", self.periods, 1)
+        checks.require(periods.size and checks.is_positive(periods), "periods must be positive")
+        checks.settle(self, order=checks.count("order", self.order, 1, MAX_ORDER), periods=periods)
+
+    def _input_count(self) -> int:
+        return len(self.periods)
+
+    def _names(self, k: int, name: str) -> list[str]:
+        period = repr(float(self.periods[k])).removesuffix(".0")
+        return [
+            f"{wave}({2 * harmonic}pi*{name}/{period})"
+            for harmonic in range(1, self.order + 1)
+            for wave in ("sin", "cos")
+        ]
+
+    def _values(self, k: int, high: Vector, low: Vector) -> Matrix:
+        period = float(self.periods[k])
+        phase = np.fmod(high, period)  # Exact, however many cycles have passed.
+        if low.any():
+            phase += np.fmod(low, period)
+        angles = np.empty((2 * self.order, len(high)))
+        _fold(phase, _blur(high, low, phase, period), period, angles)
+        return np.sin(angles, out=angles)
+
+
+def _blur(high: Vector, low: Vector, phase: Vector, period: float) -> Vector:
+    """Return how far rounding may have moved each phase, as it does in 1958 + 1 / 12."""
+    exact = ((high == np.rint(high)) | (low != 0)) & period.is_integer()
+    blur = _EPSILON * (np.abs(phase) + np.where(exact, 0.0, np.abs(high)))
+    return np.where(blur <= _MAX_BLUR * period, blur, 0.0)
+
+
+@kernel
+def _fold(phase: Vector, blur: Vector, period: float, out: Matrix) -> None:
+    """Fill `out` with angles within ±π/2, whose sines are each harmonic's sine and cosine.
+
+    Each angle is the distance to the nearest zero of its wave, taken before π comes in. So a
+    sample that is on a zero, to within its own rounding, gives exactly zero.
+    """
+    half, radians = period / 2, 2 * np.pi / period
+    for k in range(1, len(out) // 2 + 1):
+        for i in range(len(phase)):
+            halves = np.rint(k * phase[i] / half)
+            sine = k * phase[i] - halves * half
+            cosine = half / 2 - abs(sine)
+            turn = radians if halves == 2 * np.rint(halves / 2) else -radians
+            out[2 * k - 2, i] = 0.0 if abs(sine) <= k * blur[i] else turn * sine
+            out[2 * k - 1, i] = 0.0 if abs(cosine) <= k * blur[i] else turn * cosine
