@@ -1,0 +1,206 @@
+"""The one pass over the data: pack a block, shift and weight its columns, add their products."""
+
+from math import inf
+
+import numpy as np
+
+from hatfit.numerics.arithmetic import (
+    HIGH,
+    LOW,
+    Stack,
+    add,
+    entries,
+    entry,
+    multiply,
+    product,
+    scaled,
+    set_entries,
+    set_entry,
+    two_sum,
+)
+from hatfit.numerics.block import take_roots
+from hatfit.numerics.compile import inline, kernel, routine
+from hatfit.numerics.packing import BLOCK_ROWS, clear, list_upcoming, pack
+from hatfit.numerics.scaling import FIRST_SCALE, HIGHEST, LARGEST, LOWEST, SCALE, SHIFT, make_room
+from hatfit.numerics.simd import (
+    LANES,
+    aligned,
+    broadcast,
+    fma,
+    lane_max,
+    lane_min,
+    lane_sum,
+    load,
+    peek_strided,
+    sqrt,
+    store,
+)
+from hatfit.numerics.tiles import add_products
+from hatfit.numerics.types import Floats, Indices, Matrix
+
+# How products are summed: in float64 within a block, exactly, or exactly and with low parts.
+PLAIN, EXACT, EXACT_WITH_LOW = range(3)
+
+
+@kernel
+def accumulate(
+    table: Indices,
+    width: int,
+    count: int,
+    weighting: int,
+    precision: int,
+    starts: Indices,
+    columns: Indices,
+    values: Floats,
+    scratch: Floats,
+    length: int,
+    ahead: Indices,
+    sums: Stack,
+    facts: Matrix,
+) -> bool:
+    """Add `count` rows to `sums`. Return False as soon as a value is not finite."""
+    block = aligned(scratch, width + LANES, length)
+    for part in range(2):
+        clear(block, part, width, width + LANES, length)
+    start = np.intp(0)
+    while start < count:
+        rows, with_low = min(BLOCK_ROWS, count - start), precision == EXACT_WITH_LOW
+        pack(table, start, rows, block, with_low)
+        take_roots(block, rows, weighting)
+        if facts[SCALE, 0] == 0.0:
+            _begin(block, rows, width, precision == EXACT, facts)
+        rounded = False
+        for j in range(width - 1, -1, -1):  # The roots in column 0 weight the others first.
+            squares, inexact = _shift_and_weight(block, j, rows, with_low, facts)
+            if not (facts[SCALE, j] == 1.0 and squares < LARGEST * LARGEST):
+                squares = _rescale(block, j, rows, sums, facts)
+                if not squares < inf:
+                    return False
+            store(block, (HIGH, j, length - LANES), broadcast(sqrt(squares)))
+            rounded |= inexact
+        if rounded and precision == EXACT:
+            precision = EXACT_WITH_LOW
+            continue
+        list_upcoming(table, start + rows, ahead)
+        add_products(block, rows, width, precision != PLAIN, with_low, sums, ahead)
+        if len(starts) and not _add_sparse(
+            block, rows, width, with_low, starts[start:], columns, values, sums, facts
+        ):
+            return False
+        start += rows
+    return True
+
+
+@routine
+def _begin(block: Stack, rows: int, width: int, only_if_exact: bool, facts: Matrix) -> None:
+    """Start the facts, and shift each dense column by about its weighted mean in this block."""
+    for j in range(facts.shape[1]):
+        facts[SCALE, j], facts[LOWEST, j], facts[HIGHEST, j] = FIRST_SCALE, inf, -inf
+    heaviest, total = 1e-300, 1e-300
+    for r in range(rows):
+        heaviest = max(heaviest, block[HIGH, 0, r])
+    for r in range(0, rows, LANES):  # The spare column lends its room to the relative weights.
+        root = load(block, (HIGH, 0, r)) / heaviest
+        store(block, (HIGH, width, r), root * root)
+        total += lane_sum(root * root)
+    for j in range(1, width):
+        mean, spread = broadcast(0.0), broadcast(0.0)
+        for r in range(0, rows, LANES):
+            mean = fma(load(block, (HIGH, width, r)) * (1 / total), load(block, (HIGH, j, r)), mean)
+        centre = lane_sum(mean)
+        for r in range(0, rows, LANES):
+            distance = load(block, (HIGH, j, r)) - centre
+            spread = fma(load(block, (HIGH, width, r)), max(distance, -distance), spread)
+        facts[SHIFT, j] = _round_shift(centre, lane_sum(spread) / total, only_if_exact)
+    clear(block, HIGH, width, width + 1, rows)
+
+
+@inline
+def _round_shift(centre: float, spread: float, only_if_exact: bool) -> float:
+    # Without low parts, a subtraction is sure to be exact only between neighbours.
+    if only_if_exact and not 32.0 * spread < abs(centre):
+        return 0.0
+    # Adding and removing a large number leaves few bits, so that counts and dummies stay exact.
+    large = min(spread, 1e290) * 2.0**48
+    return (centre + large) - large
+
+
+@routine
+def _shift_and_weight(
+    block: Stack, j: int, rows: int, with_low: bool, facts: Matrix
+) -> tuple[float, bool]:
+    """Replace x by √w (x - shift). Return its sum of squares, and whether the shift may round."""
+    shift = facts[SHIFT, j]
+    squares, lowest, highest = broadcast(0.0), broadcast(inf), broadcast(-inf)
+    for r in range(0, rows, LANES):
+        z = load(block, (HIGH, j, r))
+        lowest, highest = min(lowest, z), max(highest, z)
+        if j > 0 and with_low:
+            z, low = two_sum(z, -shift)
+            z, low = multiply((z, low + load(block, (LOW, j, r))), entries(block, 0, r))
+            store(block, (LOW, j, r), low)
+        elif j > 0:
+            z = (z - shift) * load(block, (HIGH, 0, r))
+        store(block, (HIGH, j, r), z)
+        squares = fma(z, z, squares)
+    least, most = lane_min(lowest), lane_max(highest)
+    facts[LOWEST, j], facts[HIGHEST, j] = min(facts[LOWEST, j], least), max(facts[HIGHEST, j], most)
+    within_factor_two = max(most - shift, shift - least) <= 0.5 * abs(shift)
+    return lane_sum(squares), shift != 0.0 and not within_factor_two
+
+
+@routine
+def _rescale(block: Stack, j: int, rows: int, sums: Stack, facts: Matrix) -> float:
+    """Bring a column into range, and return its new sum of squares."""
+    peak, squares = broadcast(0.0), broadcast(0.0)
+    for r in range(0, rows, LANES):
+        z = load(block, (HIGH, j, r))
+        peak = max(peak, max(z, -z))
+    make_room(sums, np.intp(0), sums.shape[1], facts, j, lane_max(peak))
+    for r in range(0, rows, LANES):
+        z, low = scaled(entries(block, j, r), facts[SCALE, j])
+        set_entries(block, j, r, (z, low))
+        squares = fma(z, z, squares)
+    return lane_sum(squares)  # type: ignore[no-any-return]
+
+
+@routine
+def _add_sparse(
+    block: Stack,
+    rows: int,
+    width: int,
+    with_low: bool,
+    starts: Indices,
+    columns: Indices,
+    values: Floats,
+    sums: Stack,
+    facts: Matrix,
+) -> bool:
+    """Add the products of sparse entries with their row: for a factor, counts and group sums.
+
+    Those with dense columns go below the diagonal, where a register takes several at once.
+    """
+    origin, line, unscale = block.ctypes.data, block.strides[1], 1.0 / facts[SCALE, 0]
+    for r in range(rows):
+        root = scaled(entry(block, 0, r), unscale)
+        for a in range(starts[r], starts[r + 1]):
+            if columns[a] < 0:
+                continue
+            i, z = width + columns[a], multiply((values[HIGH, a], values[LOW, a]), root)
+            if not abs(z[0]) * facts[SCALE, i] <= LARGEST:
+                if not abs(z[0]) < inf:
+                    return False
+                make_room(sums, np.intp(0), sums.shape[1], facts, i, abs(z[0]))
+            z = scaled(z, facts[SCALE, i])
+            for j in range(0, width, LANES):
+                address = np.intp(origin) + j * line + 8 * r
+                low = peek_strided(address + block.strides[0], line) if with_low else broadcast(0.0)
+                term = product((peek_strided(address, line), low), z)
+                set_entries(sums, i, j, add(entries(sums, i, j), term))
+            for b in range(starts[r], a + 1):
+                if columns[b] >= 0:
+                    k = width + columns[b]
+                    other = scaled(multiply((values[HIGH, b], values[LOW, b]), root), facts[SCALE, k])
+                    top, bottom = min(i, k), max(i, k)
+                    set_entry(sums, top, bottom, add(entry(sums, top, bottom), product(z, other)))
+    return True

@@ -1,0 +1,227 @@
+"""The Cholesky factor of a Gram matrix and its inverse, with the rank decided on the way.
+
+Cholesky is Gram-Schmidt carried out on inner products. Each column in turn has the earlier kept
+columns projected out of it. What remains is kept and normalised, or is no more than rounding, and
+the column is aliased. A response is treated alike but never kept: its remainder is its residual.
+"""
+
+from dataclasses import dataclass
+from math import inf
+
+import numpy as np
+
+from hatfit.numerics.arithmetic import (
+    HIGH,
+    LOW,
+    Stack,
+    add,
+    add_product,
+    add_row,
+    divide,
+    entry,
+    multiply,
+    scale_row,
+    scaled,
+    set_entry,
+    square_root,
+)
+from hatfit.numerics.compile import kernel, routine
+from hatfit.numerics.gram import ROUNDING, Gram
+from hatfit.numerics.scaling import NOISE, SCALE
+from hatfit.numerics.simd import sqrt
+from hatfit.numerics.types import Mask, Matrix, Vector
+
+# The rows of `Factor.report`, which has a column for each column of [1 Φ Y].
+STATUS = 0
+REMAINDER = 1  # The norm of what is left of the column.
+BLUR = 2  # The square of the remainder is off by about the square of this, from the Gram matrix.
+FLOOR = 3  # The remainder is off by about this, from arithmetic on the uncentred values.
+_NORM = 4
+
+# A column is DOUBTFUL if it was dropped only because the Gram matrix is too coarse to judge it.
+DROPPED, KEPT, DOUBTFUL = 0.0, 1.0, -1.0
+
+_PANEL = 16  # So many rows are reduced together, while each earlier row is in cache.
+_WORK_PER_CALL = 1 << 27  # Ctrl-C is noticed between calls.
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Factor:
+    """The triangular factor of the weighted [1 Φ Y], in the columns' own units.
+
+    Attributes
+    ----------
+    size, predictors
+        The number of columns in [1 Φ Y] and in [1 Φ].
+    root
+        Upper triangular: `root[k, j]` is column j's component along orthonormal vector k. Its
+        rows have the same Gram matrix as the data, so they can stand in for the data.
+    inverse
+        Lower triangular: row j combines the columns into orthonormal vector j. If j is aliased it
+        combines them into zero, and if j is a response, into its residual: (-β, 1).
+    amplification, perturbation
+        The covariance has a relative error of about ``amplification**2 + perturbation``.
+    """
+
+    size: int
+    predictors: int
+    root: Stack
+    inverse: Stack
+    report: Matrix
+    amplification: float
+    perturbation: float
+
+    @property
+    def kept(self) -> Mask:
+        """Which columns of [1 Φ] are in the model."""
+        return self.report[STATUS, : self.predictors] == KEPT  # type: ignore[no-any-return]
+
+
+def factorise(gram: Gram, predictors: int, precision: Vector, *, intercept: bool) -> Factor:
+    """Factor a Gram matrix. `precision` is the relative rounding in each column's values."""
+    if not intercept:
+        gram = gram.uncentred()
+    size, facts = gram.size, gram.facts
+    root, inverse = gram.matrix.copy(), np.zeros(gram.matrix.shape)
+    report = np.zeros(facts.shape)
+    step = max(1, _WORK_PER_CALL // (size * size * _PANEL)) * _PANEL
+    for first in range(1, size, step):
+        last, room = min(size, first + step), gram.rows - intercept
+        _eliminate(root, inverse, facts, precision, report, first, last, size, predictors, room)
+    amplification, perturbation = _unscale(root, inverse, facts, report, size)
+    if predictors > 32 and amplification < inf:
+        amplification = _amplification(inverse, facts, report[STATUS, :predictors] == KEPT)
+    return Factor(size, predictors, root, inverse, report, amplification, perturbation)
+
+
+def _amplification(inverse: Stack, facts: Matrix, kept: Mask) -> float:
+    """Return the 2-norm of the inverse factor, in units of each column's noise.
+
+    The Frobenius norm, which comes free, can be √M times larger. Power iteration closes in on it.
+    """
+    m = len(kept)
+    matrix = inverse[HIGH, :m, :m][kept] * (np.sqrt(facts[NOISE, :m]) / facts[SCALE, :m])
+    lengths = np.einsum("ij,ij->i", matrix, matrix)
+    if not lengths.any():
+        return 0.0
+    vector = matrix[np.argmax(lengths)]
+    for _ in range(4):  # BLAS would be faster, but its bits depend on its number of threads.
+        image = np.einsum("ij,j->i", matrix, vector / np.sqrt(np.sum(vector * vector)))
+        vector = np.einsum("ij,i->j", matrix, image)
+    return float(np.sum(vector * vector) ** 0.25)
+
+
+@kernel
+def _eliminate(
+    root: Stack,
+    inverse: Stack,
+    facts: Matrix,
+    precision: Vector,
+    report: Matrix,
+    first: int,
+    last: int,
+    size: int,
+    predictors: int,
+    room: int,
+) -> None:
+    """Finish rows `first` to `last`. No more than `room` columns can be independent."""
+    for j in range(first):
+        room -= report[STATUS, j] == KEPT
+    for panel in range(first, last, _PANEL):
+        end = min(last, panel + _PANEL)
+        for j in range(panel, end):
+            offset = min(abs(root[HIGH, 0, j]) * facts[SCALE, j], 1e140)
+            report[_NORM, j] = sqrt(offset * offset + abs(root[HIGH, j, j]))
+            inverse[HIGH, j, j] = 1.0
+        for k in range(1, min(end, predictors)):
+            if k >= panel:
+                squares = _judge(root, inverse, facts, precision, report, k, room > 0)
+                _finish_row(root, inverse, report, k, size, squares)
+                room -= report[STATUS, k] == KEPT
+            for j in range(max(panel, k + 1), end if report[STATUS, k] == KEPT else 0):
+                component = scaled(entry(root, k, j), -1.0)
+                add_row(root, j, component, root, k, j, size if j < predictors else j + 1)
+                add_row(inverse, j, component, inverse, k, np.intp(0), k + 1)
+        for j in range(max(panel, predictors), end):
+            squares = _judge(root, inverse, facts, precision, report, j, j < 0)
+            _finish_row(root, inverse, report, j, size, squares)
+            if squares[0] > 0.0:
+                set_entry(root, j, j, square_root(squares))
+
+
+@routine
+def _judge(
+    root: Stack,
+    inverse: Stack,
+    facts: Matrix,
+    precision: Vector,
+    report: Matrix,
+    j: int,
+    may_keep: bool,
+) -> tuple[float, float]:
+    """Decide whether column j is kept, and return the square of its remainder.
+
+    The remainder is a combination of columns, so it inherits the rounding of each. Independent
+    roundings add in quadrature. The second term is the worst case for a sum of many columns.
+    """
+    blur = bulk = in_quadrature = in_line = 0.0
+    for i in range(1, j + 1):
+        weight = abs(inverse[HIGH, j, i] + inverse[LOW, j, i])
+        blur += weight * weight * facts[NOISE, i]
+        share = weight * report[_NORM, i]
+        bulk += share
+        in_quadrature += (share * precision[i]) * (share * precision[i])
+        in_line += share * precision[i]
+    rounding = 32.0 * sqrt(in_quadrature) + 2.0 * in_line
+    squares = add(entry(root, j, j), (0.0, 0.0))
+    if may_keep and squares[0] > rounding * rounding + blur:
+        report[STATUS, j] = KEPT
+    elif may_keep and blur > 1e4 * rounding * rounding:
+        report[STATUS, j] = DOUBTFUL
+    report[BLUR, j], report[FLOOR, j] = sqrt(blur), ROUNDING * bulk
+    return squares
+
+
+@routine
+def _finish_row(
+    root: Stack, inverse: Stack, report: Matrix, j: int, size: int, squares: tuple[float, float]
+) -> None:
+    remainder = square_root(squares) if squares[0] > 0.0 else (0.0, 0.0)
+    report[REMAINDER, j] = remainder[0]
+    kept = report[STATUS, j] == KEPT
+    factor = divide((1.0, 0.0), remainder) if kept else (1.0, 0.0)
+    scale_row(inverse, j, factor, j + 1)
+    scale_row(root, j, factor, size)
+    for i in range(j if kept else size):
+        set_entry(root, j, i, (0.0, 0.0))
+
+
+@kernel
+def _unscale(
+    root: Stack, inverse: Stack, facts: Matrix, report: Matrix, size: int
+) -> tuple[float, float]:
+    """Return to the columns' own units, undo the centring, and total the errors."""
+    has_intercept = root[HIGH, 0, 0] > 0.0
+    unit = divide((1.0, 0.0), entry(root, 0, 0)) if has_intercept else (0.0, 0.0)
+    set_entry(inverse, 0, 0, unit)
+    report[STATUS, 0], report[REMAINDER, 0] = KEPT * has_intercept, root[HIGH, 0, 0]
+    amplification, perturbation = 0.0, ROUNDING
+    for j in range(1, size):
+        kept = report[STATUS, j] == KEPT
+        if kept:
+            ratio = report[BLUR, j] / report[REMAINDER, j]
+            amplification += ratio * ratio
+            perturbation = max(perturbation, report[FLOOR, j] / report[REMAINDER, j])
+        elif report[STATUS, j] == DOUBTFUL:
+            amplification = inf
+        undo, mean = 1.0 / facts[SCALE, j], (0.0, 0.0)
+        for i in range(1, j + 1):
+            weight = scaled(scaled(entry(inverse, j, i), facts[SCALE, i]), 1.0 if kept else undo)
+            set_entry(inverse, j, i, weight)
+            mean = add_product(mean, weight, entry(root, 0, i))
+        set_entry(inverse, j, 0, multiply(add(mean, (0.0, 0.0)), scaled(unit, -1.0)))
+        for i in range(j, size):
+            set_entry(root, j, i, scaled(entry(root, j, i), 1.0 / facts[SCALE, i]))
+        for fact in range(REMAINDER, _NORM):
+            report[fact, j] *= undo
+    return sqrt(amplification), perturbation

@@ -1,0 +1,195 @@
+"""The Gram matrix of [1 Φ Y] in double-double: built from blocks, and merged from parts."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from hatfit.numerics.accumulate import EXACT, EXACT_WITH_LOW, PLAIN, accumulate
+from hatfit.numerics.arithmetic import (
+    HIGH,
+    Stack,
+    add,
+    add_row,
+    divide,
+    entries,
+    entry,
+    padded,
+    product,
+    scale_row,
+    scaled,
+    set_entries,
+    set_entry,
+    square_root,
+    stack,
+)
+from hatfit.numerics.block import Block
+from hatfit.numerics.compile import kernel, routine
+from hatfit.numerics.packing import scratch_for
+from hatfit.numerics.scaling import FACTS, HIGHEST, LOWEST, NOISE, SCALE, SHIFT, make_room
+from hatfit.numerics.simd import LANES, load
+from hatfit.numerics.types import Indices, Matrix, Vector
+
+# The error of a sum of products, relative to the two columns' norms. These allow for repeated
+# values, whose roundings all lean one way. On varied data the error is 100 times smaller.
+PLAIN_ERROR, EXACT_ERROR = 2.0**-51, 2.0**-93
+ROUNDING = 2.0**-102  # The error of a few double-double operations.
+
+
+@dataclass(slots=True)
+class Gram:
+    """All that least squares needs of some rows.
+
+    The ones are already eliminated, so that offsets cost no digits and parts merge stably.
+
+    Attributes
+    ----------
+    matrix
+        Row 0 is √Σw times each column's weighted mean. The upper triangle of the rows below it
+        holds the products of the centred and scaled columns. Further rows are scratch.
+    facts
+        Each column's scale, error and range: see `hatfit.numerics.scaling`.
+    """
+
+    size: int
+    rows: int
+    matrix: Stack
+    facts: Matrix
+
+    def copy(self) -> "Gram":
+        """Return a copy that shares nothing."""
+        return Gram(self.size, self.rows, self.matrix.copy(), self.facts.copy())
+
+    def merged(self, other: "Gram") -> "Gram":
+        """Return the Gram matrix of both sets of rows."""
+        both = self.copy()
+        both.rows += other.rows
+        _merge(both.matrix, both.facts, other.matrix, other.facts, self.size)
+        return both
+
+    def uncentred(self) -> "Gram":
+        """Return the products about zero, as a model without an intercept needs them."""
+        about_zero = self.copy()
+        _uncentre(about_zero.matrix, about_zero.facts, self.size)
+        return about_zero
+
+    def extent(self) -> tuple[Vector, Vector]:
+        """Return the least and the greatest value of each dense column."""
+        return self.facts[LOWEST, : self.size], self.facts[HIGHEST, : self.size]
+
+
+class GramBuilder:
+    """Sums the products of successive blocks.
+
+    With ``exact=False``, products within a block are summed in float64, which is twice as fast.
+    """
+
+    __slots__ = ("_dense", "_exact", "_facts", "_places", "_rows", "_size", "_sums")
+
+    def __init__(self, *, exact: bool = True) -> None:
+        self._exact, self._rows = exact, 0
+
+    def add(self, block: Block) -> bool:
+        """Add rows. Return False, and be of no further use, if a value is not finite."""
+        table, width = block.table(weighted=True)
+        sparse = block.sparse
+        if not self._rows:
+            self._dense, self._size, self._places = width, width + sparse.width, block.places
+            self._sums = stack(self._size + 3, self._size)
+            self._facts = np.zeros((FACTS, padded(self._size)))
+        self._rows += block.rows
+        if block.has_low or (self._exact and block.weights is not None):
+            precision = EXACT_WITH_LOW
+        else:
+            precision = EXACT if self._exact else PLAIN
+        scratch, length = scratch_for(width, block.rows)
+        return accumulate(
+            *(table, width, block.rows, block.weighting, precision),
+            *(sparse.starts, sparse.columns, sparse.values),
+            *(scratch, length, np.empty(width + 1, np.int64), self._sums, self._facts),
+        )
+
+    def finish(self) -> Gram | None:
+        """Return the result, or None if there were no rows."""
+        if not self._rows:
+            return None
+        sums, facts = self._sums, self._facts
+        if self._places is not None or self._dense < self._size:
+            places = np.arange(self._size) if self._places is None else self._places
+            sums = np.zeros(sums.shape)
+            _reorder(self._sums, self._dense, places, sums)
+            facts[:, places] = facts[:, : self._size].copy()
+        _centre(sums, facts, self._size, EXACT_ERROR if self._exact else PLAIN_ERROR)
+        return Gram(self._size, self._rows, sums, facts)
+
+
+@kernel
+def _reorder(sums: Stack, dense: int, places: Indices, out: Stack) -> None:
+    for i in range(len(places)):
+        for j in range(i, len(places)):
+            value = entry(sums, j, i) if i < dense <= j else entry(sums, i, j)
+            set_entry(out, min(places[i], places[j]), max(places[i], places[j]), value)
+
+
+@kernel
+def _centre(sums: Stack, facts: Matrix, size: int, error: float) -> None:
+    """Take one step of Cholesky on the ones, then undo the shifts and scales in that row."""
+    if sums[HIGH, 0, 0] == 0.0:
+        return
+    root = square_root(add(entry(sums, 0, 0), (0.0, 0.0)))
+    scale_row(sums, 0, divide((1.0, 0.0), root), size)
+    root = scaled(root, 1.0 / facts[SCALE, 0])
+    for i in range(1, size):
+        facts[NOISE, i] = error * sums[HIGH, i, i]
+        add_row(sums, i, scaled(entry(sums, 0, i), -1.0), sums, np.intp(0), i, size)
+    for j in range(1, size):
+        unscaled = scaled(entry(sums, 0, j), 1.0 / facts[SCALE, j])
+        set_entry(sums, 0, j, add(unscaled, product(root, (facts[SHIFT, j], 0.0))))
+    set_entry(sums, 0, 0, root)
+
+
+@kernel
+def _merge(matrix: Stack, facts: Matrix, other: Stack, other_facts: Matrix, size: int) -> None:
+    """Rotate the two top rows into one. What is left over is the spread between their means."""
+    for j in range(1, size):
+        make_room(matrix, np.intp(1), size, facts, j, 2.0**127 / other_facts[SCALE, j])
+        facts[LOWEST, j] = min(facts[LOWEST, j], other_facts[LOWEST, j])
+        facts[HIGHEST, j] = max(facts[HIGHEST, j], other_facts[HIGHEST, j])
+    for j in range(size):
+        set_entry(matrix, size, j, (0.0, 0.0))
+    if other[HIGH, 0, 0] > 0.0:
+        unit = (max(matrix[HIGH, 0, 0], other[HIGH, 0, 0]), 0.0)
+        a, b = divide(entry(matrix, 0, 0), unit), divide(entry(other, 0, 0), unit)
+        length = square_root(add(product(a, a), product(b, b)))
+        cosine, sine = divide(a, length), divide(b, length)
+        for j in range(size):
+            u, v = entry(matrix, 0, j), entry(other, 0, j)
+            set_entry(matrix, 0, j, add(product(cosine, u), product(sine, v)))
+            set_entry(matrix, size, j, add(product(cosine, v), scaled(product(sine, u), -1.0)))
+    _add_outer(matrix, facts, size, EXACT_ERROR)
+    for i in range(1, size):
+        ratio = facts[SCALE, i] / other_facts[SCALE, i]
+        facts[NOISE, i] += other_facts[NOISE, i] * ratio * ratio
+        for j in range(i - i % LANES, size, LANES):
+            ratios = ratio * (load(facts, (SCALE, j)) / load(other_facts, (SCALE, j)))
+            term = scaled(entries(other, i, j), ratios)
+            set_entries(matrix, i, j, add(entries(matrix, i, j), term))
+
+
+@kernel
+def _uncentre(matrix: Stack, facts: Matrix, size: int) -> None:
+    for j in range(size):
+        set_entry(matrix, size, j, entry(matrix, 0, j))
+        set_entry(matrix, 0, j, (0.0, 0.0))
+    _add_outer(matrix, facts, size, ROUNDING)
+
+
+@routine
+def _add_outer(matrix: Stack, facts: Matrix, size: int, error: float) -> None:
+    """Add to the products those of the unscaled vector in the first scratch row."""
+    for j in range(1, size):
+        value = entry(matrix, size, j)
+        make_room(matrix, np.intp(1), size, facts, j, abs(value[0]))
+        set_entry(matrix, size, j, scaled(value, facts[SCALE, j]))
+        facts[NOISE, j] += error * matrix[HIGH, size, j] * matrix[HIGH, size, j]
+    for i in range(1, size):
+        add_row(matrix, i, entry(matrix, size, i), matrix, size, i, size)

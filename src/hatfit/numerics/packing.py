@@ -1,0 +1,128 @@
+"""Copying rows of the user's arrays, however they lie in memory, into a cache-sized block.
+
+Kernels see the arrays through a table of addresses, so that one compiled signature serves C and
+Fortran order, views, read-only and memory-mapped arrays, and the separate columns of a frame.
+Row j of a packed block holds column j of the data.
+"""
+
+from collections.abc import Iterable
+from typing import Protocol
+
+import numpy as np
+
+from hatfit.numerics.arithmetic import Stack
+from hatfit.numerics.compile import inline, routine
+from hatfit.numerics.simd import LANES, broadcast, peek, peek_lanes, peek_strided, store
+from hatfit.numerics.types import Floats, Indices
+
+# The fields of a line of the table. The first two are the addresses of the high and low parts.
+ROW_STRIDE, COLUMN_STRIDE, WIDTH = 2, 3, 4
+
+# No register sums more than 64 terms, which bounds the rounding error of a block.
+BLOCK_ROWS = 64 * LANES
+
+_ONE = np.ones(1)
+_ONES = (_ONE.ctypes.data, 0, 0, 0, 1)
+
+
+class Parts(Protocol):
+    """A vector or a matrix, with a low part of the same strides or None."""
+
+    @property
+    def high(self) -> Floats: ...  # noqa: D102
+
+    @property
+    def low(self) -> Floats | None: ...  # noqa: D102
+
+
+def address_table(parts: Iterable[Parts | None]) -> tuple[Indices, int]:
+    """Describe columns to a kernel, and count them. The caller keeps the arrays alive.
+
+    None stands for a column of ones.
+    """
+    lines, width = [], 0
+    for part in parts:
+        if part is None:
+            line = _ONES
+        else:
+            high, low = part.high, part.low
+            addresses = high.ctypes.data, 0 if low is None else low.ctypes.data
+            if high.ndim == 1:
+                line = (*addresses, high.strides[0], 0, 1)
+            else:
+                line = (*addresses, high.strides[0], high.strides[1], high.shape[1])
+        lines.append(line)
+        width += line[WIDTH]
+    return np.array(lines), width
+
+
+def scratch_for(width: int, rows: int) -> tuple[Floats, int]:
+    """Return memory for a packed block, and the length of its rows.
+
+    A spare cache line ends each row. It keeps the rows from competing for the same cache sets.
+    """
+    length = min(BLOCK_ROWS, (rows + 7) // 8 * 8) + 8
+    return np.empty(2 * (width + LANES) * length + 8), length
+
+
+@inline
+def whole_registers(rows: int) -> int:
+    """Round a number of rows up to a multiple of the lanes."""
+    return (rows + LANES - 1) // LANES * LANES
+
+
+@routine
+def pack(table: Indices, start: int, rows: int, block: Stack, with_low: bool) -> None:
+    """Copy `rows` rows from `start` on. The last is repeated to fill its register."""
+    first = 0
+    for line in range(len(table)):
+        down, across, width = table[line, ROW_STRIDE], table[line, COLUMN_STRIDE], table[line, WIDTH]
+        for part in range(1 + with_low):
+            if table[line, part] == 0:
+                clear(block, part, first, first + width, rows)
+            else:
+                address = table[line, part] + start * down
+                _copy(address, down, across, rows, block, part, first, width)
+        first += width
+
+
+@inline
+def clear(block: Stack, part: int, first: int, last: int, rows: int) -> None:
+    """Zero the high or the low parts of some packed columns."""
+    for j in range(first, last):
+        for r in range(0, rows, LANES):
+            store(block, (part, j, r), broadcast(0.0))
+
+
+@inline
+def _copy(
+    address: int, down: int, across: int, rows: int, block: Stack, part: int, first: int, width: int
+) -> None:
+    whole = rows - rows % LANES
+    # Either way, memory is read in the order in which it lies.
+    if down == 8:
+        for j in range(width):
+            for r in range(0, whole, LANES):
+                store(block, (part, first + j, r), peek_lanes(address + j * across + r * 8))
+    else:
+        for r in range(0, whole, LANES):
+            for j in range(width):
+                values = peek_strided(address + j * across + r * down, down)
+                store(block, (part, first + j, r), values)
+    for r in range(whole, whole_registers(rows)):
+        for j in range(width):
+            block[part, first + j, r] = peek(address + j * across + min(r, rows - 1) * down)
+
+
+@routine
+def list_upcoming(table: Indices, start: int, ahead: Indices) -> None:
+    """List where the next block's data lies, in one stretch of `BLOCK_ROWS` floats a column."""
+    first = 0
+    for line in range(len(table)):
+        down, across, width = table[line, ROW_STRIDE], table[line, COLUMN_STRIDE], table[line, WIDTH]
+        step = across if down == 8 else 8 * BLOCK_ROWS
+        for j in range(width if down else 0):
+            ahead[first] = table[line, 0] + start * down + j * step
+            first += 1
+    for j in range(first, len(ahead)):
+        ahead[j] = ahead[0]

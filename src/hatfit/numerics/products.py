@@ -1,0 +1,223 @@
+"""Products of a block with a matrix, and of two matrices, in double-double."""
+
+import numpy as np
+
+from hatfit.numerics.arithmetic import (
+    HIGH,
+    LOW,
+    Pair,
+    Stack,
+    add,
+    add_product,
+    add_row,
+    entries,
+    entry,
+    multiply,
+    padded,
+    product,
+    scale_row,
+    set_entries,
+    set_entry,
+    stack,
+    two_sum,
+)
+from hatfit.numerics.block import Block, take_roots
+from hatfit.numerics.compile import inline, kernel, routine
+from hatfit.numerics.double import Double
+from hatfit.numerics.packing import BLOCK_ROWS, list_upcoming, pack, scratch_for
+from hatfit.numerics.simd import LANES, aligned, broadcast, load, prefetch
+from hatfit.numerics.types import Floats, Indices
+
+_WORK_PER_CALL = 1 << 27  # Ctrl-C is noticed between calls.
+
+
+def matmul(a: Stack, b: Stack) -> Stack:
+    """Return a @ b. Zeros in `a`, and those that end a row of `b`, cost nothing."""
+    out = np.zeros((2, a.shape[1], b.shape[2]))
+    a, b = np.ascontiguousarray(a), np.ascontiguousarray(b)
+    step = max(1, _WORK_PER_CALL // max(1, b[HIGH].size))
+    for first in range(0, a.shape[1], step):
+        _matmul(a, b, first, min(a.shape[1], first + step), np.empty(b.shape[1], np.int64), out)
+    return out
+
+
+def transposed(a: Stack, columns: int) -> Stack:
+    """Return the transpose of the first `columns` columns."""
+    out = stack(columns, a.shape[1])
+    out[:, :, : a.shape[1]] = a[:, :, :columns].transpose(0, 2, 1)
+    return out
+
+
+def combine(block: Block, matrix: Stack) -> Double:
+    """Return one column for each row of `matrix`: that combination of the block's columns.
+
+    Weights play no part. Each row of the result depends on that row of the block alone.
+    """
+    table, width = block.table(weighted=False)
+    sparse, out = block.sparse, np.empty((2, matrix.shape[1], padded(block.rows)))
+    _combine(
+        *(table, width, block.rows, block.has_low, sparse.starts, sparse.columns, sparse.values),
+        *(*scratch_for(width, block.rows), np.empty(width, np.int64)),
+        *(_in_packed_order(matrix, block), out),
+    )
+    return Double.columns_of(out, block.rows)
+
+
+def residual_products(block: Block, matrix: Stack) -> Stack:
+    """Return Σ w r x for each column x of the block, and then Σ w r².
+
+    The result has a row for each row of `matrix`, which combines the block's columns into r.
+    """
+    table, width = block.table(weighted=True)
+    sparse, count = block.sparse, matrix.shape[1]
+    size = width + sparse.width
+    out, lanes = stack(count, size + 1), np.zeros((2, count, (width + 1) * LANES))
+    _residual_products(
+        *(table, width, block.rows, block.has_low, sparse.starts, sparse.columns, sparse.values),
+        *(*scratch_for(width + 2, block.rows), np.empty(width, np.int64)),
+        *(_in_packed_order(matrix, block), block.weighting, size, lanes, out),
+    )
+    if block.places is not None:
+        out[:, :, block.places] = out[:, :, :size].copy()
+    return out
+
+
+def _in_packed_order(matrix: Stack, block: Block) -> Stack:
+    return np.ascontiguousarray(matrix if block.places is None else matrix[:, :, block.places])
+
+
+@kernel
+def _matmul(a: Stack, b: Stack, first: int, last: int, lengths: Indices, out: Stack) -> None:
+    inner = min(a.shape[2], b.shape[1])
+    for k in range(inner):
+        lengths[k] = _length(b, k, b.shape[2])
+    for panel in range(first, last, 16):
+        for k in range(inner):
+            for i in range(panel, min(last, panel + 16)):
+                if a[HIGH, i, k] != 0.0:
+                    add_row(out, i, entry(a, i, k), b, k, np.intp(0), lengths[k])
+    for i in range(first, last):
+        scale_row(out, i, (1.0, 0.0), out.shape[2])
+
+
+@inline
+def _length(matrix: Stack, k: int, stop: int) -> int:
+    while stop > 0 and matrix[HIGH, k, stop - 1] == 0.0:
+        stop -= 1
+    return stop
+
+
+@inline
+def _packed(block: Stack, j: int, r: int, with_low: bool) -> Pair:
+    return load(block, (HIGH, j, r)), load(block, (LOW, j, r)) if with_low else broadcast(0.0)
+
+
+@routine
+def _combine_block(
+    block: Stack,
+    rows: int,
+    width: int,
+    with_low: bool,
+    starts: Indices,
+    columns: Indices,
+    values: Floats,
+    ahead: Indices,
+    matrix: Stack,
+    k: int,
+    out: Stack,
+    target: int,
+    start: int,
+) -> None:
+    """Write combination k of the packed columns to ``out[target, start:]``."""
+    length = _length(matrix, k, width)
+    for r in range(0, rows, LANES):
+        total = broadcast(matrix[HIGH, k, 0]), broadcast(matrix[LOW, k, 0])
+        for j in range(1, length):
+            prefetch(ahead[j - 1] + 8 * r)
+            total = add_product(total, _packed(block, j, r, with_low), entry(matrix, k, j))
+        set_entries(out, target, start + r, two_sum(total[0], total[1]))
+    for r in range(rows if len(starts) else 0):
+        for a in range(starts[r], starts[r + 1]):
+            if columns[a] >= 0:
+                value = values[HIGH, a], values[LOW, a]
+                term = product(value, entry(matrix, k, width + columns[a]))
+                set_entry(out, target, start + r, add(entry(out, target, start + r), term))
+
+
+@kernel
+def _combine(
+    table: Indices,
+    width: int,
+    count: int,
+    with_low: bool,
+    starts: Indices,
+    columns: Indices,
+    values: Floats,
+    scratch: Floats,
+    length: int,
+    ahead: Indices,
+    matrix: Stack,
+    out: Stack,
+) -> None:
+    block = aligned(scratch, width, length)
+    for start in range(0, count, BLOCK_ROWS):
+        rows = min(BLOCK_ROWS, count - start)
+        pack(table, start, rows, block, with_low)
+        list_upcoming(table, start + rows, ahead)
+        for k in range(matrix.shape[1]):
+            _combine_block(
+                block, rows, width, with_low, starts[start:], columns, values, ahead,
+                matrix, k, out, k, start,
+            )  # fmt: skip
+
+
+@kernel
+def _residual_products(
+    table: Indices,
+    width: int,
+    count: int,
+    with_low: bool,
+    starts: Indices,
+    columns: Indices,
+    values: Floats,
+    scratch: Floats,
+    length: int,
+    ahead: Indices,
+    matrix: Stack,
+    weighting: int,
+    size: int,
+    lanes: Stack,
+    out: Stack,
+) -> None:
+    block = aligned(scratch, width + 2, length)
+    residual, weighted, zero = width, width + 1, broadcast(0.0)
+    for start in range(0, count, BLOCK_ROWS):
+        rows = min(BLOCK_ROWS, count - start)
+        pack(table, start, rows, block, with_low)
+        take_roots(block, rows, weighting)
+        list_upcoming(table, start + rows, ahead)
+        for k in range(matrix.shape[1]):
+            _combine_block(
+                block, rows, width, with_low, starts[start:], columns, values, ahead,
+                matrix, k, block, residual, np.intp(0),
+            )  # fmt: skip
+            for r in range(0, rows, LANES):
+                root = entries(block, 0, r)
+                value = multiply(multiply(entries(block, residual, r), root), root)
+                set_entries(block, weighted, r, value)
+                set_entries(lanes, k, 0, add(entries(lanes, k, 0), value))
+            for j in range(1, width + 1):
+                total, low = (zero, zero), with_low or j == residual
+                for r in range(0, rows, LANES):
+                    total = add_product(total, _packed(block, j, r, low), entries(block, weighted, r))
+                set_entries(lanes, k, j * LANES, add(entries(lanes, k, j * LANES), total))
+            for r in range(start, start + rows if len(starts) else 0):
+                for a in range(starts[r], starts[r + 1]):
+                    if columns[a] >= 0:
+                        j, value_a = width + columns[a], (values[HIGH, a], values[LOW, a])
+                        term = product(value_a, entry(block, weighted, r - start))
+                        set_entry(out, k, j, add(entry(out, k, j), term))
+    for k in range(matrix.shape[1]):
+        for lane in range(lanes.shape[2]):
+            j = lane // LANES if lane < residual * LANES else size
+            set_entry(out, k, j, add(entry(out, k, j), entry(lanes, k, lane)))

@@ -1,0 +1,298 @@
+"""Vector registers for kernels. Everything that touches LLVM is in this file.
+
+A `Lanes` value is one or more registers of float64. Arithmetic acts on every lane, and a float
+operand is broadcast. LLVM turns the same code into AVX-512, AVX2 or NEON instructions.
+"""
+
+import operator
+import platform
+from collections.abc import Callable, Iterable
+from itertools import product
+from math import isqrt
+from typing import Any, TypeAlias
+
+from llvmlite import binding, ir
+from numba import config, types
+from numba.core import cgutils
+from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
+
+Lanes: TypeAlias = Any
+
+
+def _registers() -> tuple[int, int]:
+    """Return the lanes in a register of the processor compiled for, and the register count."""
+    if platform.machine().lower() in ("arm64", "aarch64"):
+        return 2, 32
+    features = config.CPU_FEATURES
+    if features is None:
+        features = binding.get_host_cpu_features().flatten()
+    return (8, 32) if "+avx512f" in features else (4, 16)
+
+
+LANES, REGISTERS = _registers()
+
+_DOUBLE, _I32, _I64 = ir.DoubleType(), ir.IntType(32), ir.IntType(64)
+
+
+class _LanesType(types.Type):  # type: ignore[misc]
+    def __init__(self, count: int = 1, width: int = LANES) -> None:
+        self.count, self.width = count, width
+        self.vector = ir.VectorType(_DOUBLE, width)
+        super().__init__(f"Lanes({count} x {width})")
+
+
+@register_model(_LanesType)
+class _LanesModel(models.PrimitiveModel):  # type: ignore[misc]
+    def __init__(self, manager: Any, kind: _LanesType) -> None:
+        super().__init__(manager, kind, ir.ArrayType(kind.vector, kind.count))
+
+
+def _shuffle(builder: Any, a: Any, b: Any, picks: Iterable[int]) -> Any:
+    mask = list(picks)
+    return builder.shuffle_vector(a, b, ir.VectorType(_I32, len(mask))(mask))
+
+
+def _split(builder: Any, value: Any, kind: _LanesType) -> list[Any]:
+    """Return the registers of a `Lanes` value, or of a float broadcast to that shape."""
+    if value.type != _DOUBLE:
+        return [builder.extract_value(value, k) for k in range(kind.count)]
+    first = builder.insert_element(kind.vector(None), value, _I32(0))
+    return [_shuffle(builder, first, first, [0] * kind.width)] * kind.count
+
+
+def _call(name: str) -> Callable[..., Any]:
+    def emit(builder: Any, *values: Any) -> Any:
+        kind = values[0].type
+        suffix = "f64" if kind == _DOUBLE else f"v{kind.count}f64"
+        shape = ir.FunctionType(kind, [kind] * len(values))
+        function = cgutils.get_or_insert_function(builder.module, shape, f"llvm.{name}.{suffix}")
+        return builder.call(function, values)
+
+    return emit
+
+
+def _choose(comparison: str) -> Callable[..., Any]:
+    return lambda builder, a, b: builder.select(builder.fcmp_ordered(comparison, a, b), a, b)
+
+
+def _lanewise(function: Any, arity: int, emit: Callable[..., Any], *, floats: bool = False) -> None:
+    """Teach Numba `function` on `Lanes`, and with `floats` on plain floats too."""
+
+    def result(*kinds: Any) -> Any:
+        if all(isinstance(kind, _LanesType) or kind == types.float64 for kind in kinds):
+            wide = (kind for kind in kinds if isinstance(kind, _LanesType))
+            return next(wide, types.float64 if floats else None)
+        return None
+
+    def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        kind = signature.return_type
+        if kind == types.float64:
+            return emit(builder, *values)
+        operands = zip(*(_split(builder, value, kind) for value in values), strict=True)
+        return cgutils.pack_array(builder, [emit(builder, *each) for each in operands])
+
+    typers = (lambda a: result(a), lambda a, b: result(a, b), lambda a, b, c: result(a, b, c))
+    type_callable(function)(lambda context: typers[arity - 1])
+    for kinds in product((_LanesType, types.Float), repeat=arity):
+        if floats or _LanesType in kinds:
+            lower_builtin(function, *kinds)(lower)
+
+
+def fma(a: Lanes, b: Lanes, c: Lanes) -> Lanes:
+    """Return ``a * b + c`` with one rounding. Only kernels can call it."""
+
+
+def sqrt(a: Lanes) -> Lanes:
+    """Return the square root. Only kernels can call it."""
+
+
+_lanewise(fma, 3, _call("fma"), floats=True)
+_lanewise(sqrt, 1, _call("sqrt"), floats=True)
+_lanewise(min, 2, _choose("<"))
+_lanewise(max, 2, _choose(">"))
+_lanewise(operator.neg, 1, ir.IRBuilder.fneg)
+_lanewise(operator.add, 2, ir.IRBuilder.fadd)
+_lanewise(operator.sub, 2, ir.IRBuilder.fsub)
+_lanewise(operator.mul, 2, ir.IRBuilder.fmul)
+_lanewise(operator.truediv, 2, ir.IRBuilder.fdiv)
+
+_instruction: Callable[[Callable[..., Any]], Any] = intrinsic(prefer_literal=True)
+
+
+def _pointers(context: Any, builder: Any, signature: Any, values: Any, count: int) -> list[Any]:
+    """Point at ``array[index]`` and at the same place in the rows below it."""
+    kind = signature.args[0]
+    array = context.make_array(kind)(context, builder, values[0])
+    *outer, row, column = cgutils.unpack_tuple(builder, values[1])
+    indices = ([*outer, builder.add(row, _I64(k)), column] for k in range(count))
+    return [cgutils.get_item_pointer(context, builder, kind, array, index) for index in indices]
+
+
+def _reader(rows: int, kind: _LanesType, picks: Iterable[int]) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        pointers = _pointers(context, builder, signature, values, rows)
+        wide = kind.vector.as_pointer()
+        loaded = [builder.load(builder.bitcast(pointer, wide), align=8) for pointer in pointers]
+        return cgutils.pack_array(builder, [loaded[k] for k in picks])
+
+    return generate
+
+
+@_instruction
+def load(_: Any, array: Any, index: Any) -> Any:
+    """Read one register, starting at ``array[index]``."""
+    return _LanesType()(array, index), _reader(1, _LanesType(), [0])
+
+
+@_instruction
+def load_left(_: Any, array: Any, index: Any, size: Any) -> Any:
+    """Read the left operands of a square tile: for size 2, registers from rows 0, 0, 1, 1."""
+    side = size.literal_value
+    kind, picks = _LanesType(side**2), [k // side for k in range(side**2)]
+    return kind(array, index, size), _reader(side, kind, picks)
+
+
+@_instruction
+def load_right(_: Any, array: Any, index: Any, size: Any) -> Any:
+    """Read the right operands of a square tile: for size 2, registers from rows 0, 1, 0, 1."""
+    side = size.literal_value
+    kind, picks = _LanesType(side**2), [k % side for k in range(side**2)]
+    return kind(array, index, size), _reader(side, kind, picks)
+
+
+@_instruction
+def load_square(_: Any, array: Any, index: Any, like: Any) -> Any:
+    """Read a square of numbers, in the shape of a result of `tile_sums`."""
+    return like(array, index, like), _reader(like.count, like, range(like.count))
+
+
+@_instruction
+def store(_: Any, array: Any, index: Any, lanes: Any) -> Any:
+    """Write one register at ``array[index]``, or several down the rows from there."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        pointers = _pointers(context, builder, signature, values, lanes.count)
+        for pointer, vector in zip(pointers, _split(builder, values[2], lanes), strict=True):
+            builder.store(vector, builder.bitcast(pointer, lanes.vector.as_pointer()), align=8)
+        return context.get_dummy_value()
+
+    return types.void(array, index, lanes), generate
+
+
+@_instruction
+def broadcast(_: Any, value: Any) -> Any:
+    """Fill one register with a float."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return cgutils.pack_array(builder, _split(builder, values[0], _LanesType()))
+
+    return _LanesType()(types.float64), generate
+
+
+@_instruction
+def tile_sums(_: Any, tile: Any) -> Any:
+    """Add up each register of a square tile, giving a square of numbers."""
+    side = isqrt(tile.count)
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        registers, zero = _split(builder, values[0], tile), tile.vector(None)
+        rows = []
+        for start in range(0, tile.count, side):
+            parts = registers[start : start + side] + [zero] * (side % 2)
+            for _ in range(LANES.bit_length() - 1):  # Each round adds neighbouring lanes.
+                pairs = zip(parts[::2], parts[1::2] or [zero], strict=True)
+                parts = [_add_neighbours(builder, a, b) for a, b in pairs]
+            rows.append(_shuffle(builder, parts[0], parts[-1], range(side)))
+        return cgutils.pack_array(builder, rows)
+
+    return _LanesType(side, side)(tile), generate
+
+
+def _add_neighbours(builder: Any, a: Any, b: Any) -> Any:
+    even, odd = (_shuffle(builder, a, b, range(first, 2 * LANES, 2)) for first in (0, 1))
+    return builder.fadd(even, odd)
+
+
+def _reduction(combine: Callable[..., Any]) -> Any:
+    def reduce(_: Any, lanes: Any) -> Any:
+        def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+            (vector,) = _split(builder, values[0], lanes)
+            while (half := vector.type.count // 2) > 0:
+                halves = (_shuffle(builder, vector, vector, range(k, k + half)) for k in (0, half))
+                vector = combine(builder, *halves)
+            return builder.extract_element(vector, _I32(0))
+
+        return types.float64(lanes), generate
+
+    return _instruction(reduce)
+
+
+lane_sum = _reduction(ir.IRBuilder.fadd)
+lane_min = _reduction(_choose("<"))
+lane_max = _reduction(_choose(">"))
+
+
+def _read_at(builder: Any, address: Any, kind: Any) -> Any:
+    return builder.load(builder.inttoptr(address, kind.as_pointer()), align=1)
+
+
+@_instruction
+def peek(_: Any, address: Any) -> Any:
+    """Read the float at an address."""
+    return types.float64(types.intp), lambda _, builder, __, at: _read_at(builder, at[0], _DOUBLE)
+
+
+@_instruction
+def peek_lanes(_: Any, address: Any) -> Any:
+    """Read one register of neighbouring floats at an address."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return cgutils.pack_array(builder, [_read_at(builder, values[0], _LanesType().vector)])
+
+    return _LanesType()(types.intp), generate
+
+
+@_instruction
+def peek_strided(_: Any, address: Any, stride: Any) -> Any:
+    """Read one register of floats that lie `stride` bytes apart."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        vector = _LanesType().vector(None)
+        for k in range(LANES):
+            at = builder.add(values[0], builder.mul(values[1], _I64(k)))
+            vector = builder.insert_element(vector, _read_at(builder, at, _DOUBLE), _I32(k))
+        return cgutils.pack_array(builder, [vector])
+
+    return _LanesType()(types.intp, types.intp), generate
+
+
+@_instruction
+def prefetch(_: Any, address: Any) -> Any:
+    """Start to bring an address into the second-level cache. Any address is safe."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        pointer = builder.inttoptr(values[0], cgutils.voidptr_t)
+        shape = ir.FunctionType(ir.VoidType(), [pointer.type, _I32, _I32, _I32])
+        function = cgutils.get_or_insert_function(builder.module, shape, "llvm.prefetch.p0")
+        builder.call(function, [pointer, _I32(0), _I32(2), _I32(1)])
+        return context.get_dummy_value()
+
+    return types.void(types.intp), generate
+
+
+@_instruction
+def aligned(_: Any, scratch: Any, rows: Any, columns: Any) -> Any:
+    """View `scratch`, from its first cache-line boundary on, as 2 by `rows` by `columns`."""
+    kind = types.Array(types.float64, 3, "C")
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        data = context.make_array(scratch)(context, builder, values[0]).data
+        start = builder.and_(builder.add(builder.ptrtoint(data, _I64), _I64(63)), _I64(-64))
+        line = builder.mul(values[2], _I64(8))
+        view = context.make_array(kind)(context, builder)
+        shape, strides = [_I64(2), *values[1:]], [builder.mul(values[1], line), line, _I64(8)]
+        data = builder.inttoptr(start, data.type)
+        context.populate_array(view, data=data, shape=shape, strides=strides, itemsize=8, meminfo=None)
+        return view._getvalue()
+
+    return kind(scratch, types.intp, types.intp), generate
