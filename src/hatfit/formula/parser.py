@@ -9,6 +9,14 @@ from typing import TYPE_CHECKING, Any
 
 from hatfit.errors import FormulaError
 from hatfit.formula.mistakes import syntax_error
+from hatfit.formula.precedence import (
+    MAX_DEPTH,
+    MisplacedError,
+    Operator,
+    arrange,
+    check_depth,
+    too_deep,
+)
 from hatfit.formula.syntax import (
     NAME_PATTERN,
     Binary,
@@ -21,9 +29,7 @@ from hatfit.formula.syntax import (
     Number,
     Sides,
     Text,
-    Unary,
     Vector,
-    children,
     ungrouped,
 )
 
@@ -31,64 +37,55 @@ if TYPE_CHECKING:
     from lark import Lark, Token
 
 MAX_LENGTH = 250_000
-MAX_DEPTH = 100
 
-# From the loosest operator to the tightest. As in R, "!" may begin any operand and then reaches
-# over a whole comparison: the conflicts that this causes are resolved by shifting.
+# Operators are read as a flat run and arranged afterwards. A rule for each precedence would
+# double the time that every process spends building the parser.
 _GRAMMAR = rf"""
-formula: either "~" either
-expression: either
+formula: run "~" run
+expression: run
 equations: equation ("," equation)*
-equation: either ("=" either)*
+equation: run ("=" run)*
 
-?either: both (OR both)*
-?both: comparison (AND comparison)*
-?comparison: sum (COMPARE sum)?
-?sum: product (SIGN product)*
-?product: special (TIMES special)*
-?special: interaction (SPECIAL interaction)*
-?interaction: signed (COLON signed)*
-?signed: power | SIGN signed -> unary | NOT comparison -> unary
-?power: atom (POWER signed)?
-?atom: NAME -> name
+run: _operand ((SIGN | INFIX) _operand)*
+_operand: atom | (SIGN | NOT) _operand
+atom: NAME -> name
     | NUMBER -> number
     | TEXT -> text
-    | "(" either ")" -> group
+    | "(" run ")" -> group
     | "[" _arguments "]" -> vector
     | NAME "(" _arguments? ")" -> call
 _arguments: argument | _arguments "," argument
-?argument: either | NAME "=" either
+?argument: run | NAME "=" run
 
 NAME: /{NAME_PATTERN}|`(?:[^`\\]|\\.)+`/
 NUMBER: /(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?L?/
 TEXT: /"(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*'/
-POWER.2: /\^|\*\*/
-COMPARE.2: /[=!<>]=|[<>]/
-SPECIAL: /%(?:in|\/)?%/
-TIMES: /[*\/]/
+INFIX.2: /\*\*|[*\/^:]|[=!<>]=|[<>]|%(?:in|\/)?%|&&?|\|\|?/
 SIGN: /[-+]/
-COLON: ":"
 NOT: "!"
-AND: /&&?/
-OR: /\|\|?/
 %ignore /\s+/
 """
 
 _SAME_OPERATOR = {"**": "^", "&&": "&", "||": "|"}
-_MODULE = re.compile(r"^(?:np|numpy|math)\.(?=[^\W\d_])")
+_MODULE = re.compile(r"^(?:(?:np|numpy|math)\.(?=[^\W\d_]))+")
 _ESCAPE = re.compile(r"""\\(?:u\{([0-9a-fA-F]{1,6})\}|u([0-9a-fA-F]{4})|([ntr\\"'`]))""")
-_WORDS: dict[str, Expression] = {
-    **dict.fromkeys(("TRUE", "True"), Boolean(True)),
-    **dict.fromkeys(("FALSE", "False"), Boolean(False)),
-    **dict.fromkeys(("NA", "NaN"), Missing()),
-    "Inf": Number(math.inf),
-}
-# These stay apart from a column named pi or e.
+# NumPy's pi and e keep their prefix, to stay apart from columns of those names.
 _MODULE_WORDS: dict[str, Expression] = {
     "pi": Name("np.pi"),
     "e": Name("np.e"),
     "nan": Missing(),
     "inf": Number(math.inf),
+}
+_WORDS: dict[str, Expression] = {
+    **dict.fromkeys(("TRUE", "True"), Boolean(True)),
+    **dict.fromkeys(("FALSE", "False"), Boolean(False)),
+    **dict.fromkeys(("NA", "NaN"), Missing()),
+    "Inf": Number(math.inf),
+    **{
+        f"{module}.{word}": node
+        for module in ("np", "numpy", "math")
+        for word, node in _MODULE_WORDS.items()
+    },
 }
 
 
@@ -102,7 +99,7 @@ def parse_formula(text: str) -> Sides:
     log(y) ~ I(x^2) + bs(z, knots = c(1, 2))
     """
     sides = Sides(*_parse(text, "formula"))
-    _check_depth(sides.response, sides.predictors)
+    check_depth(sides.response, sides.predictors)
     return sides
 
 
@@ -110,7 +107,7 @@ def parse_formula(text: str) -> Sides:
 def parse_expression(text: str) -> Expression:
     """Parse one expression, such as the ``str`` of another."""
     expression: Expression = _parse(text, "expression")[0]
-    _check_depth(expression)
+    check_depth(expression)
     return expression
 
 
@@ -124,7 +121,7 @@ def parse_equations(text: str) -> tuple[tuple[Expression, Expression], ...]:
     ['a = b', 'b = 2 * c', 'd = 0']
     """
     equations = tuple(itertools.chain.from_iterable(_parse(text, "equations")))
-    _check_depth(*itertools.chain.from_iterable(equations))
+    check_depth(*itertools.chain.from_iterable(equations))
     return equations
 
 
@@ -136,33 +133,20 @@ def _parse(text: str, start: str) -> Any:
             f"the formula has {len(text):,} characters; the limit is {MAX_LENGTH:,}. "
             "Write . for all other columns."
         )
-    parser = _parser().parse_interactive(text, start)
+    parser: Any = _parser().parse_interactive(text, start)
     try:
         for _ in parser.iter_parse():
-            # A level of the tree takes at most five places on the stack, so this stops early
-            # only what `_check_depth` would refuse in the end.
-            if len(parser.parser_state.state_stack) > 6 * MAX_DEPTH:
-                raise _too_deep()
+            # A level of the tree takes at most eight places on the stack, so this stops early
+            # only what `check_depth` would refuse in the end.
+            if len(parser.parser_state.state_stack) > 9 * MAX_DEPTH:
+                raise too_deep()
         return parser.feed_eof()
     except UnexpectedInput as error:
         ended = isinstance(error, UnexpectedToken) and error.token.type == "$END"
         position = len(text.rstrip()) if ended else error.pos_in_stream or 0
-        raise syntax_error(text, position, needs_tilde=start == "formula") from None
-
-
-def _check_depth(*level: Expression) -> None:
-    """Refuse a tree so deep that recursion over it could exhaust Python's stack."""
-    for _ in range(MAX_DEPTH + 1):
-        level = tuple(child for expression in level for child in children(expression))
-    if level:
-        raise _too_deep()
-
-
-def _too_deep() -> FormulaError:
-    return FormulaError(
-        f"the formula nests brackets and operators more than {MAX_DEPTH} deep. "
-        "Compute part of it as a column of the data."
-    )
+    except MisplacedError as error:
+        position = error.position
+    raise syntax_error(text, position, needs_tilde=start == "formula")
 
 
 @cache
@@ -198,14 +182,8 @@ class _Builder:
                 return [(alone, Number(0.0))]
         return list(itertools.pairwise(sides))
 
-    def binary(self, parts: list[Any]) -> Binary:
-        symbols = (_SAME_OPERATOR.get(token.value, token.value) for token in parts[1::2])
-        return Binary(parts[0], tuple(zip(symbols, parts[2::2], strict=True)))
-
-    either = both = comparison = sum = product = special = interaction = power = binary
-
-    def unary(self, parts: list[Any]) -> Unary:
-        return Unary(parts[0].value, parts[1])
+    def run(self, parts: list[Any]) -> Expression:
+        return arrange(_operator(part) if isinstance(part, str) else part for part in parts)
 
     def group(self, parts: list[Expression]) -> Group:
         return Group(parts[0])
@@ -217,9 +195,7 @@ class _Builder:
         return Text(_unquoted(parts[0].value))
 
     def name(self, parts: list["Token"]) -> Expression:
-        if parts[0].value in _WORDS:
-            return _WORDS[parts[0].value]
-        return _named(_unquoted(parts[0].value))
+        return _WORDS.get(parts[0].value) or Name(_unquoted(parts[0].value))
 
     def vector(self, parts: list[Any]) -> Vector:
         return Vector(tuple(part[1] if isinstance(part, tuple) else part for part in parts))
@@ -234,9 +210,9 @@ class _Builder:
             raise FormulaError(f"{function}() is given the same argument twice. Remove one.")
         match function, [ungrouped(argument) for argument in arguments], keywords:
             case "Q", [Text(name)], () if name:
-                return _named(name)
+                return Name(name)
         return Call(function, arguments, keywords)
 
 
-def _named(name: str) -> Expression:
-    return _MODULE_WORDS.get(_MODULE.sub("", name), Name(name)) if "." in name else Name(name)
+def _operator(token: Any) -> Operator:
+    return Operator(_SAME_OPERATOR.get(token.value, token.value), token.start_pos)

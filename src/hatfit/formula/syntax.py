@@ -22,7 +22,8 @@ MAX_RANGE = 100_000
 _PLAIN_NAME = re.compile(NAME_PATTERN)
 _RESERVED = frozenset(
     {"TRUE", "FALSE", "True", "False", "NA", "NaN", "Inf", "NULL", "if", "else", "for", "in"}
-    | {"while", "repeat", "next", "break", "function"}
+    | {"while", "repeat", "next", "break", "function", "np.nan", "np.inf"}
+    | {f"{module}.{word}" for module in ("numpy", "math") for word in ("pi", "e", "nan", "inf")}
 )
 _UNSPACED = frozenset({"^", "/", ":", "%%", "%/%"})
 _SHORT_BOOLEANS = {"T": True, "F": False}

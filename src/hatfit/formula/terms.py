@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import TypeAlias
 
 from hatfit.errors import FormulaError
@@ -95,12 +96,14 @@ def expand(text: str, columns: Sequence[str]) -> Formula:
     ordered = sorted(algebra.terms(sides.predictors), key=len)
     variables = list(algebra.numbers)
     terms = [tuple(variables[number] for number in sorted(term)) for term in ordered]
-    _check_responses(responses, terms)
+    alone = {term[0] for term in terms if len(term) == 1}
+    _check_responses(responses, alone)
+    added = alone.difference(variable for term in terms if len(term) > 1 for variable in term)
     return Formula(
         responses=responses,
         terms=tuple(term for term in terms if not any(map(_is_offset, term))),
         intercept=algebra.intercept,
-        offsets=tuple(_offset(variable, terms) for variable in variables if _is_offset(variable)),
+        offsets=tuple(_offset(variable, added) for variable in variables if _is_offset(variable)),
         powers=tuple(variables[number] for number in algebra.powers),
         written_powers=tuple(algebra.powers.values()),
     )
@@ -147,8 +150,7 @@ def _responses(side: Expression) -> tuple[Expression, ...]:
     return responses
 
 
-def _check_responses(responses: Sequence[Expression], terms: list[tuple[Expression, ...]]) -> None:
-    alone = {term[0] for term in terms if len(term) == 1}
+def _check_responses(responses: Sequence[Expression], alone: Collection[Expression]) -> None:
     for response in responses:
         if response in alone:
             raise FormulaError(
@@ -161,11 +163,11 @@ def _is_offset(variable: Expression) -> bool:
     return isinstance(variable, Call) and variable.function == "offset"
 
 
-def _offset(call: Expression, terms: list[tuple[Expression, ...]]) -> Expression:
+def _offset(call: Expression, added: Collection[Expression]) -> Expression:
     arguments = children(call)
     if len(arguments) != 1:
         raise FormulaError(f"offset() takes one argument, unlike {call}.")
-    if [term for term in terms if call in term] != [(call,)]:
+    if call not in added:
         raise FormulaError(
             f"{call} can only be added with +. Put any sign or product inside it, as in offset(-x)."
         )
@@ -190,7 +192,7 @@ class _Algebra:
                 return {}
             case Name("."):
                 self.spend(len(self.others))
-                return _counted({self.term(name): None for name in self.others})
+                return _counted(self.dot.copy())
             case Group(inner) | Unary("+", inner):
                 return self.terms(inner, added)
             case Unary("-", inner):
@@ -202,6 +204,10 @@ class _Algebra:
                 return self.combine(expression, added)
         _check_variable(expression)
         return {self.term(expression): None}
+
+    @cached_property
+    def dot(self) -> _Terms:
+        return {self.term(name): None for name in self.others}
 
     def term(self, variable: Expression) -> _Term:
         return frozenset([self.numbers.setdefault(variable, len(self.numbers))])
