@@ -60,7 +60,7 @@ def from_polars(series: pl.Series, name: str) -> Column | Pieces:
 
 
 def labels_of(text: pl.Series) -> Labels:
-    """Number the distinct values of a series of text."""
+    """Return a series of text as codes and levels."""
     if len(text) <= _FEW_ROWS:
         column = from_objects(text.to_list(), text.name)
         return column if isinstance(column, Labels) else Labels(np.full(len(text), -1), ())

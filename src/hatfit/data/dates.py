@@ -1,0 +1,94 @@
+"""Dates and times as people write them."""
+
+import re
+from collections.abc import Iterable
+
+import polars as pl
+
+_MONTH = (
+    "(?:jan(?:uary)?|feb(?:ruary)?|mar(?:ch)?|apr(?:il)?|may|june?|july?|aug(?:ust)?"
+    "|sep(?:t|tember)?|oct(?:ober)?|nov(?:ember)?|dec(?:ember)?)"
+)
+_DAY = r"\d\d?(?:st|nd|rd|th)?"
+_SWAPPABLE = r"\d\d?[-/.] ?\d\d?[-/.] ?\d{4}|\d\d?/\d\d?/\d\d|\d\d[-.]\d\d[-.]\d\d"
+_DATE = (
+    rf"\d{{4}}[-/.]\d\d?[-/.]\d\d?|{_SWAPPABLE}|\d{{4}}[- ]{_MONTH}[- ]\d\d?"
+    rf"|{_DAY}\.?[-/ ]?{_MONTH}\.?,?[-/ ]?(?:\d{{4}}|\d\d)|{_MONTH}\.?[- ]{_DAY},?[- ]\d{{4}}"
+)
+_CLOCK = (
+    r"(?P<hour>[01]?\d|2[0-3]):(?P<minute>[0-5]\d)(?::(?P<second>[0-5]\d(?:\.\d+)?))?"
+    r"\s?(?P<half>[ap]m)? ?(?:z|utc|gmt)?(?:(?P<sign>[-+])(?P<zone>\d\d):?(?P<zone_minute>\d\d)?)?"
+)
+# Python and Polars both read this pattern.
+_MOMENT = (
+    rf"(?i)^(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? )?(?P<date>{_DATE})(?:(?:t|,? +){_CLOCK})?$"
+)
+_ISO = r"^\d{4}-\d\d-\d\d(?:[T ]\d\d:\d\d:[0-5]\d(?:\.\d{1,9})?)?$"
+
+
+def is_date(cell: str) -> bool:
+    """Tell whether a cell is written like a date, with or without a time."""
+    # The first test spares files without dates the cost of compiling the pattern.
+    return len(cell) > 5 and any(map(str.isdigit, cell)) and bool(re.match(_MOMENT, cell))
+
+
+def is_swappable(cell: str) -> bool:
+    """Tell whether a date is all numbers with the year last, as in 01/02/2024."""
+    return bool(re.match(rf"(?:\w+,? )?(?:{_SWAPPABLE})(?!\d)", cell))
+
+
+def day_comes_first(cells: Iterable[str]) -> bool | None:
+    """Tell from the first date that can be read only one way, or return None if there is none."""
+    for cell in cells:
+        first, second = map(int, re.findall(r"\d+", cell)[:2])
+        if (first > 12) != (second > 12):
+            return first > 12
+    return None
+
+
+def parse_moments(cells: pl.Series, *, day_first: bool) -> pl.Series:
+    """Return date-times in UTC, with null wherever a cell is not one."""
+    if cells.str.contains(_ISO).all():
+        for form in ("%Y-%m-%d", "%Y-%m-%d %H:%M:%S%.f", "%Y-%m-%dT%H:%M:%S%.f"):
+            moments = cells.str.to_datetime(form, time_unit="us", strict=False)
+            if moments.null_count() == cells.null_count():
+                return moments
+    parts = cells.str.to_lowercase().str.extract_groups(_MOMENT).struct.unnest()
+    return parts.select(_day(day_first=day_first) + _time_of_day()).to_series()
+
+
+def _day(*, day_first: bool) -> pl.Expr:
+    words = (
+        pl.col("date")
+        .str.replace(r"(\d)(?:st|nd|rd|th)", "${1}")
+        .str.replace(r"([a-z]{3})[a-z]*", " ${1} ")
+        .str.replace_all(r"[-/., ]+", " ")
+        .str.strip_chars()
+    )
+    order = "%d %m" if day_first else "%m %d"
+    forms = {
+        r"^\d{4} \d": "%Y %m %d",
+        r"^\d{4} [a-z]": "%Y %b %d",
+        r"^\d\d? \d+ \d{4}$": f"{order} %Y",
+        r"^\d\d? \d+ \d\d$": f"{order} %y",
+        r"^\d\d? [a-z]+ \d{4}$": "%d %b %Y",
+        r"^\d\d? [a-z]+ \d\d$": "%d %b %y",
+        r"^[a-z]": "%b %d %Y",
+    }
+    days = (
+        pl.when(words.str.contains(shape)).then(words).str.to_date(form, strict=False)
+        for shape, form in forms.items()
+    )
+    return pl.coalesce(days).cast(pl.Datetime("us"))
+
+
+def _time_of_day() -> pl.Expr:
+    def part(name: str) -> pl.Expr:
+        return pl.col(name).cast(pl.Float64, strict=False).fill_null(0)
+
+    half = pl.col("half")
+    hour = pl.when(half.is_null()).then(part("hour"))
+    hour = hour.otherwise(part("hour") % 12 + 12 * (half == "pm").cast(pl.Int8))
+    ahead = pl.when(pl.col("sign") == "-").then(-1).otherwise(1)
+    minutes = 60 * hour + part("minute") - ahead * (60 * part("zone") + part("zone_minute"))
+    return ((60 * minutes + part("second")) * 1e6).round().cast(pl.Int64).cast(pl.Duration("us"))

@@ -1,0 +1,148 @@
+"""Parquet files as a source."""
+
+from bisect import bisect_right
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from itertools import accumulate
+
+import polars as pl
+
+from hatfit.data.lazy import columns_of, frames_of, reading
+from hatfit.data.names import choose
+from hatfit.data.objects import label_of
+from hatfit.data.source import Batch, Column, Labels
+from hatfit.data.storage import File
+from hatfit.errors import DataError
+from hatfit.numerics.types import Indices
+
+
+@dataclass(frozen=True, slots=True)
+class _Part:
+    """One file, and the name under which it stores each wanted column."""
+
+    file: File
+    stored: Mapping[str, str]
+    schema: pl.Schema
+    rows: int
+
+
+@dataclass(frozen=True, slots=True)
+class ParquetSource:
+    """Chosen columns of one or more Parquet files.
+
+    Attributes
+    ----------
+    types
+        The type to which a column is converted in files where it is all null.
+    """
+
+    _parts: Sequence[_Part]
+    types: Mapping[str, pl.DataType]
+    text: Sequence[str]
+
+    @classmethod
+    def open(
+        cls, files: Sequence[File], names: Sequence[str], *, rest: bool, text: Sequence[str]
+    ) -> "ParquetSource":
+        """Find the columns in each file. With `rest`, the first file says which there are."""
+        parts = []
+        for file in files:
+            with reading(file.name):
+                schema = _scan(file).collect_schema()
+                rows = _scan(file).select(pl.len()).collect().item()
+            header = schema.names()
+            used = choose(header, names, rest=rest, owner=file.name, loosely=True)
+            parts.append(_Part(file, {name: header[p] for name, p in used.items()}, schema, rows))
+            names, rest = tuple(used), False
+        return cls(parts, {name: _common_type(parts, name) for name in names}, tuple(text))
+
+    @property
+    def names(self) -> Sequence[str]:
+        """The keys of each batch's columns."""
+        return tuple(self.types)
+
+    @property
+    def rows(self) -> int:
+        """The number of rows."""
+        return sum(part.rows for part in self._parts)
+
+    @property
+    def expected_rows(self) -> int:
+        """The number of rows."""
+        return self.rows
+
+    def index(self, positions: Indices | None) -> None:
+        """Return None: only pandas has an index."""
+
+    def parts(self) -> "list[ParquetSource]":
+        """Return a source for each file."""
+        return [replace(self, _parts=[part]) for part in self._parts]
+
+    def batches(self, rows: int) -> Iterator[Batch]:
+        """Yield all rows in order, reading only the chosen columns."""
+        for batch, _ in self._read(everything=False):
+            yield batch
+
+    def batches_with_input(self) -> Iterator[tuple[Batch, pl.DataFrame]]:
+        """Yield each batch with all of its rows' values, in the first file's columns."""
+        titles = self._parts[0].schema
+        for batch, frame in self._read(everything=True):
+            gaps = {
+                name: pl.lit(None, dtype) for name, dtype in titles.items() if name not in frame
+            }
+            yield batch, frame.with_columns(**gaps)[titles.names()]
+
+    def _read(self, *, everything: bool) -> Iterator[tuple[Batch, pl.DataFrame]]:
+        start = 0
+        for part in self._parts:
+            places = {name: place for place, name in enumerate(part.schema)}
+            wanted = sorted({places[stored] for stored in part.stored.values()})
+            query = _scan(part.file) if everything else _scan(part.file).select(pl.nth(wanted or 0))
+            for frame in frames_of(query, part.file.name):
+                positions = range(start, start + frame.height)
+                yield Batch(self._columns(part, frame), positions, self._locate), frame
+                start = positions.stop
+
+    def _columns(self, part: _Part, frame: pl.DataFrame) -> dict[str, Column]:
+        for name, stored in part.stored.items():
+            if part.schema[stored] == pl.Null:
+                frame = frame.with_columns(frame[stored].cast(self.types[name]))
+        columns = columns_of(frame, part.stored)
+        for name in self.text:
+            if name in columns and not isinstance(columns[name], Labels):
+                columns[name] = _as_labels(frame[part.stored[name]])
+        return columns
+
+    def _locate(self, position: int) -> str:
+        starts = [0, *accumulate(part.rows for part in self._parts[:-1])]
+        which = bisect_right(starts, position) - 1
+        return f"row {position - starts[which] + 1} of {self._parts[which].file.name}"
+
+
+def _scan(file: File) -> pl.LazyFrame:
+    return pl.scan_parquet(file.path, glob=False, hive_partitioning=False)
+
+
+def _as_labels(values: pl.Series) -> Labels:
+    values = values.fill_nan(None) if values.dtype.is_float() else values
+    codes = values.rank("dense").cast(pl.Int32).fill_null(0) - 1
+    return Labels(codes.to_numpy(), tuple(map(label_of, values.drop_nulls().unique().sort())))
+
+
+def _kind(dtype: pl.DataType) -> str:
+    if isinstance(dtype, pl.String | pl.Categorical | pl.Enum):
+        return "text"
+    return "numbers" if dtype.is_numeric() else f"{dtype.base_type()} values"
+
+
+def _common_type(parts: Sequence[_Part], name: str) -> pl.DataType:
+    typed = [(part.schema[part.stored[name]], part.file.name) for part in parts]
+    typed = [(dtype, file) for dtype, file in typed if dtype != pl.Null] or typed
+    first, first_file = typed[0]
+    for dtype, file in typed:
+        if _kind(dtype) != _kind(first):
+            raise DataError(
+                f"column {name!r} holds {_kind(first)} in {first_file}, but {_kind(dtype)} in "
+                f"{file}\n  Save it with one type in all the files."
+            )
+    return first
