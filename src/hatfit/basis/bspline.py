@@ -15,7 +15,7 @@ def bsplines(high: Vector, low: Vector, knots: Vector, degree: int) -> Matrix:
     rows = len(high)
     first, local = np.zeros(rows, dtype=np.int64), np.empty((degree + 1, rows))
     values = np.zeros((len(knots) - degree - 1, rows))
-    _locate(high, low, knots[degree + 1 : -degree - 1], first)
+    locate(high, low, knots[degree + 1 : -degree - 1], first)
     _de_boor(high, low, knots, first, np.empty((2 * degree, rows)), local, values)
     values[:, np.isnan(high)] = np.nan
     return values
@@ -69,7 +69,7 @@ def reflect(normal: Vector, values: Matrix, dot: Vector) -> None:
 
 
 @kernel
-def _locate(high: Vector, low: Vector, interior: Vector, count: Indices) -> None:
+def locate(high: Vector, low: Vector, interior: Vector, count: Indices) -> None:
     """Count the interior knots at or below each x, by bisecting for all rows in step."""
     left = len(interior)
     while left:

@@ -1,19 +1,22 @@
 """Sines and cosines of a known period."""
 
 from dataclasses import dataclass
+from math import factorial
 
 import numpy as np
 
 from hatfit.basis import checks
 from hatfit.basis.base import Basis, Scan
 from hatfit.basis.inputs import EachInput
-from hatfit.numerics.compile import kernel
+from hatfit.numerics.compile import inline, kernel
 from hatfit.numerics.types import Matrix, Vector
 
 MAX_ORDER = checks.MAX_FUNCTIONS // 2
 _EPSILON = 2.0**-52
 # In periods. A phase that rounding blurs more than this is taken as it stands.
 _MAX_BLUR = 1e-6
+# The series of sin θ from θ²³ down to θ³. Within ±π/2, the next term is under 1e-20.
+_SERIES = np.array([(-1) ** k / factorial(2 * k + 1) for k in range(11, 0, -1)])
 
 
 @dataclass(frozen=True)
@@ -73,9 +76,9 @@ class Harmonics(EachInput):
         phase = np.fmod(high, period)  # Exact, however many cycles have passed.
         if low.any():
             phase += np.fmod(low, period)
-        angles = np.empty((2 * self.order, len(high)))
-        _fold(phase, _blur(high, low, phase, period), period, angles)
-        return np.sin(angles, out=angles)
+        values = np.empty((2 * self.order, len(high)))
+        _waves(phase, _blur(high, low, phase, period), period, values)
+        return values
 
 
 def _blur(high: Vector, low: Vector, phase: Vector, period: float) -> Vector:
@@ -86,10 +89,10 @@ def _blur(high: Vector, low: Vector, phase: Vector, period: float) -> Vector:
 
 
 @kernel
-def _fold(phase: Vector, blur: Vector, period: float, out: Matrix) -> None:
-    """Fill `out` with angles within ±π/2, whose sines are each harmonic's sine and cosine.
+def _waves(phase: Vector, blur: Vector, period: float, out: Matrix) -> None:
+    """Fill `out` with each harmonic's sine and cosine.
 
-    Each angle is the distance to the nearest zero of its wave, taken before π comes in. So a
+    Each is the sine of the distance to its nearest zero, a distance taken before π comes in. So a
     sample that is on a zero, to within its own rounding, gives exactly zero.
     """
     half, radians = period / 2, 2 * np.pi / period
@@ -98,6 +101,18 @@ def _fold(phase: Vector, blur: Vector, period: float, out: Matrix) -> None:
             halves = np.rint(k * phase[i] / half)
             sine = k * phase[i] - halves * half
             cosine = half / 2 - abs(sine)
-            turn = radians if halves == 2 * np.rint(halves / 2) else -radians
-            out[2 * k - 2, i] = 0.0 if abs(sine) <= k * blur[i] else turn * sine
-            out[2 * k - 1, i] = 0.0 if abs(cosine) <= k * blur[i] else turn * cosine
+            sign = 1.0 if halves == 2 * np.rint(halves / 2) else -1.0
+            out[2 * k - 2, i] = 0.0 if abs(sine) <= k * blur[i] else sign * radians * sine
+            out[2 * k - 1, i] = 0.0 if abs(cosine) <= k * blur[i] else sign * radians * cosine
+    for j in range(len(out)):
+        for i in range(len(phase)):
+            out[j, i] = _sin(out[j, i])
+
+
+@inline
+def _sin(angle: float) -> float:
+    """Return the sine of an angle within ±π/2. Unlike the library's, this one is vectorised."""
+    tail = 0.0
+    for k in range(len(_SERIES)):
+        tail = (tail + _SERIES[k]) * (angle * angle)
+    return angle + angle * tail

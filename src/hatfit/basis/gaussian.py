@@ -16,6 +16,8 @@ from hatfit.numerics.double import Double
 from hatfit.numerics.types import Matrix, Vector
 
 _SAMPLE_ROWS = 4096
+# Scattered centres leave gaps that are wider than the distance between neighbours.
+_OVERLAP = 1.5
 _FLOOR = np.exp(np.array([-EXPONENT_LIMIT]))
 
 
@@ -29,7 +31,7 @@ class Gaussian(Basis):
         How many centres μⱼ to place, or their positions: a list for one input, a row per centre
         for several. They are placed evenly over the range of one input, and by k-means in several.
     width
-        The width s, or one for each input. By default it is the spacing of the centres, with
+        The width s, or one for each input. By default it follows the spacing of the centres, with
         each input measured in its own standard deviations.
 
     Examples
@@ -63,7 +65,7 @@ class Gaussian(Basis):
         if centers is None:
             centers = origin + units * among(points, count)
         if widths is None:
-            widths = units * (reach(points, (centers - origin) / units) or 1.0)
+            widths = units * (_OVERLAP * reach(points, (centers - origin) / units) or 1.0)
         return Gaussians(centers, widths)
 
     def _given(self, inputs: int) -> tuple[Matrix | None, Vector | None]:

@@ -117,9 +117,9 @@ def _checked(moments: Moments, name: str) -> OrthogonalPolynomials:
         polynomials = OrthogonalPolynomials(
             moments.origin, moments.count**-0.5, moments.diagonal[:-1], moments.beside
         )
-        # No entry of a unit column exceeds 1. Errors grow fastest at the ends of the data.
+        # No row of orthonormal columns is longer than 1. Errors grow fastest at the ends.
         ends = polynomials(Double(np.array([[moments.least], [moments.greatest]])))
-        if np.abs(ends.high).max() < 2:
+        if np.hypot.reduce(ends.high, axis=1, initial=polynomials.constant).max() < 1 + 1e-6:
             return polynomials
     raise DataError(
         f"the values of {name!r} are too few or too unevenly spread for orthogonal polynomials of "

@@ -1,16 +1,19 @@
 """Exact quantiles of data that need not fit in memory.
 
-A pass keeps a bounded sketch of the values. While they all fit, it answers exactly. Otherwise it
-brackets each wanted value, and the next pass sketches only what lies inside the brackets.
+A pass counts the values between some edges, and keeps those that may be wanted. If they all fit,
+the answer is among them. Otherwise it keeps a sample, which gives closer edges for the next pass.
+The counts are exact, so a misleading sample can cost a pass but never change the answer.
 """
 
 from dataclasses import dataclass
-from itertools import zip_longest
 
 import numpy as np
 
 from hatfit.basis.base import Scan
+from hatfit.basis.bspline import locate
+from hatfit.basis.sample import Keys, scrambled
 from hatfit.errors import DataError
+from hatfit.numerics.compile import kernel
 from hatfit.numerics.types import Indices, Mask, Matrix, Vector
 
 CAPACITY = 2**18
@@ -20,12 +23,13 @@ def quantiles(
     scan: Scan, probabilities: Vector, within: tuple[float, float] = (-np.inf, np.inf)
 ) -> Matrix:
     """Return R's default (type 7) quantiles of the values `within` a range, a row per input."""
-    # With this much room for each quantile, the brackets hold under half of what was sketched.
-    capacity = max(CAPACITY // len(scan.inputs), CAPACITY // 64, 128 * len(probabilities))
-    searches = [_Search(np.array([-np.inf, np.inf]), np.array([True]))] * len(scan.inputs)
+    # With this much room for each quantile, every pass narrows the search.
+    capacity = max(CAPACITY // len(scan.inputs), CAPACITY // 64, 256 * len(probabilities))
+    # Two edges make five slots, of which the middle one is wanted.
+    searches = [_Search(np.array(within), np.arange(5) == 2)] * len(scan.inputs)
     while True:
-        tallies = _tally(scan, searches, within, capacity)
-        totals = np.array([tally.through[-1] for tally in tallies])
+        tallies = _tally(scan, searches, capacity)
+        totals = np.array([tally.counts[1:-1].sum() for tally in tallies])
         if not totals.all():
             raise DataError(
                 f"no value of {scan.inputs[int(totals.argmin())]!r} lies between {within[0]:g} and "
@@ -34,105 +38,109 @@ def quantiles(
         # Counted from one, so that it rounds as in R.
         places = 1 + (totals[:, None] - 1) * probabilities
         ranks = np.hstack([np.floor(places), np.ceil(places)]).astype(np.int64) - 1
-        lower, upper = np.stack(list(map(_bracket, searches, tallies, ranks)), axis=1)
-        if (lower == upper).all():
-            before, after = np.hsplit(lower, 2)
+        bounds, known = zip(*map(_bracket, searches, tallies, ranks), strict=True)
+        if all(known):
+            before, after = np.hsplit(np.array(bounds)[:, 0], 2)
             share = places % 1
             return np.where(before == after, before, (1 - share) * before + share * after)
-        searches = list(map(_Search.between, lower, upper))
-
-
-@dataclass(frozen=True)
-class _Sketch:
-    """Values, in pieces by level: one at level k stands for 2ᵏ of the data.
-
-    The number of values below any point is known to within `slack`.
-    """
-
-    levels: tuple[tuple[Vector, ...], ...]
-    slack: int = 0
-
-    def merge(self, other: "_Sketch", capacity: int) -> "_Sketch":
-        levels, slack = [], self.slack + other.slack
-        carried: tuple[Vector, ...] = ()
-        for k, (own, others) in enumerate(zip_longest(self.levels, other.levels, fillvalue=())):
-            pieces, carried = own + others + carried, ()
-            if sum(map(len, pieces)) > capacity:
-                pieces, carried = (), (np.sort(np.concatenate(pieces))[::2].copy(),)
-                slack += 2**k
-            levels.append(pieces)
-        return _Sketch((*levels, carried) if carried else tuple(levels), slack)
-
-    def bracket(self, ranks: Indices) -> tuple[Vector, Vector]:
-        """Return values that are surely no more, and no less, than those of these ranks."""
-        pieces = [(piece, 2**k) for k, level in enumerate(self.levels) for piece in level]
-        values = np.concatenate([piece for piece, _ in pieces])
-        if not self.slack:
-            exact = np.sort(values)[ranks]
-            return exact, exact
-        order = np.argsort(values)
-        through = np.concatenate([np.full(len(piece), weight) for piece, weight in pieces])
-        through = np.append(0, through[order].cumsum())
-        padded = np.concatenate([[-np.inf], values[order], [np.inf]])
-        lower, upper = np.searchsorted(through, [ranks - self.slack, ranks + self.slack], "right")
-        return padded[lower], padded[upper]
+        searches = list(map(_Search.narrowed, searches, bounds))
 
 
 @dataclass(frozen=True)
 class _Tally:
-    """How many values lie `below` each edge, how many up to and `through` it, and a sketch."""
+    """The count in each slot, and the wanted values whose keys are at most `limit`, in pieces."""
 
-    below: Indices
-    through: Indices
-    sketch: _Sketch
+    counts: Indices
+    pieces: tuple[tuple[Keys, Vector], ...]
+    limit: int = 2**64 - 1
 
     def merge(self, other: "_Tally", capacity: int) -> "_Tally":
-        sketch = self.sketch.merge(other.sketch, capacity)
-        return _Tally(self.below + other.below, self.through + other.through, sketch)
+        limit = min(self.limit, other.limit)
+        pieces = self._thinned(limit).pieces + other._thinned(limit).pieces
+        merged = _Tally(self.counts + other.counts, pieces, limit)
+        while sum(len(keys) for keys, _ in merged.pieces) > capacity:
+            merged = merged._thinned(merged.limit // 2)
+        return merged
+
+    def _thinned(self, limit: int) -> "_Tally":
+        if limit == self.limit:
+            return self
+        keys, values = map(np.concatenate, zip(*self.pieces, strict=True))
+        kept = np.flatnonzero(keys <= limit)
+        return _Tally(self.counts, ((keys[kept], values[kept]),), limit)
 
 
 @dataclass(frozen=True)
 class _Search:
-    """Sorted `edges`, and whether the open cell after each may hold a `wanted` value.
+    """Sorted `edges`, and which of the slots that they make hold `wanted` values.
 
-    Values on an edge are counted and not kept, so ties cost nothing.
+    Slot 2e is the open interval below edge e, and slot 2e + 1 is that edge itself. Values on an
+    edge are counted and not kept, so ties cost nothing.
     """
 
     edges: Vector
     wanted: Mask
 
-    @staticmethod
-    def between(lower: Vector, upper: Vector) -> "_Search":
-        edges = np.unique(np.concatenate([lower, upper, [-np.inf, np.inf]]))
-        opened, closed = (np.sort(ends).searchsorted(edges, "right") for ends in (lower, upper))
-        return _Search(edges, (opened > closed)[:-1])
+    def narrowed(self, bounds: Matrix) -> "_Search":
+        # The old edges stay, so a value that the bounds miss is still confined as it was.
+        edges = np.union1d(bounds, self.edges)
+        opened, closed = (np.sort(ends).searchsorted(edges) for ends in bounds)
+        wanted = np.zeros(2 * len(edges) + 1, dtype=np.bool_)
+        wanted[:-1:2] = opened > closed
+        return _Search(edges, wanted)
 
-    def tally(self, values: Vector, within: tuple[float, float]) -> _Tally:
-        values = np.sort(values)
-        values = values[values.searchsorted(within[0]) : values.searchsorted(within[1], "right")]
-        below, through = values.searchsorted(self.edges), values.searchsorted(self.edges, "right")
-        cells = zip(through[:-1][self.wanted], below[1:][self.wanted], strict=True)
-        kept = np.concatenate([values[:0], *(values[start:stop] for start, stop in cells)])
-        return _Tally(below, through, _Sketch(((kept,),)))
+    def tally(self, column: Vector, positions: Indices) -> _Tally:
+        values, rows = np.array(column), np.zeros(len(column), dtype=np.int64)
+        counts = np.zeros(len(self.wanted), dtype=np.int64)
+        locate(values, np.zeros(len(values)), self.edges, rows)
+        kept = rows[: _sift(values, self.edges, self.wanted, rows, counts)]
+        return _Tally(counts, ((scrambled(positions[kept]), values[kept]),))
 
 
-def _tally(
-    scan: Scan, searches: list[_Search], within: tuple[float, float], capacity: int
-) -> list[_Tally]:
+@kernel
+def _sift(values: Vector, edges: Vector, wanted: Mask, rows: Indices, counts: Indices) -> int:
+    """Count the values in each slot, and return how many are wanted.
+
+    `rows` comes with the number of edges at or below each value, and leaves with the wanted rows.
+    """
+    found = 0
+    for i in range(len(values)):
+        slot = 2 * rows[i] - (values[i] == edges[rows[i] - 1])
+        counts[slot] += 1
+        rows[found] = i
+        found += wanted[slot]
+    return found
+
+
+def _tally(scan: Scan, searches: list[_Search], capacity: int) -> list[_Tally]:
     return scan(
-        lambda rows, _: [search.tally(rows[:, k], within) for k, search in enumerate(searches)],
+        lambda rows, where: [s.tally(x, where) for s, x in zip(searches, rows.T, strict=True)],
         lambda first, second: [a.merge(b, capacity) for a, b in zip(first, second, strict=True)],
     )
 
 
-def _bracket(search: _Search, tally: _Tally, ranks: Indices) -> Matrix:
-    """Return a lower and an upper bound on the value of each rank, counted from zero."""
-    edge = np.searchsorted(tally.through, ranks, "right")
-    bounds = np.tile(search.edges[edge], (2, 1))
-    inside = ranks < tally.below[edge]
-    cell = edge[inside] - 1
-    sketched = np.where(search.wanted, tally.below[1:] - tally.through[:-1], 0)
-    sketched_before = (sketched.cumsum() - sketched)[cell]
-    found = tally.sketch.bracket(ranks[inside] - tally.through[cell] + sketched_before)
-    bounds[:, inside] = np.clip(found, search.edges[cell], search.edges[cell + 1])
-    return bounds
+def _bracket(search: _Search, tally: _Tally, ranks: Indices) -> tuple[Matrix, bool]:
+    """Return likely bounds on the value of each rank, and whether all are the values themselves."""
+    through = tally.counts.cumsum() - tally.counts[0]
+    kept = np.sort(np.concatenate([values for _, values in tally.pieces]))
+    bounds, known = np.empty((2, len(ranks))), True
+    for j, slot in enumerate(through.searchsorted(ranks, "right")):
+        least, greatest = search.edges[(slot - 1) // 2], search.edges[slot // 2]
+        inside = kept[kept.searchsorted(least, "right") : kept.searchsorted(greatest)]
+        rank, size = ranks[j] - through[slot - 1], tally.counts[slot]
+        if least == greatest:
+            bounds[:, j] = least
+        elif len(inside) == size:
+            bounds[:, j] = inside[rank]
+        else:
+            bounds[:, j], known = _around(rank / size, inside, least, greatest), False
+    return bounds, known
+
+
+def _around(share: float, sample: Vector, least: float, greatest: float) -> tuple[float, float]:
+    """Bound a quantile by four standard deviations of its place in a sorted sample."""
+    middle, margin = int(share * len(sample)), int(2 * len(sample) ** 0.5) + 1
+    return (
+        sample[middle - margin] if middle >= margin else least,
+        sample[middle + margin] if middle + margin < len(sample) else greatest,
+    )
