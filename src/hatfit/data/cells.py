@@ -11,7 +11,7 @@ from hatfit.data.names import shown, tidy
 from hatfit.data.objects import BOOLEANS
 from hatfit.data.polars_series import labels_of
 from hatfit.data.source import Column, Labels
-from hatfit.data.spelling import GROUPED, Spelling, decimal_mark
+from hatfit.data.spelling import GROUPED, Spelling, decimal_mark, looks_numeric
 from hatfit.data.suspects import TOTAL
 from hatfit.errors import DataError
 from hatfit.numerics.types import Array
@@ -26,7 +26,7 @@ def convert(cells: pl.Series, name: str, spelling: Spelling, place: Place) -> Co
     if spelling.kind in ("text", "boolean"):
         return _labels(cells, spelling)
     cells = cells.str.strip_chars()
-    cells = cells.set(cells.is_in(list(spelling.missing)).fill_null(False), None)  # type: ignore[arg-type]
+    cells = cells.set(cells.is_in(list(spelling.missing)).fill_null(False), None)
     if spelling.kind in ("date", "moment"):
         return _dates(cells, name, spelling, place)
     return _numbers(cells, name, spelling, place)
@@ -82,8 +82,10 @@ def _not_a_number(name: str, cell: str, where: str, *, first: bool, decimal: str
             f"column {name!r} holds a number with a thousands separator in {where}: {shown(cell)}\n"
             f"  If that is what it is, give thousands={thousands!r}."
         )
-    if re.fullmatch(r"[-+]?\d*[.,]\d+", cell):
+    if re.fullmatch(r"[-+]?[0-9]*[.,][0-9]+", cell):
         remedy = f"The file's other numbers have the decimal mark {decimal!r}. Correct the cell."
+    elif looks_numeric(cell):
+        remedy = "Save the column as plain numbers, in ASCII digits without % or currency signs."
     elif TOTAL.fullmatch(cell):
         remedy = "If this is a totals row, remove it, or leave it out with footer=1."
     elif first and not cell[-1].isdigit() and not re.match(r"[-+$€£¥]?\d|#", cell):

@@ -15,6 +15,9 @@ CHUNK_BYTES = 4 << 20
 FIRST_BYTES = 256 << 10  # The first chunk is studied cell by cell, so it is kept small.
 LAST_BYTES = 64 << 10  # The last chunk is at least this long, so that it holds the whole footer.
 
+_BEFORE_A_FIELD = (b"\n", b",", b";", b"\t", b" ", b"|")
+_DOS_END = b"\x1a"
+
 
 @dataclass(frozen=True, slots=True)
 class Chunk:
@@ -46,8 +49,8 @@ class Text:
             if len(following) < LAST_BYTES:
                 block += following
                 continue
-            end = _last_line_end(block, len(block) - 1) + 1
-            data = _with_line_feeds(b"".join((carried, memoryview(block)[:end]))) if end else b""
+            end = _last_line_end(block) + 1
+            data = _with_line_feeds(carried + block[:end]) if end else b""
             carried = block[end:] if end else carried + block
             if (cut := _end_of_records(data)) < len(data):
                 data, carried = data[:cut], data[cut:] + carried
@@ -55,7 +58,7 @@ class Text:
             if data:
                 yield Chunk(data, offset, last=False)
             block, offset = following, offset + len(data)
-        data = _with_line_feeds(carried + block)
+        data = _with_line_feeds(carried + block).removesuffix(_DOS_END)
         self._check_length(data, offset)
         yield Chunk(data, offset, last=True)
 
@@ -97,7 +100,7 @@ class Text:
             reader = stream if plain else io.TextIOWrapper(stream, self.encoding, newline="")
             size, mark = FIRST_BYTES, codecs.BOM_UTF8
             try:
-                while read := reader.read(size):
+                while read := reader.read(size + _rest_of_line(reader, size)):
                     yield (read.encode() if isinstance(read, str) else read).removeprefix(mark)
                     size, mark = CHUNK_BYTES, b""
             except UnicodeError:
@@ -115,10 +118,21 @@ class Text:
             start = end + 1
 
 
-def _last_line_end(block: bytes, stop: int) -> int:
+def _rest_of_line(reader: object, size: int) -> int:
+    """Look ahead in a plain file: a block that ends with its line becomes a chunk uncopied."""
+    if not isinstance(reader, io.BufferedReader):
+        return 0
+    start = reader.tell()
+    reader.seek(start + size)
+    rest = len(reader.readline(LAST_BYTES))
+    reader.seek(start)
+    return rest
+
+
+def _last_line_end(block: bytes) -> int:
     # A CR in the very last place is passed over: the next block may begin with its LF.
     feed = block.rfind(b"\n")
-    return feed if feed >= 0 else block.rfind(b"\r", 0, stop)
+    return feed if feed >= 0 else block.rfind(b"\r", 0, -1)
 
 
 def _with_line_feeds(data: bytes) -> bytes:
@@ -152,6 +166,3 @@ def _end_of_records(data: bytes) -> int:
             return start if opens else len(data)
         cut = start
     return len(data)  # The odd quote is a stray one, as in 5'10".
-
-
-_BEFORE_A_FIELD = (b"\n", b",", b";", b"\t", b" ", b"|")

@@ -8,6 +8,8 @@ import numpy as np
 from hatfit.data.objects import from_array, from_objects, unusable
 from hatfit.data.source import Column
 
+_SCALARS = (float, int, str, bytes, np.generic)
+
 
 class Sliceable(Protocol):
     """A column, or values that become one a slice at a time."""
@@ -28,11 +30,9 @@ def library_of(value: object) -> str:
 
 def is_scalar(value: object) -> bool:
     """Tell whether this is one value, and not a collection of them."""
-    return (
-        isinstance(value, str | bytes)
-        or not (isinstance(value, Iterable) or hasattr(value, "__array__"))
-        or isinstance(value, np.generic)
-    )
+    if isinstance(value, _SCALARS):
+        return True
+    return not (isinstance(value, Iterable) or hasattr(value, "__array__"))
 
 
 def sliceable(values: Any, name: str) -> Sliceable:
@@ -41,15 +41,15 @@ def sliceable(values: Any, name: str) -> Sliceable:
         return from_array(values, name)
     if isinstance(values, list | tuple):
         return from_objects(values, name)
-    if isinstance(values, float | int | str) or is_scalar(values):
+    if is_scalar(values):
         return from_objects((values,), name)
-    if isinstance(values, Mapping | Set) or hasattr(values, "columns"):
-        raise unusable(name, type(values).__name__)
     return _from_library(values, name)
 
 
 def _from_library(values: Any, name: str) -> Sliceable:
     library = library_of(values)
+    if hasattr(type(values), "columns") or (not library and isinstance(values, Mapping | Set)):
+        raise unusable(name, type(values).__name__)
     if library == "pandas":
         values = getattr(values, "array", values)
         if not hasattr(values.dtype, "pyarrow_dtype"):
@@ -60,7 +60,7 @@ def _from_library(values: Any, name: str) -> Sliceable:
     if library:
         from hatfit.data.polars_series import from_arrow, from_polars
 
-        return from_polars(values, name) if library == "polars" else from_arrow(values, name)
+        return (from_polars if library == "polars" else from_arrow)(values, name)
     if hasattr(values, "__array__"):
         return from_array(np.asarray(values), name)
     return from_objects(list(values), name)

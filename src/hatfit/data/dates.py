@@ -87,8 +87,8 @@ def _time_of_day() -> pl.Expr:
         return pl.col(name).cast(pl.Float64, strict=False).fill_null(0)
 
     half = pl.col("half")
-    hour = pl.when(half.is_null()).then(part("hour"))
-    hour = hour.otherwise(part("hour") % 12 + 12 * (half == "pm").cast(pl.Int8))
+    of_twelve = part("hour") % 12 + 12 * (half == "pm").cast(pl.Int8)
+    hour = pl.when(half.is_null()).then(part("hour")).otherwise(of_twelve)
     ahead = pl.when(pl.col("sign") == "-").then(-1).otherwise(1)
     minutes = 60 * hour + part("minute") - ahead * (60 * part("zone") + part("zone_minute"))
     return ((60 * minutes + part("second")) * 1e6).round().cast(pl.Int64).cast(pl.Duration("us"))

@@ -1,6 +1,5 @@
 """Delimited text files as a source."""
 
-import os
 from bisect import bisect_right
 from collections import deque
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -23,7 +22,7 @@ from hatfit.data.storage import File
 from hatfit.data.suspects import EndWatch, LevelWatch
 from hatfit.numerics.types import Indices
 
-_READERS = max(2, min(4, os.cpu_count() or 1))
+_READERS = 3  # Polars spreads each chunk over the cores; a few at once fill the gaps between.
 
 
 @dataclass(frozen=True, slots=True)

@@ -93,7 +93,7 @@ def find_layout(text: Text, options: ReadOptions, names: Sequence[str]) -> Layou
         present = [s for s in separators if s == separators[0] or any(s in x for x in part)]
         found = (_best(part, s, wanted, fixed=options.skip is not None) for s in present)
         best = max(filter(None, found), key=_rank, default=None)
-        if len(part) < window or (best and best.fits and best.matched == len(wanted)):
+        if len(part) < window or (best and best.body and best.fits and best.matched == len(wanted)):
             break
     if best is None:
         after = f" after skip={options.skip} lines" if options.skip else ""
@@ -111,7 +111,8 @@ def find_layout(text: Text, options: ReadOptions, names: Sequence[str]) -> Layou
 def _head(text: Text, skip: int) -> list[str]:
     lines: list[str] = []
     for chunk in text.chunks():
-        if b"\0" in chunk.data[:1000]:
+        start = chunk.data[:1000]
+        if not lines and 10 * start.count(0) > len(start):  # UTF-16, or not text at all.
             raise text.undecodable(f"in {text.place(1)}")
         lines += lines_of(text.decode(chunk))[: None if chunk.last else -1]
         if len(lines) > skip + _WINDOWS[0] or chunk.offset > skip * 1000 + LINE_LIMIT:

@@ -12,7 +12,8 @@ from hatfit.data.source import Batch, Column, Source
 from hatfit.errors import DataError
 from hatfit.numerics.types import Indices
 
-_BATCH_CELLS = 2_000_000
+_BATCH_CELLS = 1_000_000
+_WINDOW_BATCHES = 24
 _ROWS_GUESS = 1_000_000
 
 
@@ -26,11 +27,18 @@ def reading(owner: str) -> Iterator[None]:
         raise DataError(f"{owner} cannot be read: {cause}") from error
 
 
-def frames_of(query: pl.LazyFrame, owner: str) -> Iterator[pl.DataFrame]:
-    """Run a query and yield its rows in frames of a fixed, bounded size."""
+def frames_of(query: pl.LazyFrame, owner: str, total: int | None = None) -> Iterator[pl.DataFrame]:
+    """Run a query and yield its rows in frames of a fixed, bounded size.
+
+    Polars reads ahead by up to a share of the machine's memory. Given the `total` number of rows,
+    it is asked for a window at a time, which it cannot read past.
+    """
     with reading(owner):
         rows = max(1, _BATCH_CELLS // max(8, len(query.collect_schema())))
-        yield from (frame for frame in query.collect_batches(chunk_size=rows) if frame.height)
+        window = rows * _WINDOW_BATCHES
+        slices = (query.slice(start, window) for start in range(0, total or 0, window))
+        for part in [query] if total is None else slices:
+            yield from (frame for frame in part.collect_batches(chunk_size=rows) if frame.height)
 
 
 def columns_of(frame: pl.DataFrame, stored: Mapping[str, str]) -> dict[str, Column]:

@@ -71,8 +71,6 @@ class DictTable:
 
 
 def _length(values: Any, name: str) -> int | None:
-    if isinstance(values, float | int | str):
-        return None
     if isinstance(values, list):
         return len(values)
     if is_scalar(values) or (isinstance(values, np.ndarray) and not values.ndim):

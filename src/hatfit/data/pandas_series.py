@@ -2,6 +2,7 @@
 
 import os
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -50,9 +51,11 @@ def from_pandas(values: Any, name: str) -> Column | Nullable:
         widen = dtype.kind != "f" and values.isna().any()
         return Nullable(values, np.dtype(np.float64) if widen else dtype.numpy_dtype)
     array = np.asarray(values)
-    if array.dtype == object and len(array) > _FEW_ROWS:
-        kind = pd.api.types.infer_dtype(array)
-        return _text(array, name) if kind == "string" else from_array(array, name)
+    if array.dtype == object and len(array) > _FEW_ROWS and isinstance(array[0], str):
+        with suppress(TypeError):  # A list among the text, which is reported below.
+            codes, levels = pd.factorize(array)
+            if pd.api.types.infer_dtype(levels) == "string":
+                return Labels(codes, tuple(levels.tolist()))
     return from_array(array, name)
 
 

@@ -98,7 +98,7 @@ class ParquetSource:
             places = {name: place for place, name in enumerate(part.schema)}
             wanted = sorted({places[stored] for stored in part.stored.values()})
             query = _scan(part.file) if everything else _scan(part.file).select(pl.nth(wanted or 0))
-            for frame in frames_of(query, part.file.name):
+            for frame in frames_of(query, part.file.name, part.rows):
                 positions = range(start, start + frame.height)
                 yield Batch(self._columns(part, frame), positions, self._locate), frame
                 start = positions.stop

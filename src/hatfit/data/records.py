@@ -123,6 +123,7 @@ class Records:
                 data,
                 has_header=False,
                 separator=layout.separator,
+                quote_char='"' if quoted else None,
                 schema={str(place): request.types.get(place, pl.String) for place in range(width)},
                 columns=places if len(places) < width else None,
                 decimal_comma=request.decimal_comma,

@@ -45,6 +45,11 @@ _MEASURED = re.compile(r"[-+]?\d[\d.,]*\s?[^\d\s]{1,6}")
 GROUPED = re.compile(r"[-+−]?[1-9]\d{0,2}(?:[,.\s'’]\d{3})+(?:[.,]\d+)?")
 _EITHER = re.compile(r"[-+−]?[1-9]\d{0,2}[.,]\d{3}")
 _INTEGER = re.compile(r"[-+]?\d{1,19}", re.A)
+_BAND = re.compile(r"\d{1,3}(?:\+|-\d{1,3})")
+_PLACES = frozenset(
+    ("EU", "EUR", "EMEA", "APAC", "LATAM", "AF", "SA", "OC", "US", "GB", "FR", "ZA")
+)
+_FEW_LEVELS = 20
 
 Kind: TypeAlias = Literal["number", "integer", "date", "moment", "text", "boolean"]
 Cells: TypeAlias = Counter[str]
@@ -147,7 +152,7 @@ class Evidence:
         if not present and not final:
             return None
         if _mostly(looks_numeric, present) or _has_units(present) or not present:
-            if _are_codes(present):
+            if _are_codes(present) or _are_bands(present):
                 return Spelling("text", self._missing(MISSING_NUMBER), trusted=True)
             return self._numbers(name, present, locate)
         if _mostly(dates.is_date, present):
@@ -210,7 +215,7 @@ class Evidence:
     ) -> Spelling:
         if _is_among(name, self.options.text):
             return Spelling("text", self._missing([""]), trusted=True, verbatim=True)
-        if "NA" in cells and self.options.na is None and self._could_be_a_code(cells, present):
+        if "NA" in cells and self.options.na is None and self._could_be_a_place(present):
             raise DataError(
                 f"column {name!r} holds 'NA' in {locate('NA')}, among codes such as "
                 f"{shown(next(iter(present)))}, so it could be a level or a missing value\n"
@@ -222,11 +227,11 @@ class Evidence:
             "text", self._missing({*MISSING_TEXT, *self.gaps}), trusted=name in self.text
         )
 
-    def _could_be_a_code(self, cells: Cells, present: Cells) -> bool:
-        """Tell whether NA stands among other pairs of capitals, and in no other column."""
-        codes = len(present) > 1 and all(re.fullmatch("[A-Z]{2,4}", cell) for cell in present)
-        pairs = any(len(cell) == 2 for cell in present) or "EMEA" in present
-        return codes and pairs and sum("NA" in other for other in self.sample) <= 1
+    def _could_be_a_place(self, present: Cells) -> bool:
+        """Tell whether NA could be North America or Namibia, and occurs in no other column."""
+        codes = all(re.fullmatch("[A-Z]{2,5}", cell) for cell in present)
+        places = not _PLACES.isdisjoint(present)
+        return codes and places and sum("NA" in other for other in self.sample) <= 1
 
 
 def _is_among(name: str, names: Sequence[str]) -> bool:
@@ -245,7 +250,7 @@ def _mostly(test: Callable[[str], object], cells: Cells) -> bool:
 
 def _has_units(cells: Cells) -> bool:
     """Tell whether cells are many different amounts with one unit, as in 3.7 kg."""
-    if len(cells) <= 20 or not all(map(_MEASURED.fullmatch, cells)):
+    if len(cells) <= _FEW_LEVELS or not all(map(_MEASURED.fullmatch, cells)):
         return False
     return len({cell.lstrip("+-0123456789., ") for cell in cells}) == 1
 
@@ -253,3 +258,9 @@ def _has_units(cells: Cells) -> bool:
 def _are_codes(cells: Cells) -> bool:
     """Tell whether digits are names, such as 007, whose zeros a number would lose."""
     return all(map(str.isdigit, cells)) and any(len(c) > 2 and c[0] == "0" for c in cells)
+
+
+def _are_bands(cells: Cells) -> bool:
+    """Tell whether cells are a few counts and recurring bands, as in 0, 1, 2 and 3+."""
+    bands = [cell for cell in cells if not cell.isdigit()] if len(cells) <= _FEW_LEVELS else []
+    return bool(bands) and all(_BAND.fullmatch(band) and cells[band] > 2 for band in bands)

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
+from typing import TypeGuard
 
 import numpy as np
 
@@ -44,8 +45,8 @@ class LevelWatch:
             known = self._spelt.setdefault(level.casefold(), level)
             if known != level:
                 raise DataError(
-                    f"column {self.name!r} has levels that differ only in case: {shown(known)}, and "
-                    f"{shown(level)} in {place(int(np.argmax(labels.codes == code)))}\n"
+                    f"column {self.name!r} has levels that differ only in case: {shown(known)}, "
+                    f"and {shown(level)} in {place(int(np.argmax(labels.codes == code)))}\n"
                     f"  Spell them alike, or keep them apart with text=[{self.name!r}]."
                 )
         if not self.spelling.trusted and labels.levels:
@@ -74,7 +75,7 @@ class LevelWatch:
 
 @dataclass(slots=True)
 class EndWatch:
-    """Follows one file, to tell whether it ends in a row of totals or is cut off."""
+    """Follows one file, to tell whether it has a row of units or totals, or is cut off."""
 
     records: Records
     used: Mapping[str, int]
@@ -83,16 +84,18 @@ class EndWatch:
 
     def see(self, chunk: Chunk, columns: Mapping[str, Column], rows: int) -> None:
         """Take in the next chunk's columns."""
-        if self.records.footer is not None:
+        if self.records.footer == 0:
             return
         numbers = {name: c for name, c in columns.items() if _is_numeric(c)}
         first, self._rows = not self._rows, self._rows + rows
         for name, values in numbers.items():
-            self._sums[name] = self._sums.get(name, 0.0) + _sum(values)  # type: ignore[arg-type]
+            self._sums[name] = self._sums.get(name, 0.0) + _sum(values)
+        if first and numbers and rows > 1 and all(np.isnan(c[0]) for c in numbers.values()):
+            self._check_units(chunk, numbers)
         if first or chunk.last:
             self._check_labels(chunk, first=first)
         if chunk.last:
-            self._check_sums(chunk, {name: float(c[-1]) for name, c in numbers.items()}, rows)  # type: ignore[index,arg-type]
+            self._check_sums(chunk, {name: float(c[-1]) for name, c in numbers.items()}, rows)
             self._check_cut(chunk, columns, rows)
 
     def _fields(self, line: bytes) -> list[str]:
@@ -102,10 +105,23 @@ class EndWatch:
     def _last_lines(self, chunk: Chunk, count: int) -> list[bytes]:
         return self.records.trimmed(chunk.data).rsplit(b"\n", count)[-count:]
 
+    def _check_units(self, chunk: Chunk, numbers: Mapping[str, Array]) -> None:
+        """Look for units that parse as missing: dashes, in the first row and nowhere else."""
+        line, fields = next(self.records.split(chunk))
+        dashes = all(fields[self.used[name]].strip() in ("-", "–", "—") for name in numbers)
+        complete = not any(np.isnan(values[1:]).any() for values in numbers.values())
+        if dashes and complete and len(numbers) > 1 and not any(map(looks_numeric, fields)):
+            raise DataError(
+                f"{self.records.line(chunk, line)} looks like a row of units, as it has only dashes"
+                " for numbers\n  Remove it. If it is a row of missing values, give footer=0."
+            )
+
     def _check_labels(self, chunk: Chunk, *, first: bool) -> None:
-        """Look for the word at either end, in any column. A true level would recur."""
+        """Look in any column for a subtotal, or a total at either end. A level would recur."""
         data = chunk.data
         edges = [data[: data.find(b"\n") + 1]] if first else []
+        if (inside := data.lower().find(b"subtotal")) >= 0:
+            edges.append(data[data.rfind(b"\n", 0, inside) + 1 :].partition(b"\n")[0])
         for line in edges + (self._last_lines(chunk, _EDGE_ROWS) if chunk.last else []):
             for cell in self._fields(line):
                 if TOTAL.fullmatch(cell) and (data.count(cell.encode()) == 1 or _is_subtotal(cell)):
@@ -161,7 +177,7 @@ def _decimals(cell: str) -> int:
     return len(cell.replace(",", ".").partition(".")[2])
 
 
-def _is_numeric(column: Column) -> bool:
+def _is_numeric(column: Column) -> TypeGuard[Array]:
     return not isinstance(column, Labels) and column.dtype.kind in "if"
 
 
@@ -182,5 +198,5 @@ def _near(value: float, target: float, tolerance: float) -> bool:
 def _totals(where: str, reason: str) -> DataError:
     return DataError(
         f"{where} looks like a totals row: {reason}\n"
-        "  Remove it, or leave out the last line with footer=1. If it is data, give footer=0."
+        "  Remove it, or leave out the last lines with footer=1 or more. If it is data, give footer=0."
     )

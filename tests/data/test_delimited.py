@@ -1,0 +1,213 @@
+"""Files as people save them give the clean file's columns, or a message with cause and line."""
+
+import unicodedata
+from datetime import date, datetime
+
+import pytest
+
+from hatfit.data.files import read
+from hatfit.errors import DataError
+from tests.data.reading import content
+
+CLEAN = "y,x,espèce\n1.5,10,Adélie\n2.25,20,Gentoo\n-3,35,Adélie\n4.5,47,Gentoo\n"
+HEADER, BODY = CLEAN.split("\n", 1)
+EXPECTED = {"y": [1.5, 2.25, -3, 4.5], "x": [10, 20, 35, 47], "espèce": ["Adélie", "Gentoo"] * 2}
+SAME = {
+    "semicolons": CLEAN.replace(",", ";"),
+    "tabs": CLEAN.replace(",", "\t"),
+    "bars": CLEAN.replace(",", "|"),
+    "blanks": CLEAN.replace(",", " "),
+    "aligned": CLEAN.replace(",", " \t  ").replace("\n", " \n   "),
+    "decimal commas": CLEAN.replace(",", ";").replace(".", ","),
+    "decimal commas between blanks": CLEAN.replace(",", " ").replace(".", ","),
+    "quoted decimal commas": CLEAN.replace("1.5", '"1,5"')
+    .replace("2.25", '"2,25"')
+    .replace("4.5", '"4,5"'),
+    "byte-order mark": "\ufeff" + CLEAN,
+    "CRLF": CLEAN.replace("\n", "\r\n"),
+    "CR": CLEAN.replace("\n", "\r"),
+    "CRCRLF": CLEAN.replace("\n", "\r\r\n"),
+    "no last line end": CLEAN.strip(),
+    "blank rows": "\n" + CLEAN.replace("\n", "\n  \n"),
+    "separator rows": CLEAN.replace("\n", "\n,,\n"),
+    "quoted separator rows": CLEAN + '"","",""\n',
+    "title": "y x espèce\n\n" + CLEAN,
+    "padded title": "y,,\n,,\n" + CLEAN,
+    "details": "Response,y\nExported,2024-01-02\n" + CLEAN,
+    "comments": "# y,x,espèce\n" + "# a note, with a comma\n" * 100 + CLEAN + "# end\n",
+    "commented header": "# " + CLEAN.replace(",", " "),
+    "sep line": "sep=;\n" + CLEAN.replace(",", ";"),
+    "stray spaces": CLEAN.replace(",", " , ").replace("\n", "\xa0\n"),
+    "space before quotes": CLEAN.replace("Gentoo", ' "Gentoo" '),
+    "decomposed accents": unicodedata.normalize("NFD", CLEAN[:40]) + CLEAN[40:],
+    "trailing separators": CLEAN.replace("\n", ",\n"),
+    "trailing separators in the rows": HEADER + "\n" + BODY.replace("\n", ",\n"),
+    "trailing separator in the header": HEADER + ",\n" + BODY,
+    "minus sign": CLEAN.replace("-", "−"),
+    "pandas index": f",{HEADER}\n" + "".join(f"{i},{r}\n" for i, r in enumerate(BODY.split())),
+    "R row names": '"y" "x" "espèce"\n'
+    + "".join(f'"{i}" {r.replace(",", " ")}\n' for i, r in enumerate(BODY.split())),
+}
+
+
+@pytest.mark.parametrize("names", [list(EXPECTED), ["y"], []], ids=["all", "one", "none"])
+@pytest.mark.parametrize("variant", SAME)
+def test_a_saved_file_equals_the_clean_one(save, variant, names):
+    assert content(save(SAME[variant]), names, rest=True) == EXPECTED
+
+
+def test_names_match_in_another_case_but_exactly_by_preference(save):
+    assert content(save(HEADER.upper() + "\n" + BODY), list(EXPECTED)) == EXPECTED
+    assert content(save("t,T\n1,2\n"), ["T", "t"]) == {"T": [2], "t": [1]}
+
+
+@pytest.mark.parametrize("gap", ["", "NA", "n/a", "NaN", "null", "None", ".", "-", "?", "#N/A"])
+def test_spellings_of_missing(save, gap):
+    path = save(f"x,g,k\n1,a,1\n{gap},b,2\n3,{gap},3\n")
+    assert content(path, ["x", "g"]) == {"x": [1, None, 3], "g": ["a", "b", None]}
+
+
+@pytest.mark.parametrize(
+    "cells",
+    [
+        ["None", "Mild", "Severe"],
+        ["+", "-"],
+        ["Na", "K"],
+        ["007", "120"],
+        ["0", "1", "2", "3+"] * 3,
+        ["Men", "Total", "Men", "Total"],
+        ["5'10\"", "6'1\"", "5'2\""],
+    ],
+)
+def test_labels_that_resemble_something_else(save, cells):
+    assert content(save("g,x\n" + "".join(f"{cell},1\n" for cell in cells)))["g"] == cells
+
+
+@pytest.mark.parametrize(
+    "form",
+    [
+        "%Y-%m-%d",
+        "%Y/%m/%d",
+        "%d/%m/%Y",
+        "%m/%d/%y",
+        "%d.%m.%Y",
+        "%d %b %Y",
+        "%d-%b-%y",
+        "%B %d, %Y",
+        "%d%b%Y",
+        "%a, %d %B %Y",
+    ],
+)
+@pytest.mark.parametrize("clock", ["", " %H:%M:%S", " %I:%M %p"])
+def test_spellings_of_dates(save, form, clock):
+    moments = [datetime(2024, 2, 1, 0, 5), datetime(1999, 8, 31, 17, 30)]
+    path = save("t\tx\n" + "".join(f"{moment:{form}{clock}}\t1\n" for moment in moments))
+    assert content(path)["t"] == (moments if clock else [moment.date() for moment in moments])
+
+
+def test_times_with_an_offset_become_utc(save):
+    path = save("t\n2024-01-02T03:04:05.25+05:30\n2024-01-02T00:00:00Z\n")
+    assert content(path)["t"] == [datetime(2024, 1, 1, 21, 34, 5, 250000), datetime(2024, 1, 2)]
+
+
+ROWS = "a,1.5,10\nb,2.5,20\nc,4.5,35\nd,3.5,15\n"
+FIXED = "g,x\n" + "".join(f"a,{i}.125\n" for i in range(30))
+
+
+@pytest.mark.parametrize(
+    ("text", "message", "remedy", "last"),
+    [
+        ('x,k\n950,1\n"1,234",2\n', "'1,234' in line 3", {"thousands": ","}, 1234),
+        ('x,k\n9.5,1\n"1,234.5",2\n', "thousands separator in line 3", {"thousands": ","}, 1234.5),
+        ("x;k\n950;1\n1.234;2\n", "'1.234' in line 3", {"decimal": "."}, 1.234),
+        ("x;k\n9,5;1\n1.234;2\n", "thousands separator in line 3", {"thousands": "."}, 1234),
+        ("x;k\n9,5;1\n1\xa0234,5;2\n", "thousands separator in line 3", {"thousands": " "}, 1234.5),
+        ("x\n01/02/2024\n", "line 2 .*swapped", {"day_first": True}, date(2024, 2, 1)),
+        ("g,k,x\n" + ROWS + "Total,7,7\n", "line 6 .*totals", {"footer": 1}, 15),
+        ("g,k,x\n" + ROWS + "Total,7,7\n\n", "line 6 .*totals", {"footer": 0}, 7),
+        ("g,k,x\n" + ROWS + ",12,80\n", "line 6 .*totals", {"footer": 1}, 15),
+        ("g,k,x\n" + ROWS + "Average,3,20\n", "line 6 .*totals", {"footer": 1}, 15),
+        ("g,k,x\n" + ROWS + "e,1", "line 6 .*\n.*cut off", {"footer": 1}, 15),
+        ("g,k,x\n" + ROWS + "\nSource: us\n", "line 7 .*\n.*footer=1", {"footer": 1}, 15),
+        (FIXED + "a,30.1", "cut off in line 32", {"footer": 0}, 30.1),
+        ("x,k\nAa,1\naa,2\n", "only in case.*line 3", {"text": "x"}, "aa"),
+        ("x,k\nEU,1\nNA,2\n", "'NA' in line 3", {"text": "x"}, "NA"),
+        ("x,k\nEU,1\nNA,2\n", "'NA' in line 3", {"na": "NA"}, None),
+        ("x,k\n1,1\n2,1\nlost,2\n", "text in line 4 .*'lost'", {"na": "lost"}, None),
+        ("x,k\né,1\n".encode("cp1252"), "line 2 .*\n.*encoding=", {"encoding": "cp1252"}, "é"),
+        ("x,k\né,1\n".encode("utf-16"), "encoding=", {"encoding": "utf-16"}, "é"),
+    ],
+)
+def test_a_doubtful_file_gets_a_message_whose_remedy_works(save, text, message, remedy, last):
+    path = save(text)
+    names = ["x", "k"] if "g,k" in str(text) else ["x"]
+    with pytest.raises(DataError, match=message):
+        content(path, names)
+    assert content(read(path, **remedy), names)["x"][-1] == last
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("g,k,x\n,m,kg\n" + ROWS, "line 2 .*\n.*row of units"),
+        ("g,k,x\n,-,-\n" + ROWS, "line 2 .*row of units"),
+        ("g,k,x\n" + ROWS + "e,1,3 g\n" + ROWS, "text in line 6"),
+        ("g,k,x\n" + ROWS + "e,1,#DIV/0!\n", "text in line 6"),
+        ("g,k,x\na,1,5%\nb,2,6%\n", "text in line 2"),
+        ("g,k,x,z\na,1,2,3\nb,1,5,2,3\nc,1,2,3\n", "line 3 .* 5 fields, but the header has 4"),
+        ("g,k,x,z\na,1,2,3\nb,1,2\nc,1,2,3\n", "line 3 .* 3 fields"),
+        ("k,x\n1,2,5\n2,3,5\n", "line 2 .* 3 fields"),
+        ("k,x,g\n" + '1,2,"a\nb"\n1,2,"c\n', "quote opens in line 4"),
+        ("k,x\n1,13/01/2024\n2,01/13/2024\n", "line 3 .*day first"),
+        ("k,x\n1,2024-01-31\n2,2024-02-31\n", "'2024-02-31' in line 3"),
+        ("g,k,x\n" + ROWS + "Subtotal,1,1\n" + ROWS, "line 6 .*totals"),
+        ("k,x,x\n1,2,3\n", "2 columns named 'x'"),
+        ("k,xx\n1,2\n", "Did you mean 'xx'"),
+        ("1,2\n3,4\n", "no header"),
+        ("\n\n", "is empty"),
+    ],
+)
+def test_a_faulty_file_gets_a_message(save, text, message):
+    with pytest.raises(DataError, match=message):
+        content(save(text), ["k", "x"])
+
+
+def test_options_and_the_model_overrule_the_look_of_a_column(save):
+    path = save("junk,x\n1,2\nx,code\n-999,007\n1,010\n")
+    table = read(path, skip=2, na="-999", numbers="code")
+    assert content(table) == {"x": [None, 1], "code": [7, 10]}
+    assert content(path, ["x", "code"], text=["x"]) == {"x": ["-999", "1"], "code": ["007", "010"]}
+
+
+@pytest.mark.usefixtures("small_chunks")
+class TestFarIntoAFile:
+    @pytest.mark.parametrize(
+        ("early", "late", "first", "last"),
+        [
+            ("1", "1.6", 1, 1.6),
+            ("1", "1,6", 1, 1.6),
+            ("1", "NA", 1, None),
+            ("", "a", None, "a"),
+            ("", "1,6", None, 1.6),
+            ("9007199254740993", "0.5", 9007199254740993, 0.5),
+            ("01/02/2024", "13/02/2024", date(2024, 2, 1), date(2024, 2, 13)),
+        ],
+    )
+    def test_a_column_may_show_its_nature_late(self, save, early, late, first, last):
+        values = content(save("x;k\n" + f"{early};1\n" * 999 + f"{late};1\n"))["x"]
+        assert (len(values), values[0], values[-1]) == (1000, first, last)
+
+    @pytest.mark.parametrize("end", ["\n", "\r\n", "\r"])
+    @pytest.mark.parametrize(("early", "late"), [("1", "oops"), ("a", "A")])
+    def test_an_error_names_the_true_line(self, save, end, early, late):
+        text = "Title\nx,note\n" + f'{early},"two\nlines"\n\n' * 300 + f"{late},\n{early},\n"
+        with pytest.raises(DataError, match="line 903 of"):
+            content(save(text.replace("\n", end)), ["x"])
+
+    def test_numbers_that_begin_with_text_do_not_become_labels(self, save):
+        with pytest.raises(DataError, match="mostly numbers, but holds text in line 2 "):
+            content(save("x,k\n" + "pending,1\n" * 50 + "1.5,1\n" * 500))
+
+    def test_totals_are_summed_across_chunks(self, save):
+        with pytest.raises(DataError, match=r"line 1002 .*totals"):
+            content(save("x,k\n" + "1.5,2\n" * 1000 + "1500,2000\n"))
