@@ -1,1 +1,57 @@
-"""Linear least squares that is right to the last digit."""
+"""Linear least squares that is right to the last digit, at the speed of reading the data.
+
+Examples
+--------
+>>> import hatfit as hf
+>>> hf.fit([1, 2, 3], [3, 5, 7]).coef
+array([1., 2.])
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from hatfit.errors import ConvergenceError, DataError, FormulaError, HatfitError, OptionError
+
+if TYPE_CHECKING:
+    from hatfit.api.accumulator import Accumulator as Accumulator
+    from hatfit.api.fit import fit as fit
+    from hatfit.api.load import load as load
+    from hatfit.basis.fourier import Fourier as Fourier
+    from hatfit.basis.gaussian import Gaussian as Gaussian
+    from hatfit.basis.polynomial import Polynomial as Polynomial
+    from hatfit.basis.sigmoid import Sigmoid as Sigmoid
+    from hatfit.basis.spline import Spline as Spline
+    from hatfit.data.files import read as read
+    from hatfit.model.fit import Fit as Fit
+    from hatfit.model.fits import Fits as Fits
+
+__version__ = "0.1.0"
+
+# Each name is imported when first used, so that `hatfit --help` does not wait for Numba.
+_HOMES = {
+    "Accumulator": "api.accumulator",
+    "Fit": "model.fit",
+    "Fits": "model.fits",
+    "Fourier": "basis.fourier",
+    "Gaussian": "basis.gaussian",
+    "Polynomial": "basis.polynomial",
+    "Sigmoid": "basis.sigmoid",
+    "Spline": "basis.spline",
+    "fit": "api.fit",
+    "load": "api.load",
+    "read": "data.files",
+}
+
+__all__ = ["ConvergenceError", "DataError", "FormulaError", "HatfitError", "OptionError"]
+__all__ += list(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'hatfit' has no attribute {name!r}")
+    globals()[name] = getattr(import_module(f"hatfit.{_HOMES[name]}"), name)
+    return globals()[name]
+
+
+def __dir__() -> list[str]:
+    return sorted([*__all__, "__version__"])

@@ -46,6 +46,11 @@ class Functions(ABC):
 class Basis(ABC):
     """A family of basis functions, whose centres, widths or knots may depend on the data."""
 
+    @property
+    def family(self) -> str:
+        """What a term of these functions is called."""
+        return type(self).__name__.lower()
+
     @abstractmethod
     def learn(self, scan: Scan) -> Functions:
         """Fix the constants from the data."""

@@ -35,9 +35,40 @@ class Labels:
         return Labels(self.codes[rows], self.levels, self.declared)
 
 
+@dataclass(frozen=True, slots=True)
+class Compressed:
+    """A sparse matrix: row r has the entries from ``starts[r]`` to ``starts[r + 1]``."""
+
+    starts: Array
+    columns: Array
+    values: Array
+    width: int
+
+    def __len__(self) -> int:
+        return len(self.starts) - 1
+
+    def __getitem__(self, rows: slice | Indices) -> "Compressed":
+        if isinstance(rows, slice):
+            first, stop, _ = rows.indices(len(self))
+            starts = self.starts[first : stop + 1]
+            entries: slice | Indices = slice(starts[0], starts[-1])
+            starts = starts - starts[0]
+        else:
+            lengths = self.starts[rows + 1] - self.starts[rows]
+            starts = np.concatenate([[0], np.cumsum(lengths)])
+            entries = np.arange(starts[-1]) + np.repeat(self.starts[rows] - starts[:-1], lengths)
+        return Compressed(starts, self.columns[entries], self.values[entries], self.width)
+
+    def in_full(self) -> Array:
+        """Return the ordinary matrix."""
+        matrix = np.zeros((len(self), self.width), self.values.dtype)
+        matrix[np.repeat(np.arange(len(self)), np.diff(self.starts)), self.columns] = self.values
+        return matrix
+
+
 # An array holds integers, floats, datetime64 or timedelta64, with NaN or NaT where a value is
-# missing. The predictors of an array fit are one two-dimensional column.
-Column: TypeAlias = Array | Labels
+# missing. The predictors of an array fit are one two-dimensional column, which may be `Compressed`.
+Column: TypeAlias = Array | Labels | Compressed
 
 
 def row_number(position: int) -> str:
@@ -68,6 +99,12 @@ class Batch:
         positions = self.positions[rows] if isinstance(rows, slice) else self.position_array()[rows]
         columns = {name: column[rows] for name, column in self.columns.items()}
         return Batch(columns, positions, self.locate)
+
+    def slices(self, rows: int) -> Iterator["Batch"]:
+        """Yield the rows in order, at most so many at a time."""
+        count = len(self.positions)
+        for start in range(0, count, rows):
+            yield self if count <= rows else self[start : start + rows]
 
     def position_array(self) -> Indices:
         """Return `positions` as an array."""

@@ -200,7 +200,9 @@ def _add_sparse(
             for b in range(starts[r], a + 1):
                 if columns[b] >= 0:
                     k = width + columns[b]
-                    other = scaled(multiply((values[HIGH, b], values[LOW, b]), root), facts[SCALE, k])
+                    other = scaled(
+                        multiply((values[HIGH, b], values[LOW, b]), root), facts[SCALE, k]
+                    )
                     top, bottom = min(i, k), max(i, k)
                     set_entry(sums, top, bottom, add(entry(sums, top, bottom), product(z, other)))
     return True

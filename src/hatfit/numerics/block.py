@@ -17,7 +17,7 @@ from hatfit.numerics.compile import routine
 from hatfit.numerics.double import Double
 from hatfit.numerics.packing import address_table, whole_registers
 from hatfit.numerics.simd import LANES, broadcast, load
-from hatfit.numerics.types import Floats, Indices, Vector
+from hatfit.numerics.types import Floats, Indices, Matrix, Vector
 
 # What the numbers in `Block.weights` are: weights w, standard deviations 1/√w, or √w itself.
 WEIGHTS, SIGMAS, ROOTS = range(3)
@@ -71,6 +71,26 @@ class Block:
     def has_low(self) -> bool:
         """Whether any dense column carries a low part."""
         return any(part.low is not None for part in self.dense)
+
+    def in_full(self) -> Matrix:
+        """Return the columns, the ones included, as an ordinary matrix."""
+        sparse = self.sparse
+        parts = [np.ones(self.rows), *(part.high for part in self.dense)]
+        if sparse is not NO_SPARSE:
+            entries, used = np.zeros((self.rows, sparse.width)), sparse.columns >= 0
+            rows = np.repeat(np.arange(self.rows), np.diff(sparse.starts))
+            entries[rows[used], sparse.columns[used]] = sparse.values[0, used]
+            parts.append(entries)
+        matrix = np.column_stack(parts)
+        return matrix if self.places is None else matrix[:, np.argsort(self.places)]
+
+    def roots(self) -> Vector:
+        """Return each row's √w."""
+        if self.weights is None:
+            return np.ones(self.rows)
+        if self.weighting == ROOTS:
+            return self.weights
+        return np.sqrt(self.weights) if self.weighting == WEIGHTS else 1.0 / self.weights
 
 
 @routine

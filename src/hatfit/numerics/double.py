@@ -1,13 +1,13 @@
 """Arrays of double-double numbers, with exact conversion and elementwise arithmetic."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
 import numpy as np
 
 from hatfit.numerics import arithmetic
-from hatfit.numerics.arithmetic import HIGH, LOW, Stack, entries, padded, set_entries
+from hatfit.numerics.arithmetic import HIGH, LOW, Stack, entries, padded, set_entries, stack
 from hatfit.numerics.compile import kernel
 from hatfit.numerics.packing import BLOCK_ROWS, address_table, pack, scratch_for
 from hatfit.numerics.simd import LANES, aligned
@@ -44,13 +44,40 @@ class Double:
         if values.dtype.kind in "mM":
             return _of_times(values)
         high = values.astype(np.float64)
-        if values.dtype.itemsize < 8 or not (np.abs(high) >= 2.0**53).any():
+        if values.dtype.itemsize > 8:
+            return Double(high, (values - high).astype(np.float64))
+        wide_integers = values.dtype.kind in "iu" and values.dtype.itemsize == 8 and values.size
+        if not wide_integers or max(high.max(), -high.min()) < 2.0**53:
+            return Double(high)
+        low = np.empty_like(high)
+        np.add((values >> 32 << 32).astype(np.float64) - high, values & 0xFFFFFFFF, out=low)
+        return Double(high, low)
+
+    @staticmethod
+    def side_by_side(parts: Sequence["Double"]) -> "Double":
+        """Join vectors and matrices into one matrix."""
+        if len(parts) == 1:
+            return parts[0] if parts[0].high.ndim == 2 else parts[0][:, None]
+        high = np.vstack([part.high.T for part in parts]).T
+        if all(part.low is None for part in parts):
             return Double(high)
         low = np.zeros_like(high)
-        if values.dtype.kind in "iu":
-            low += (values >> 32 << 32).astype(np.float64) - high
-            low += values & 0xFFFFFFFF
+        lows = (np.zeros_like(part.high) if part.low is None else part.low for part in parts)
+        np.concatenate([np.atleast_2d(part.T) for part in lows], out=low.T)
         return Double(high, low)
+
+    def stacked(self) -> Stack:
+        """Return a matrix, or a vector as one row, in the form that kernels read."""
+        rows, columns = np.atleast_2d(self.high).shape
+        matrix = stack(rows, columns)
+        matrix[HIGH, :, :columns] = self.high
+        matrix[LOW, :, :columns] = 0.0 if self.low is None else self.low
+        return matrix
+
+    @staticmethod
+    def rows_of(matrix: Stack, columns: int) -> "Double":
+        """View a stack as a matrix of so many columns."""
+        return Double(matrix[HIGH, :, :columns], matrix[LOW, :, :columns])
 
     @staticmethod
     def columns_of(matrix: Stack, rows: int) -> "Double":
@@ -111,7 +138,9 @@ def _of_times(values: Array) -> Double:
 
 
 def _elementwise(operation: int, *operands: Operand) -> Double:
-    pairs = [each if isinstance(each, Double) else Double(np.array(each, float)) for each in operands]
+    pairs = [
+        each if isinstance(each, Double) else Double(np.array(each, float)) for each in operands
+    ]
     shape = np.broadcast(*(pair.high for pair in pairs)).shape
     flat = [pair.rearranged(lambda part: _flat(part, shape)) for pair in pairs]
     size = len(flat[0].high)

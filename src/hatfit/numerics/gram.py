@@ -27,7 +27,7 @@ from hatfit.numerics.compile import kernel, routine
 from hatfit.numerics.packing import scratch_for
 from hatfit.numerics.scaling import FACTS, HIGHEST, LOWEST, NOISE, SCALE, SHIFT, make_room
 from hatfit.numerics.simd import LANES, load
-from hatfit.numerics.types import Indices, Matrix, Vector
+from hatfit.numerics.types import Indices, Matrix
 
 # The error of a sum of products, relative to the two columns' norms. These allow for repeated
 # values, whose roundings all lean one way. On varied data the error is 100 times smaller.
@@ -72,9 +72,9 @@ class Gram:
         _uncentre(about_zero.matrix, about_zero.facts, self.size)
         return about_zero
 
-    def extent(self) -> tuple[Vector, Vector]:
-        """Return the least and the greatest value of each dense column."""
-        return self.facts[LOWEST, : self.size], self.facts[HIGHEST, : self.size]
+    def extent(self) -> Matrix:
+        """Return the least value of each dense column, above the greatest."""
+        return self.facts[LOWEST : HIGHEST + 1]
 
 
 class GramBuilder:

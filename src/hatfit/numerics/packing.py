@@ -76,7 +76,11 @@ def pack(table: Indices, start: int, rows: int, block: Stack, with_low: bool) ->
     """Copy `rows` rows from `start` on. The last is repeated to fill its register."""
     first = 0
     for line in range(len(table)):
-        down, across, width = table[line, ROW_STRIDE], table[line, COLUMN_STRIDE], table[line, WIDTH]
+        down, across, width = (
+            table[line, ROW_STRIDE],
+            table[line, COLUMN_STRIDE],
+            table[line, WIDTH],
+        )
         for part in range(1 + with_low):
             if table[line, part] == 0:
                 clear(block, part, first, first + width, rows)
@@ -119,7 +123,11 @@ def list_upcoming(table: Indices, start: int, ahead: Indices) -> None:
     """List where the next block's data lies, in one stretch of `BLOCK_ROWS` floats a column."""
     first = 0
     for line in range(len(table)):
-        down, across, width = table[line, ROW_STRIDE], table[line, COLUMN_STRIDE], table[line, WIDTH]
+        down, across, width = (
+            table[line, ROW_STRIDE],
+            table[line, COLUMN_STRIDE],
+            table[line, WIDTH],
+        )
         step = across if down == 8 else 8 * BLOCK_ROWS
         for j in range(width if down else 0):
             ahead[first] = table[line, 0] + start * down + j * step

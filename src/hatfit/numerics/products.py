@@ -63,6 +63,17 @@ def combine(block: Block, matrix: Stack) -> Double:
     return Double.columns_of(out, block.rows)
 
 
+def transformed(block: Block, matrix: Stack) -> Block:
+    """Return the block whose columns, after the ones, are these combinations of a block's."""
+    return Block(block.rows, [combine(block, matrix)], block.weights, block.weighting)
+
+
+def added(a: Stack, b: Stack) -> Stack:
+    """Return a + b."""
+    total = Double(a[HIGH], a[LOW]) + Double(b[HIGH], b[LOW])
+    return np.array([total.high, total.low])
+
+
 def residual_products(block: Block, matrix: Stack) -> Stack:
     """Return Σ w r x for each column x of the block, and then Σ w r².
 
@@ -129,7 +140,8 @@ def _combine_block(
     start: int,
 ) -> None:
     """Write combination k of the packed columns to ``out[target, start:]``."""
-    length = _length(matrix, k, width)
+    # The last combination reads every column, so that a NaN in any of them shows.
+    length = _length(matrix, k, width) if k + 1 < matrix.shape[1] else width
     for r in range(0, rows, LANES):
         total = broadcast(matrix[HIGH, k, 0]), broadcast(matrix[LOW, k, 0])
         for j in range(1, length):
@@ -209,7 +221,9 @@ def _residual_products(
             for j in range(1, width + 1):
                 total, low = (zero, zero), with_low or j == residual
                 for r in range(0, rows, LANES):
-                    total = add_product(total, _packed(block, j, r, low), entries(block, weighted, r))
+                    total = add_product(
+                        total, _packed(block, j, r, low), entries(block, weighted, r)
+                    )
                 set_entries(lanes, k, j * LANES, add(entries(lanes, k, j * LANES), total))
             for r in range(start, start + rows if len(starts) else 0):
                 for a in range(starts[r], starts[r + 1]):

@@ -292,7 +292,9 @@ def aligned(_: Any, scratch: Any, rows: Any, columns: Any) -> Any:
         view = context.make_array(kind)(context, builder)
         shape, strides = [_I64(2), *values[1:]], [builder.mul(values[1], line), line, _I64(8)]
         data = builder.inttoptr(start, data.type)
-        context.populate_array(view, data=data, shape=shape, strides=strides, itemsize=8, meminfo=None)
+        context.populate_array(
+            view, data=data, shape=shape, strides=strides, itemsize=8, meminfo=None
+        )
         return view._getvalue()
 
     return kind(scratch, types.intp, types.intp), generate

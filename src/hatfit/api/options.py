@@ -1,0 +1,142 @@
+"""Checking the options that say which rows count, and where the work runs."""
+
+from collections.abc import Callable, Collection, Iterable, Mapping
+from dataclasses import dataclass, field
+from inspect import Parameter, signature
+from math import inf
+from numbers import Integral
+from reprlib import repr as brief
+from typing import Any, NoReturn
+
+from hatfit.data.arrays import as_numbers
+from hatfit.data.columns import column_of
+from hatfit.data.source import Column
+from hatfit.design.weights import SIGMA_KEY, WEIGHTS_KEY, Weights
+from hatfit.engines.threads import Engine, Threads
+from hatfit.errors import DataError, OptionError, suggestion
+
+_MOST_THREADS = 1024
+_ALL_CORES = Threads()
+
+
+def refuse_unknown(function: Callable[..., Any], unknown: Iterable[str]) -> NoReturn:
+    """Raise the error for a keyword that a function does not take."""
+    parameters = signature(function).parameters.values()
+    known = [each.name for each in parameters if each.kind is Parameter.KEYWORD_ONLY]
+    name = next(iter(unknown))
+    raise OptionError(
+        f"{function.__name__}() has no option {name!r}.{suggestion(name, known)}\n"
+        f"  Its options are {', '.join(known)}."
+    )
+
+
+def one_of(option: str, value: object, choices: Collection[str], *others: str) -> str:
+    """Return an option that must be one of some words. `others` describes what else it may be."""
+    if isinstance(value, str) and value in choices:
+        return value
+    *most, last = *map(repr, choices), *others
+    listed = f"{', '.join(most)} or {last}" if most else last
+    raise OptionError(f"{option} must be {listed}, not {brief(value)}.")
+
+
+def engine_of(threads: object, progress: object) -> Engine:
+    """Return the engine that the options ask for."""
+    if threads is None and progress is None:
+        return _ALL_CORES
+    counted = isinstance(threads, Integral) and 1 <= int(threads) <= _MOST_THREADS
+    if threads is not None and (not counted or isinstance(threads, bool)):
+        raise OptionError(
+            f"threads must be None or a whole number from 1 to {_MOST_THREADS}, not {brief(threads)}."
+        )
+    if progress is not None and not isinstance(progress, bool):
+        raise OptionError(f"progress must be None, True or False, not {brief(progress)}.")
+    return Threads(int(threads) if isinstance(threads, Integral) else None, progress)
+
+
+@dataclass(slots=True)
+class RowOptions:
+    """The options that have a value for each row, and the rule for missing ones.
+
+    Attributes
+    ----------
+    named, arrays
+        The columns of the data that options name, and the arrays that were given in their place.
+    given
+        Those arrays as the user gave them.
+    others
+        The keys of the columns that are not weights, such as clusters.
+    """
+
+    engine: Engine
+    missing: str | None = None
+    weights: Weights | None = None
+    named: list[str] = field(default_factory=list)
+    arrays: dict[str, Column] = field(default_factory=dict)
+    given: dict[str, Any] = field(default_factory=dict)
+    others: tuple[str, ...] = ()
+
+    @staticmethod
+    def of(engine: Engine, weights: Any, sigma: Any, missing: object) -> "RowOptions":
+        """Check the options."""
+        options = RowOptions(engine)
+        if missing is not None:
+            options.missing = one_of("missing", missing, ("drop", "error"))
+        if weights is not None and sigma is not None:
+            raise OptionError(
+                "give weights or sigma, not both. Use sigma if the standard deviations are known, "
+                "and weights if only their ratios are."
+            )
+        if sigma is not None:
+            options.weights = Weights(options._weights_source(SIGMA_KEY, sigma), known=True)
+        elif weights is not None:
+            options.weights = Weights(options._weights_source(WEIGHTS_KEY, weights), known=False)
+        return options
+
+    def _weights_source(self, key: str, given: Any) -> str | float:
+        if isinstance(given, str):
+            self.named.append(given)
+            return given
+        name = key.strip("()")
+        values = as_numbers(given, name, allow_masked=True)
+        if values.ndim == 0:
+            if not 0 < float(values) < inf:
+                raise DataError(f"{name} is {float(values):g}. It must be finite, and positive.")
+            return float(values)
+        if values.ndim == 2 and values.shape[1] != 1:
+            raise DataError(
+                f"{name} has shape {values.shape}, but must be one number for each row."
+            )
+        self.arrays[key], self.given[key] = values.reshape(-1), given
+        return key
+
+    def add_labels(self, option: str, given: Any) -> str:
+        """Take a column's name or a label for each row, such as its cluster. Return its key."""
+        key = given if isinstance(given, str) else f"({option})"
+        if isinstance(given, str):
+            self.named.append(given)
+        else:
+            self.arrays[key], self.given[key] = column_of(given, option), given
+        self.others += (key,)
+        return key
+
+    def drops(self, *, table: bool) -> bool:
+        """Tell whether incomplete rows are left out, as they are from tables by default."""
+        return table if self.missing is None else self.missing == "drop"
+
+
+def require_same_order(index: Any, arguments: Mapping[str, Any]) -> None:
+    """Refuse pandas objects that hold the same rows in different orders.
+
+    Rows are matched by position, where a pandas user may expect them to be matched by label.
+    """
+    for key, values in arguments.items():
+        other = getattr(values, "index", None)
+        if not hasattr(other, "equals") or other is None:
+            continue
+        if index is None:
+            index = other
+        elif len(other) == len(index) and not other.equals(index) and other.isin(index).all():
+            raise DataError(
+                f"{key.strip('()')} has the same index as the other data, but in another order.\n"
+                "  Reindex it to match, or pass its .to_numpy() to pair the rows by position."
+            )

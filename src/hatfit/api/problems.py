@@ -1,0 +1,230 @@
+"""From what the user gave to a problem: arrays, a table as X, or a formula with its data."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import lru_cache
+from reprlib import repr as brief
+from typing import Any
+
+import numpy as np
+
+from hatfit.api.options import RowOptions, require_same_order
+from hatfit.basis.base import Basis
+from hatfit.basis.custom import Custom
+from hatfit.data.arrays import (
+    ArraySource,
+    JoinedSource,
+    as_compressed,
+    as_numbers,
+    is_sparse,
+    require_rows,
+)
+from hatfit.data.columns import library_of
+from hatfit.data.source import Column, Compressed, Source, Table
+from hatfit.data.tables import is_table, open_table
+from hatfit.design.design import X_KEY, Y_KEY, Design, Kind, kind_of
+from hatfit.design.learning import (
+    Learner,
+    design_of_bases,
+    design_of_formula,
+    formula_expressions,
+    plain_name,
+    title_of,
+)
+from hatfit.design.screen import Screen
+from hatfit.design.terms import Term
+from hatfit.design.variables import Numeric
+from hatfit.design.weights import Weights
+from hatfit.engines.problem import Problem
+from hatfit.engines.rows import Rows
+from hatfit.errors import DataError, OptionError
+from hatfit.formula.syntax import Name
+from hatfit.formula.terms import Formula, expand, formula_columns, uses_dot
+from hatfit.numerics.types import Array
+
+
+@dataclass(frozen=True, slots=True)
+class TableModel:
+    """A formula and its rows, before anything is learned from them."""
+
+    title: str
+    formula: Formula
+    rows: Rows
+    screen: Screen
+    responses: tuple[str, ...] | None = None  # Their names, if they came as a separate y.
+
+    def problem(self, *, hasty: bool = False) -> Problem:
+        """Learn the design. See `design_of_formula` for `hasty`."""
+        learner = Learner(self.rows, self.screen, like_r=True)
+        name = str if self.responses is None else plain_name
+        design = design_of_formula(self.title, self.formula, learner, name, hasty=hasty)
+        if self.responses is not None:
+            responses = (Numeric(self.formula.responses[0], self.responses),)
+            design = replace(design, responses=responses, positional=True)
+        return Problem(design, self.rows, self.screen)
+
+
+def formula_model(text: str, data: Any, options: RowOptions) -> TableModel:
+    """Open the data of a formula."""
+    return formula_models([text], data, options)[0]
+
+
+def formula_models(texts: Sequence[str], data: Any, options: RowOptions) -> list[TableModel]:
+    """Open the data of some formulas. They share their rows: those that are complete for all."""
+    source = _select(open_table(data), texts, options.named)
+    columns = [name for name in source.names if name not in options.named]
+    formulas = [expand(text, columns) for text in texts]
+    require_same_order(source.index(None), options.given)
+    source = JoinedSource(source, options.arrays) if options.arrays else source
+    rows, screen = Rows(source, options.engine), _screen(formulas, source, options)
+    titles = (" ".join(text.split()) for text in texts)
+    return [TableModel(*pair, rows, screen) for pair in zip(titles, formulas, strict=True)]
+
+
+def _select(table: Table, texts: Sequence[str], also: Sequence[str]) -> Source:
+    def wanted(available: Sequence[str]) -> list[str]:
+        names = (name for text in texts for name in formula_columns(text, available))
+        return list(dict.fromkeys([*names, *also]))
+
+    rest, names = any(map(uses_dot, texts)), wanted(())
+    if (with_pi := wanted(["pi"])) != names:
+        try:
+            return table.select(with_pi, rest=rest)
+        except DataError:  # No column has that name, so pi is the number.
+            pass
+    return table.select(names, rest=rest)
+
+
+def _screen(formulas: Sequence[Formula], source: Source, options: RowOptions) -> Screen:
+    read = (part for each in formulas for part in (*each.responses, *formula_expressions(each)))
+    drop = options.drops(table=True)
+    return Screen.of(read, source.names, options.weights, drop=drop, others=options.others)
+
+
+def array_model(
+    x: Any, y: Any, basis: Any, intercept: object, options: RowOptions
+) -> Problem | TableModel:
+    """Open ``hf.fit(X, y)``, where X is an array or a table."""
+    if intercept is not True and not isinstance(intercept, bool | np.bool_):
+        raise OptionError(f"intercept must be True or False, not {brief(intercept)}.")
+    if type(x) is not np.ndarray and library_of(x) and not is_table(x):
+        name = getattr(x, "name", None)
+        table = open_table({"x" if name in (None, "") else str(name): x})
+        return _table_model(table, getattr(x, "index", None), y, basis, bool(intercept), options)
+    if is_table(x):
+        return _table_model(open_table(x), None, y, basis, bool(intercept), options)
+    if options.named or isinstance(y, str):
+        name = y if isinstance(y, str) else options.named[0]
+        raise OptionError(f"{name!r} names a column, but X is an array. Give the values instead.")
+    return _matrix_problem(x, y, basis, bool(intercept), options)
+
+
+def _matrix_problem(x: Any, y: Any, basis: Any, intercept: bool, options: RowOptions) -> Problem:
+    drop = options.drops(table=False)
+    matrix: Array | Compressed
+    if type(x) is not np.ndarray and is_sparse(x):
+        matrix, width = as_compressed(x, "X"), x.shape[-1] if x.ndim == 2 else 1
+        if basis is not None:
+            raise OptionError("a basis needs a dense X. Pass X.toarray(), or leave out the basis.")
+    else:
+        matrix = _with_rows(as_numbers(x, "X", allow_masked=drop), "X")
+        width = matrix.shape[1] if matrix.ndim == 2 else None
+    responses, values = _responses(y, drop)
+    columns: dict[str, Column] = {Y_KEY: values, X_KEY: matrix, **options.arrays}
+    require_rows(len(matrix), "X", columns)
+    index = y.index if type(y) is not np.ndarray and library_of(y) == "pandas" else None
+    if options.given:
+        require_same_order(index, options.given)
+    rows = Rows(ArraySource(columns, len(matrix), index), options.engine)
+    design, screen = _plain_design(
+        width, kind_of(matrix), responses, intercept, options.weights, drop, options.others
+    )
+    if basis is not None:
+        learner, bases = Learner(rows, screen, like_r=False), _bases(basis, flat=width is None)
+        inputs, names = (Name(X_KEY),), design.array_names
+        design = design_of_bases(bases, inputs, names, responses, learner, intercept=intercept)
+    return Problem(design, rows, screen)
+
+
+@lru_cache(maxsize=64)
+def _plain_design(
+    width: int | None,
+    kind: Kind,
+    responses: tuple[str, ...],
+    intercept: bool,
+    weights: Weights | None,
+    drop: bool,
+    others: tuple[str, ...],
+) -> tuple[Design, Screen]:
+    """Return the design of an array's own columns. A loop of small fits shares one."""
+    names = ("x",) if width is None else tuple(f"x{j + 1}" for j in range(width))
+    x, y = Numeric(Name(X_KEY), names), Numeric(Name(Y_KEY), responses)
+    title, terms = title_of(responses, names, intercept), (Term((x,), (False,)),)
+    design = Design(title, {X_KEY: kind}, terms, intercept, (y,), (), weights, names)
+    keys = [X_KEY, Y_KEY]
+    return design, Screen.of(map(Name, keys), keys, weights, drop=drop, others=others)
+
+
+def _table_model(
+    table: Table, index: Any, y: Any, basis: Any, intercept: bool, options: RowOptions
+) -> Problem | TableModel:
+    named = [y, *options.named] if isinstance(y, str) else options.named
+    source = table.select(named, rest=True)
+    inputs = tuple(Name(name) for name in source.names if name not in named)
+    if hasattr(index, "equals"):
+        source.labels = index  # type: ignore[attr-defined]
+    response, responses, arrays = Name(y), (y,), options.arrays
+    if not isinstance(y, str):
+        responses, values = _responses(y, options.drops(table=True))  # type: ignore[assignment]
+        response, arrays = Name(Y_KEY), {Y_KEY: values, **arrays}
+    require_same_order(source.index(None), {Y_KEY: y, **options.given})
+    source = JoinedSource(source, arrays)
+    formula = Formula((response,), tuple((x,) for x in inputs), intercept)
+    rows, screen = Rows(source, options.engine), _screen([formula], source, options)
+    names = tuple(x.name for x in inputs)
+    if basis is None:
+        return TableModel(title_of(responses, names, intercept), formula, rows, screen, responses)
+    learner, bases = Learner(rows, screen, like_r=False), _bases(basis, flat=index is not None)
+    design = design_of_bases(bases, inputs, names, responses, learner, intercept=intercept)
+    design = replace(design, responses=(Numeric(response, responses),), positional=True)
+    return Problem(design, rows, screen)
+
+
+def _with_rows(values: Array, name: str) -> Array:
+    if not values.ndim:
+        raise DataError(f"{name} is a single value, but it needs one row for each observation.")
+    return values
+
+
+def _responses(y: Any, drop: bool) -> tuple[tuple[str, ...], Array]:
+    """Return the names and the values of the responses."""
+    if type(y) is np.ndarray and y.ndim == 1:
+        return ("y",), as_numbers(y, "y")
+    if y is None:
+        raise OptionError("y is missing. Call hf.fit(X, y), or hf.fit(formula, data).")
+    if is_table(y):
+        source = open_table(y).select([], rest=True)
+        parts = [
+            np.column_stack([as_numbers(batch.columns[name], name) for name in source.names])
+            for batch in source.batches(max(1, source.expected_rows))
+        ]
+        return tuple(source.names), np.concatenate(parts or [np.zeros((0, len(source.names)))])
+    values = _with_rows(as_numbers(y, "y", allow_masked=drop), "y")
+    if values.ndim == 2 and values.shape[1] != 1:
+        if not values.shape[1]:
+            raise DataError("y has no columns.")
+        return tuple(f"y{k + 1}" for k in range(values.shape[1])), values
+    name = getattr(y, "name", None)
+    return (name if name and isinstance(name, str) else "y",), values.reshape(-1)
+
+
+def _bases(basis: Any, *, flat: bool) -> list[Basis]:
+    bases = []
+    for each in basis if isinstance(basis, list | tuple) else [basis]:
+        if isinstance(each, type) or not (isinstance(each, Basis) or callable(each)):
+            raise OptionError(
+                "basis must be hf.Polynomial(...), hf.Gaussian(...), hf.Sigmoid(...), "
+                f"hf.Spline(...), hf.Fourier(...), a callable or a list of these, not {brief(each)}."
+            )
+        bases.append(each if isinstance(each, Basis) else Custom(each, flat))
+    return bases

@@ -1,0 +1,169 @@
+"""Powers of the inputs, and their products."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import KW_ONLY, dataclass, replace
+from functools import cached_property
+from itertools import combinations_with_replacement
+from math import comb
+
+import numpy as np
+
+from hatfit.basis import checks
+from hatfit.basis.base import Basis, Functions, Scan
+from hatfit.errors import OptionError
+from hatfit.numerics.double import Double
+from hatfit.numerics.monomials import monomials
+from hatfit.numerics.types import Indices, Matrix, Vector
+
+MAX_DEGREE = 100
+
+_EPSILON = float(np.finfo(np.float64).eps)
+_SAMPLE = 64
+
+
+@dataclass(frozen=True)
+class Polynomial(Basis):
+    """The powers x, x², … up to a degree, with coefficients in the units of x.
+
+    Parameters
+    ----------
+    degree
+        The highest total degree. Degree 0 leaves only the intercept.
+    interactions
+        Whether several inputs are also multiplied with one another.
+
+    Examples
+    --------
+    >>> import hatfit as hf
+    >>> hf.fit([0, 1, 2, 3], [1, 2, 5, 10], basis=hf.Polynomial(2)).coef
+    array([1., 0., 1.])
+    """
+
+    degree: int
+    _: KW_ONLY
+    interactions: bool = True
+
+    def __post_init__(self) -> None:
+        checks.settle(
+            self,
+            degree=checks.count("Polynomial's degree", self.degree, 0, MAX_DEGREE),
+            interactions=checks.flag("Polynomial's interactions", self.interactions),
+        )
+
+    def __repr__(self) -> str:
+        return f"Polynomial({self.degree}{'' if self.interactions else ', interactions=False'})"
+
+    def learn(self, scan: Scan) -> "Monomials":
+        """Find a typical value of each input. Powers about it are far better conditioned."""
+        _check_count(len(scan.inputs), self.degree, self.interactions)
+        typical = scan(_typical_rows, lambda a, b: _typical_rows(np.concatenate([a, b])))
+        # The median stays with the bulk of the rows, where an outlier would drag the mean away.
+        centers = np.sort(typical, axis=0)[len(typical) // 2]
+        reaches = np.abs(typical - centers).max(axis=0)
+        return Monomials(self.degree, self.interactions, centers, reaches)
+
+
+def _typical_rows(rows: Matrix, _: object = None) -> Matrix:
+    """Return a bounded sample of rows, with each input's least and greatest value."""
+    if len(rows) <= _SAMPLE * _SAMPLE:
+        return rows
+    return np.vstack([rows[:: len(rows) // _SAMPLE], rows.min(axis=0), rows.max(axis=0)])
+
+
+def _check_count(inputs: int, degree: int, interactions: bool) -> None:
+    count = comb(inputs + degree, degree) - 1 if interactions else inputs * degree
+    if count > checks.MAX_FUNCTIONS:
+        raise OptionError(
+            f"a polynomial of degree {degree} in {inputs} inputs has {count:,} columns, and the "
+            f"limit is {checks.MAX_FUNCTIONS:,}. Lower the degree, or set interactions=False."
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class Monomials(Functions):
+    """Products of powers of ``x - centers``, by rising degree.
+
+    `reaches` says how far each input strays from its centre.
+    """
+
+    degree: int
+    interactions: bool
+    centers: Vector
+    reaches: Vector
+
+    def __post_init__(self) -> None:
+        centers, reaches = (checks.constants("centers", v, 1) for v in (self.centers, self.reaches))
+        degree = checks.count("degree", self.degree, 0, MAX_DEGREE)
+        checks.require(0 < len(centers) == len(reaches), "each input needs a centre and a reach")
+        _check_count(len(centers), degree, self.interactions)
+        checks.settle(self, degree=degree, centers=centers, reaches=reaches)
+
+    @cached_property
+    def _factors(self) -> dict[tuple[int, ...], int]:
+        """Number the monomials, each written as the inputs that it multiplies."""
+        inputs, factors = range(len(self.centers)), list[tuple[int, ...]]()
+        for degree in range(1, self.degree + 1):
+            if self.interactions:
+                factors += combinations_with_replacement(inputs, degree)
+            else:
+                factors += [(k,) * degree for k in inputs]
+        return {monomial: number for number, monomial in enumerate(factors)}
+
+    @cached_property
+    def _recipe(self) -> Indices:
+        steps = [(self._factors[m[:-1]], m[-1]) for m in self._factors if len(m) > 1]
+        return np.array(steps, np.int64).reshape(-1, 2)
+
+    def names(self, inputs: Sequence[str]) -> list[str]:
+        """Return ``x``, ``x^2``, ``a*b`` and so on."""
+        checks.require_inputs(len(self.centers), len(inputs))
+        return [
+            "*".join(inputs[k] if n == 1 else f"{inputs[k]}^{n}" for k, n in Counter(m).items())
+            for m in self._factors
+        ]
+
+    def __call__(self, x: Double) -> Double:
+        """Evaluate rows by inputs into rows by functions."""
+        checks.require_inputs(len(self.centers), x.high.shape[1])
+        return monomials(x, self.centers, self._recipe) if self.degree else Double(x.high[:, :0])
+
+    def about_zero(self) -> "Monomials":
+        """Return the plain powers, which are what the user's coefficients multiply."""
+        return replace(self, centers=np.zeros(len(self.centers)))
+
+    def binomial_expansion(self) -> Double:
+        """Write each function, one to a row, in terms of 1 and the plain powers."""
+        monomial = {(): 0} | {m: number + 1 for m, number in self._factors.items()}
+        powers = self.about_zero()(Double(-self.centers[None])).stacked()[:, 0]
+        constants = np.concatenate([[[1.0], [0.0]], powers], axis=1)
+        counts = np.zeros((len(self._factors), len(monomial)))
+        which = np.zeros(counts.shape, np.intp)
+        for whole, row in self._factors.items():
+            for kept, rest, ways in _splits(whole):
+                counts[row, monomial[kept]], which[row, monomial[kept]] = ways, monomial[rest]
+        return Double(constants[0][which], constants[1][which]) * Double(counts)
+
+    def precision(self, epsilon: float) -> Vector:
+        """Return the rounding in each function relative to its size, given that of the inputs.
+
+        Centring hides how large the inputs were when they were rounded. Powers of a single input
+        are tied by no hidden relation, so only the first need allow for it.
+        """
+        hidden = 1.0 + np.abs(self.centers) / np.where(self.reaches > 0, self.reaches, np.inf)
+        precision = np.array([epsilon * hidden[list(m)].sum() for m in self._factors])
+        if len(self.centers) == 1:
+            precision[1:] = _EPSILON
+        return precision
+
+
+def _splits(whole: tuple[int, ...]) -> list[tuple[tuple[int, ...], tuple[int, ...], int]]:
+    """List the ways to split a monomial into two, with how often each arises."""
+    splits: list[tuple[tuple[int, ...], tuple[int, ...], int]] = [((), (), 1)]
+    for k, power in Counter(whole).items():
+        splits = [
+            (kept + (k,) * n, rest + (k,) * (power - n), ways * comb(power, n))
+            for kept, rest, ways in splits
+            for n in range(power + 1)
+        ]
+    return splits

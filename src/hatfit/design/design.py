@@ -1,0 +1,280 @@
+"""A model's terms with all that they learned: the map from rows of data to rows of [1 Φ Y].
+
+Columns are numbered with the ones at 0, whether or not the model has an intercept.
+
+Beside an intercept, a polynomial is taken about a centre, where it is well conditioned. These
+*working* columns span the same space as the user's. Everything is computed in them, and
+`Design.expansion` carries coefficients back.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import accumulate
+from typing import Literal, TypeAlias
+
+import numpy as np
+
+from hatfit.basis.polynomial import Monomials
+from hatfit.data.source import Batch, Column, Compressed, Labels
+from hatfit.design.evaluate import Value
+from hatfit.design.terms import Term, sparse_of_compressed, sparse_of_entries
+from hatfit.design.variables import Expansion, Known, Numeric, Variable, numbers
+from hatfit.design.weights import Weights
+from hatfit.formula.syntax import Expression, columns_of
+from hatfit.numerics.arithmetic import Stack
+from hatfit.numerics.block import Block
+from hatfit.numerics.double import Double
+from hatfit.numerics.packing import BLOCK_ROWS
+from hatfit.numerics.types import Indices, Vector
+
+INTERCEPT = "(Intercept)"
+X_KEY, Y_KEY = "(X)", "(y)"  # The keys of an array fit's two columns.
+
+Kind: TypeAlias = Literal["number", "whole", "float32", "float16", "date", "time", "text", "sparse"]
+
+_SLICE_VALUES, _LEAST_SLICE = 1 << 18, 2048
+_EPSILONS = {"float32": 2.0**-23, "float16": 2.0**-10}
+
+
+def kind_of(column: Column) -> Kind:
+    """Say what a column holds, as far as it matters for rank and for prediction."""
+    if isinstance(column, Labels):
+        return "text"
+    if isinstance(column, Compressed):
+        return "sparse"
+    if column.dtype.kind == "M":
+        return "date" if np.datetime_data(column.dtype)[0] in "YMWD" else "time"
+    if column.dtype.kind == "f" and column.dtype.itemsize < 8:
+        return "float32" if column.dtype.itemsize == 4 else "float16"
+    return "number" if column.dtype == np.float64 else "whole"
+
+
+@dataclass(frozen=True, slots=True)
+class Span:
+    """The columns of one term. Each column of an array counts as a term."""
+
+    name: str
+    columns: range
+    variables: frozenset[str]
+
+
+@dataclass(frozen=True, eq=False)
+class Design:
+    """Everything needed to turn a batch of data into a block.
+
+    Attributes
+    ----------
+    title
+        The model in a line, such as its formula.
+    inputs
+        The columns of the data that the terms and offsets read, and what each held.
+    array_names
+        The names of the columns of `X_KEY`, if that is the input.
+    positional
+        Whether the inputs were given in an order, so that an array can stand for them.
+    inner
+        Transforms inside other expressions, in the order in which to evaluate them.
+    """
+
+    title: str
+    inputs: Mapping[str, Kind]
+    terms: tuple[Term, ...]
+    intercept: bool
+    responses: tuple[Numeric, ...]
+    offsets: tuple[Expression, ...] = ()
+    weights: Weights | None = None
+    array_names: tuple[str, ...] = ()
+    positional: bool = False
+    inner: tuple[tuple[Expression, Expansion], ...] = ()
+
+    @cached_property
+    def _starts(self) -> list[int]:
+        return list(accumulate((term.width for term in self.terms), initial=1))
+
+    @cached_property
+    def predictors(self) -> int:
+        """The number of columns in [1 Φ]."""
+        return self._starts[-1]
+
+    @cached_property
+    def response_names(self) -> tuple[str, ...]:
+        """The name of each column of Y."""
+        return tuple(name for response in self.responses for name in response.names)
+
+    @cached_property
+    def size(self) -> int:
+        """The number of columns in [1 Φ Y]."""
+        return self.predictors + len(self.response_names)
+
+    @cached_property
+    def shown(self) -> slice:
+        """The columns of [1 Φ] that are in the model."""
+        return slice(0 if self.intercept else 1, self.predictors)
+
+    @cached_property
+    def names(self) -> tuple[str, ...]:
+        """The name of each coefficient."""
+        return (INTERCEPT, *(name for term in self.terms for name in term.names()))[self.shown]
+
+    @cached_property
+    def spans(self) -> tuple[Span, ...]:
+        """The columns of each term, other than the intercept."""
+        spans = []
+        for term, columns in self.placed():
+            if term.column == X_KEY:
+                pairs = zip(term.names(), columns, strict=True)
+                spans += [Span(name, range(j, j + 1), frozenset([name])) for name, j in pairs]
+            elif columns:
+                spans.append(Span(term.name, columns, frozenset(v.label for v in term.variables)))
+        return tuple(spans)
+
+    def placed(self) -> list[tuple[Term, range]]:
+        """Return each term with its columns."""
+        return list(zip(self.terms, map(range, self._starts, self._starts[1:]), strict=True))
+
+    def is_sparse(self, term: Term) -> bool:
+        """Tell whether a term's columns are stored by their non-zero entries."""
+        return term.has_factor or self.inputs.get(term.column or "") == "sparse"
+
+    @cached_property
+    def _by_storage(self) -> tuple[list[Term], list[Term]]:
+        terms = [term for term in self.terms if term.width]
+        return [t for t in terms if not self.is_sparse(t)], [t for t in terms if self.is_sparse(t)]
+
+    @cached_property
+    def dense_size(self) -> int:
+        """The number of columns of [1 Φ Y] that are stored in full."""
+        return self.size - sum(term.width for term in self._by_storage[1])
+
+    @cached_property
+    def direct(self) -> dict[str, slice]:
+        """The inputs that are dense columns of the design just as they stand, and where."""
+        dense = ((term, at) for term, at in self.placed() if not self.is_sparse(term))
+        return {term.column: slice(at.start, at.stop) for term, at in dense if term.column}
+
+    @cached_property
+    def indirect(self) -> tuple[str, ...]:
+        """The other inputs."""
+        return tuple(name for name in self.inputs if name not in self.direct)
+
+    def slice_rows(self, *, copied: bool, width: int = 0) -> int:
+        """Return how many rows to make a block of, so that what is computed stays in cache.
+
+        That is the columns that need converting, or all if rows are `copied`, and `width` results.
+        """
+        rows = self._slice_rows[copied]
+        return min(rows, max(BLOCK_ROWS, _SLICE_VALUES // width)) if width else rows
+
+    @cached_property
+    def _slice_rows(self) -> tuple[int, int]:
+        viewed = (at for name, at in self.direct.items() if self.inputs.get(name) == "number")
+        computed = self.dense_size - sum(at.stop - at.start for at in viewed)
+        entries = 4 * len(self._by_storage[1])
+        return (
+            max(_LEAST_SLICE, _SLICE_VALUES // (computed + entries)),
+            max(_LEAST_SLICE, _SLICE_VALUES // (self.dense_size + entries)),
+        )
+
+    @cached_property
+    def _places(self) -> tuple[Indices, Indices] | None:
+        """Where the columns of a block belong: without the responses, and with them."""
+        if not self._by_storage[1]:
+            return None
+        dense, sparse = [0], list[int]()
+        for term, columns in self.placed():
+            (sparse if self.is_sparse(term) else dense).extend(columns)
+        responses = range(self.predictors, self.size)
+        return np.array(dense + sparse), np.array([*dense, *responses, *sparse])
+
+    @cached_property
+    def precision(self) -> Vector:
+        """The relative rounding in each column's values, which the rank rule allows for."""
+        precision = np.full(self.size, np.finfo(np.float64).eps)
+        for term, columns in self.placed():
+            first, own = term.variables[0], precision[columns.start : columns.stop]
+            plain = [v for v in term.variables if isinstance(v, Numeric)]
+            own[:] = max(map(self._epsilon, plain), default=precision[0])
+            if (powers := _powers(term)) is not None:
+                own[:] = powers.precision(self._epsilon(first))
+        return precision
+
+    def _epsilon(self, variable: Variable) -> float:
+        read = (name for part in variable.inputs for name in columns_of(part, self.inputs))
+        kinds = (self.inputs.get(name, "number") for name in read)
+        return max((_EPSILONS.get(kind, 2.0**-52) for kind in kinds), default=2.0**-52)
+
+    @cached_property
+    def expansion(self) -> Stack | None:
+        """Each working column, one to a row, in terms of the user's; None if they are the same."""
+        centred = [(powers, at) for term, at in self.placed() if (powers := _powers(term)) and at]
+        if not any(powers.centers.any() for powers, _ in centred):
+            return None
+        matrix = Double(np.eye(self.size)).stacked()
+        for powers, at in centred:
+            rows = powers.binomial_expansion().stacked()[:, :, : len(at) + 1]
+            matrix[:, at.start : at.stop, [0, *at]] = rows
+        return matrix
+
+    @cached_property
+    def plain(self) -> "Design":
+        """The same model in the user's own columns."""
+        if self.expansion is None:
+            return self
+        return replace(self, terms=tuple(map(about_zero, self.terms)))
+
+    def known(self, batch: Batch) -> Known:
+        """Evaluate the transforms that stand inside other expressions."""
+        known: dict[Expression, Value] = {}
+        for expression, variable in self.inner:
+            known[expression] = variable.values(batch, known)[:, 0]
+        return known
+
+    def offset(self, batch: Batch, known: Known) -> Double | None:
+        """Return the part of the response whose coefficient is fixed at one."""
+        values = [numbers(expression, batch, known) for expression in self.offsets]
+        return sum(values[1:], values[0]) if values else None
+
+    def with_offset(self, values: Double, batch: Batch) -> Vector:
+        """Add any offset to a combination of the columns, and round the result."""
+        offset = self.offset(batch, self.known(batch)) if self.offsets else None
+        return (values if offset is None else values + offset).high
+
+    def block(self, batch: Batch, *, responses: bool = True) -> Block:
+        """Return the batch's rows of [1 Φ Y] with their weights, or only of [1 Φ].
+
+        A row in which an input is missing holds a NaN.
+        """
+        known = self.known(batch) if self.inner else {}
+        dense_terms, sparse_terms = self._by_storage
+        dense = [x for term in dense_terms if (x := term.numbers(batch, known)) is not None]
+        block = Block(len(batch.positions), dense)
+        if self._places is not None:
+            block.places = self._places[responses]
+            if isinstance(matrix := batch.columns.get(X_KEY), Compressed):
+                block.sparse = sparse_of_compressed(matrix)
+            else:
+                block.sparse = sparse_of_entries([t.entries(batch, known) for t in sparse_terms])
+        if responses:
+            offset = self.offset(batch, known) if self.offsets else None
+            for response in self.responses:
+                y = response.values(batch, known)
+                dense.append(y if offset is None else y - offset)
+            if self.weights is not None:
+                block.weights, block.weighting = self.weights.values(batch), self.weights.weighting
+        return block
+
+
+def _powers(term: Term) -> Monomials | None:
+    """Return the functions of a term that is a polynomial alone."""
+    functions = getattr(term.variables[0], "functions", None)
+    return functions if isinstance(functions, Monomials) and len(term.variables) == 1 else None
+
+
+def about_zero(term: Term) -> Term:
+    """Return a term whose polynomials are plain powers."""
+    variables = list(term.variables)
+    for k, variable in enumerate(variables):
+        if isinstance(variable, Expansion) and isinstance(variable.functions, Monomials):
+            variables[k] = replace(variable, functions=variable.functions.about_zero())
+    return Term(tuple(variables), term.full)

@@ -1,0 +1,127 @@
+"""Finding the levels of a factor."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+
+from hatfit.data.source import Batch, Labels
+from hatfit.design.comparison import is_boolean
+from hatfit.design.evaluate import Value, evaluate
+from hatfit.errors import DataError
+from hatfit.formula.syntax import Expression, Name
+from hatfit.numerics.types import Array
+
+MAX_LEVELS = 20_000
+
+
+class LevelError(DataError):
+    """The rows at hand have a level too many, or one too few."""
+
+
+def label_of(value: object) -> str:
+    """Write a value as a level: numbers to 15 digits and truths in capitals, as R does."""
+    if isinstance(value, bool):
+        return str(value).upper()
+    if isinstance(value, float):
+        return str(int(value)) if value.is_integer() and abs(value) < 1e18 else f"{value:.15g}"
+    return str(value)
+
+
+def as_labels(expression: Expression, batch: Batch, known: Mapping[Expression, Value]) -> Labels:
+    """Evaluate an expression as categories, whatever its values are."""
+    values = _raw_values(expression, batch, known)
+    if isinstance(values, Labels):
+        return values
+    distinct, codes = _distinct(values)
+    if distinct.dtype.kind == "M":
+        levels = np.datetime_as_string(distinct, unit="auto").tolist()
+    else:
+        levels = [label_of(value) for value in distinct.tolist()]
+    if len(distinct) and np.isnan(distinct[-1]):  # Missing values sort last.
+        codes[codes == len(distinct) - 1] = -1
+        levels.pop()
+    return Labels(codes, tuple(levels))
+
+
+def _raw_values(
+    expression: Expression, batch: Batch, known: Mapping[Expression, Value]
+) -> Array | Labels:
+    """Keep a column's own type, so that long identifiers and dates keep their spelling."""
+    column = batch.columns.get(expression.name) if isinstance(expression, Name) else None
+    if isinstance(column, np.ndarray) and column.dtype.kind in "iuM":
+        return column
+    value = evaluate(expression, batch.columns, known)
+    return value if isinstance(value, Labels) else value.high
+
+
+def _distinct(values: Array) -> tuple[Array, Array]:
+    """Return the sorted distinct values and each row's index in them."""
+    if values.dtype.kind in "iuf" and len(values) > 256:
+        least, greatest = values.min(), values.max()
+        # Whole numbers in a narrow range, the usual case, need no sorting.
+        if -(2**31) < least <= greatest < 2**31 and int(greatest) - int(least) < 4 * len(values):
+            whole = values.astype(np.int64)
+            if values.dtype.kind != "f" or (whole == values).all():
+                whole -= int(least)
+                present = np.bincount(whole) > 0
+                return np.flatnonzero(present) + int(least), (np.cumsum(present) - 1)[whole]
+    return np.unique(values, return_inverse=True)
+
+
+@dataclass(frozen=True, slots=True)
+class Seen:
+    """The levels that occur in some rows.
+
+    Attributes
+    ----------
+    order
+        The order that the data declares, if it does.
+    numeric
+        Whether the levels are numbers, and sort as such.
+    """
+
+    name: str
+    rows: int
+    levels: frozenset[str]
+    order: tuple[str, ...]
+    numeric: bool
+
+    def __post_init__(self) -> None:
+        if len(self.levels) > MAX_LEVELS:
+            raise self._too_many(f"more than {MAX_LEVELS:,} levels, which is the limit")
+
+    @staticmethod
+    def of(expression: Expression, batch: Batch, known: Mapping[Expression, Value]) -> "Seen":
+        """Find the levels in a batch."""
+        first = _raw_values(expression, batch[:1], {k: v[:1] for k, v in known.items()})
+        labels = as_labels(expression, batch, known)
+        present = np.flatnonzero(np.bincount(labels.codes[labels.codes >= 0]))
+        levels = frozenset(labels.levels[code] for code in present[: MAX_LEVELS + 1].tolist())
+        if len(batch) and is_boolean(labels):
+            levels = frozenset(("FALSE", "TRUE"))
+        numeric = isinstance(first, np.ndarray) and first.dtype.kind in "iuf"
+        order = labels.levels if labels.declared else ()
+        return Seen(str(expression), len(batch), levels, order, numeric)
+
+    def merge(self, other: "Seen") -> "Seen":
+        """Return the levels of both sets of rows."""
+        order = self.order
+        if order != other.order:
+            order = tuple(dict.fromkeys(order + other.order))
+        rows, levels = self.rows + other.rows, self.levels | other.levels
+        return Seen(self.name, rows, levels, order, self.numeric)
+
+    def in_order(self) -> list[str]:
+        """Return the levels as declared, or else sorted."""
+        if len(self.levels) > max(1000, 0.9 * self.rows):
+            raise self._too_many(f"{len(self.levels):,} levels in {self.rows:,} rows")
+        if self.order:
+            return [level for level in self.order if level in self.levels]
+        return sorted(self.levels, key=float) if self.numeric else sorted(self.levels)
+
+    def _too_many(self, how_many: str) -> LevelError:
+        return LevelError(
+            f"the factor {self.name} has {how_many}.\n  Each level gets a column. If it names the "
+            "rows, as an ID does, leave it out of the model."
+        )

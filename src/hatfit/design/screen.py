@@ -1,0 +1,167 @@
+"""Which rows take part in a fit: those with a weight, and with no value missing."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from hatfit.data.source import Batch, Column, Compressed, Labels
+from hatfit.design.evaluate import evaluate
+from hatfit.design.weights import Weights
+from hatfit.errors import DataError
+from hatfit.formula.syntax import (
+    TRANSFORMS,
+    Binary,
+    Call,
+    Expression,
+    Missing,
+    children,
+    columns_of,
+)
+from hatfit.numerics.types import Array, Mask
+
+# These can give a value where an input is missing, or the reverse.
+_LENIENT = frozenset({"is.na", "isnan", "ifelse", "where", "isin", "%in%", "&", "|"})
+
+
+@dataclass(frozen=True, slots=True)
+class Screened:
+    """The rows that take part, and how many of the others there were."""
+
+    batch: Batch
+    incomplete: int = 0
+    weightless: int = 0
+
+
+@dataclass(frozen=True, slots=True)
+class Screen:
+    """The rule for leaving rows out.
+
+    Attributes
+    ----------
+    columns, expressions
+        A row is incomplete if any of these is missing in it.
+    others
+        Further such columns that the design does not read, such as clusters.
+    drop
+        Whether an incomplete row is left out, or is an error.
+    """
+
+    columns: tuple[str, ...]
+    expressions: tuple[Expression, ...] = ()
+    weights: Weights | None = None
+    drop: bool = False
+    others: tuple[str, ...] = ()
+
+    @staticmethod
+    def of(
+        expressions: Iterable[Expression],
+        available: Iterable[str],
+        weights: Weights | None,
+        *,
+        drop: bool,
+        others: tuple[str, ...] = (),
+    ) -> "Screen":
+        """Return the screen of a model that reads these expressions."""
+        names, columns, lenient = frozenset(available), list[str](), list[Expression]()
+        for part in (part for whole in expressions for part in _row_wise_parts(whole)):
+            if any(map(_is_lenient, walk(part))):
+                lenient.append(part)
+            else:
+                columns += (name for name in columns_of(part, names) if name in names)
+        if weights is not None and isinstance(weights.source, str):
+            columns.append(weights.source)
+        return Screen(tuple(dict.fromkeys(columns)), tuple(lenient), weights, drop, others)
+
+    def apply(self, batch: Batch) -> Screened:
+        """Leave out rows, and refuse an infinite value or an invalid weight."""
+        zeros = np.zeros(len(batch), bool) if self.weights is None else self.weights.zeros(batch)
+        kept = ~zeros
+        suspects = [n for n in self.columns + self.others if not is_clean(batch.columns[n])]
+        for name in suspects:
+            if not self.drop:
+                _refuse(batch, name, _missing(batch.columns[name]), kept, "a missing value (NaN)")
+            kept &= ~_by_row(batch.columns[name], _missing(batch.columns[name]))
+        for expression in self.expressions:
+            value = evaluate(expression, batch.columns)
+            gaps = _missing(value if isinstance(value, Labels) else value.high)
+            if not self.drop:
+                _refuse(batch, str(expression), gaps, kept, "a missing value (NaN)")
+            kept &= ~gaps
+        for name in suspects:
+            if not isinstance(column := batch.columns[name], Labels):
+                _refuse(batch, name, np.isinf(_cells(column)), kept, "an infinite value")
+        count, weightless = np.count_nonzero(kept), np.count_nonzero(zeros)
+        if count == len(batch):
+            return Screened(batch)
+        return Screened(batch[np.flatnonzero(kept)], len(batch) - count - weightless, weightless)
+
+
+def walk(expression: Expression) -> Iterator[Expression]:
+    """Yield all the parts of an expression, innermost first."""
+    for child in children(expression):
+        yield from walk(child)
+    yield expression
+
+
+def is_transform(expression: Expression) -> bool:
+    """Tell whether an expression is a call that learns from all the rows."""
+    return isinstance(expression, Call) and expression.function in TRANSFORMS
+
+
+def is_clean(column: Column) -> bool:
+    """Tell quickly whether every value is present and finite."""
+    if isinstance(column, Labels):
+        return bool(column.codes.min() >= 0)
+    cells = _cells(column)
+    return cells.dtype.kind in "iub" or bool(np.isfinite(cells).all())
+
+
+def _row_wise_parts(expression: Expression) -> Iterator[Expression]:
+    if any(map(is_transform, walk(expression))):
+        for child in children(expression):
+            yield from _row_wise_parts(child)
+    else:
+        yield expression
+
+
+def _is_lenient(expression: Expression) -> bool:
+    if isinstance(expression, Binary):
+        return any(symbol in _LENIENT for symbol, _ in expression.steps)
+    return isinstance(expression, Missing) or getattr(expression, "function", None) in _LENIENT
+
+
+def _cells(column: Array | Compressed) -> Array:
+    return column.values if isinstance(column, Compressed) else column
+
+
+def _missing(column: Column) -> Mask:
+    return column.codes < 0 if isinstance(column, Labels) else np.isnan(_cells(column))
+
+
+def _by_row(column: Column | None, cells: Mask) -> Mask:
+    if isinstance(column, Compressed):
+        return np.diff(np.concatenate([[0], np.cumsum(cells)])[column.starts]) > 0
+    return cells if cells.ndim == 1 else np.asarray(cells.any(axis=1))
+
+
+def _refuse(batch: Batch, name: str, cells: Mask, kept: Mask, fault: str) -> None:
+    column = batch.columns.get(name)
+    faulty = _by_row(column, cells) & kept
+    if not faulty.any():
+        return
+    row = int(faulty.argmax())
+    place = batch.place(row)
+    if isinstance(column, Compressed):
+        start = column.starts[row]
+        place += f", column {column.columns[start + cells[start:].argmax()]}"
+    elif cells.ndim == 2:
+        place += f", column {cells[row].argmax()}"
+    remedy = 'Fill it in, or pass missing="drop" to leave out such rows.'
+    remedy = remedy if "missing" in fault else "Correct it, or remove the row."
+    raise DataError(f"{shown(name)} has {fault} in {place}.\n  {remedy}")
+
+
+def shown(key: str) -> str:
+    """Name a column in a message. Arrays are keyed by their argument's name in brackets."""
+    return key[1:-1] if key.startswith("(") and key.endswith(")") else f"column {key!r}"

@@ -1,0 +1,119 @@
+"""The variables of a model: numbers, basis functions of numbers, and factors."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TypeAlias
+
+import numpy as np
+
+from hatfit.basis.base import Functions
+from hatfit.data.source import Batch, Labels
+from hatfit.design.comparison import by_level, is_boolean
+from hatfit.design.evaluate import Value, evaluate
+from hatfit.design.levels import LevelError, as_labels
+from hatfit.errors import DataError
+from hatfit.formula.syntax import Expression, Name
+from hatfit.numerics.double import Double
+from hatfit.numerics.types import Indices
+
+Known: TypeAlias = Mapping[Expression, Value]
+
+MISSING, _UNSEEN = -1, -2
+
+
+def numbers(expression: Expression, batch: Batch, known: Known) -> Double:
+    """Evaluate an expression that must be numeric. Truths count as 0 and 1."""
+    value = evaluate(expression, batch.columns, known)
+    if isinstance(value, Double):
+        return value
+    present = np.flatnonzero(value.codes >= 0)
+    if is_boolean(value) or not len(present):
+        return Double(by_level(value, [level == "TRUE" for level in value.levels]))
+    raise DataError(
+        f"{str(expression)!r} must be numbers, but it holds text in {batch.place(present[0])}: "
+        f"{value.levels[value.codes[present[0]]]!r:.60}"
+    )
+
+
+@dataclass(frozen=True)
+class Numeric:
+    """Numbers that enter as they are: one column, or all the columns of an array."""
+
+    expression: Expression
+    names: Sequence[str]
+
+    @property
+    def label(self) -> str:
+        """What the variable is called as a whole."""
+        return self.names[0] if len(self.names) == 1 else str(self.expression)
+
+    @property
+    def inputs(self) -> tuple[Expression, ...]:
+        """What the variable is computed from."""
+        return (self.expression,)
+
+    @property
+    def column(self) -> str | None:
+        """The data's column, if the variable is just that."""
+        return self.expression.name if isinstance(self.expression, Name) else None
+
+    def values(self, batch: Batch, known: Known) -> Double:
+        """Return a vector, or rows by columns."""
+        return numbers(self.expression, batch, known)
+
+
+@dataclass(frozen=True)
+class Expansion:
+    """Basis functions of one or more inputs."""
+
+    label: str
+    inputs: tuple[Expression, ...]
+    functions: Functions
+    names: tuple[str, ...]
+
+    def values(self, batch: Batch, known: Known) -> Double:
+        """Return rows by functions."""
+        return self.functions(Double.side_by_side([numbers(x, batch, known) for x in self.inputs]))
+
+
+@dataclass(frozen=True)
+class Factor:
+    """Categories. The first of `levels` is the baseline."""
+
+    label: str
+    expression: Expression
+    levels: tuple[str, ...]
+
+    @property
+    def inputs(self) -> tuple[Expression, ...]:
+        """What the variable is computed from."""
+        return (self.expression,)
+
+    @cached_property
+    def names(self) -> tuple[str, ...]:
+        """The name of each level's column."""
+        return tuple(self.label + level for level in self.levels)
+
+    @cached_property
+    def _numbering(self) -> dict[str, int]:
+        return {level: number for number, level in enumerate(self.levels)}
+
+    def codes(self, batch: Batch, known: Known) -> Indices:
+        """Return each row's place in `levels`, or `MISSING`."""
+        labels = as_labels(self.expression, batch, known)
+        places = [self._numbering.get(level, _UNSEEN) for level in labels.levels]
+        codes: Indices = np.array([*places, MISSING]).take(labels.codes, mode="wrap")
+        if _UNSEEN in places and codes.min() == _UNSEEN:
+            raise self._unseen(labels, batch, int(codes.argmin()))
+        return codes
+
+    def _unseen(self, labels: Labels, batch: Batch, row: int) -> LevelError:
+        listed = ", ".join(map(repr, self.levels[:12])) + (", …" if len(self.levels) > 12 else "")
+        return LevelError(
+            f"{self.label} has the level {labels.levels[labels.codes[row]]!r:.60} in "
+            f"{batch.place(row)}, which is not in the model.\n  Its levels are {listed}."
+        )
+
+
+Variable: TypeAlias = Numeric | Expansion | Factor

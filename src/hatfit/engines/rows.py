@@ -1,0 +1,56 @@
+"""Some data together with the engine that passes over it."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TypeVar
+
+from hatfit.data.source import Batch, Source
+from hatfit.design.screen import Screen
+from hatfit.engines.threads import Engine
+from hatfit.errors import DataError
+
+T = TypeVar("T")
+
+_HEAD_ROWS = 1 << 15
+_SCAN_VALUES = 1 << 19
+
+
+def skipping_none(merge: Callable[[T, T], T]) -> Callable[[T | None, T | None], T | None]:
+    """Extend a merge to the None that a batch with no usable row gives."""
+    return lambda a, b: b if a is None else a if b is None else merge(a, b)
+
+
+def no_rows() -> DataError:
+    """Return the error for data in which every row is left out."""
+    return DataError("no rows are left to fit: each has a missing value or a weight of zero.")
+
+
+@dataclass(frozen=True, eq=False)
+class Rows:
+    """A source and its engine."""
+
+    source: Source
+    engine: Engine
+
+    @cached_property
+    def head(self) -> Batch:
+        """The first rows, before any is left out."""
+        for batch in self.source.batches(_HEAD_ROWS):
+            return batch
+        raise DataError("the data has no rows.")
+
+    def scan(self, screen: Screen, function: Callable[[Batch], T], merge: Callable[[T, T], T]) -> T:
+        """Map a function over the rows that pass a screen, and merge the results."""
+
+        def on_batch(batch: Batch) -> T | None:
+            kept = screen.apply(batch).batch
+            return function(kept) if len(kept) else None
+
+        shapes = (getattr(column, "shape", ()) for column in self.head.columns.values())
+        width = max((shape[1] for shape in shapes if len(shape) == 2), default=1)
+        rows = max(1024, _SCAN_VALUES // max(4, width))
+        result = self.engine.reduce(self.source, rows, on_batch, skipping_none(merge))
+        if result is None:
+            raise no_rows()
+        return result

@@ -1,0 +1,98 @@
+"""The fits of several responses to one design."""
+
+from collections.abc import Hashable, Iterator, Mapping
+from os import PathLike
+from typing import Any
+
+import numpy as np
+
+from hatfit.data.frames import make_table
+from hatfit.model.fit import Fit
+from hatfit.model.new_rows import source_of
+from hatfit.model.wording import sheet
+from hatfit.numerics.types import Matrix
+from hatfit.report.summary import Summary
+
+_MOST_SHOWN = 12
+
+
+class Fits(Mapping[Any, Fit]):
+    """A mapping from each response's label to its `Fit`.
+
+    The columns of an array are labelled 0, 1 and so on.
+
+    Examples
+    --------
+    >>> import hatfit as hf
+    >>> fits = hf.fit("cbind(a, b) ~ x", {"x": [0, 1, 2], "a": [1, 2, 3], "b": [5, 3, 1]})
+    >>> list(fits), fits.coef.tolist()
+    (['a', 'b'], [[1.0, 1.0], [5.0, -2.0]])
+    """
+
+    def __init__(self, fits: Mapping[Hashable, Fit]) -> None:
+        self._fits = fits
+
+    def __getitem__(self, label: Any) -> Fit:
+        return self._fits[label]
+
+    def __iter__(self) -> Iterator[Any]:
+        return iter(self._fits)
+
+    def __len__(self) -> int:
+        return len(self._fits)
+
+    @property
+    def _first(self) -> Fit:
+        return next(iter(self.values()))
+
+    @property
+    def names(self) -> list[str]:
+        """The name of each column of `coef`."""
+        return self._first.names
+
+    @property
+    def coef(self) -> Matrix:
+        """The coefficients, with a row for each label."""
+        return np.array([fit.coef for fit in self.values()])
+
+    @property
+    def se(self) -> Matrix:
+        """The standard errors, with a row for each label."""
+        return np.array([fit.se for fit in self.values()])
+
+    def table(self, level: float = 0.95) -> Any:
+        """Return the rows of every `Fit.table`, after a column that names the `response`."""
+        tables = [fit._table_columns(level) for fit in self.values()]
+        stacked = {name: np.concatenate([table[name] for table in tables]) for name in tables[0]}
+        labels = [label for label in self for _ in self.names]
+        return make_table({"response": labels, **stacked}, pandas=self._first._pandas)
+
+    def predict(self, new: Any) -> Matrix:
+        """Return the predictions, with a row for each new row and a column for each label."""
+        source = source_of(self._first._estimate.design, new)
+        return np.column_stack([fit._predict(source) for fit in self.values()])
+
+    def summary(self) -> Summary:
+        """Return the summary of each fit."""
+        return self._summary(len(self))
+
+    def _summary(self, count: int) -> Summary:
+        sheets = []
+        for fit, _ in zip(self.values(), range(count), strict=False):
+            design, response = fit._estimate.design, fit._estimate.response
+            right = design.title.partition("~")[2]
+            sheets.append(sheet(fit, f"{design.response_names[response]} ~{right}"))
+        return Summary.of(*sheets)
+
+    def save(self, path: str | PathLike[str]) -> None:
+        """Write the models as one JSON file, without their data. `hatfit.load` reads it."""
+        from hatfit.model.saved import save
+
+        save([fit._estimate for fit in self.values()], list(self), path)
+
+    def __repr__(self) -> str:
+        more = f"\n\n... and {len(self) - _MOST_SHOWN:,} more" if len(self) > _MOST_SHOWN else ""
+        return f"{self._summary(_MOST_SHOWN)}{more}"
+
+    def _repr_html_(self) -> str:
+        return self._summary(_MOST_SHOWN).html

@@ -1,0 +1,210 @@
+"""The numbers that a fit reports without reading its data again."""
+
+from functools import cached_property
+from math import nan
+from typing import Any, NoReturn, TypeVar
+
+import numpy as np
+
+from hatfit.data.frames import make_table
+from hatfit.numerics.types import Array, Matrix, Vector
+from hatfit.stats import distributions, likelihood
+from hatfit.stats.estimate import Estimate
+
+A = TypeVar("A", bound=Array)
+
+
+def frozen(array: A) -> A:
+    """Make an array read-only, so that a result cannot be changed by accident."""
+    array.setflags(write=False)
+    return array
+
+
+class Results:
+    """Estimates, measures of quality, and facts about the sample and the solver."""
+
+    _estimate: Estimate
+    _pandas: bool
+
+    def __init__(self, estimate: Estimate, *, pandas: bool = False) -> None:
+        vars(self).update(_estimate=estimate, _pandas=pandas)
+
+    def __setattr__(self, name: str, value: object = None) -> NoReturn:
+        raise AttributeError(f"a fit is immutable, so its {name!r} cannot be changed")
+
+    __delattr__ = __setattr__
+
+    @cached_property
+    def coef(self) -> Vector:
+        """The coefficients, intercept first. An aliased one is NaN."""
+        return frozen(self._estimate.solution.coef[self._estimate.design.shown])
+
+    @property
+    def names(self) -> list[str]:
+        """The name of each coefficient."""
+        return list(self._estimate.design.names)
+
+    @cached_property
+    def se(self) -> Vector:
+        """The standard errors of the coefficients."""
+        return frozen(self._estimate.standard_errors())
+
+    @cached_property
+    def t(self) -> Vector:
+        """Each coefficient over its standard error: z if sigma is known, and NaN with a penalty."""
+        with np.errstate(divide="ignore", invalid="ignore"):
+            return frozen(self.coef / (nan if self._estimate.solution.ridge else self.se))
+
+    @cached_property
+    def p(self) -> Vector:
+        """The two-sided p-value for each coefficient being zero."""
+        return frozen(distributions.two_sided_p(self.t, self._estimate.test_df))
+
+    @cached_property
+    def cov(self) -> Matrix:
+        """The covariance matrix of the coefficients."""
+        return frozen(self._estimate.covariance())
+
+    def conf_int(self, level: float = 0.95) -> Matrix:
+        """Return a lower and an upper confidence limit for each coefficient.
+
+        Examples
+        --------
+        >>> import hatfit as hf
+        >>> hf.fit([1, 2, 3, 4], [2.1, 3.9, 6.2, 7.8]).conf_int().round(2)
+        array([[-0.91,  1.21],
+               [ 1.55,  2.33]])
+        """
+        reach = distributions.critical_t(level, self._estimate.test_df) * self.se
+        return np.column_stack([self.coef - reach, self.coef + reach])
+
+    def table(self, level: float = 0.95) -> Any:
+        """Return a table of `term`, `coef`, `se`, `t`, `p`, `lower` and `upper`."""
+        return make_table(self._table_columns(level), pandas=self._pandas)
+
+    def _table_columns(self, level: float) -> dict[str, Any]:
+        lower, upper = self.conf_int(level).T
+        columns = {"term": self.names, "coef": self.coef, "se": self.se, "t": self.t, "p": self.p}
+        return {**columns, "lower": lower, "upper": upper}
+
+    @property
+    def rss(self) -> float:
+        """The residual sum of squares, Σ w r²."""
+        return likelihood.rss(self._estimate)
+
+    @property
+    def mse(self) -> float:
+        """The mean squared error, RSS / N."""
+        return self.rss / self.nobs
+
+    @property
+    def residual_sd(self) -> float:
+        """The root of RSS over its degrees of freedom."""
+        return self._estimate.residual_sd
+
+    @property
+    def sigma2_ml(self) -> float:
+        """The maximum-likelihood estimate of the noise variance, RSS / N."""
+        return self.mse
+
+    @property
+    def r2(self) -> float:
+        """The share of the variation that is explained. Without an intercept it is uncentred."""
+        return likelihood.r2(self._estimate)
+
+    @property
+    def adj_r2(self) -> float:
+        """R², adjusted for the number of coefficients."""
+        return likelihood.adjusted_r2(self._estimate)
+
+    @property
+    def f(self) -> float:
+        """The F statistic for all coefficients but the intercept being zero."""
+        return likelihood.overall_f(self._estimate)
+
+    @property
+    def f_p(self) -> float:
+        """The p-value of `f`."""
+        tested = likelihood.overall_df(self._estimate)
+        return float(distributions.f_p(self.f, tested, self._estimate.test_df))
+
+    @property
+    def loglik(self) -> float:
+        """The Gaussian log-likelihood."""
+        return likelihood.log_likelihood(self._estimate)
+
+    @property
+    def aic(self) -> float:
+        """Akaike's information criterion."""
+        return likelihood.aic(self._estimate)
+
+    @property
+    def bic(self) -> float:
+        """The Bayesian information criterion."""
+        return likelihood.bic(self._estimate)
+
+    @property
+    def chi2(self) -> float:
+        """Σ (r / σ)² if sigma is known, and otherwise NaN."""
+        return self.rss if self._estimate.known_noise else nan
+
+    @property
+    def chi2_p(self) -> float:
+        """The chance of a `chi2` this large if the model and the sigmas are right."""
+        return float(distributions.chi2_p(self.chi2, self.df_resid))
+
+    @property
+    def nobs(self) -> int:
+        """The number of rows that were used."""
+        return self._estimate.sample.rows
+
+    @property
+    def n_dropped(self) -> int:
+        """The number of rows left out for a missing value."""
+        return self._estimate.sample.incomplete
+
+    @property
+    def rank(self) -> int:
+        """The number of independent columns."""
+        return self._estimate.rank
+
+    @property
+    def df_resid(self) -> float:
+        """The residual degrees of freedom."""
+        return self._estimate.df_resid
+
+    @property
+    def aliased(self) -> list[str]:
+        """The names of the columns that are combinations of earlier ones."""
+        return [self._estimate.design.names[j] for j in np.flatnonzero(np.isnan(self.coef))]
+
+    @cached_property
+    def condition(self) -> float:
+        """The condition number of the weighted design, with each kept column of length one."""
+        return self._estimate.condition()
+
+    @property
+    def digits(self) -> float:
+        """How many digits are right in the worst of `coef`, `se` and `residual_sd`: at most 15."""
+        return self._estimate.solution.digits
+
+    @property
+    def solver(self) -> str:
+        """The solver that ran."""
+        return self._estimate.solution.solver
+
+    @property
+    def converged(self) -> bool:
+        """Whether the coefficients are near the minimiser."""
+        return self._estimate.solution.converged
+
+    @property
+    def n_iter(self) -> int:
+        """The number of iterations, which is zero for the direct solver."""
+        return self._estimate.solution.n_iter
+
+    @property
+    def history(self) -> Any:
+        """A table with a row for each iteration, or None for the direct solver."""
+        history = self._estimate.solution.history
+        return None if history is None else make_table(history, pandas=self._pandas)

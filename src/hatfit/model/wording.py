@@ -1,0 +1,91 @@
+"""Putting a fit into words, for its summary."""
+
+from collections.abc import Iterator
+from math import inf
+
+from hatfit.model.results import Results
+from hatfit.report.summary import Sheet, number, p_value
+from hatfit.stats.likelihood import overall_df
+
+
+def sheet(fit: Results, title: str | None = None) -> Sheet:
+    """Return what the summary of a fit says."""
+    estimate = fit._estimate
+    tested = not estimate.solution.ridge
+    statistic = "z" if estimate.test_df == inf else "t"
+    header = ["", "Estimate", "Std. error", *([statistic, "p"] * tested), "2.5%", "97.5%"]
+    aliased, rows = set(fit.aliased), []
+    for name, coef, se, t, p, limits in zip(
+        fit.names, fit.coef, fit.se, fit.t, fit.p, fit.conf_int(), strict=True
+    ):
+        digits = _worthwhile_digits(coef, se)
+        cells = [number(coef, digits), number(se, 4), *([_statistic(t), p_value(p)] * tested)]
+        cells += [number(limit, digits) for limit in limits]
+        rows.append([name, *(["aliased"] + [""] * (len(cells) - 1) if name in aliased else cells)])
+    title = title or estimate.design.title
+    return Sheet(title, _subtitle(fit), header, rows, list(_figures(fit)), list(_notes(fit)))
+
+
+def _worthwhile_digits(coef: float, se: float) -> int:
+    """Show six digits, or more where the standard error would otherwise be lost in rounding."""
+    return next((d for d in range(6, 15) if not 0 < se < abs(coef) * 10.0 ** (2 - d)), 15)
+
+
+def _statistic(value: float) -> str:
+    return f"{value:.2f}" if abs(value) < 1e5 else number(value, 3)
+
+
+def _counted(count: float, noun: str) -> str:
+    return f"{count:,.10g} {noun}" if count == 1 else f"{round(count, 2):,.10g} {noun}s"
+
+
+def _freedom(df: float) -> str:
+    return _counted(df, "degree") + " of freedom"
+
+
+def _subtitle(fit: Results) -> str:
+    sample, weights = fit._estimate.sample, fit._estimate.design.weights
+    left_out = [f"{sample.incomplete:,} dropped for missing values"] * bool(sample.incomplete)
+    left_out += [f"{sample.weightless:,} dropped for zero weight"] * bool(sample.weightless)
+    parts = [_counted(fit.nobs, "row") + (f" ({', '.join(left_out)})" if left_out else "")]
+    if weights is not None:
+        parts.append("known sigma" if weights.known else "weighted")
+    parts.append(f"{fit.solver} solver")
+    if fit.solver != "direct":
+        outcome = "converged" if fit.converged else "NOT converged"
+        parts.append(f"{outcome} after {_counted(fit.n_iter, 'iteration')}")
+    return ", ".join(parts)
+
+
+def _figures(fit: Results) -> Iterator[tuple[str, str]]:
+    estimate = fit._estimate
+    if estimate.known_noise:
+        chi2 = f"{number(fit.chi2)} on {_freedom(fit.df_resid)}, p {p_value(fit.chi2_p)}"
+        yield "Chi-square", chi2
+    else:
+        yield "Residual sd", f"{number(fit.residual_sd)} on {_freedom(fit.df_resid)}"
+    digits = _worthwhile_digits(1.0, 1.0 - fit.r2)
+    uncentred = "" if estimate.design.intercept else ", about zero"
+    yield "R²", f"{number(fit.r2, digits)}, adjusted {number(fit.adj_r2, digits)}{uncentred}"
+    if estimate.solution.ridge:
+        penalty = number(estimate.solution.ridge)
+        yield "Ridge", f"{penalty}, with {_freedom(estimate.model_df)} in effect"
+    elif overall_df(estimate) and not estimate.known_noise:
+        dfs = f"{overall_df(estimate):,} and {estimate.test_df:,} degrees of freedom"
+        yield "F", f"{number(fit.f)} on {dfs}, p {p_value(fit.f_p)}"
+    yield "Log-likelihood", f"{fit.loglik:.2f}, AIC {fit.aic:.2f}, BIC {fit.bic:.2f}"
+    if (sandwich := estimate.sandwich) is not None:
+        df = "" if sandwich.df == inf else f", tests on {_freedom(sandwich.df)}"
+        yield "Covariance", sandwich.name + df
+    yield "Accuracy", f"{int(fit.digits)} digits, condition number {fit.condition:.3g}"
+
+
+def _notes(fit: Results) -> Iterator[str]:
+    if fit.aliased:
+        yield "An aliased column is a combination of earlier ones, so it has no coefficient."
+    if fit.df_resid <= 0:
+        yield "There are no more rows than coefficients, so the noise cannot be estimated."
+    elif fit.residual_sd == 0:
+        yield "The fit is exact."
+    if fit._estimate.solution.ridge:
+        yield "The intervals are Bayesian: they read the penalty as a Gaussian prior."

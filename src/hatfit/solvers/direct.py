@@ -1,0 +1,191 @@
+"""The closed-form solution, computed with as much precision as the data demands and no more.
+
+1. Wide data has its products summed in float64 within each block. Other data goes to step 2.
+2. If that cannot give the standard errors, the products are summed in double-double.
+3. If even that cannot, the columns are made nearly orthonormal with the factor so far, and their
+   products are summed again.
+
+If the factor is good but a coefficient or the residual is not, a cheap pass corrects them.
+"""
+
+import os
+from dataclasses import replace
+from math import log10
+from typing import Protocol
+
+import numpy as np
+
+from hatfit.errors import DataError
+from hatfit.numerics import appraisal
+from hatfit.numerics.arithmetic import HIGH, Stack
+from hatfit.numerics.double import Double
+from hatfit.numerics.factor import BLUR, FLOOR, REMAINDER, Factor, factorise
+from hatfit.numerics.gram import Gram
+from hatfit.numerics.products import added, matmul, transposed
+from hatfit.numerics.types import Matrix, Vector
+from hatfit.solvers.solution import Geometry, Solution
+
+MOST_DIGITS = 15.0
+
+# The largest estimated relative errors in the covariance with which steps 1 and 2 are accepted.
+_PLAIN_TOLERANCE, _EXACT_TOLERANCE = 2e-13, 2e-15
+_PLAIN_COLUMNS, _PLAIN_PRODUCTS = 40, 3e7
+_MOST_CORRECTIONS = 3
+
+
+class Layout(Protocol):
+    """The columns of [1 Φ Y]. A `Design` is one, and explains each attribute."""
+
+    @property
+    def size(self) -> int: ...  # noqa: D102
+
+    @property
+    def predictors(self) -> int: ...  # noqa: D102
+
+    @property
+    def intercept(self) -> bool: ...  # noqa: D102
+
+    @property
+    def precision(self) -> Vector: ...  # noqa: D102
+
+    @property
+    def expansion(self) -> Stack | None: ...  # noqa: D102
+
+
+class Passes(Protocol):
+    """What the solver asks of the rows. A `Problem` is one, and explains each method."""
+
+    def gram(self, *, exact: bool) -> Gram: ...  # noqa: D102
+
+    def transformed_gram(self, matrix: Stack) -> Gram: ...  # noqa: D102
+
+    def residual_products(self, matrix: Stack) -> Stack: ...  # noqa: D102
+
+
+def plain_pays(rows: int, columns: int) -> bool:
+    """Tell whether step 1 and a correction take less time than step 2, for dense rows in memory."""
+    return columns >= _PLAIN_COLUMNS and rows >= 4 * columns and rows * columns**2 > _PLAIN_PRODUCTS
+
+
+def require_memory(size: int) -> None:
+    """Refuse a problem whose matrices would not fit, before any is allocated."""
+    needed = 8 * 16 * size * size
+    if size > 2000 and hasattr(os, "sysconf"):
+        memory = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
+        if needed > memory:
+            raise DataError(
+                f"the design has {size - 2:,} columns, too wide for memory: the direct solver "
+                f"needs {needed / 1e9:,.0f} GB, and this machine has {memory / 1e9:,.0f} GB.\n"
+                '  Use fewer columns, or solver="cg".'
+            )
+
+
+def solve(layout: Layout, passes: Passes, *, try_plain: bool = False) -> list[Solution]:
+    """Return the least-squares solution for each response."""
+    require_memory(layout.size)
+    factor = _factor(layout, passes.gram(exact=not try_plain))
+    if try_plain and factor.amplification**2 > _PLAIN_TOLERANCE:
+        factor, try_plain = _factor(layout, passes.gram(exact=True)), False
+    if not try_plain and factor.amplification**2 > _EXACT_TOLERANCE:
+        factor = _orthonormalised(layout, factor, passes)
+    user_inverse, found = _appraised(layout, factor)
+    for _ in range(_MOST_CORRECTIONS):
+        if not any(found[1:, appraisal.IMPROVABLE].tolist()):
+            break
+        factor = _corrected(factor, passes)
+        user_inverse, found = _appraised(layout, factor)
+    return _solutions(factor, user_inverse, found)
+
+
+def solve_gram(layout: Layout, gram: Gram) -> list[Solution]:
+    """Solve from a Gram matrix alone. See `Solution.digits` for how far that goes.
+
+    A residual norm with fewer than 6 digits is NaN, and does not count against the others.
+    """
+    factor = _factor(layout, gram)
+    user_inverse, found = _appraised(layout, factor)
+    lost = found[:, appraisal.RESIDUAL_ERROR] > 1e-6
+    found[lost, appraisal.RESIDUAL], found[lost, appraisal.RESIDUAL_ERROR] = np.nan, 0.0
+    return _solutions(factor, user_inverse, found)
+
+
+def _factor(layout: Layout, gram: Gram) -> Factor:
+    return factorise(gram, layout.predictors, layout.precision, intercept=layout.intercept)
+
+
+def _orthonormalised(layout: Layout, first: Factor, passes: Passes) -> Factor:
+    """Factor the columns as the first factor combines them, and compose the two factors."""
+    size, m = first.size, first.predictors
+    inverse, root = first.inverse[:, :size].copy(), first.root[:, :size].copy()
+    # The ones and the residuals are not normalised, so they pass through both matrices unchanged.
+    if layout.intercept:
+        root[:, :1] = (Double.rows_of(root[:, :1], size) * Double(*inverse[:, 0, :1])).stacked()
+    for j in (0, *range(m, size)):
+        inverse[:, j, j] = root[:, j, j] = 1.0, 0.0
+    used = inverse.copy()
+    used[:, :m][:, ~first.kept] = 0.0
+    gram = passes.transformed_gram(used[:, 1:])
+    second = factorise(gram, m, np.full(size, 2.0**-52), intercept=layout.intercept)
+    report = second.report.copy()
+    report[FLOOR] += first.report[FLOOR]
+    return replace(
+        second,
+        root=matmul(second.root[:, :size], root),
+        inverse=matmul(second.inverse[:, :size], inverse),
+        report=report,
+        perturbation=first.perturbation,
+    )
+
+
+def _corrected(factor: Factor, passes: Passes) -> Factor:
+    """Take a Newton step from exact residuals, which are smaller than the responses were."""
+    size, m, report = factor.size, factor.predictors, factor.report.copy()
+    sizes = report[REMAINDER, m:size] + report[BLUR, m:size] + report[FLOOR, m:size]
+    units = np.ldexp(1.0, np.frexp(sizes)[1])[:, None]  # Products with these stay in range.
+    products = passes.residual_products(factor.inverse[:, m:size] / units)
+    basis = factor.inverse[:, :m] * factor.kept[:, None]
+    effects = matmul(products[:, :, :m], transposed(basis, m))
+    inverse, root = factor.inverse.copy(), factor.root.copy()
+    inverse[:, m:size] = added(inverse[:, m:size], -units * matmul(effects[:, :, :m], basis))
+    root[:, :m, m:size] = added(root[:, :m, m:size], (units * effects)[:, :, :m].transpose(0, 2, 1))
+    removed = np.square(effects[HIGH]).sum(axis=1)
+    squares = np.maximum(products[:, :, size].sum(axis=0) - removed, 0.0)
+    report[REMAINDER, m:size] = units[:, 0] * np.sqrt(squares)
+    report[BLUR, m:size] = units[:, 0] * np.sqrt(removed) * max(factor.amplification, 3e-8)
+    for y in range(m, size):
+        root[:, y, y] = report[REMAINDER, y], 0.0
+    return replace(factor, root=root, inverse=inverse, report=report)
+
+
+def _appraised(layout: Layout, factor: Factor) -> tuple[Stack, Matrix]:
+    inverse = factor.inverse
+    if layout.expansion is not None:
+        inverse = _without_aliased(matmul(inverse[:, : factor.size], layout.expansion), factor)
+    return inverse, appraisal.appraise(factor, inverse)
+
+
+def _without_aliased(inverse: Stack, factor: Factor) -> Stack:
+    """Rewrite combinations to avoid aliased columns, which a centred power may expand into."""
+    for j in np.flatnonzero(~factor.kept)[::-1]:
+        if j and inverse[HIGH, j + 1 :, j].any():
+            inverse[:, j + 1 :] = added(
+                inverse[:, j + 1 :], matmul(-inverse[:, j + 1 :, j : j + 1], inverse[:, j : j + 1])
+            )
+    return inverse
+
+
+def _solutions(factor: Factor, user_inverse: Stack, found: Matrix) -> list[Solution]:
+    m = factor.predictors
+    inverse = factor.inverse[:, :m]
+    user = inverse if user_inverse is factor.inverse else user_inverse[:, :m]
+    geometry = Geometry(factor.kept, factor.root[:, :m], inverse, user, found[0, :m])
+    covariance_error = 0.5 * factor.amplification**2 + factor.perturbation
+    solutions = []
+    for y in range(m, factor.size):
+        row = found[1 + y - m]
+        residual, explained, *errors, _ = row[m:].tolist()
+        error = max(covariance_error, *errors, 10**-MOST_DIGITS)
+        digits = round(max(0.0, -log10(error)), 1)
+        negated = factor.inverse[:, y : y + 1]
+        solutions.append(Solution(row[:m], negated, residual, explained, digits, geometry))
+    return solutions

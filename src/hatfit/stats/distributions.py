@@ -1,0 +1,44 @@
+"""Tail areas and quantiles. Infinite degrees of freedom stand for a known noise scale."""
+
+from math import inf, nan
+from numbers import Real
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from hatfit.errors import OptionError
+from hatfit.numerics.types import Floats
+
+
+def two_sided_p(t: Floats, df: float) -> Floats:
+    """Return the chance of a t statistic at least this far from zero."""
+    from scipy import special
+
+    tail = special.ndtr(-np.abs(t)) if df == inf else special.stdtr(df or nan, -np.abs(t))
+    return np.asarray(2.0 * tail)
+
+
+def critical_t(level: float, df: float) -> float:
+    """Return how many standard errors a two-sided interval reaches to either side."""
+    from scipy import special
+
+    if not isinstance(level, Real) or not 0 < level < 1:
+        raise OptionError(f"level must lie between 0 and 1, as 0.95 does, not {level!r}.")
+    tail = (1.0 - level) / 2.0
+    return -float(special.ndtri(tail) if df == inf else special.stdtrit(df or nan, tail))
+
+
+def chi2_p(chi2: ArrayLike, df: ArrayLike) -> Floats:
+    """Return the chance of a chi-square statistic at least this large."""
+    from scipy import special
+
+    return np.where(np.asarray(df) > 0, special.chdtrc(df, chi2), nan)
+
+
+def f_p(f: ArrayLike, numerator_df: ArrayLike, df: float) -> Floats:
+    """Return the chance of an F statistic at least this large."""
+    from scipy import special
+
+    if df == inf:
+        return chi2_p(np.multiply(f, numerator_df), numerator_df)
+    return np.asarray(special.fdtrc(numerator_df, df or nan, f))

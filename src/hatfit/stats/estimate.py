@@ -1,0 +1,180 @@
+"""A solution read as a statistical estimate: what all further statistics start from."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from math import inf, isnan, nan, sqrt
+
+import numpy as np
+
+from hatfit.design.design import Design
+from hatfit.engines.problem import Problem
+from hatfit.engines.tally import Sample
+from hatfit.errors import DataError, HatfitError
+from hatfit.numerics.arithmetic import HIGH, Stack
+from hatfit.numerics.products import matmul, transposed
+from hatfit.numerics.types import Matrix, Vector
+from hatfit.solvers.solution import Geometry, Solution
+
+
+@dataclass(frozen=True, eq=False)
+class Sandwich:
+    """A covariance other than the classical one.
+
+    Attributes
+    ----------
+    meat
+        The covariance of the response's components along the kept basis vectors, divided by
+        `Estimate.scale` squared. Classically it is the identity. Being in an orthonormal basis, it
+        loses nothing in float64.
+    df
+        The degrees of freedom of tests and intervals.
+    """
+
+    name: str
+    meat: Matrix
+    df: float
+
+
+@dataclass(eq=False)
+class Estimate:
+    """One response's fit.
+
+    Attributes
+    ----------
+    response
+        Which of the design's responses it is.
+    problem
+        The rows, or None if they are no longer at hand.
+    """
+
+    design: Design
+    sample: Sample
+    solution: Solution
+    response: int = 0
+    sandwich: Sandwich | None = None
+    problem: Problem | None = None
+
+    @property
+    def rows(self) -> Problem:
+        """The rows, for a statistic that reads them again."""
+        if self.problem is None:
+            raise HatfitError(
+                "this model holds no data, as it was loaded, unpickled or accumulated.\n  It can "
+                "predict and report. For residuals and their like, fit it to the data again."
+            )
+        return self.problem
+
+    @property
+    def geometry(self) -> Geometry:
+        """The orthonormal basis of the model's columns."""
+        assert self.solution.geometry is not None
+        return self.solution.geometry
+
+    @property
+    def known_noise(self) -> bool:
+        """Whether the user gave sigma, so that nothing is rescaled."""
+        return self.design.weights is not None and self.design.weights.known
+
+    @property
+    def rank(self) -> int:
+        """The number of independent columns."""
+        return self.geometry.rank
+
+    @property
+    def model_df(self) -> float:
+        """The degrees of freedom that the fit uses up."""
+        effective = self.solution.effective_rank
+        return self.rank if effective is None else effective
+
+    @property
+    def df_resid(self) -> float:
+        """The degrees of freedom that are left."""
+        return self.sample.rows - self.model_df
+
+    @property
+    def test_df(self) -> float:
+        """The degrees of freedom of tests and intervals."""
+        if self.sandwich is not None:
+            return self.sandwich.df
+        return inf if self.known_noise else self.df_resid
+
+    @property
+    def residual_norm(self) -> float:
+        """The root of the weighted residual sum of squares."""
+        if isnan(self.solution.residual_norm):
+            raise DataError(
+                "the residuals are so small beside the response that one pass cannot measure "
+                "them to 6 digits.\n  The coefficients are sound. For the rest, give all the rows "
+                "to hf.fit, as arrays or as a file, which it can read again."
+            )
+        return self.solution.residual_norm
+
+    @property
+    def residual_sd(self) -> float:
+        """The estimated standard deviation of a row of weight one."""
+        df = self.df_resid
+        return self.residual_norm / sqrt(df) if df > 0 else nan
+
+    @property
+    def scale(self) -> float:
+        """The standard deviation of a row of weight one."""
+        return 1.0 if self.known_noise else self.residual_sd
+
+    @cached_property
+    def basis(self) -> Stack:
+        """The combinations of working columns that give the kept basis vectors, one to a row."""
+        return np.ascontiguousarray(self.geometry.inverse[:, self.geometry.kept])
+
+    @cached_property
+    def effects(self) -> Vector:
+        """The fitted values' component along each basis vector, or zero where aliased."""
+        m = self.design.predictors
+        row = self.solution.fitted_row(m)[:, :, :m]
+        return matmul(row, transposed(self.geometry.root, m))[HIGH, 0, :m]
+
+    def spread(self, components: Matrix) -> Vector:
+        """Return the standard error of each row's combination of the kept basis vectors."""
+        largest = np.abs(components).max(axis=1, initial=0.0)
+        unit = components / np.where(largest > 0, largest, 1.0)[:, None]
+        weighted = unit if self.sandwich is None else unit @ self.sandwich.meat
+        variances = np.maximum(np.einsum("ij,ij->i", weighted, unit), 0.0)
+        return np.asarray(self.scale * largest * np.sqrt(variances))
+
+    def _loadings(self) -> Matrix:
+        """Return each coefficient, one to a row, as a combination of the kept basis vectors."""
+        geometry = self.geometry
+        loadings = geometry.user_inverse[HIGH, geometry.kept, : self.design.predictors].T
+        return np.where(geometry.kept[:, None], loadings, nan)[self.design.shown]
+
+    def standard_errors(self) -> Vector:
+        """Return the standard error of each coefficient, or NaN where it is aliased."""
+        if self.sandwich is not None:
+            return self.spread(self._loadings())
+        return self.geometry.unit_errors[self.design.shown] * self.scale
+
+    def covariance(self) -> Matrix:
+        """Return the covariance matrix of the coefficients."""
+        with np.errstate(over="ignore", invalid="ignore"):
+            loadings = self.scale * self._loadings()
+            weighted = loadings if self.sandwich is None else loadings @ self.sandwich.meat
+            covariance = weighted @ loadings.T
+            return np.asarray(covariance / 2 + covariance.T / 2)
+
+    def condition(self) -> float:
+        """Return the condition number of the kept, weighted columns, each scaled to length one."""
+        geometry, m = self.geometry, self.design.predictors
+        kept = np.ix_(geometry.kept, geometry.kept)
+        inverse, root = geometry.user_inverse[HIGH, :, :m][kept], geometry.root[HIGH, :, :m][kept]
+        if not len(root):
+            return nan
+        if geometry.user_inverse is not geometry.inverse:
+            from scipy.linalg import solve_triangular
+
+            root = solve_triangular(inverse.T, np.eye(len(root)), check_finite=False)
+        # The smallest singular value comes from the inverse, where it is the largest, and accurate.
+        lengths = np.hypot.reduce(root, axis=0)
+        return _norm(root / lengths) * _norm(inverse * lengths)
+
+
+def _norm(matrix: Matrix) -> float:
+    return sqrt(np.linalg.eigvalsh(matrix @ matrix.T)[-1])
