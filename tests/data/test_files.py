@@ -78,7 +78,10 @@ def test_the_input_comes_back_as_written(save):
 def test_the_number_of_rows_is_estimated(save):
     text = "x,y\n" + "".join(f"{i % 997:03},{i * 7919 % 10007:05}\n" for i in range(200_000))
     for path in (save(text), save(gzip.compress(text.encode(), 1), "data.gz")):
-        assert read(path).select(["x"]).expected_rows == pytest.approx(200_000, rel=0.35)
+        source = read(path).select(["x"])
+        estimate = source.expected_rows
+        assert estimate == pytest.approx(sum(map(len, source.batches(9))), rel=0.35)
+        assert source.expected_rows == estimate  # Blocks are sized by it, at every pass.
 
 
 def test_parquet(tmp_path):
@@ -112,6 +115,7 @@ def test_a_workbook_keeps_every_digit_and_names_its_rows(tmp_path):
     path = tmp_path / "book.xlsx"
     with xlsxwriter.Workbook(path, {"default_date_format": "yyyy-mm-dd"}) as book:
         book.add_worksheet("empty")
+        book.add_worksheet("notes").write("A1", "About x")
         sheet = book.add_worksheet("data")
         sheet.write("B2", "Title")
         sheet.write_row("B4", ["x", "day", "at", "ok", "g", "bad"])
@@ -125,8 +129,8 @@ def test_a_workbook_keeps_every_digit_and_names_its_rows(tmp_path):
         "g": ["007", "8"],
     }
     with pytest.raises(DataError, match="row 7 of sheet 'data'"):
-        content(read(path, sheet=1))
-    with pytest.raises(DataError, match="Its sheets are: 'empty', 'data'"):
+        content(read(path, sheet=2))
+    with pytest.raises(DataError, match="Its sheets are: 'empty', 'notes', 'data'"):
         content(read(path, sheet="other"))
 
 
@@ -145,6 +149,11 @@ def test_a_line_past_the_limit_is_refused(save):
         content(save(f"x,g\n1,a\n2,{'a' * 3 * LINE_LIMIT}"), ["x"])
     with pytest.raises(DataError, match="limit of 100,000 columns"):
         content(save("x," * 200_000), ["x"])
+
+
+def test_a_quote_that_never_closes_does_not_swallow_a_large_file(save):
+    with pytest.raises(DataError, match="quote opens in line 20002"):
+        content(save("x,g\n" + f"1,{'a' * 20}\n" * 20_000 + '2,"' + f"3,{'b' * 999}\n" * 20_000))
 
 
 def test_a_missing_file_suggests_its_neighbour(save, tmp_path):

@@ -107,6 +107,7 @@ def _dates(cells: pl.Series, name: str, spelling: Spelling, place: Place) -> Arr
         raise DataError(
             f"column {name!r} holds dates, but {shown(cells[row])} in {place(row)}{read_as} is not "
             "one\n  Correct the cell, or leave it empty to skip the row. Remove a row of units."
+            f"\n  To read the whole column as labels, give text=[{name!r}]."
         )
     values = moments.to_numpy()
     if spelling.kind == "moment":

@@ -16,6 +16,7 @@ FIRST_BYTES = 256 << 10  # The first chunk is studied cell by cell, so it is kep
 LAST_BYTES = 64 << 10  # The last chunk is at least this long, so that it holds the whole footer.
 
 _BEFORE_A_FIELD = (b"\n", b",", b";", b"\t", b" ", b"|")
+_QUOTE_LIMIT = 1 << 20
 _DOS_END = b"\x1a"
 
 
@@ -159,8 +160,8 @@ def _end_of_records(data: bytes) -> int:
     if b'"' not in data or not count(data, '"') % 2:
         return len(data)
     cut = len(data)
-    while cut > max(0, len(data) - LINE_LIMIT // 4):
-        start = data.rfind(b"\n", 0, data.rfind(b'"', 0, cut)) + 1
+    while (quote := data.rfind(b'"', max(0, len(data) - _QUOTE_LIMIT), cut)) >= 0:
+        start = data.rfind(b"\n", 0, quote) + 1
         if data.count(b'"', start, cut) % 2:
             opens = any(before + b'"' in b"\n" + data[start:cut] for before in _BEFORE_A_FIELD)
             return start if opens else len(data)

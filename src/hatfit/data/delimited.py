@@ -5,7 +5,7 @@ from collections import deque
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
-from functools import partial
+from functools import cached_property, partial
 
 import polars as pl
 
@@ -32,15 +32,15 @@ class _Parsed:
     columns: dict[str, Column]
 
 
-@dataclass(slots=True)
+@dataclass
 class DelimitedSource:
     """Chosen columns of one or more text files."""
 
     _parts: Sequence[Part]
     options: ReadOptions
     text: Sequence[str]
-    rows: int | None = None
     _plan: Plan | None = field(default=None, repr=False)
+    _watched: bool = field(default=False, repr=False)
 
     @classmethod
     def open(
@@ -70,10 +70,12 @@ class DelimitedSource:
         return tuple(self._parts[0].used)
 
     @property
+    def rows(self) -> None:
+        """None: the rows cannot be counted without reading them."""
+
+    @cached_property
     def expected_rows(self) -> int:
-        """The number of rows, estimated from the first lines until all have been read."""
-        if self.rows is not None:
-            return self.rows
+        """The number of rows, estimated from the first lines."""
         head = next(self._parts[0].records.chunks(), Chunk(b"\n", 0, last=True)).data
         size = sum(p.records.text.file.size() - p.records.layout.start for p in self._parts)
         return max(1, round(size * head.count(b"\n") / len(head)))
@@ -84,7 +86,7 @@ class DelimitedSource:
     def parts(self) -> "list[DelimitedSource]":
         """Return a source for each file. They agree on what every column holds."""
         plan = self._planned()
-        return [replace(self, _parts=[part], rows=None, _plan=plan) for part in self._parts]
+        return [replace(self, _parts=[part], _plan=plan) for part in self._parts]
 
     def batches(self, rows: int) -> Iterator[Batch]:
         """Yield all rows in order, a chunk of text at a time."""
@@ -115,7 +117,7 @@ class DelimitedSource:
     ) -> Iterator[tuple[Batch, Part, pl.DataFrame]]:
         spellings = self._planned().spellings
         # What has passed once need not be watched again.
-        watching = self.rows is None
+        watching = not self._watched
         levels = {name: LevelWatch(name, spelling) for name, spelling in spellings.items()}
         starts: list[int] = []
         places: list[Callable[[int], str]] = []
@@ -142,7 +144,7 @@ class DelimitedSource:
                 start += rows
         for watch in levels.values():
             watch.finish()
-        self.rows = start
+        self._watched = True
 
     def _planned(self) -> Plan:
         if self._plan is None:

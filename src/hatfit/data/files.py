@@ -52,7 +52,10 @@ class FileTable:
         """Return a source of the named columns, or with `rest` of all."""
         options, files = self.options, self.files
         if self._format == "a workbook":
-            options, files = replace(options, separator=",", encoding="utf-8"), self._sheets
+            from hatfit.data.workbook import sheet_as_text
+
+            options = replace(options, separator=",", encoding="utf-8")
+            files = tuple(sheet_as_text(file, options, names) for file in files)
         elif options.sheet is not None:
             raise OptionError(f"sheet= is for workbooks, and {files[0].name} is {self._format}")
         if self._format == "Parquet":
@@ -70,12 +73,6 @@ class FileTable:
             listed = " and ".join(f"{name} is {kind}" for kind, name in formats.items())
             raise DataError(f"the files differ in format: {listed}\n  Narrow the pattern.")
         return next(iter(formats))
-
-    @cached_property
-    def _sheets(self) -> tuple[File, ...]:
-        from hatfit.data.workbook import sheet_as_text
-
-        return tuple(sheet_as_text(file, self.options.sheet) for file in self.files)
 
 
 def read(
@@ -112,7 +109,7 @@ def read(
     encoding
         The text's encoding.
     sheet
-        A workbook's sheet, by name or by position from 0. By default, the first that is not empty.
+        A workbook's sheet, by name or by position from 0. By default, the first with the columns.
     skip
         The number of lines above the header.
     footer

@@ -130,7 +130,8 @@ def _declared(lines: list[str], options: ReadOptions) -> tuple[int, Sequence[str
 
 def _check_width(lines: list[str], separators: Sequence[str], text: Text) -> None:
     longest = max(lines, key=len, default="")
-    if any(longest.count(s) >= COLUMN_LIMIT for s in separators if s != BLANKS):
+    marks = max((longest.count(s) for s in separators if s != BLANKS), default=0)
+    if (marks or len(longest.split(maxsplit=COLUMN_LIMIT)) - 1) >= COLUMN_LIMIT:
         raise DataError(f"{text.file.name} has more than the limit of {COLUMN_LIMIT:,} columns")
 
 

@@ -37,7 +37,9 @@ MISSING_NUMBER = MISSING_TEXT | {
     for spell in (str.lower, str.upper, str.title)
 } | {"NaT", "-", "--", "---", "–", "—", "?", "..", "...", "…"}  # fmt: skip
 
-_NUMBER = re.compile(r"[-+−]?(?:(?:\d+[.,]?\d*|[.,]\d+)(?:e[-+−]?\d+)?|inf|infinity)", re.I | re.A)
+_NUMBER = re.compile(
+    r"[-+−]?(?:(?:\d++[.,]?\d*+|[.,]\d+)(?:e[-+−]?\d+)?|inf|infinity)", re.I | re.A
+)
 _DRESSED = re.compile(
     r"[-+−(]?[$€£¥]?\s?-?(?:\d{1,3}(?:[,.\s'’]\d{3})+|\d+)(?:[.,]\d+)?\s?[%$€£)]?"
 )

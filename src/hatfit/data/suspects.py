@@ -198,5 +198,6 @@ def _near(value: float, target: float, tolerance: float) -> bool:
 def _totals(where: str, reason: str) -> DataError:
     return DataError(
         f"{where} looks like a totals row: {reason}\n"
-        "  Remove it, or leave out the last lines with footer=1 or more. If it is data, give footer=0."
+        "  Remove it, or leave out the last line with footer=1 (or more lines with more).\n"
+        "  If it is data, give footer=0."
     )

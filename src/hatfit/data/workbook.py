@@ -1,14 +1,38 @@
 """A sheet of a workbook as delimited text, so that both are read by the same rules."""
 
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+
 import fastexcel
 import polars as pl
 
+from hatfit.data.chunks import Text
+from hatfit.data.layout import find_layout
+from hatfit.data.names import fold
+from hatfit.data.options import ReadOptions
 from hatfit.data.storage import File
 from hatfit.errors import DataError
 
 
-def sheet_as_text(file: File, sheet: str | int | None) -> File:
-    """Return a sheet, by default the first that holds anything, as comma-separated text."""
+def sheet_as_text(file: File, options: ReadOptions, names: Sequence[str]) -> File:
+    """Return a sheet as comma-separated text: by default, the first that has these columns."""
+    wanted = set(map(fold, names))
+    best, most = File(file.path, file.name, b""), -1
+    for sheet in _sheets(file, options.sheet):
+        if options.sheet is not None:
+            return sheet
+        with suppress(DataError):  # A sheet that is empty, or holds no table.
+            header = find_layout(Text(sheet, options.encoding), options, names).header
+            if (found := len(wanted.intersection(map(fold, header)))) > most:
+                best, most = sheet, found
+        if most == len(wanted):
+            break
+        if not best.content:
+            best = sheet
+    return best
+
+
+def _sheets(file: File, sheet: str | int | None) -> Iterator[File]:
     try:
         book = fastexcel.read_excel(file.path.read_bytes())
         for name in _candidates(book.sheet_names, sheet, file):
@@ -16,17 +40,15 @@ def sheet_as_text(file: File, sheet: str | int | None) -> File:
                 book.load_sheet(name, header_row=None, skip_rows=0, dtypes=dtype).to_polars()
                 for dtype in ("string", "float")
             )
-            if text.height:
-                break
+            cells = pl.DataFrame([_merged(*pair) for pair in zip(text, numbers, strict=True)])
+            content = cells.write_csv(include_header=False).encode() if cells.width else b""
+            yield File(file.path, f"sheet {name!r} of {file.name}", content)
     except (fastexcel.FastExcelError, pl.exceptions.PolarsError, OSError) as error:
         cause = str(error).partition("\n")[0]
         raise DataError(
             f"{file.name} cannot be read as a workbook: {cause}\n"
             "  It may be cut off, or another kind of archive. Unpack it, or save it again."
         ) from None
-    cells = pl.DataFrame([_merged(*pair) for pair in zip(text, numbers, strict=True)])
-    content = cells.write_csv(include_header=False).encode() if cells.width else b""
-    return File(file.path, f"sheet {name!r} of {file.name}", content)
 
 
 def _candidates(names: list[str], sheet: str | int | None, file: File) -> list[str]:
