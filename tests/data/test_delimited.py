@@ -105,6 +105,14 @@ def test_spellings_of_dates(save, form, clock):
     assert content(path)["t"] == (moments if clock else [moment.date() for moment in moments])
 
 
+def test_a_short_table_may_end_in_an_outlier(save):
+    assert content(save("x,y\n1,2\n2,4\n3,6\n4,8\n10,20\n"))["x"] == [1, 2, 3, 4, 10]
+
+
+def test_one_column_with_decimal_commas(save):
+    assert content(save("x\n1,5\n2,5\n")) == {"x": [1.5, 2.5]}
+
+
 def test_times_with_an_offset_become_utc(save):
     path = save("t\n2024-01-02T03:04:05.25+05:30\n2024-01-02T00:00:00Z\n")
     assert content(path)["t"] == [datetime(2024, 1, 1, 21, 34, 5, 250000), datetime(2024, 1, 2)]
@@ -161,6 +169,9 @@ def test_a_doubtful_file_gets_a_message_whose_remedy_works(save, text, message, 
         ("k,x\n1,13/01/2024\n2,01/13/2024\n", "line 3 .*day first"),
         ("k,x\n1,2024-01-31\n2,2024-02-31\n", "'2024-02-31' in line 3"),
         ("g,k,x\n" + ROWS + "Subtotal,1,1\n" + ROWS, "line 6 .*totals"),
+        ("k,x\n1,1.5D+02\n2,2.5D+02\n", "text in line 2"),
+        ("k,x\n1,'5\n2,'6\n", "text in line 2"),
+        ("k (kg),x (m)\n1,2\n", r"columns are: 'k \(kg\)', 'x \(m\)'"),
         ("k,x,x\n1,2,3\n", "2 columns named 'x'"),
         ("k,xx\n1,2\n", "Did you mean 'xx'"),
         ("1,2\n3,4\n", "no header"),

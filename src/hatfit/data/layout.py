@@ -5,6 +5,7 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import TYPE_CHECKING
 
 from hatfit.data.chunks import LINE_LIMIT, Text
@@ -92,7 +93,7 @@ def find_layout(text: Text, options: ReadOptions, names: Sequence[str]) -> Layou
         _check_width(part, separators, text)
         present = [s for s in separators if s == separators[0] or any(s in x for x in part)]
         found = (_best(part, s, wanted, fixed=options.skip is not None) for s in present)
-        best = max(filter(None, found), key=_rank, default=None)
+        best = max(filter(None, found), key=partial(_rank, wanted=len(wanted)), default=None)
         if len(part) < window or (best and best.body and best.fits and best.matched == len(wanted)):
             break
     if best is None:
@@ -135,9 +136,10 @@ def _check_width(lines: list[str], separators: Sequence[str], text: Text) -> Non
         raise DataError(f"{text.file.name} has more than the limit of {COLUMN_LIMIT:,} columns")
 
 
-def _rank(candidate: _Candidate) -> tuple[int, ...]:
-    several = len(candidate.row.fields) > 1
-    return candidate.matched, candidate.fits, several, -candidate.row.end
+def _rank(best: _Candidate, wanted: int) -> tuple[int, ...]:
+    """Rank one separator's header against another's."""
+    several = len(best.row.fields) > 1 and not _is_data(best)
+    return best.matched == wanted, best.fits, best.matched, several, -best.row.end
 
 
 def _best(lines: list[str], separator: str, wanted: set[str], *, fixed: bool) -> _Candidate | None:

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from hatfit.data.source import Column, Labels
+from hatfit.data.source import Labels
 from hatfit.errors import DataError
 from hatfit.numerics.types import Array
 
@@ -40,7 +40,7 @@ def label_of(value: object) -> str:
     return str(value).removesuffix(".0") if isinstance(value, float | np.floating) else str(value)
 
 
-def from_array(values: Array, name: str) -> Column:
+def from_array(values: Array, name: str) -> Array | Labels:
     """Return an array as a column, without a copy if it holds numbers or dates."""
     if values.ndim != 1:
         if values.shape[1:] not in ((), (1,)):
@@ -60,14 +60,14 @@ def from_array(values: Array, name: str) -> Column:
     return from_objects(values.tolist(), name)
 
 
-def _blank_out(column: Column, missing: Array) -> Column:
+def _blank_out(column: Array | Labels, missing: Array) -> Array | Labels:
     if isinstance(column, Labels):
         return Labels(np.where(missing, -1, column.codes), column.levels)
     gap = np.array("NaT", column.dtype) if column.dtype.kind in "Mm" else np.nan
     return np.where(missing, gap, column) if missing.any() else column
 
 
-def from_objects(values: Sequence[Any], name: str) -> Column:
+def from_objects(values: Sequence[Any], name: str) -> Array | Labels:
     """Return Python values, all of one kind or missing, as a column."""
     types = set(map(type, values))
     if types == {str}:

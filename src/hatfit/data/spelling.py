@@ -43,6 +43,7 @@ _NUMBER = re.compile(
 _DRESSED = re.compile(
     r"[-+−(]?[$€£¥]?\s?-?(?:\d{1,3}(?:[,.\s'’]\d{3})+|\d+)(?:[.,]\d+)?\s?[%$€£)]?"
 )
+_FORTRAN = re.compile(r"[-+]?\d?\.\d+[dD][-+]?\d+")
 _MEASURED = re.compile(r"[-+]?\d[\d.,]*\s?[^\d\s]{1,6}")
 GROUPED = re.compile(r"[-+−]?[1-9]\d{0,2}(?:[,.\s'’]\d{3})+(?:[.,]\d+)?")
 _EITHER = re.compile(r"[-+−]?[1-9]\d{0,2}[.,]\d{3}")
@@ -84,7 +85,8 @@ class Spelling:
 
 def looks_numeric(cell: str) -> bool:
     """Tell whether a cell is a number, even one with separators or a currency sign."""
-    return bool(_NUMBER.fullmatch(cell) or _DRESSED.fullmatch(cell))
+    bare = cell.strip("='\"")  # Spreadsheets protect a number as '12 or ="12".
+    return bool(_NUMBER.fullmatch(bare) or _DRESSED.fullmatch(bare) or _FORTRAN.fullmatch(bare))
 
 
 def decimal_mark(cells: Iterable[str]) -> str | None:

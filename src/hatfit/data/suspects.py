@@ -131,7 +131,8 @@ class EndWatch:
     def _check_sums(self, chunk: Chunk, last: Mapping[str, float], rows: int) -> None:
         """Look for a last row that is the sum or the mean of the others, labelled or not."""
         above = {name: self._sums[name] - value for name, value in last.items() if value}
-        labels = [c for c in self._fields(self._last_lines(chunk, 1)[0]) if _SUMMARY.search(c)]
+        *_, before, fields = [[], *map(self._fields, self._last_lines(chunk, 2))]
+        labels = [cell for cell in fields if _SUMMARY.search(cell)]
         if labels and self._rows > 3:
             averaged = any(re.search("mean|av", label, re.IGNORECASE) for label in labels)
             once = all(chunk.data.count(label.encode()) == 1 for label in labels)
@@ -141,7 +142,9 @@ class EndWatch:
             found = [n for n in above for k in shares if _near(k * last[n], above[n], 2e-3)]
         else:
             found = [name for name in above if _near(last[name], above[name], 1e-6)]
-            found = found if len(found) > 1 and self._rows > 4 else []
+            # In a very short table, a row may equal the sums by chance: 1, 2, 3, 4, 10.
+            unlabelled = sum(map(bool, fields)) < sum(map(bool, before))
+            found = found if len(found) > 1 and self._rows > (3 if unlabelled else 7) else []
         if found:
             where = self.records.place(chunk, rows - 1)
             raise _totals(where, f"its {found[0]!r} sums up the rows above")
@@ -178,7 +181,7 @@ def _decimals(cell: str) -> int:
 
 
 def _is_numeric(column: Column) -> TypeGuard[Array]:
-    return not isinstance(column, Labels) and column.dtype.kind in "if"
+    return isinstance(column, np.ndarray) and column.dtype.kind in "if"
 
 
 def _is_subtotal(label: str) -> bool:
