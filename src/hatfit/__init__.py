@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     from hatfit.data.files import read as read
     from hatfit.model.fit import Fit as Fit
     from hatfit.model.fits import Fits as Fits
+    from hatfit.solvers.penalty import Ridge as Ridge
 
 __version__ = "0.1.0"
 
@@ -37,6 +38,7 @@ _HOMES = {
     "Polynomial": "basis.polynomial",
     "Sigmoid": "basis.sigmoid",
     "Spline": "basis.spline",
+    "Ridge": "solvers.penalty",
     "fit": "api.fit",
     "load": "api.load",
     "read": "data.files",

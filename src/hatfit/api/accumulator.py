@@ -78,7 +78,7 @@ class Accumulator:
             )
         direct.require_memory(design.size)
         found = problem.tally()
-        pandas = problem.rows.source.index(None) is not None
+        pandas = problem.from_pandas
         self._add(_State(design, Tally(found.gram, found.full_sample(design)), is_table(y), pandas))
 
     def merge(self, other: "Accumulator") -> None:

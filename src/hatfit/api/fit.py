@@ -1,19 +1,24 @@
 """Fitting a model."""
 
-from collections.abc import Hashable, Sequence
-from typing import Any
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import replace
+from typing import Any, TypeVar
 
-from hatfit.api.options import RowOptions, engine_of, one_of, refuse_unknown
+from hatfit.api.covariance import covariance_of
+from hatfit.api.options import RowOptions, engine_of, refuse_unknown
 from hatfit.api.problems import TableModel, array_model, formula_model
+from hatfit.api.solving import solve, solver_of
 from hatfit.data.tables import is_table
 from hatfit.design.levels import LevelError
 from hatfit.engines.problem import Problem
 from hatfit.errors import OptionError
 from hatfit.model.fit import Fit
 from hatfit.model.fits import Fits
-from hatfit.solvers import direct
+from hatfit.solvers.penalty import penalty_of
 from hatfit.solvers.solution import Solution
-from hatfit.stats.estimate import Estimate
+from hatfit.stats.estimate import Estimate, Sandwich
+
+T = TypeVar("T")
 
 
 def fit(
@@ -55,7 +60,8 @@ def fit(
         The known standard deviation of the noise: one number, one for each row, or a column's
         name. Nothing is rescaled, tests use z in place of t, and the fit has a `chi2`.
     ridge
-        The λ in Σ w r² + λ‖β‖², which leaves out the intercept. ``"auto"`` chooses it.
+        The λ in Σ w r² + λ‖β‖², which leaves out the intercept. ``"auto"`` chooses it, and
+        `Ridge` can put it on standardised columns.
     solver
         ``"auto"``, ``"direct"``, ``"gd"``, ``"sgd"``, ``"cg"``, or a `GD`, `SGD` or `CG`.
     cov
@@ -84,29 +90,41 @@ def fit(
     """
     if unknown:
         refuse_unknown(fit, unknown)
-    one_of("solver", solver, ("auto", "direct"))
-    one_of("cov", cov, ("classical",))
     options = RowOptions.of(engine_of(threads, progress), weights, sigma, missing)
+    method, penalty, robust = solver_of(solver), penalty_of(ridge), covariance_of(cov, options)
     first, second = X if formula is None else formula, y if data is None else data
     model = open_model(first, second, basis, intercept, options)
-    if isinstance(model, TableModel):
-        try:
-            problem = model.problem(hasty=True)
-            solutions = _solve(problem)
-        except LevelError:
-            problem = model.problem()
-            solutions = _solve(problem)
-    else:
-        problem, solutions = model, _solve(model)
+    problem, solutions = with_levels(model, lambda problem: solve(problem, method, penalty))
+    estimates = estimates_of(problem, solutions, robust)
+    numbered = len(estimates) > 1 and not (isinstance(first, str) or is_table(second))
+    return fit_or_fits(estimates, numbered=numbered, pandas=problem.from_pandas)
+
+
+def with_levels(model: Problem | TableModel, work: Callable[[Problem], T]) -> tuple[Problem, T]:
+    """Do some work that reads all the rows, at first with only the levels of the first rows.
+
+    That is usually all of them, and it saves a pass.
+    """
+    if isinstance(model, Problem):
+        return model, work(model)
+    try:
+        problem = model.problem(hasty=True)
+        return problem, work(problem)
+    except LevelError:
+        problem = model.problem()
+        return problem, work(problem)
+
+
+def estimates_of(
+    problem: Problem, solutions: Sequence[Solution], robust: Callable[[Estimate], Sandwich] | None
+) -> list[Estimate]:
+    """Pair each response's solution with its rows and its covariance."""
     assert problem.sample is not None
-    estimates = [
-        Estimate(problem.design, problem.sample, solution, response, None, problem)
-        for response, solution in enumerate(solutions)
-    ]
-    pandas = problem.rows.source.index(None) is not None
-    return fit_or_fits(
-        estimates, numbered=not (isinstance(first, str) or is_table(second)), pandas=pandas
-    )
+    estimates = []
+    for response, solution in enumerate(solutions):
+        estimate = Estimate(problem.design, problem.sample, solution, response, None, problem)
+        estimates.append(replace(estimate, sandwich=robust(estimate)) if robust else estimate)
+    return estimates
 
 
 def open_model(
@@ -132,13 +150,6 @@ def open_model(
     if isinstance(second, str) and "~" not in first and "~" in second:
         raise OptionError("the formula comes first: hf.fit(formula, data).")
     return formula_model(first, second, options)
-
-
-def _solve(problem: Problem) -> list[Solution]:
-    design = problem.design
-    dense = problem.in_memory and design.dense_size == design.size and not design.indirect
-    plain = dense and direct.plain_pays(problem.expected_rows, design.size)
-    return direct.solve(design, problem, try_plain=plain)
 
 
 def fit_or_fits(estimates: Sequence[Estimate], *, numbered: bool, pandas: bool) -> Fit | Fits:

@@ -25,7 +25,7 @@ from hatfit.formula.syntax import Expression, columns_of
 from hatfit.numerics.arithmetic import Stack
 from hatfit.numerics.block import Block
 from hatfit.numerics.double import Double
-from hatfit.numerics.packing import BLOCK_ROWS
+from hatfit.numerics.simd import BLOCK_ROWS
 from hatfit.numerics.types import Indices, Vector
 
 INTERCEPT = "(Intercept)"
@@ -33,7 +33,7 @@ X_KEY, Y_KEY = "(X)", "(y)"  # The keys of an array fit's two columns.
 
 Kind: TypeAlias = Literal["number", "whole", "float32", "float16", "date", "time", "text", "sparse"]
 
-_SLICE_VALUES, _LEAST_SLICE = 1 << 18, 2048
+_SLICE_VALUES, _LEAST_SLICE = 3 << 16, 2048
 _EPSILONS = {"float32": 2.0**-23, "float16": 2.0**-10}
 
 
@@ -146,6 +146,11 @@ class Design:
     def dense_size(self) -> int:
         """The number of columns of [1 Φ Y] that are stored in full."""
         return self.size - sum(term.width for term in self._by_storage[1])
+
+    @cached_property
+    def has_basis(self) -> bool:
+        """Whether any term holds basis functions, which overlap and so are ill conditioned."""
+        return any(isinstance(v, Expansion) for term in self.terms for v in term.variables)
 
     @cached_property
     def direct(self) -> dict[str, slice]:

@@ -16,8 +16,8 @@ from hatfit.errors import DataError
 from hatfit.numerics.arithmetic import Stack
 from hatfit.numerics.block import Block
 from hatfit.numerics.gram import Gram, GramBuilder
-from hatfit.numerics.packing import BLOCK_ROWS
 from hatfit.numerics.products import added, residual_products, transformed
+from hatfit.numerics.simd import BLOCK_ROWS
 from hatfit.numerics.types import Array
 
 T = TypeVar("T")
@@ -69,6 +69,11 @@ class Problem:
     def in_memory(self) -> bool:
         """Whether a further pass is cheap."""
         return self.rows.source.rows is not None
+
+    @property
+    def from_pandas(self) -> bool:
+        """Whether tables of results should be pandas frames."""
+        return self.rows.source.index(None) is not None
 
     def tally(self, *, exact: bool = True) -> Tally:
         """Make the first pass."""

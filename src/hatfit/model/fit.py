@@ -1,19 +1,16 @@
 """The result of a fit."""
 
-from dataclasses import replace
-from functools import cached_property, partial
+from functools import partial
 from os import PathLike
 from typing import Any
 
+from hatfit.model.diagnosis import Diagnosis
 from hatfit.model.predicting import Predicting
-from hatfit.model.results import frozen
 from hatfit.model.wording import sheet
-from hatfit.numerics.types import Vector
 from hatfit.report.summary import Summary
-from hatfit.stats import residuals
 
 
-class Fit(Predicting):
+class Fit(Predicting, Diagnosis):
     """A fitted linear model. It is immutable, and computes each result when first asked.
 
     It keeps no copy of the data. Results for each row read the data again.
@@ -26,16 +23,6 @@ class Fit(Predicting):
     (['(Intercept)', 'x'], array([0.15, 1.94]))
     """
 
-    @cached_property
-    def fitted(self) -> Vector:
-        """The fitted value of each row that was used."""
-        return frozen(residuals.fitted(self._estimate))
-
-    @cached_property
-    def residuals(self) -> Vector:
-        """The response less its fitted value, unweighted, in each row that was used."""
-        return frozen(residuals.residuals(self._estimate))
-
     def summary(self) -> Summary:
         """Return the coefficients and the quality of the fit, as text."""
         return Summary.of(sheet(self))
@@ -44,7 +31,7 @@ class Fit(Predicting):
         """Write the model as JSON, without its data. `hatfit.load` reads it."""
         from hatfit.model.saved import save
 
-        save([self._estimate], None, path)
+        save([self._estimate.without_data()], None, path)
 
     def __repr__(self) -> str:
         return str(self.summary())
@@ -53,4 +40,4 @@ class Fit(Predicting):
         return self.summary().html
 
     def __reduce__(self) -> Any:
-        return partial(Fit, pandas=self._pandas), (replace(self._estimate, problem=None),)
+        return partial(Fit, pandas=self._pandas), (self._estimate.without_data(),)

@@ -88,7 +88,7 @@ class Fits(Mapping[Any, Fit]):
         """Write the models as one JSON file, without their data. `hatfit.load` reads it."""
         from hatfit.model.saved import save
 
-        save([fit._estimate for fit in self.values()], list(self), path)
+        save([fit._estimate.without_data() for fit in self.values()], list(self), path)
 
     def __repr__(self) -> str:
         more = f"\n\n... and {len(self) - _MOST_SHOWN:,} more" if len(self) > _MOST_SHOWN else ""

@@ -20,9 +20,10 @@ from hatfit.numerics.arithmetic import (
 )
 from hatfit.numerics.block import take_roots
 from hatfit.numerics.compile import inline, kernel, routine
-from hatfit.numerics.packing import BLOCK_ROWS, clear, list_upcoming, pack
+from hatfit.numerics.packing import ROW_STRIDE, clear, list_upcoming, pack
 from hatfit.numerics.scaling import FIRST_SCALE, HIGHEST, LARGEST, LOWEST, SCALE, SHIFT, make_room
 from hatfit.numerics.simd import (
+    BLOCK_ROWS,
     LANES,
     aligned,
     broadcast,
@@ -40,12 +41,14 @@ from hatfit.numerics.types import Floats, Indices, Matrix
 
 # How products are summed: in float64 within a block, exactly, or exactly and with low parts.
 PLAIN, EXACT, EXACT_WITH_LOW = range(3)
+NOT_FINITE = -1
 
 
 @kernel
 def accumulate(
     table: Indices,
     width: int,
+    start: int,
     count: int,
     weighting: int,
     precision: int,
@@ -53,30 +56,37 @@ def accumulate(
     columns: Indices,
     values: Floats,
     scratch: Floats,
-    length: int,
     ahead: Indices,
     sums: Stack,
     facts: Matrix,
-) -> bool:
-    """Add `count` rows to `sums`. Return False as soon as a value is not finite."""
-    block = aligned(scratch, width + LANES, length)
-    for part in range(2):
-        clear(block, part, width, width + LANES, length)
-    start = np.intp(0)
+) -> int:
+    """Add the rows from `start` to `count` to `sums`, and return where that stopped.
+
+    It stops early at a row so heavy that the shifts no longer suit the weighted means, and
+    returns `NOT_FINITE` at a value that is not.
+    """
+    block = aligned(scratch, width + LANES)
+    for part in range(2):  # Tiles overhang the last column, so zeros follow it.
+        clear(block, part, width, width + LANES, min(count, BLOCK_ROWS))
+    for j in range(width, width + LANES):
+        store(block, (HIGH, j, BLOCK_ROWS), broadcast(0.0))
     while start < count:
         rows, with_low = min(BLOCK_ROWS, count - start), precision == EXACT_WITH_LOW
         pack(table, start, rows, block, with_low)
-        take_roots(block, rows, weighting)
+        heaviest = take_roots(block, rows, weighting)
         if facts[SCALE, 0] == 0.0:
-            _begin(block, rows, width, precision == EXACT, facts)
-        rounded = False
+            _begin(block, rows, width, heaviest, precision != PLAIN, facts)
+        elif heaviest > 8.0 * facts[SHIFT, 0]:
+            break
+        # Rows that only fill the last register have weight zero.
+        rounded, weighted = False, table[0, ROW_STRIDE] != 0 or heaviest != 1.0 or rows % LANES != 0
         for j in range(width - 1, -1, -1):  # The roots in column 0 weight the others first.
-            squares, inexact = _shift_and_weight(block, j, rows, with_low, facts)
+            squares, inexact = _shift_and_weight(block, j, rows, weighted, with_low, facts)
             if not (facts[SCALE, j] == 1.0 and squares < LARGEST * LARGEST):
                 squares = _rescale(block, j, rows, sums, facts)
                 if not squares < inf:
-                    return False
-            store(block, (HIGH, j, length - LANES), broadcast(sqrt(squares)))
+                    return NOT_FINITE
+            store(block, (HIGH, j, BLOCK_ROWS), broadcast(sqrt(squares)))
             rounded |= inexact
         if rounded and precision == EXACT:
             precision = EXACT_WITH_LOW
@@ -86,21 +96,21 @@ def accumulate(
         if len(starts) and not _add_sparse(
             block, rows, width, with_low, starts[start:], columns, values, sums, facts
         ):
-            return False
+            return NOT_FINITE
         start += rows
-    return True
+    return start
 
 
 @routine
-def _begin(block: Stack, rows: int, width: int, only_if_exact: bool, facts: Matrix) -> None:
+def _begin(
+    block: Stack, rows: int, width: int, heaviest: float, only_if_far: bool, facts: Matrix
+) -> None:
     """Start the facts, and shift each dense column by about its weighted mean in this block."""
     for j in range(facts.shape[1]):
         facts[SCALE, j], facts[LOWEST, j], facts[HIGHEST, j] = FIRST_SCALE, inf, -inf
-    heaviest, total = 1e-300, 1e-300
-    for r in range(rows):
-        heaviest = max(heaviest, block[HIGH, 0, r])
+    facts[SHIFT, 0], total = heaviest, 1e-300  # The ones are not shifted, so this place is free.
     for r in range(0, rows, LANES):  # The spare column lends its room to the relative weights.
-        root = load(block, (HIGH, 0, r)) / heaviest
+        root = load(block, (HIGH, 0, r)) / max(heaviest, 1e-300)
         store(block, (HIGH, width, r), root * root)
         total += lane_sum(root * root)
     for j in range(1, width):
@@ -111,14 +121,15 @@ def _begin(block: Stack, rows: int, width: int, only_if_exact: bool, facts: Matr
         for r in range(0, rows, LANES):
             distance = load(block, (HIGH, j, r)) - centre
             spread = fma(load(block, (HIGH, width, r)), max(distance, -distance), spread)
-        facts[SHIFT, j] = _round_shift(centre, lane_sum(spread) / total, only_if_exact)
+        facts[SHIFT, j] = _round_shift(centre, lane_sum(spread) / total, only_if_far)
     clear(block, HIGH, width, width + 1, rows)
 
 
 @inline
-def _round_shift(centre: float, spread: float, only_if_exact: bool) -> float:
-    # Without low parts, a subtraction is sure to be exact only between neighbours.
-    if only_if_exact and not 32.0 * spread < abs(centre):
+def _round_shift(centre: float, spread: float, only_if_far: bool) -> float:
+    # Exact sums can spare a few digits. A far column does need its shift, and there the
+    # subtraction is exact without a low part, because the two numbers are neighbours.
+    if only_if_far and not 32.0 * spread < abs(centre):
         return 0.0
     # Adding and removing a large number leaves few bits, so that counts and dummies stay exact.
     large = min(spread, 1e290) * 2.0**48
@@ -127,26 +138,29 @@ def _round_shift(centre: float, spread: float, only_if_exact: bool) -> float:
 
 @routine
 def _shift_and_weight(
-    block: Stack, j: int, rows: int, with_low: bool, facts: Matrix
+    block: Stack, j: int, rows: int, weighted: bool, with_low: bool, facts: Matrix
 ) -> tuple[float, bool]:
     """Replace x by √w (x - shift). Return its sum of squares, and whether the shift may round."""
     shift = facts[SHIFT, j]
-    squares, lowest, highest = broadcast(0.0), broadcast(inf), broadcast(-inf)
+    untouched = j == 0 or (shift == 0.0 and not weighted)
+    squares = other = broadcast(0.0)
+    lowest, highest = broadcast(inf), broadcast(-inf)
     for r in range(0, rows, LANES):
         z = load(block, (HIGH, j, r))
         lowest, highest = min(lowest, z), max(highest, z)
-        if j > 0 and with_low:
+        if with_low and not untouched:
             z, low = two_sum(z, -shift)
             z, low = multiply((z, low + load(block, (LOW, j, r))), entries(block, 0, r))
             store(block, (LOW, j, r), low)
-        elif j > 0:
+            store(block, (HIGH, j, r), z)
+        elif not untouched:
             z = (z - shift) * load(block, (HIGH, 0, r))
-        store(block, (HIGH, j, r), z)
-        squares = fma(z, z, squares)
+            store(block, (HIGH, j, r), z)
+        squares, other = other, fma(z, z, squares)  # Two sums in turn hide the latency.
     least, most = lane_min(lowest), lane_max(highest)
     facts[LOWEST, j], facts[HIGHEST, j] = min(facts[LOWEST, j], least), max(facts[HIGHEST, j], most)
     within_factor_two = max(most - shift, shift - least) <= 0.5 * abs(shift)
-    return lane_sum(squares), shift != 0.0 and not within_factor_two
+    return lane_sum(squares + other), j > 0 and shift != 0.0 and not within_factor_two
 
 
 @routine

@@ -54,9 +54,11 @@ def product(a: Pair, b: Pair) -> Pair:
 @inline
 def add_product(total: Pair, a: Pair, b: Pair) -> Pair:
     """Return total + a * b, not yet settled: a sum of many terms settles once, at its end."""
-    term, error = product(a, b)
-    high, carry = two_sum(total[0], term)
-    return high, total[1] + (carry + error)
+    # This is `two_sum` on the rounded product, with one fma in place of two of its additions.
+    high = total[0] + a[0] * b[0]
+    part = high - total[0]
+    error = fma(a[0], b[1], fma(a[1], b[0], fma(a[0], b[0], -part)))
+    return high, total[1] + ((total[0] - (high - part)) + error)
 
 
 @inline

@@ -16,7 +16,7 @@ from hatfit.numerics.arithmetic import (
 from hatfit.numerics.compile import routine
 from hatfit.numerics.double import Double
 from hatfit.numerics.packing import address_table, whole_registers
-from hatfit.numerics.simd import LANES, broadcast, load
+from hatfit.numerics.simd import LANES, broadcast, lane_max, load
 from hatfit.numerics.types import Floats, Indices, Matrix, Vector
 
 # What the numbers in `Block.weights` are: weights w, standard deviations 1/√w, or √w itself.
@@ -94,9 +94,9 @@ class Block:
 
 
 @routine
-def take_roots(block: Stack, rows: int, weighting: int) -> None:
-    """Turn the first packed column into √w, and zero it beyond the last row."""
-    zero = broadcast(0.0)
+def take_roots(block: Stack, rows: int, weighting: int) -> float:
+    """Turn the first packed column into √w, zero beyond the last row. Return the largest."""
+    largest = zero = broadcast(0.0)
     for r in range(0, rows, LANES):
         root = load(block, (HIGH, 0, r)), zero
         if weighting == WEIGHTS:
@@ -104,5 +104,7 @@ def take_roots(block: Stack, rows: int, weighting: int) -> None:
         elif weighting == SIGMAS:
             root = divide((1.0, 0.0), root)
         set_entries(block, 0, r, root)
+        largest = max(largest, root[0])
     for r in range(rows, whole_registers(rows)):
         block[HIGH, 0, r] = block[LOW, 0, r] = 0.0
+    return lane_max(largest)  # type: ignore[no-any-return]

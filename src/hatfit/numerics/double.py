@@ -9,8 +9,8 @@ import numpy as np
 from hatfit.numerics import arithmetic
 from hatfit.numerics.arithmetic import HIGH, LOW, Stack, entries, padded, set_entries, stack
 from hatfit.numerics.compile import kernel
-from hatfit.numerics.packing import BLOCK_ROWS, address_table, pack, scratch_for
-from hatfit.numerics.simd import LANES, aligned
+from hatfit.numerics.packing import address_table, pack, scratch_for
+from hatfit.numerics.simd import BLOCK_ROWS, LANES, aligned
 from hatfit.numerics.types import Array, Floats, Indices
 
 Operand: TypeAlias = "Double | float"
@@ -145,7 +145,7 @@ def _elementwise(operation: int, *operands: Operand) -> Double:
     flat = [pair.rearranged(lambda part: _flat(part, shape)) for pair in pairs]
     size = len(flat[0].high)
     out = np.empty((2, 1, padded(size)))
-    _apply(operation, address_table(flat)[0], size, *scratch_for(2, size), out)
+    _apply(operation, address_table(flat)[0], size, scratch_for(2), out)
     return Double(*(out[part, 0, :size].reshape(shape, order="F") for part in (HIGH, LOW)))
 
 
@@ -155,10 +155,8 @@ def _flat(values: Floats, shape: tuple[int, ...]) -> Floats:
 
 
 @kernel
-def _apply(
-    operation: int, table: Indices, size: int, scratch: Floats, length: int, out: Stack
-) -> None:
-    block = aligned(scratch, 2, length)
+def _apply(operation: int, table: Indices, size: int, scratch: Floats, out: Stack) -> None:
+    block = aligned(scratch, 2)
     for start in range(0, size, BLOCK_ROWS):
         rows = min(BLOCK_ROWS, size - start)
         pack(table, start, rows, block, size > 0)

@@ -16,19 +16,21 @@ from hatfit.numerics.arithmetic import (
     Stack,
     add,
     add_product,
-    add_row,
     divide,
+    entries,
     entry,
     multiply,
     scale_row,
     scaled,
+    set_entries,
     set_entry,
     square_root,
+    two_sum,
 )
 from hatfit.numerics.compile import kernel, routine
 from hatfit.numerics.gram import ROUNDING, Gram
 from hatfit.numerics.scaling import NOISE, SCALE
-from hatfit.numerics.simd import sqrt
+from hatfit.numerics.simd import LANES, broadcast, fma, load, sqrt
 from hatfit.numerics.types import Mask, Matrix, Vector
 
 # The rows of `Factor.report`, which has a column for each column of [1 Φ Y].
@@ -77,8 +79,13 @@ class Factor:
         return self.report[STATUS, : self.predictors] == KEPT  # type: ignore[no-any-return]
 
 
-def factorise(gram: Gram, predictors: int, precision: Vector, *, intercept: bool) -> Factor:
-    """Factor a Gram matrix. `precision` is the relative rounding in each column's values."""
+def factorise(
+    gram: Gram, predictors: int, precision: Vector, *, intercept: bool, exact: bool = True
+) -> Factor:
+    """Factor a Gram matrix. `precision` is the relative rounding in each column's values.
+
+    A Gram matrix whose products were summed in float64 needs no `exact` products here either.
+    """
     if not intercept:
         gram = gram.uncentred()
     size, facts = gram.size, gram.facts
@@ -87,7 +94,9 @@ def factorise(gram: Gram, predictors: int, precision: Vector, *, intercept: bool
     step = max(1, _WORK_PER_CALL // (size * size * _PANEL)) * _PANEL
     for first in range(1, size, step):
         last, room = min(size, first + step), gram.rows - intercept
-        _eliminate(root, inverse, facts, precision, report, first, last, size, predictors, room)
+        _eliminate(
+            root, inverse, facts, precision, report, first, last, size, predictors, room, exact
+        )
     amplification, perturbation = _unscale(root, inverse, facts, report, size)
     if predictors > 32 and amplification < inf:
         amplification = _amplification(inverse, facts, report[STATUS, :predictors] == KEPT)
@@ -123,6 +132,7 @@ def _eliminate(
     size: int,
     predictors: int,
     room: int,
+    exact: bool,
 ) -> None:
     """Finish rows `first` to `last`. No more than `room` columns can be independent."""
     for j in range(first):
@@ -133,20 +143,46 @@ def _eliminate(
             offset = min(abs(root[HIGH, 0, j]) * facts[SCALE, j], 1e140)
             report[_NORM, j] = sqrt(offset * offset + abs(root[HIGH, j, j]))
             inverse[HIGH, j, j] = 1.0
-        for k in range(1, min(end, predictors)):
-            if k >= panel:
-                squares = _judge(root, inverse, facts, precision, report, k, room > 0)
-                _finish_row(root, inverse, report, k, size, squares)
-                room -= report[STATUS, k] == KEPT
-            for j in range(max(panel, k + 1), end if report[STATUS, k] == KEPT else 0):
-                component = scaled(entry(root, k, j), -1.0)
-                add_row(root, j, component, root, k, j, size if j < predictors else j + 1)
-                add_row(inverse, j, component, inverse, k, np.intp(0), k + 1)
-        for j in range(max(panel, predictors), end):
-            squares = _judge(root, inverse, facts, precision, report, j, j < 0)
-            _finish_row(root, inverse, report, j, size, squares)
-            if squares[0] > 0.0:
-                set_entry(root, j, j, square_root(squares))
+        for earlier in range(1, panel + 1, _PANEL):
+            for j in range(panel, end):
+                stop = min(earlier + _PANEL, j, predictors)
+                while stop > earlier and report[STATUS, stop - 1] != KEPT:
+                    stop -= 1
+                if stop > earlier:
+                    right = size if j < predictors else j + 1
+                    _project_out(root, root, j, earlier, stop, j, right, exact)
+                    _project_out(inverse, root, j, earlier, stop, np.intp(0), stop, exact)
+                if earlier == panel:
+                    may_keep = j < predictors and room > 0
+                    squares = _judge(root, inverse, facts, precision, report, j, may_keep)
+                    _finish_row(root, inverse, report, j, size, j >= predictors, squares)
+                    room -= report[STATUS, j] == KEPT
+
+
+@routine
+def _project_out(
+    matrix: Stack, root: Stack, j: int, first: int, last: int, start: int, stop: int, exact: bool
+) -> None:
+    """Subtract from row j each of the rows `first` to `last`, times column j's component on it."""
+    start, zero = start - start % LANES, broadcast(0.0)
+    # Four sums at once hide the latency of float64 products. What they leave is done exactly.
+    while not exact and start + 4 * LANES <= stop:
+        a = b = c = d = zero
+        for k in range(first, last):
+            component = -root[HIGH, k, j]
+            a = fma(load(matrix, (HIGH, k, start)), component, a)
+            b = fma(load(matrix, (HIGH, k, start + LANES)), component, b)
+            c = fma(load(matrix, (HIGH, k, start + 2 * LANES)), component, c)
+            d = fma(load(matrix, (HIGH, k, start + 3 * LANES)), component, d)
+        for total in (a, b, c, d):
+            high, carry = two_sum(load(matrix, (HIGH, j, start)), total)
+            set_entries(matrix, j, start, (high, load(matrix, (LOW, j, start)) + carry))
+            start += LANES
+    for i in range(start, stop, LANES):
+        pair = entries(matrix, j, i)
+        for k in range(first, last):
+            pair = add_product(pair, entries(matrix, k, i), scaled(entry(root, k, j), -1.0))
+        set_entries(matrix, j, i, two_sum(pair[0], pair[1]))
 
 
 @routine
@@ -184,7 +220,13 @@ def _judge(
 
 @routine
 def _finish_row(
-    root: Stack, inverse: Stack, report: Matrix, j: int, size: int, squares: tuple[float, float]
+    root: Stack,
+    inverse: Stack,
+    report: Matrix,
+    j: int,
+    size: int,
+    is_response: bool,
+    squares: tuple[float, float],
 ) -> None:
     remainder = square_root(squares) if squares[0] > 0.0 else (0.0, 0.0)
     report[REMAINDER, j] = remainder[0]
@@ -194,6 +236,8 @@ def _finish_row(
     scale_row(root, j, factor, size)
     for i in range(j if kept else size):
         set_entry(root, j, i, (0.0, 0.0))
+    if is_response:
+        set_entry(root, j, j, remainder)
 
 
 @kernel

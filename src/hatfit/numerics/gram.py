@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from hatfit.numerics.accumulate import EXACT, EXACT_WITH_LOW, PLAIN, accumulate
+from hatfit.numerics.accumulate import EXACT, EXACT_WITH_LOW, NOT_FINITE, PLAIN, accumulate
 from hatfit.numerics.arithmetic import (
     HIGH,
     Stack,
@@ -13,7 +13,6 @@ from hatfit.numerics.arithmetic import (
     divide,
     entries,
     entry,
-    padded,
     product,
     scale_row,
     scaled,
@@ -83,35 +82,42 @@ class GramBuilder:
     With ``exact=False``, products within a block are summed in float64, which is twice as fast.
     """
 
-    __slots__ = ("_dense", "_exact", "_facts", "_places", "_rows", "_size", "_sums")
+    __slots__ = ("_dense", "_earlier", "_exact", "_facts", "_places", "_rows", "_size", "_sums")
 
     def __init__(self, *, exact: bool = True) -> None:
         self._exact, self._rows = exact, 0
+        self._earlier: Gram | None = None
 
     def add(self, block: Block) -> bool:
         """Add rows. Return False, and be of no further use, if a value is not finite."""
         table, width = block.table(weighted=True)
-        sparse = block.sparse
-        if not self._rows:
-            self._dense, self._size, self._places = width, width + sparse.width, block.places
-            self._sums = stack(self._size + 3, self._size)
-            self._facts = np.zeros((FACTS, padded(self._size)))
-        self._rows += block.rows
+        sparse, start = block.sparse, 0
         if block.has_low or (self._exact and block.weights is not None):
             precision = EXACT_WITH_LOW
         else:
             precision = EXACT if self._exact else PLAIN
-        scratch, length = scratch_for(width, block.rows)
-        return accumulate(
-            *(table, width, block.rows, block.weighting, precision),
-            *(sparse.starts, sparse.columns, sparse.values),
-            *(scratch, length, np.empty(width + 1, np.int64), self._sums, self._facts),
-        )
+        scratch = scratch_for(width)
+        while start < block.rows:
+            if not self._rows:
+                self._dense, self._size, self._places = width, width + sparse.width, block.places
+                self._sums = stack(self._size + 3, self._size)
+                self._facts = np.zeros((FACTS, self._sums.shape[2]))
+            stop = accumulate(
+                table, width, start, block.rows, block.weighting, precision,
+                sparse.starts, sparse.columns, sparse.values,
+                scratch, np.empty(width + 1, np.int64), self._sums, self._facts,
+            )  # fmt: skip
+            if stop == NOT_FINITE:
+                return False
+            self._rows, start = self._rows + stop - start, stop
+            if stop < block.rows:  # Go on with new shifts.
+                self._earlier, self._rows = self.finish(), 0
+        return True
 
     def finish(self) -> Gram | None:
         """Return the result, or None if there were no rows."""
         if not self._rows:
-            return None
+            return self._earlier
         sums, facts = self._sums, self._facts
         if self._places is not None or self._dense < self._size:
             places = np.arange(self._size) if self._places is None else self._places
@@ -119,7 +125,8 @@ class GramBuilder:
             _reorder(self._sums, self._dense, places, sums)
             facts[:, places] = facts[:, : self._size].copy()
         _centre(sums, facts, self._size, EXACT_ERROR if self._exact else PLAIN_ERROR)
-        return Gram(self._size, self._rows, sums, facts)
+        gram = Gram(self._size, self._rows, sums, facts)
+        return gram if self._earlier is None else self._earlier.merged(gram)
 
 
 @kernel

@@ -5,8 +5,8 @@ import numpy as np
 from hatfit.numerics.arithmetic import Stack, add, entries, multiply, padded, set_entries
 from hatfit.numerics.compile import kernel
 from hatfit.numerics.double import Double
-from hatfit.numerics.packing import BLOCK_ROWS, address_table, pack, scratch_for
-from hatfit.numerics.simd import LANES, aligned
+from hatfit.numerics.packing import address_table, pack, scratch_for
+from hatfit.numerics.simd import BLOCK_ROWS, LANES, aligned
 from hatfit.numerics.types import Floats, Indices, Vector
 
 
@@ -17,7 +17,7 @@ def monomials(x: Double, centers: Vector, recipe: Indices) -> Double:
     """
     rows, inputs = x.high.shape
     out = np.empty((2, inputs + len(recipe), padded(rows)))
-    _monomials(address_table([x])[0], rows, *scratch_for(inputs, rows), centers, recipe, out)
+    _monomials(address_table([x])[0], rows, scratch_for(inputs), centers, recipe, out)
     return Double.columns_of(out, rows)
 
 
@@ -26,13 +26,12 @@ def _monomials(
     table: Indices,
     count: int,
     scratch: Floats,
-    length: int,
     centers: Vector,
     recipe: Indices,
     out: Stack,
 ) -> None:
     inputs = len(centers)
-    block = aligned(scratch, inputs, length)
+    block = aligned(scratch, inputs)
     for start in range(0, count, BLOCK_ROWS):
         rows = min(BLOCK_ROWS, count - start)
         pack(table, start, rows, block, count > 0)

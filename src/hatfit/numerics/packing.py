@@ -12,14 +12,20 @@ import numpy as np
 
 from hatfit.numerics.arithmetic import Stack
 from hatfit.numerics.compile import inline, routine
-from hatfit.numerics.simd import LANES, broadcast, peek, peek_lanes, peek_strided, store
+from hatfit.numerics.simd import (
+    BLOCK_ROWS,
+    LANES,
+    PITCH,
+    broadcast,
+    peek,
+    peek_lanes,
+    peek_strided,
+    store,
+)
 from hatfit.numerics.types import Floats, Indices
 
 # The fields of a line of the table. The first two are the addresses of the high and low parts.
 ROW_STRIDE, COLUMN_STRIDE, WIDTH = 2, 3, 4
-
-# No register sums more than 64 terms, which bounds the rounding error of a block.
-BLOCK_ROWS = 64 * LANES
 
 _ONE = np.ones(1)
 _ONES = (_ONE.ctypes.data, 0, 0, 0, 1)
@@ -56,13 +62,9 @@ def address_table(parts: Iterable[Parts | None]) -> tuple[Indices, int]:
     return np.array(lines), width
 
 
-def scratch_for(width: int, rows: int) -> tuple[Floats, int]:
-    """Return memory for a packed block, and the length of its rows.
-
-    A spare cache line ends each row. It keeps the rows from competing for the same cache sets.
-    """
-    length = min(BLOCK_ROWS, (rows + 7) // 8 * 8) + 8
-    return np.empty(2 * (width + LANES) * length + 8), length
+def scratch_for(width: int) -> Floats:
+    """Return memory for a packed block, with room to spare for a register's worth of columns."""
+    return np.empty(2 * (width + LANES) * PITCH + 8)
 
 
 @inline

@@ -24,8 +24,8 @@ from hatfit.numerics.arithmetic import (
 from hatfit.numerics.block import Block, take_roots
 from hatfit.numerics.compile import inline, kernel, routine
 from hatfit.numerics.double import Double
-from hatfit.numerics.packing import BLOCK_ROWS, list_upcoming, pack, scratch_for
-from hatfit.numerics.simd import LANES, aligned, broadcast, load, prefetch
+from hatfit.numerics.packing import list_upcoming, pack, scratch_for
+from hatfit.numerics.simd import BLOCK_ROWS, LANES, aligned, broadcast, load, prefetch
 from hatfit.numerics.types import Floats, Indices
 
 _WORK_PER_CALL = 1 << 27  # Ctrl-C is noticed between calls.
@@ -41,11 +41,12 @@ def matmul(a: Stack, b: Stack) -> Stack:
     return out
 
 
-def transposed(a: Stack, columns: int) -> Stack:
-    """Return the transpose of the first `columns` columns."""
-    out = stack(columns, a.shape[1])
-    out[:, :, : a.shape[1]] = a[:, :, :columns].transpose(0, 2, 1)
-    return out
+def times_transposed(a: Stack, b: Stack, inner: int) -> Stack:
+    """Return a @ b.T, over the first `inner` columns of each."""
+    combinations = np.zeros((2, a.shape[1], inner + 1))
+    combinations[:, :, 1:] = a[:, :, :inner]
+    product = combine(Block(b.shape[1], [Double.rows_of(b, inner)]), combinations)
+    return product.rearranged(np.transpose).stacked()
 
 
 def combine(block: Block, matrix: Stack) -> Double:
@@ -57,7 +58,7 @@ def combine(block: Block, matrix: Stack) -> Double:
     sparse, out = block.sparse, np.empty((2, matrix.shape[1], padded(block.rows)))
     _combine(
         *(table, width, block.rows, block.has_low, sparse.starts, sparse.columns, sparse.values),
-        *(*scratch_for(width, block.rows), np.empty(width, np.int64)),
+        *(scratch_for(width), np.empty(width, np.int64)),
         *(_in_packed_order(matrix, block), out),
     )
     return Double.columns_of(out, block.rows)
@@ -85,7 +86,7 @@ def residual_products(block: Block, matrix: Stack) -> Stack:
     out, lanes = stack(count, size + 1), np.zeros((2, count, (width + 1) * LANES))
     _residual_products(
         *(table, width, block.rows, block.has_low, sparse.starts, sparse.columns, sparse.values),
-        *(*scratch_for(width + 2, block.rows), np.empty(width, np.int64)),
+        *(scratch_for(width + 2), np.empty(width, np.int64)),
         *(_in_packed_order(matrix, block), block.weighting, size, lanes, out),
     )
     if block.places is not None:
@@ -133,6 +134,7 @@ def _combine_block(
     columns: Indices,
     values: Floats,
     ahead: Indices,
+    pace: int,
     matrix: Stack,
     k: int,
     out: Stack,
@@ -145,7 +147,7 @@ def _combine_block(
     for r in range(0, rows, LANES):
         total = broadcast(matrix[HIGH, k, 0]), broadcast(matrix[LOW, k, 0])
         for j in range(1, length):
-            prefetch(ahead[j - 1] + 8 * r)
+            prefetch(ahead[j - 1] + pace * r)
             total = add_product(total, _packed(block, j, r, with_low), entry(matrix, k, j))
         set_entries(out, target, start + r, two_sum(total[0], total[1]))
     for r in range(rows if len(starts) else 0):
@@ -166,12 +168,11 @@ def _combine(
     columns: Indices,
     values: Floats,
     scratch: Floats,
-    length: int,
     ahead: Indices,
     matrix: Stack,
     out: Stack,
 ) -> None:
-    block = aligned(scratch, width, length)
+    block = aligned(scratch, width)
     for start in range(0, count, BLOCK_ROWS):
         rows = min(BLOCK_ROWS, count - start)
         pack(table, start, rows, block, with_low)
@@ -179,7 +180,7 @@ def _combine(
         for k in range(matrix.shape[1]):
             _combine_block(
                 block, rows, width, with_low, starts[start:], columns, values, ahead,
-                matrix, k, out, k, start,
+                np.intp(8), matrix, k, out, k, start,
             )  # fmt: skip
 
 
@@ -193,7 +194,6 @@ def _residual_products(
     columns: Indices,
     values: Floats,
     scratch: Floats,
-    length: int,
     ahead: Indices,
     matrix: Stack,
     weighting: int,
@@ -201,7 +201,7 @@ def _residual_products(
     lanes: Stack,
     out: Stack,
 ) -> None:
-    block = aligned(scratch, width + 2, length)
+    block = aligned(scratch, width + 2)
     residual, weighted, zero = width, width + 1, broadcast(0.0)
     for start in range(0, count, BLOCK_ROWS):
         rows = min(BLOCK_ROWS, count - start)
@@ -211,7 +211,7 @@ def _residual_products(
         for k in range(matrix.shape[1]):
             _combine_block(
                 block, rows, width, with_low, starts[start:], columns, values, ahead,
-                matrix, k, block, residual, np.intp(0),
+                np.intp(4), matrix, k, block, residual, np.intp(0),
             )  # fmt: skip
             for r in range(0, rows, LANES):
                 root = entries(block, 0, r)
@@ -221,6 +221,7 @@ def _residual_products(
             for j in range(1, width + 1):
                 total, low = (zero, zero), with_low or j == residual
                 for r in range(0, rows, LANES):
+                    prefetch(ahead[j - 1] + 4 * (BLOCK_ROWS + r))  # The other half of the stretch.
                     total = add_product(
                         total, _packed(block, j, r, low), entries(block, weighted, r)
                     )

@@ -31,6 +31,11 @@ def _registers() -> tuple[int, int]:
 
 LANES, REGISTERS = _registers()
 
+# The rows of data in a packed block. No lane sums more than 64 terms, which bounds its error.
+BLOCK_ROWS = 64 * LANES
+# A spare cache line ends each packed column, so that columns do not compete for cache sets.
+PITCH = BLOCK_ROWS + 8
+
 _DOUBLE, _I32, _I64 = ir.DoubleType(), ir.IntType(32), ir.IntType(64)
 
 
@@ -119,18 +124,24 @@ _lanewise(operator.truediv, 2, ir.IRBuilder.fdiv)
 _instruction: Callable[[Callable[..., Any]], Any] = intrinsic(prefer_literal=True)
 
 
-def _pointers(context: Any, builder: Any, signature: Any, values: Any, count: int) -> list[Any]:
-    """Point at ``array[index]`` and at the same place in the rows below it."""
+def _pointers(
+    context: Any, builder: Any, signature: Any, values: Any, count: int, pitch: int = 0
+) -> list[Any]:
+    """Point at ``array[index]`` and at the same place in the rows below it.
+
+    A `pitch` that is known when compiling lets all the rows share one address register.
+    """
     kind = signature.args[0]
     array = context.make_array(kind)(context, builder, values[0])
-    *outer, row, column = cgutils.unpack_tuple(builder, values[1])
-    indices = ([*outer, builder.add(row, _I64(k)), column] for k in range(count))
-    return [cgutils.get_item_pointer(context, builder, kind, array, index) for index in indices]
+    index = cgutils.unpack_tuple(builder, values[1])
+    first = cgutils.get_item_pointer(context, builder, kind, array, index)
+    step = _I64(pitch) if pitch else builder.extract_value(array.shape, kind.ndim - 1)
+    return [builder.gep(first, [builder.mul(step, _I64(k))]) for k in range(count)]
 
 
-def _reader(rows: int, kind: _LanesType, picks: Iterable[int]) -> Any:
+def _reader(rows: int, kind: _LanesType, picks: Iterable[int], pitch: int = 0) -> Any:
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        pointers = _pointers(context, builder, signature, values, rows)
+        pointers = _pointers(context, builder, signature, values, rows, pitch)
         wide = kind.vector.as_pointer()
         loaded = [builder.load(builder.bitcast(pointer, wide), align=8) for pointer in pointers]
         return cgutils.pack_array(builder, [loaded[k] for k in picks])
@@ -149,7 +160,7 @@ def load_left(_: Any, array: Any, index: Any, size: Any) -> Any:
     """Read the left operands of a square tile: for size 2, registers from rows 0, 0, 1, 1."""
     side = size.literal_value
     kind, picks = _LanesType(side**2), [k // side for k in range(side**2)]
-    return kind(array, index, size), _reader(side, kind, picks)
+    return kind(array, index, size), _reader(side, kind, picks, PITCH)
 
 
 @_instruction
@@ -157,7 +168,7 @@ def load_right(_: Any, array: Any, index: Any, size: Any) -> Any:
     """Read the right operands of a square tile: for size 2, registers from rows 0, 1, 0, 1."""
     side = size.literal_value
     kind, picks = _LanesType(side**2), [k % side for k in range(side**2)]
-    return kind(array, index, size), _reader(side, kind, picks)
+    return kind(array, index, size), _reader(side, kind, picks, PITCH)
 
 
 @_instruction
@@ -187,6 +198,18 @@ def broadcast(_: Any, value: Any) -> Any:
         return cgutils.pack_array(builder, _split(builder, values[0], _LanesType()))
 
     return _LanesType()(types.float64), generate
+
+
+@_instruction
+def only(_: Any, tile: Any, wanted: Any) -> Any:
+    """Zero the registers whose bit in a constant is not set. LLVM then never computes them."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        registers = enumerate(_split(builder, values[0], tile))
+        kept = [r if wanted.literal_value >> k & 1 else tile.vector(None) for k, r in registers]
+        return cgutils.pack_array(builder, kept)
+
+    return tile(tile, wanted), generate
 
 
 @_instruction
@@ -281,20 +304,21 @@ def prefetch(_: Any, address: Any) -> Any:
 
 
 @_instruction
-def aligned(_: Any, scratch: Any, rows: Any, columns: Any) -> Any:
-    """View `scratch`, from its first cache-line boundary on, as 2 by `rows` by `columns`."""
+def aligned(_: Any, scratch: Any, columns: Any) -> Any:
+    """View `scratch`, from its first cache-line boundary on, as a packed block."""
     kind = types.Array(types.float64, 3, "C")
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         data = context.make_array(scratch)(context, builder, values[0]).data
         start = builder.and_(builder.add(builder.ptrtoint(data, _I64), _I64(63)), _I64(-64))
-        line = builder.mul(values[2], _I64(8))
+        line = _I64(8 * PITCH)
         view = context.make_array(kind)(context, builder)
-        shape, strides = [_I64(2), *values[1:]], [builder.mul(values[1], line), line, _I64(8)]
+        shape = [_I64(2), values[1], _I64(PITCH)]
+        strides = [builder.mul(values[1], line), line, _I64(8)]
         data = builder.inttoptr(start, data.type)
         context.populate_array(
             view, data=data, shape=shape, strides=strides, itemsize=8, meminfo=None
         )
         return view._getvalue()
 
-    return kind(scratch, types.intp, types.intp), generate
+    return kind(scratch, types.intp), generate

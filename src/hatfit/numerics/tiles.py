@@ -3,9 +3,10 @@
 Lanes run down the rows, so a narrow block wastes none of them.
 """
 
-from hatfit.numerics.arithmetic import HIGH, LOW, Stack, two_sum
+from hatfit.numerics.arithmetic import HIGH, LOW, Pair, Stack, two_sum
 from hatfit.numerics.compile import inline, routine
 from hatfit.numerics.simd import (
+    BLOCK_ROWS,
     LANES,
     REGISTERS,
     Lanes,
@@ -13,6 +14,7 @@ from hatfit.numerics.simd import (
     load_left,
     load_right,
     load_square,
+    only,
     prefetch,
     store,
     tile_sums,
@@ -22,6 +24,8 @@ from hatfit.numerics.types import Indices
 # The sides of the tiles: the largest whose running sums and operands stay in registers.
 EXACT, PLAIN = 2, 4 if REGISTERS == 32 else 3
 
+# The parts of an exact tile that are needed on the diagonal, and at an odd last column.
+_TRIANGLE, _EDGE = 0b1011, 0b0101
 _PANEL = 96  # So many packed columns stay in the second-level cache while the others pass by.
 
 
@@ -31,33 +35,43 @@ def add_products(
 ) -> None:
     """Add the block's Gram matrix to the upper triangle of `sums`.
 
-    Meanwhile memory is idle, so each tile fetches one of the stretches that start at `ahead`.
+    Meanwhile memory would be idle, so the tiles fetch the stretches that start at `ahead`. The
+    more tiles there are, the slower the `pace`, in bytes for each row, so that none waits for it.
     """
     side, fetched = EXACT if exact else PLAIN, 0
+    pace = 8 if width < 4 * side * side else 4 if width < 6 * side * side else 2
     for panel in range(0, width, _PANEL):
         for j in range(panel, width, side):
             for i in range(panel, min(j + 1, panel + _PANEL), side):
-                upcoming = ahead[min(fetched, len(ahead) - 1)]
-                fetched += 1
-                if exact:
-                    _exact_tile(block, rows, i, j, with_low, sums, upcoming)
-                else:
+                stretch, done = fetched >> 3, fetched & 7
+                upcoming = ahead[min(stretch, len(ahead) - 1)] + done * BLOCK_ROWS, pace
+                fetched += pace
+                if not exact:
                     _plain_tile(block, rows, i, j, sums, upcoming)
+                elif i == j:
+                    high, low = _exact_tile(block, rows, i, j, with_low, upcoming)
+                    _add_square(sums, i, j, only(high, _TRIANGLE), only(low, _TRIANGLE))
+                elif j + 1 == width:
+                    high, low = _exact_tile(block, rows, i, j, with_low, upcoming)
+                    _add_square(sums, i, j, only(high, _EDGE), only(low, _EDGE))
+                else:
+                    high, low = _exact_tile(block, rows, i, j, with_low, upcoming)
+                    _add_square(sums, i, j, high, low)
 
 
 @inline
 def _exact_tile(
-    block: Stack, rows: int, i: int, j: int, with_low: bool, sums: Stack, upcoming: int
-) -> None:
+    block: Stack, rows: int, i: int, j: int, with_low: bool, upcoming: tuple[int, int]
+) -> Pair:
     # The spare register of each packed column holds its norm. By Cauchy-Schwarz, a sum that starts
     # at the anchor stays within a third of it, so the difference of two successive sums is exact,
     # and a second fma recovers what the first one rounded away.
-    spare = block.shape[2] - LANES
+    spare = BLOCK_ROWS
     anchor = load_left(block, (HIGH, i, spare), EXACT) * load_right(block, (HIGH, j, spare), EXACT)
     total = anchor = anchor * 3.0
     error = anchor * 0.0
     for r in range(0, rows, LANES):
-        prefetch(upcoming + 8 * r)
+        prefetch(upcoming[0] + upcoming[1] * r)
         a, b = load_left(block, (HIGH, i, r), EXACT), load_right(block, (HIGH, j, r), EXACT)
         updated = fma(a, b, total)
         lost = fma(a, b, total - updated)
@@ -65,21 +79,24 @@ def _exact_tile(
             lost = fma(a, load_right(block, (LOW, j, r), EXACT), lost)
             lost = fma(load_left(block, (LOW, i, r), EXACT), b, lost)
         total, error = updated, error + lost
-    _add_square(sums, i, j, tile_sums(total - anchor), tile_sums(error))
+    return total - anchor, error
 
 
 @inline
-def _plain_tile(block: Stack, rows: int, i: int, j: int, sums: Stack, upcoming: int) -> None:
+def _plain_tile(
+    block: Stack, rows: int, i: int, j: int, sums: Stack, upcoming: tuple[int, int]
+) -> None:
     total = load_left(block, (HIGH, i, 0), PLAIN) * load_right(block, (HIGH, j, 0), PLAIN)
     for r in range(LANES, rows, LANES):
-        prefetch(upcoming + 8 * r)
+        prefetch(upcoming[0] + upcoming[1] * r)
         a, b = load_left(block, (HIGH, i, r), PLAIN), load_right(block, (HIGH, j, r), PLAIN)
         total = fma(a, b, total)
-    _add_square(sums, i, j, tile_sums(total), -0.0)
+    _add_square(sums, i, j, total, only(total, 0))
 
 
 @inline
-def _add_square(sums: Stack, i: int, j: int, high: Lanes, low: Lanes) -> None:
+def _add_square(sums: Stack, i: int, j: int, highs: Lanes, lows: Lanes) -> None:
+    high, low = tile_sums(highs), tile_sums(lows)
     total, carry = two_sum(load_square(sums, (HIGH, i, j), high), high)
     store(sums, (LOW, i, j), load_square(sums, (LOW, i, j), high) + (carry + low))
     store(sums, (HIGH, i, j), total)

@@ -15,13 +15,14 @@ from typing import Protocol
 
 import numpy as np
 
+from hatfit.engines.problem import Problem
 from hatfit.errors import DataError
 from hatfit.numerics import appraisal
 from hatfit.numerics.arithmetic import HIGH, Stack
 from hatfit.numerics.double import Double
 from hatfit.numerics.factor import BLUR, FLOOR, REMAINDER, Factor, factorise
 from hatfit.numerics.gram import Gram
-from hatfit.numerics.products import added, matmul, transposed
+from hatfit.numerics.products import added, matmul, times_transposed
 from hatfit.numerics.types import Matrix, Vector
 from hatfit.solvers.solution import Geometry, Solution
 
@@ -62,9 +63,13 @@ class Passes(Protocol):
     def residual_products(self, matrix: Stack) -> Stack: ...  # noqa: D102
 
 
-def plain_pays(rows: int, columns: int) -> bool:
-    """Tell whether step 1 and a correction take less time than step 2, for dense rows in memory."""
-    return columns >= _PLAIN_COLUMNS and rows >= 4 * columns and rows * columns**2 > _PLAIN_PRODUCTS
+def plain_pays(problem: Problem) -> bool:
+    """Tell whether step 1 and a correction are likely to suffice, and to be faster than step 2."""
+    design = problem.design
+    if design.size < _PLAIN_COLUMNS or design.dense_size < design.size or design.has_basis:
+        return False
+    enough_rows = max(4 * design.size, _PLAIN_PRODUCTS / design.size**2)
+    return problem.in_memory and problem.expected_rows >= enough_rows
 
 
 def require_memory(size: int) -> None:
@@ -83,7 +88,7 @@ def require_memory(size: int) -> None:
 def solve(layout: Layout, passes: Passes, *, try_plain: bool = False) -> list[Solution]:
     """Return the least-squares solution for each response."""
     require_memory(layout.size)
-    factor = _factor(layout, passes.gram(exact=not try_plain))
+    factor = _factor(layout, passes.gram(exact=not try_plain), exact=not try_plain)
     if try_plain and factor.amplification**2 > _PLAIN_TOLERANCE:
         factor, try_plain = _factor(layout, passes.gram(exact=True)), False
     if not try_plain and factor.amplification**2 > _EXACT_TOLERANCE:
@@ -92,7 +97,7 @@ def solve(layout: Layout, passes: Passes, *, try_plain: bool = False) -> list[So
     for _ in range(_MOST_CORRECTIONS):
         if not any(found[1:, appraisal.IMPROVABLE].tolist()):
             break
-        factor = _corrected(factor, passes)
+        _correct(factor, passes)
         user_inverse, found = _appraised(layout, factor)
     return _solutions(factor, user_inverse, found)
 
@@ -109,8 +114,9 @@ def solve_gram(layout: Layout, gram: Gram) -> list[Solution]:
     return _solutions(factor, user_inverse, found)
 
 
-def _factor(layout: Layout, gram: Gram) -> Factor:
-    return factorise(gram, layout.predictors, layout.precision, intercept=layout.intercept)
+def _factor(layout: Layout, gram: Gram, *, exact: bool = True) -> Factor:
+    precision, intercept = layout.precision, layout.intercept
+    return factorise(gram, layout.predictors, precision, intercept=intercept, exact=exact)
 
 
 def _orthonormalised(layout: Layout, first: Factor, passes: Passes) -> Factor:
@@ -137,16 +143,16 @@ def _orthonormalised(layout: Layout, first: Factor, passes: Passes) -> Factor:
     )
 
 
-def _corrected(factor: Factor, passes: Passes) -> Factor:
+def _correct(factor: Factor, passes: Passes) -> None:
     """Take a Newton step from exact residuals, which are smaller than the responses were."""
-    size, m, report = factor.size, factor.predictors, factor.report.copy()
+    size, m = factor.size, factor.predictors
+    root, inverse, report = factor.root, factor.inverse, factor.report
     sizes = report[REMAINDER, m:size] + report[BLUR, m:size] + report[FLOOR, m:size]
     units = np.ldexp(1.0, np.frexp(sizes)[1])[:, None]  # Products with these stay in range.
     products = passes.residual_products(factor.inverse[:, m:size] / units)
-    basis = factor.inverse[:, :m] * factor.kept[:, None]
-    effects = matmul(products[:, :, :m], transposed(basis, m))
-    inverse, root = factor.inverse.copy(), factor.root.copy()
-    inverse[:, m:size] = added(inverse[:, m:size], -units * matmul(effects[:, :, :m], basis))
+    effects = times_transposed(products, inverse[:, :m], m)
+    effects[:, :, :m] *= factor.kept
+    inverse[:, m:size] = added(inverse[:, m:size], -units * matmul(effects[:, :, :m], inverse))
     root[:, :m, m:size] = added(root[:, :m, m:size], (units * effects)[:, :, :m].transpose(0, 2, 1))
     removed = np.square(effects[HIGH]).sum(axis=1)
     squares = np.maximum(products[:, :, size].sum(axis=0) - removed, 0.0)
@@ -154,7 +160,6 @@ def _corrected(factor: Factor, passes: Passes) -> Factor:
     report[BLUR, m:size] = units[:, 0] * np.sqrt(removed) * max(factor.amplification, 3e-8)
     for y in range(m, size):
         root[:, y, y] = report[REMAINDER, y], 0.0
-    return replace(factor, root=root, inverse=inverse, report=report)
 
 
 def _appraised(layout: Layout, factor: Factor) -> tuple[Stack, Matrix]:

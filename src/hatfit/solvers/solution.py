@@ -61,8 +61,8 @@ class Solution:
         How many digits of the coefficients, their errors and the residual norm are right.
     geometry
         None if the solver did not need it.
-    ridge, effective_rank
-        The penalty, and with one the trace of the hat matrix.
+    ridge, standardized, effective_rank
+        The penalty λ, whether it is on standardised columns, and the trace of the hat matrix.
     """
 
     coef: Vector
@@ -76,6 +76,7 @@ class Solution:
     n_iter: int = 0
     history: Mapping[str, Array] | None = None
     ridge: float = 0.0
+    standardized: bool = False
     effective_rank: float | None = None
 
     def fitted_row(self, size: int) -> Stack:

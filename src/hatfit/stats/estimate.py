@@ -1,6 +1,6 @@
 """A solution read as a statistical estimate: what all further statistics start from."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from math import inf, isnan, nan, sqrt
 
@@ -11,7 +11,7 @@ from hatfit.engines.problem import Problem
 from hatfit.engines.tally import Sample
 from hatfit.errors import DataError, HatfitError
 from hatfit.numerics.arithmetic import HIGH, Stack
-from hatfit.numerics.products import matmul, transposed
+from hatfit.numerics.products import times_transposed
 from hatfit.numerics.types import Matrix, Vector
 from hatfit.solvers.solution import Geometry, Solution
 
@@ -63,6 +63,10 @@ class Estimate:
                 "predict and report. For residuals and their like, fit it to the data again."
             )
         return self.problem
+
+    def without_data(self) -> "Estimate":
+        """Return the estimate as it is saved or pickled."""
+        return replace(self, problem=None)
 
     @property
     def geometry(self) -> Geometry:
@@ -129,8 +133,7 @@ class Estimate:
     def effects(self) -> Vector:
         """The fitted values' component along each basis vector, or zero where aliased."""
         m = self.design.predictors
-        row = self.solution.fitted_row(m)[:, :, :m]
-        return matmul(row, transposed(self.geometry.root, m))[HIGH, 0, :m]
+        return times_transposed(self.solution.fitted_row(m), self.geometry.root, m)[HIGH, 0, :m]
 
     def spread(self, components: Matrix) -> Vector:
         """Return the standard error of each row's combination of the kept basis vectors."""

@@ -6,6 +6,7 @@ from math import exp, sqrt
 import numpy as np
 
 from hatfit.data.source import Batch
+from hatfit.design.design import Design
 from hatfit.numerics.arithmetic import HIGH, Stack
 from hatfit.numerics.block import Block
 from hatfit.numerics.products import combine
@@ -25,7 +26,7 @@ class Predictor:
         How far from zero each of the first may be.
     """
 
-    estimate: Estimate
+    design: Design
     rows: Stack
     tolerances: Vector
 
@@ -36,7 +37,7 @@ class Predictor:
         m, fitted = design.predictors, estimate.solution.fitted_row(design.predictors)
         aliased = [] if geometry is None else np.flatnonzero(~geometry.kept[1:]) + 1
         if geometry is None or not len(aliased):
-            return Predictor(estimate, fitted, np.zeros(0))
+            return Predictor(design, fitted, np.zeros(0))
         null = np.zeros((2, len(aliased), fitted.shape[2]))
         null[:, :, :m] = geometry.inverse[:, aliased, :m]
         # A new row is allowed the rounding that the rank rule allowed the fitted rows together.
@@ -44,7 +45,7 @@ class Predictor:
         lengths = np.hypot.reduce(geometry.root[HIGH, :, :m], axis=0)
         rounding = design.precision[:m] * lengths / exp(estimate.sample.log_weights / (2 * n))
         tolerances = 100 * (1 + 100 / sqrt(n)) * (np.abs(null[HIGH, :, :m]) @ rounding)
-        return Predictor(estimate, np.concatenate([null, fitted], axis=1), tolerances)
+        return Predictor(design, np.concatenate([null, fitted], axis=1), tolerances)
 
     def __call__(self, block: Block, batch: Batch) -> tuple[Vector, Mask | None]:
         """Return the predictions, and which rows a rank-deficient fit leaves undetermined.
@@ -53,7 +54,7 @@ class Predictor:
         about them, and they are NaN.
         """
         combined = combine(block, self.rows)
-        values = self.estimate.design.with_offset(combined[:, -1], batch)
+        values = self.design.with_offset(combined[:, -1], batch)
         if not len(self.tolerances):
             return values, None
         undetermined = (np.abs(combined.high[:, :-1]) > self.tolerances).any(axis=1)
