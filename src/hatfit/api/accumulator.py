@@ -163,6 +163,6 @@ class _NoScan:
 
     def __call__(self, function: Any, merge: Any) -> Any:
         raise OptionError(
-            f"{self.basis!r} would take its constants from all the rows, which an Accumulator never "
-            "has.\n  Give the centres and the width or scale, or the knots and the boundary."
+            f"{self.basis!r} would take its constants from all the rows, which an Accumulator "
+            "never has.\n  Give the centres and the width or scale, or the knots and the boundary."
         )

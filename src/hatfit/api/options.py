@@ -46,7 +46,7 @@ def engine_of(threads: object, progress: object) -> Engine:
     counted = isinstance(threads, Integral) and 1 <= int(threads) <= _MOST_THREADS
     if threads is not None and (not counted or isinstance(threads, bool)):
         raise OptionError(
-            f"threads must be None or a whole number from 1 to {_MOST_THREADS}, not {brief(threads)}."
+            f"threads must be None or a count from 1 to {_MOST_THREADS}, not {brief(threads)}."
         )
     if progress is not None and not isinstance(progress, bool):
         raise OptionError(f"progress must be None, True or False, not {brief(progress)}.")

@@ -224,7 +224,7 @@ def _bases(basis: Any, *, flat: bool) -> list[Basis]:
         if isinstance(each, type) or not (isinstance(each, Basis) or callable(each)):
             raise OptionError(
                 "basis must be hf.Polynomial(...), hf.Gaussian(...), hf.Sigmoid(...), "
-                f"hf.Spline(...), hf.Fourier(...), a callable or a list of these, not {brief(each)}."
+                f"hf.Spline(...), hf.Fourier(...), a callable or a list, not {brief(each)}."
             )
         bases.append(each if isinstance(each, Basis) else Custom(each, flat))
     return bases

@@ -1,4 +1,4 @@
-"""What a basis is: a request that learns its constants from the data, and the functions it gives."""
+"""What a basis is: a request that learns from the data, and the functions that it gives."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from hatfit.data.source import Column, Labels
+from hatfit.data.source import Column, Compressed, Labels
 from hatfit.design.comparison import (
     COMPARISONS,
     by_level,
@@ -95,6 +95,7 @@ def evaluate(
 
 
 def _column(column: Column) -> Value:
+    assert not isinstance(column, Compressed)
     return column if isinstance(column, Labels) else Double.of(column)
 
 

@@ -154,7 +154,7 @@ def require_finite(name: str, values: Matrix, batch: Batch) -> None:
         row = int(np.argwhere(bad)[0, 0])
         raise DataError(
             f"{name} is {values[bad][0]} in {batch.place(row)}.\n"
-            "  The values there are outside its domain. Correct or remove the row, or change the term."
+            "  The row is outside its domain. Correct or remove the row, or change the term."
         )
 
 

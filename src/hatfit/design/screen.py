@@ -91,7 +91,7 @@ class Screen:
         for name in suspects:
             if not isinstance(column := batch.columns[name], Labels):
                 _refuse(batch, name, np.isinf(_cells(column)), kept, "an infinite value")
-        count, weightless = np.count_nonzero(kept), np.count_nonzero(zeros)
+        count, weightless = int(np.count_nonzero(kept)), int(np.count_nonzero(zeros))
         if count == len(batch):
             return Screened(batch)
         return Screened(batch[np.flatnonzero(kept)], len(batch) - count - weightless, weightless)

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
+from math import prod
 from typing import TypeVar
 
 from hatfit.data.source import Batch, Source
@@ -47,8 +48,8 @@ class Rows:
             kept = screen.apply(batch).batch
             return function(kept) if len(kept) else None
 
-        shapes = (getattr(column, "shape", ()) for column in self.head.columns.values())
-        width = max((shape[1] for shape in shapes if len(shape) == 2), default=1)
+        columns = self.head.columns.values()
+        width = max(prod(getattr(column, "shape", ())[1:]) for column in columns)
         rows = max(1024, _SCAN_VALUES // max(4, width))
         result = self.engine.reduce(self.source, rows, on_batch, skipping_none(merge))
         if result is None:

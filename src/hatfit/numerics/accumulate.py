@@ -2,8 +2,6 @@
 
 from math import inf
 
-import numpy as np
-
 from hatfit.numerics.arithmetic import (
     HIGH,
     LOW,
@@ -19,7 +17,7 @@ from hatfit.numerics.arithmetic import (
     two_sum,
 )
 from hatfit.numerics.block import take_roots
-from hatfit.numerics.compile import inline, kernel, routine
+from hatfit.numerics.compile import inline, kernel, routine, variable
 from hatfit.numerics.packing import ROW_STRIDE, clear, list_upcoming, pack
 from hatfit.numerics.scaling import FIRST_SCALE, HIGHEST, LARGEST, LOWEST, SCALE, SHIFT, make_room
 from hatfit.numerics.simd import (
@@ -67,7 +65,7 @@ def accumulate(
     """
     block = aligned(scratch, width + LANES)
     for part in range(2):  # Tiles overhang the last column, so zeros follow it.
-        clear(block, part, width, width + LANES, min(count, BLOCK_ROWS))
+        clear(block, variable(part), width, width + LANES, min(count, BLOCK_ROWS))
     for j in range(width, width + LANES):
         store(block, (HIGH, j, BLOCK_ROWS), broadcast(0.0))
     while start < count:
@@ -122,7 +120,7 @@ def _begin(
             distance = load(block, (HIGH, j, r)) - centre
             spread = fma(load(block, (HIGH, width, r)), max(distance, -distance), spread)
         facts[SHIFT, j] = _round_shift(centre, lane_sum(spread) / total, only_if_far)
-    clear(block, HIGH, width, width + 1, rows)
+    clear(block, variable(HIGH), width, width + 1, rows)
 
 
 @inline
@@ -170,7 +168,7 @@ def _rescale(block: Stack, j: int, rows: int, sums: Stack, facts: Matrix) -> flo
     for r in range(0, rows, LANES):
         z = load(block, (HIGH, j, r))
         peak = max(peak, max(z, -z))
-    make_room(sums, np.intp(0), sums.shape[1], facts, j, lane_max(peak))
+    make_room(sums, variable(0), sums.shape[1], facts, j, lane_max(peak))
     for r in range(0, rows, LANES):
         z, low = scaled(entries(block, j, r), facts[SCALE, j])
         set_entries(block, j, r, (z, low))
@@ -204,10 +202,10 @@ def _add_sparse(
             if not abs(z[0]) * facts[SCALE, i] <= LARGEST:
                 if not abs(z[0]) < inf:
                     return False
-                make_room(sums, np.intp(0), sums.shape[1], facts, i, abs(z[0]))
+                make_room(sums, variable(0), sums.shape[1], facts, i, abs(z[0]))
             z = scaled(z, facts[SCALE, i])
             for j in range(0, width, LANES):
-                address = np.intp(origin) + j * line + 8 * r
+                address = variable(origin) + j * line + 8 * r
                 low = peek_strided(address + block.strides[0], line) if with_low else broadcast(0.0)
                 term = product((peek_strided(address, line), low), z)
                 set_entries(sums, i, j, add(entries(sums, i, j), term))

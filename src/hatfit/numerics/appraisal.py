@@ -3,7 +3,7 @@
 import numpy as np
 
 from hatfit.numerics.arithmetic import HIGH, LOW, Stack, add_product, entry, scaled
-from hatfit.numerics.compile import kernel, routine
+from hatfit.numerics.compile import kernel, routine, variable
 from hatfit.numerics.factor import BLUR, FLOOR, KEPT, REMAINDER, STATUS, Factor
 from hatfit.numerics.simd import sqrt
 from hatfit.numerics.types import Matrix
@@ -42,7 +42,7 @@ def _appraise(
     for row in range(1, len(out)):
         y = predictors + row - 1
         residual, blur, floor = report[REMAINDER, y], report[BLUR, y], report[FLOOR, y]
-        explained = _column_norm(root, report, y, np.intp(1), predictors)
+        explained = _column_norm(root, report, y, variable(1), predictors)
         # Every coefficient is off by at most about `slack` times its unit standard error.
         slack = amplification * blur + floor + perturbation * residual
         negligible = slack <= 1e-20 * max(explained, residual, abs(root[HIGH, 0, y]))

@@ -8,6 +8,7 @@ from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
+import numpy as np
 from numba import njit
 from numba.core.caching import FunctionCache
 
@@ -16,6 +17,9 @@ F = TypeVar("F", bound=Callable[..., Any])
 # Kernels never allocate, so they need no reference counts. Fast math would delete the error
 # terms that double-double arithmetic consists of.
 _OPTIONS = {"_nrt": False, "fastmath": False, "error_model": "numpy", "no_cfunc_wrapper": True}
+
+# Numba compiles a step anew for each integer constant that it is given, unless that is wrapped so.
+variable = cast(Callable[[int], int], np.intp)
 
 
 def kernel(function: F) -> F:

@@ -134,7 +134,7 @@ def _of_times(values: Array) -> Double:
     counts.high[np.isnat(values)] = np.nan
     if unit in ("D", "s"):
         return counts
-    return counts / float(np.timedelta64(1, "s") / np.timedelta64(1, unit))
+    return counts / float(np.array(1, "m8[s]") / np.array(1, f"m8[{unit}]"))
 
 
 def _elementwise(operation: int, *operands: Operand) -> Double:

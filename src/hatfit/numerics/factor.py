@@ -27,7 +27,7 @@ from hatfit.numerics.arithmetic import (
     square_root,
     two_sum,
 )
-from hatfit.numerics.compile import kernel, routine
+from hatfit.numerics.compile import kernel, routine, variable
 from hatfit.numerics.gram import ROUNDING, Gram
 from hatfit.numerics.scaling import NOISE, SCALE
 from hatfit.numerics.simd import LANES, broadcast, fma, load, sqrt
@@ -151,7 +151,7 @@ def _eliminate(
                 if stop > earlier:
                     right = size if j < predictors else j + 1
                     _project_out(root, root, j, earlier, stop, j, right, exact)
-                    _project_out(inverse, root, j, earlier, stop, np.intp(0), stop, exact)
+                    _project_out(inverse, root, j, earlier, stop, variable(0), stop, exact)
                 if earlier == panel:
                     may_keep = j < predictors and room > 0
                     squares = _judge(root, inverse, facts, precision, report, j, may_keep)

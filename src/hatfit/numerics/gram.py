@@ -22,7 +22,7 @@ from hatfit.numerics.arithmetic import (
     stack,
 )
 from hatfit.numerics.block import Block
-from hatfit.numerics.compile import kernel, routine
+from hatfit.numerics.compile import kernel, routine, variable
 from hatfit.numerics.packing import scratch_for
 from hatfit.numerics.scaling import FACTS, HIGHEST, LOWEST, NOISE, SCALE, SHIFT, make_room
 from hatfit.numerics.simd import LANES, load
@@ -147,7 +147,7 @@ def _centre(sums: Stack, facts: Matrix, size: int, error: float) -> None:
     root = scaled(root, 1.0 / facts[SCALE, 0])
     for i in range(1, size):
         facts[NOISE, i] = error * sums[HIGH, i, i]
-        add_row(sums, i, scaled(entry(sums, 0, i), -1.0), sums, np.intp(0), i, size)
+        add_row(sums, i, scaled(entry(sums, 0, i), -1.0), sums, variable(0), i, size)
     for j in range(1, size):
         unscaled = scaled(entry(sums, 0, j), 1.0 / facts[SCALE, j])
         set_entry(sums, 0, j, add(unscaled, product(root, (facts[SHIFT, j], 0.0))))
@@ -158,7 +158,7 @@ def _centre(sums: Stack, facts: Matrix, size: int, error: float) -> None:
 def _merge(matrix: Stack, facts: Matrix, other: Stack, other_facts: Matrix, size: int) -> None:
     """Rotate the two top rows into one. What is left over is the spread between their means."""
     for j in range(1, size):
-        make_room(matrix, np.intp(1), size, facts, j, 2.0**127 / other_facts[SCALE, j])
+        make_room(matrix, variable(1), size, facts, j, 2.0**127 / other_facts[SCALE, j])
         facts[LOWEST, j] = min(facts[LOWEST, j], other_facts[LOWEST, j])
         facts[HIGHEST, j] = max(facts[HIGHEST, j], other_facts[HIGHEST, j])
     for j in range(size):
@@ -195,7 +195,7 @@ def _add_outer(matrix: Stack, facts: Matrix, size: int, error: float) -> None:
     """Add to the products those of the unscaled vector in the first scratch row."""
     for j in range(1, size):
         value = entry(matrix, size, j)
-        make_room(matrix, np.intp(1), size, facts, j, abs(value[0]))
+        make_room(matrix, variable(1), size, facts, j, abs(value[0]))
         set_entry(matrix, size, j, scaled(value, facts[SCALE, j]))
         facts[NOISE, j] += error * matrix[HIGH, size, j] * matrix[HIGH, size, j]
     for i in range(1, size):

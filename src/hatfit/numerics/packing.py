@@ -11,7 +11,7 @@ from typing import Protocol
 import numpy as np
 
 from hatfit.numerics.arithmetic import Stack
-from hatfit.numerics.compile import inline, routine
+from hatfit.numerics.compile import inline, routine, variable
 from hatfit.numerics.simd import (
     BLOCK_ROWS,
     LANES,
@@ -85,10 +85,10 @@ def pack(table: Indices, start: int, rows: int, block: Stack, with_low: bool) ->
         )
         for part in range(1 + with_low):
             if table[line, part] == 0:
-                clear(block, part, first, first + width, rows)
+                clear(block, variable(part), first, first + width, rows)
             else:
                 address = table[line, part] + start * down
-                _copy(address, down, across, rows, block, part, first, width)
+                _copy(address, down, across, rows, block, variable(part), first, width)
         first += width
 
 

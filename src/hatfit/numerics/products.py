@@ -22,7 +22,7 @@ from hatfit.numerics.arithmetic import (
     two_sum,
 )
 from hatfit.numerics.block import Block, take_roots
-from hatfit.numerics.compile import inline, kernel, routine
+from hatfit.numerics.compile import inline, kernel, routine, variable
 from hatfit.numerics.double import Double
 from hatfit.numerics.packing import list_upcoming, pack, scratch_for
 from hatfit.numerics.simd import BLOCK_ROWS, LANES, aligned, broadcast, load, prefetch
@@ -57,10 +57,10 @@ def combine(block: Block, matrix: Stack) -> Double:
     table, width = block.table(weighted=False)
     sparse, out = block.sparse, np.empty((2, matrix.shape[1], padded(block.rows)))
     _combine(
-        *(table, width, block.rows, block.has_low, sparse.starts, sparse.columns, sparse.values),
-        *(scratch_for(width), np.empty(width, np.int64)),
-        *(_in_packed_order(matrix, block), out),
-    )
+        table, width, block.rows, block.has_low, sparse.starts, sparse.columns, sparse.values,
+        scratch_for(width), np.empty(width, np.int64),
+        _in_packed_order(matrix, block), out,
+    )  # fmt: skip
     return Double.columns_of(out, block.rows)
 
 
@@ -85,10 +85,10 @@ def residual_products(block: Block, matrix: Stack) -> Stack:
     size = width + sparse.width
     out, lanes = stack(count, size + 1), np.zeros((2, count, (width + 1) * LANES))
     _residual_products(
-        *(table, width, block.rows, block.has_low, sparse.starts, sparse.columns, sparse.values),
-        *(scratch_for(width + 2), np.empty(width, np.int64)),
-        *(_in_packed_order(matrix, block), block.weighting, size, lanes, out),
-    )
+        table, width, block.rows, block.has_low, sparse.starts, sparse.columns, sparse.values,
+        scratch_for(width + 2), np.empty(width, np.int64),
+        _in_packed_order(matrix, block), block.weighting, size, lanes, out,
+    )  # fmt: skip
     if block.places is not None:
         out[:, :, block.places] = out[:, :, :size].copy()
     return out
@@ -107,7 +107,7 @@ def _matmul(a: Stack, b: Stack, first: int, last: int, lengths: Indices, out: St
         for k in range(inner):
             for i in range(panel, min(last, panel + 16)):
                 if a[HIGH, i, k] != 0.0:
-                    add_row(out, i, entry(a, i, k), b, k, np.intp(0), lengths[k])
+                    add_row(out, i, entry(a, i, k), b, k, variable(0), lengths[k])
     for i in range(first, last):
         scale_row(out, i, (1.0, 0.0), out.shape[2])
 
@@ -180,7 +180,7 @@ def _combine(
         for k in range(matrix.shape[1]):
             _combine_block(
                 block, rows, width, with_low, starts[start:], columns, values, ahead,
-                np.intp(8), matrix, k, out, k, start,
+                variable(8), matrix, k, out, k, start,
             )  # fmt: skip
 
 
@@ -211,7 +211,7 @@ def _residual_products(
         for k in range(matrix.shape[1]):
             _combine_block(
                 block, rows, width, with_low, starts[start:], columns, values, ahead,
-                np.intp(4), matrix, k, block, residual, np.intp(0),
+                variable(4), matrix, k, block, residual, variable(0),
             )  # fmt: skip
             for r in range(0, rows, LANES):
                 root = entries(block, 0, r)

@@ -36,7 +36,7 @@ class Ridge:
         is_number = isinstance(strength, Real) and not isinstance(strength, bool)
         if not (0 <= float(strength) < inf if is_number else str(strength) == "auto"):
             raise OptionError(
-                f"ridge must be zero, a positive number, 'auto' or hf.Ridge(...), not {brief(strength)}."
+                f"ridge must be a number from 0 up, 'auto' or hf.Ridge(...), not {brief(strength)}."
             )
         if not isinstance(self.standardize, bool):
             raise OptionError(f"standardize must be True or False, not {brief(self.standardize)}.")

@@ -35,7 +35,7 @@ class Predictor:
         """Prepare for a fit."""
         design, geometry = estimate.design, estimate.solution.geometry
         m, fitted = design.predictors, estimate.solution.fitted_row(design.predictors)
-        aliased = [] if geometry is None else np.flatnonzero(~geometry.kept[1:]) + 1
+        aliased = np.flatnonzero([] if geometry is None else ~geometry.kept[1:]) + 1
         if geometry is None or not len(aliased):
             return Predictor(design, fitted, np.zeros(0))
         null = np.zeros((2, len(aliased), fitted.shape[2]))
@@ -57,6 +57,6 @@ class Predictor:
         values = self.design.with_offset(combined[:, -1], batch)
         if not len(self.tolerances):
             return values, None
-        undetermined = (np.abs(combined.high[:, :-1]) > self.tolerances).any(axis=1)
+        undetermined = np.count_nonzero(np.abs(combined.high[:, :-1]) > self.tolerances, axis=1) > 0
         values[undetermined] = np.nan
         return values, undetermined
