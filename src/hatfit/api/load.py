@@ -1,0 +1,39 @@
+"""Opening a saved model."""
+
+from os import PathLike
+from typing import Any
+
+from hatfit.errors import OptionError
+from hatfit.model import saved
+from hatfit.model.fit import Fit
+from hatfit.model.fits import Fits
+
+
+def load(path: str | PathLike[str]) -> Any:
+    """Open a model that `Fit.save` wrote. The file is only read, and nothing in it is run.
+
+    The model reports and predicts to the same bits as the one that was saved. It holds no data,
+    so it has no residuals.
+
+    Returns
+    -------
+    Fit or Fits
+
+    Examples
+    --------
+    >>> import hatfit as hf, pathlib, tempfile
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     path = pathlib.Path(folder, "line.json")
+    ...     hf.fit([0, 1, 2], [1, 3, 5]).save(path)
+    ...     hf.load(path).predict([10])
+    array([21.])
+    """
+    if not isinstance(path, str | PathLike):
+        raise OptionError(f"load() takes the path of a file, not a {type(path).__name__}.")
+    model = saved.read(path)
+    if model.labels is not None and model.by:
+        from hatfit.model.groups import from_estimates
+
+        return from_estimates(model.estimates, model.labels, model.by)
+    fits = [Fit(estimate, pandas=model.pandas) for estimate in model.estimates]
+    return fits[0] if model.labels is None else Fits(dict(zip(model.labels, fits, strict=True)))

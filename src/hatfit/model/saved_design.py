@@ -1,0 +1,154 @@
+"""A design as JSON values. Expressions are stored as text, and read by the formula grammar."""
+
+from dataclasses import fields
+from typing import Any, get_args
+
+import numpy as np
+
+from hatfit.basis.base import Functions
+from hatfit.basis.fourier import Harmonics
+from hatfit.basis.gaussian import Gaussians
+from hatfit.basis.orthogonal import OrthogonalPolynomials
+from hatfit.basis.polynomial import Monomials
+from hatfit.basis.sigmoid import Sigmoids
+from hatfit.basis.spline import Splines
+from hatfit.basis.standard import Standardization
+from hatfit.design.design import X_KEY, Design, Kind
+from hatfit.design.terms import Term
+from hatfit.design.variables import Expansion, Factor, Numeric, Variable
+from hatfit.design.weights import Weights
+from hatfit.errors import HatfitError
+from hatfit.formula.parser import parse_expression
+from hatfit.formula.syntax import Expression, Name
+
+# These names, and the fields of these classes, are part of the format.
+_FUNCTIONS: dict[str, Any] = {
+    "fourier": Harmonics,
+    "gaussian": Gaussians,
+    "orthogonal": OrthogonalPolynomials,
+    "polynomial": Monomials,
+    "scale": Standardization,
+    "sigmoid": Sigmoids,
+    "spline": Splines,
+}
+
+
+def design_to_json(design: Design) -> dict[str, Any]:
+    """Describe a design. A variable is written once, however many terms hold it."""
+    variables = {id(v): v for term in design.terms for v in term.variables}
+    numbers = {key: number for number, key in enumerate(variables)}
+    weights = design.weights
+    return {
+        "title": design.title,
+        "inputs": [[name, kind] for name, kind in design.inputs.items()],
+        "intercept": design.intercept,
+        "variables": list(map(_variable_to_json, variables.values())),
+        "terms": [
+            {"variables": [numbers[id(v)] for v in term.variables], "full": list(term.full)}
+            for term in design.terms
+        ],
+        "responses": list(map(_variable_to_json, design.responses)),
+        "offsets": list(map(_written, design.offsets)),
+        "weights": weights and {"source": weights.source, "known": weights.known},
+        "array_names": list(design.array_names),
+        "positional": design.positional,
+        "inner": [[_written(call), _variable_to_json(variable)] for call, variable in design.inner],
+    }
+
+
+def design_from_json(saved: dict[str, Any]) -> Design:
+    """Rebuild a design, or raise an error if its parts do not fit together."""
+    inputs, names = dict(saved["inputs"]), _texts(saved["array_names"])
+    if not set(inputs.values()) <= set(get_args(Kind)):
+        raise ValueError("an input is of an unknown kind")
+    variables = [_variable_from_json(each, names) for each in saved["variables"]]
+    terms = (
+        Term(tuple(variables[k] for k in term["variables"]), tuple(map(bool, term["full"])))
+        for term in saved["terms"]
+    )
+    weights = saved["weights"]
+    return Design(
+        str(saved["title"]),
+        inputs,
+        tuple(terms),
+        bool(saved["intercept"]),
+        tuple(Numeric(_read(r["numeric"]), _texts(r["names"])) for r in saved["responses"]),
+        tuple(map(_read, saved["offsets"])),
+        weights and Weights(weights["source"], bool(weights["known"])),
+        names,
+        bool(saved["positional"]),
+        tuple((_read(call), _expansion(each, names)) for call, each in saved["inner"]),
+    )
+
+
+def _written(expression: Expression) -> Any:
+    """Write a bare column by its name, so that a model of plain columns loads without the parser."""
+    return {"column": expression.name} if isinstance(expression, Name) else str(expression)
+
+
+def _read(saved: Any) -> Expression:
+    return Name(str(saved["column"])) if isinstance(saved, dict) else parse_expression(saved)
+
+
+def _texts(saved: list[Any]) -> tuple[str, ...]:
+    return tuple(map(str, saved))
+
+
+def _variable_to_json(variable: Variable) -> dict[str, Any]:
+    if isinstance(variable, Numeric):
+        return {"numeric": _written(variable.expression), "names": list(variable.names)}
+    if isinstance(variable, Factor):
+        levels = list(variable.levels)
+        return {"factor": _written(variable.expression), "label": variable.label, "levels": levels}
+    family, constants = _functions_to_json(variable.functions)
+    return {
+        "basis": family,
+        "label": variable.label,
+        "inputs": list(map(_written, variable.inputs)),
+        "names": list(variable.names),
+        "constants": constants,
+    }
+
+
+def _functions_to_json(functions: Functions) -> tuple[str, dict[str, Any]]:
+    for family, kind in _FUNCTIONS.items():
+        if type(functions) is kind:
+            return family, {f.name: _plain(getattr(functions, f.name)) for f in fields(kind)}
+    raise HatfitError(
+        "a basis that is a Python function cannot be saved, because a model file holds no code.\n"
+        "  Write it as a formula, such as y ~ sin(x) + I(x^2), or fit the columns that it returns."
+    )
+
+
+def _plain(value: Any) -> Any:
+    return list(map(_plain, value)) if isinstance(value, tuple) else np.asarray(value).tolist()
+
+
+def _variable_from_json(saved: dict[str, Any], array_names: tuple[str, ...]) -> Variable:
+    if "factor" in saved:
+        if len(set(saved["levels"])) != len(saved["levels"]) or len(saved["levels"]) < 2:
+            raise ValueError("a factor needs two or more distinct levels")
+        return Factor(str(saved["label"]), _read(saved["factor"]), _texts(saved["levels"]))
+    if "basis" in saved:
+        return _expansion(saved, array_names)
+    variable = Numeric(_read(saved["numeric"]), _texts(saved["names"]))
+    _require_names(variable, _width(variable, array_names))
+    return variable
+
+
+def _expansion(saved: dict[str, Any], array_names: tuple[str, ...]) -> Expansion:
+    functions = _FUNCTIONS[saved["basis"]](**saved["constants"])
+    inputs = tuple(map(_read, saved["inputs"]))
+    variable = Expansion(str(saved["label"]), inputs, functions, _texts(saved["names"]))
+    _require_names(variable, len(functions.names(["x"] * _width(variable, array_names))))
+    return variable
+
+
+def _width(variable: Variable, array_names: tuple[str, ...]) -> int:
+    return sum(len(array_names) if x == Name(X_KEY) else 1 for x in variable.inputs)
+
+
+def _require_names(variable: Variable, columns: int) -> None:
+    # Kernels trust that a block is as wide as its design says.
+    if len(variable.names) != columns:
+        raise ValueError(f"{variable.label} has {columns} columns, but {len(variable.names)} names")

@@ -1,0 +1,166 @@
+"""Estimates as JSON values. Every float is written with the digits that give back its bits."""
+
+from collections.abc import Sequence
+from math import isfinite
+from typing import Any
+
+import numpy as np
+
+from hatfit.design.design import X_KEY, Design
+from hatfit.engines.tally import Sample
+from hatfit.numerics.arithmetic import Stack, stack
+from hatfit.numerics.types import Floats
+from hatfit.solvers.solution import Geometry, Solution
+from hatfit.stats.estimate import Estimate, Sandwich
+
+
+def estimates_to_json(estimates: Sequence[Estimate]) -> dict[str, Any]:
+    """Describe some estimates. A geometry that several share is written once."""
+    geometries = {id(g): g for each in estimates if (g := each.solution.geometry) is not None}
+    numbers = {key: number for number, key in enumerate(geometries)}
+    fits = [
+        {
+            "response": each.response,
+            "solution": _solution_to_json(each.solution),
+            "geometry": numbers.get(id(each.solution.geometry)),
+            "sample": _sample_to_json(each.sample),
+            "sandwich": each.sandwich and _sandwich_to_json(each.sandwich),
+        }
+        for each in estimates
+    ]
+    return {"fits": fits, "geometries": list(map(_geometry_to_json, geometries.values()))}
+
+
+def estimates_from_json(saved: dict[str, Any], design: Design) -> list[Estimate]:
+    """Rebuild the estimates, or raise an error if an array is not of the design's size."""
+    m = design.predictors
+    geometries = [_geometry_from_json(each, m) for each in saved["geometries"]]
+    estimates = []
+    for fit in saved["fits"]:
+        geometry = None if fit["geometry"] is None else geometries[fit["geometry"]]
+        estimates.append(
+            Estimate(
+                design,
+                _sample_from_json(fit["sample"], design),
+                _solution_from_json(fit["solution"], geometry, m),
+                range(len(design.response_names))[fit["response"]],
+                fit["sandwich"] and _sandwich_from_json(fit["sandwich"], geometry),
+            )
+        )
+    return estimates
+
+
+def _numbers(values: Any) -> Any:
+    """Return floats as nested lists. JSON has no NaN or infinity, so those become text."""
+    array = np.asarray(values, np.float64)
+    if np.isfinite(array).all():
+        return array.tolist()
+    return np.vectorize(lambda x: x if isfinite(x) else str(x), otypes=[object])(array).tolist()
+
+
+def _floats(saved: Any, *shape: int) -> Floats:
+    return np.array(saved, np.float64).reshape(shape)
+
+
+def _triangle_to_json(matrix: Stack, *, upper: bool) -> Any:
+    rows, columns = (np.triu_indices if upper else np.tril_indices)(matrix.shape[1])
+    return _numbers(matrix[:, rows, columns])
+
+
+def _triangle_from_json(saved: Any, m: int, *, upper: bool) -> Stack:
+    entries, matrix = _floats(saved, 2, m * (m + 1) // 2), stack(m, m)
+    rows, columns = (np.triu_indices if upper else np.tril_indices)(m)
+    matrix[:, rows, columns] = entries
+    return matrix
+
+
+def _geometry_to_json(geometry: Geometry) -> dict[str, Any]:
+    same = geometry.user_inverse is geometry.inverse
+    return {
+        "kept": geometry.kept.tolist(),
+        "unit_errors": _numbers(geometry.unit_errors),
+        "root": _triangle_to_json(geometry.root, upper=True),
+        "inverse": _triangle_to_json(geometry.inverse, upper=False),
+        "user_inverse": None if same else _triangle_to_json(geometry.user_inverse, upper=False),
+    }
+
+
+def _geometry_from_json(saved: dict[str, Any], m: int) -> Geometry:
+    inverse, user = _triangle_from_json(saved["inverse"], m, upper=False), saved["user_inverse"]
+    return Geometry(
+        np.array(saved["kept"], bool).reshape(m),
+        _triangle_from_json(saved["root"], m, upper=True),
+        inverse,
+        inverse if user is None else _triangle_from_json(user, m, upper=False),
+        _floats(saved["unit_errors"], m),
+    )
+
+
+def _solution_to_json(solution: Solution) -> dict[str, Any]:
+    history, effective = solution.history, solution.effective_rank
+    return {
+        "coef": _numbers(solution.coef),
+        "working_coef": _numbers(-solution.negated[:, 0, : len(solution.coef)]),
+        "residual_norm": _numbers(solution.residual_norm),
+        "explained_norm": _numbers(solution.explained_norm),
+        "digits": _numbers(solution.digits),
+        "solver": solution.solver,
+        "converged": bool(solution.converged),
+        "n_iter": int(solution.n_iter),
+        "history": history and [[k, v.dtype.kind, _numbers(v)] for k, v in history.items()],
+        "ridge": float(solution.ridge),
+        "standardized": solution.standardized,
+        "effective_rank": None if effective is None else _numbers(effective),
+    }
+
+
+def _solution_from_json(saved: dict[str, Any], geometry: Geometry | None, m: int) -> Solution:
+    working, negated = _floats(saved["working_coef"], 2, m), stack(1, m)
+    negated[:, 0, :m] = -working
+    history, effective = saved["history"], saved["effective_rank"]
+    return Solution(
+        coef=_floats(saved["coef"], m),
+        negated=negated,
+        residual_norm=float(saved["residual_norm"]),
+        explained_norm=float(saved["explained_norm"]),
+        digits=float(saved["digits"]),
+        geometry=geometry,
+        solver=str(saved["solver"]),
+        converged=bool(saved["converged"]),
+        n_iter=int(saved["n_iter"]),
+        history=history
+        and {k: np.array(v, int if kind == "i" else float) for k, kind, v in history},
+        ridge=float(saved["ridge"]),
+        standardized=bool(saved["standardized"]),
+        effective_rank=None if effective is None else float(effective),
+    )
+
+
+def _sample_to_json(sample: Sample) -> dict[str, Any]:
+    return {
+        "rows": int(sample.rows),
+        "incomplete": int(sample.incomplete),
+        "weightless": int(sample.weightless),
+        "log_weights": _numbers(sample.log_weights),
+        "ranges": {name: _numbers(extent) for name, extent in sample.ranges.items()},
+    }
+
+
+def _sample_from_json(saved: dict[str, Any], design: Design) -> Sample:
+    ranges = {
+        name: _floats(extent, 2, len(design.array_names) if name == X_KEY else 1)
+        for name, extent in saved["ranges"].items()
+    }
+    rows, incomplete, weightless = (int(saved[k]) for k in ("rows", "incomplete", "weightless"))
+    return Sample(rows, incomplete, weightless, float(saved["log_weights"]), ranges)
+
+
+def _sandwich_to_json(sandwich: Sandwich) -> dict[str, Any]:
+    df = int(sandwich.df) if float(sandwich.df).is_integer() else _numbers(sandwich.df)
+    return {"name": sandwich.name, "df": df, "meat": _numbers(sandwich.meat)}
+
+
+def _sandwich_from_json(saved: dict[str, Any], geometry: Geometry | None) -> Sandwich:
+    rank, df = 0 if geometry is None else geometry.rank, saved["df"]
+    meat = _floats(saved["meat"], rank, rank)
+    return Sandwich(str(saved["name"]), meat, df if isinstance(df, int) else float(df))
