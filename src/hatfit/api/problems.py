@@ -38,7 +38,7 @@ from hatfit.design.weights import Weights
 from hatfit.engines.problem import Problem
 from hatfit.engines.rows import Rows
 from hatfit.errors import DataError, OptionError
-from hatfit.formula.syntax import Name
+from hatfit.formula.syntax import Expression, Name, columns_of
 from hatfit.formula.terms import Formula, expand, formula_columns, uses_dot
 from hatfit.numerics.types import Array
 
@@ -71,9 +71,18 @@ def formula_model(text: str, data: Any, options: RowOptions) -> TableModel:
 
 def formula_models(texts: Sequence[str], data: Any, options: RowOptions) -> list[TableModel]:
     """Open the data of some formulas. They share their rows: those that are complete for all."""
-    source = _select(open_table(data), texts, options.named)
+    table = open_table(data)
+    source = _select(table, texts, options.named)
     columns = [name for name in source.names if name not in options.named]
     formulas = [expand(text, columns) for text in texts]
+    if any(map(uses_dot, texts)):  # In y ~ . - id, whatever is in id must not matter.
+        used = dict.fromkeys(
+            name for part in _read_by(formulas) for name in columns_of(part, columns)
+        )
+        if len(used) < len(columns):
+            source = table.select(
+                [*(name for name in used if name in source.names), *options.named]
+            )
     require_same_order(source.index(None), options.given)
     source = JoinedSource(source, options.arrays) if options.arrays else source
     rows, screen = Rows(source, options.engine), _screen(formulas, source, options)
@@ -95,9 +104,12 @@ def _select(table: Table, texts: Sequence[str], also: Sequence[str]) -> Source:
     return table.select(names, rest=rest)
 
 
+def _read_by(formulas: Sequence[Formula]) -> list[Expression]:
+    return [part for each in formulas for part in (*each.responses, *formula_expressions(each))]
+
+
 def _screen(formulas: Sequence[Formula], source: Source, options: RowOptions) -> Screen:
-    read = (part for each in formulas for part in (*each.responses, *formula_expressions(each)))
-    drop = options.drops(table=True)
+    read, drop = _read_by(formulas), options.drops(table=True)
     return Screen.of(read, source.names, options.weights, drop=drop, others=options.others)
 
 

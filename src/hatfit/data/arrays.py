@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from decimal import Decimal
 from numbers import Real
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -104,6 +104,7 @@ class ArraySource:
     columns: Mapping[str, Column]
     rows: int
     labels: Any = None
+    in_memory: ClassVar[bool] = True
 
     @property
     def names(self) -> Sequence[str]:
@@ -139,6 +140,11 @@ class JoinedSource:
     def names(self) -> Sequence[str]:
         """The keys of each batch's columns."""
         return (*self.table.names, *self.arrays)
+
+    @property
+    def in_memory(self) -> bool:
+        """Whether the rows are at hand."""
+        return self.table.in_memory
 
     @property
     def rows(self) -> int | None:

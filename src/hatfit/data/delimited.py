@@ -39,6 +39,7 @@ class DelimitedSource:
     _parts: Sequence[Part]
     options: ReadOptions
     text: Sequence[str]
+    in_memory: bool = False
     _plan: Plan | None = field(default=None, repr=False)
     _watched: bool = field(default=False, repr=False)
 
@@ -82,6 +83,11 @@ class DelimitedSource:
 
     def index(self, positions: Indices | None) -> None:
         """Return None: only pandas has an index."""
+
+    def dialect(self) -> tuple[str, bool]:
+        """Return the first file's separator, and whether the chosen numbers have decimal commas."""
+        commas = any(each.decimal == "," for each in self._planned().spellings.values())
+        return self._parts[0].records.layout.separator, commas
 
     def parts(self) -> "list[DelimitedSource]":
         """Return a source for each file. They agree on what every column holds."""

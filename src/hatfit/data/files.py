@@ -27,6 +27,9 @@ _FORMATS = {
 class FileSource(Source, Protocol):
     """Chosen columns of one or more files."""
 
+    def dialect(self) -> tuple[str, bool]:
+        """Return the separator, and whether numbers have decimal commas."""
+
     def parts(self) -> Sequence["FileSource"]:
         """Return a picklable source for each file, whose positions count from zero."""
 

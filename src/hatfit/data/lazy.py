@@ -54,6 +54,7 @@ class LazySource:
     names: Sequence[str]
     rows: None = None
     expected_rows: int = _ROWS_GUESS
+    in_memory: bool = False
 
     def batches(self, rows: int) -> Iterator[Batch]:
         """Yield all rows in order."""

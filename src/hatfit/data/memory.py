@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -20,6 +20,7 @@ class MemorySource:
     values: Mapping[str, Any]
     rows: int
     labels: Any = None
+    in_memory: ClassVar[bool] = True
     _columns: dict[str, Sliceable] | None = field(default=None, repr=False)
 
     @property

@@ -34,10 +34,13 @@ def unusable(name: str, holds: object) -> DataError:
 
 
 def label_of(value: object) -> str:
-    """Spell a category as R does: 4.0 is ``4``, and true is ``TRUE``."""
+    """Spell a category as R does: 4.0 is ``4``, 0.1 + 0.2 is ``0.3``, and true is ``TRUE``."""
     if isinstance(value, bool | np.bool_):
         return BOOLEANS[bool(value)]
-    return str(value).removesuffix(".0") if isinstance(value, float | np.floating) else str(value)
+    if isinstance(value, float | np.floating):
+        whole = abs(value) < 1e18 and float(value).is_integer()
+        return str(int(value)) if whole else f"{float(str(value)):.15g}"
+    return str(value)
 
 
 def from_array(values: Array, name: str) -> Array | Labels:

@@ -39,6 +39,7 @@ class ParquetSource:
     _parts: Sequence[_Part]
     types: Mapping[str, pl.DataType]
     text: Sequence[str]
+    in_memory: bool = False
 
     @classmethod
     def open(
@@ -73,6 +74,10 @@ class ParquetSource:
 
     def index(self, positions: Indices | None) -> None:
         """Return None: only pandas has an index."""
+
+    def dialect(self) -> tuple[str, bool]:
+        """Return that of a plain CSV file, as there is no text to follow."""
+        return ",", False
 
     def parts(self) -> "list[ParquetSource]":
         """Return a source for each file."""

@@ -124,6 +124,10 @@ class Source(Protocol):
         """The keys of each batch's columns."""
 
     @property
+    def in_memory(self) -> bool:
+        """Whether the rows are at hand, so that a further pass over them is cheap."""
+
+    @property
     def rows(self) -> int | None:
         """The number of rows, if that is known without reading them."""
 

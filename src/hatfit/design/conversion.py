@@ -6,6 +6,7 @@ from typing import TypeAlias
 
 import numpy as np
 
+from hatfit.data.objects import label_of
 from hatfit.data.source import Labels
 from hatfit.design.comparison import by_level, is_boolean, labelled
 from hatfit.errors import FormulaError
@@ -52,13 +53,8 @@ def comparable(value: Value, other: Value, source: Expression) -> Value:
     if isinstance(source, Text) and isinstance(other, Double):
         return literal(as_number(source.value, source))
     if isinstance(source, Number) and isinstance(other, Labels) and not is_boolean(other):
-        return literal(as_label(source.value))
+        return literal(label_of(source.value))
     return value
-
-
-def as_label(value: Constant) -> str:
-    """Return the label that a constant stands for."""
-    return str(value).removesuffix(".0") if isinstance(value, float) else str(value)
 
 
 def as_number(text: str, source: Expression) -> float:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from hatfit.data.objects import label_of
 from hatfit.data.source import Column, Compressed, Labels
 from hatfit.design.comparison import (
     COMPARISONS,
@@ -20,7 +21,6 @@ from hatfit.design.comparison import (
 )
 from hatfit.design.conversion import (
     Value,
-    as_label,
     as_number,
     as_numbers,
     as_time,
@@ -201,9 +201,9 @@ class _Evaluator:
         given = constant(choices)
         members = given if isinstance(given, tuple) else (given,)
         if (times := self.time_column(source)) is not None:
-            return labelled(np.isin(times, np.concatenate([as_time(as_label(m)) for m in members])))
+            return labelled(np.isin(times, np.concatenate([as_time(label_of(m)) for m in members])))
         if isinstance(value, Labels) and not is_boolean(value):
-            labels = set(map(as_label, members))
+            labels = set(map(label_of, members))
             return labelled(by_level(value, [level in labels for level in value.levels]) == 1)
         if isinstance(value, Labels):
             members = tuple(m == "TRUE" if m in ("FALSE", "TRUE") else m for m in members)

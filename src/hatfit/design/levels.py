@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from hatfit.data.objects import label_of
 from hatfit.data.source import Batch, Labels
 from hatfit.design.comparison import is_boolean
 from hatfit.design.evaluate import Value, evaluate
@@ -17,15 +18,6 @@ MAX_LEVELS = 20_000
 
 class LevelError(DataError):
     """The rows at hand have a level too many, or one too few."""
-
-
-def label_of(value: object) -> str:
-    """Write a value as a level: numbers to 15 digits and truths in capitals, as R does."""
-    if isinstance(value, bool):
-        return str(value).upper()
-    if isinstance(value, float):
-        return str(int(value)) if value.is_integer() and abs(value) < 1e18 else f"{value:.15g}"
-    return str(value)
 
 
 def as_labels(expression: Expression, batch: Batch, known: Mapping[Expression, Value]) -> Labels:

@@ -12,7 +12,7 @@ from hatfit.basis.polynomial import Polynomial
 from hatfit.basis.sigmoid import Sigmoid
 from hatfit.basis.spline import Spline
 from hatfit.basis.standard import Standardized
-from hatfit.design.levels import label_of
+from hatfit.data.objects import label_of
 from hatfit.errors import FormulaError, OptionError, suggestion
 from hatfit.formula.syntax import FACTORS, Call, Expression, Name, columns_of, constant
 

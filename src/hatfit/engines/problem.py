@@ -7,6 +7,7 @@ from typing import TypeVar
 
 import numpy as np
 
+from hatfit.data.rebatch import Rebatched
 from hatfit.data.source import Batch
 from hatfit.design.design import Design
 from hatfit.design.screen import Screen
@@ -24,6 +25,7 @@ T = TypeVar("T")
 Piece = tuple[Block, Batch]
 
 _LEAST_TASK, _LONGEST_TASK = 5e5, 1e8  # In cycles.
+_WIDE = 150  # Beyond so many columns, a merge for each of a file's own batches would be felt.
 
 
 def data_changed() -> DataError:
@@ -68,7 +70,7 @@ class Problem:
     @property
     def in_memory(self) -> bool:
         """Whether a further pass is cheap."""
-        return self.rows.source.rows is not None
+        return self.rows.source.in_memory
 
     @property
     def from_pandas(self) -> bool:
@@ -157,4 +159,6 @@ class Problem:
     def _run(self, function: Callable[[Batch], T], merge: Callable[[T, T], T]) -> T | None:
         source, design = self.rows.source, self.design
         rows = task_rows(source.expected_rows, design.size, design.dense_size)
+        if design.size > _WIDE and not source.in_memory:
+            source = Rebatched(source, rows)
         return self.rows.engine.reduce(source, rows, function, merge)

@@ -45,7 +45,7 @@ class Threads:
         self, source: Source, rows: int, function: Callable[[Batch], T], merge: Callable[[T, T], T]
     ) -> T | None:
         """Map a function over batches, and merge the results from left to right."""
-        if source.rows is not None and source.rows <= rows and not self.progress:
+        if source.in_memory and source.expected_rows <= rows and not self.progress:
             results: Iterator[T] = map(function, source.batches(rows))
         else:
             results = self.map(function, tracked(source, rows, self.progress))

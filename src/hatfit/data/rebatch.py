@@ -1,0 +1,73 @@
+"""Joining a file's small batches, for work that has a large fixed cost for each."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from hatfit.data.source import Batch, Column, Labels, Source
+from hatfit.numerics.types import Indices
+
+_MOST_CELLS = 1 << 22
+
+
+def joined(batches: Sequence[Batch]) -> Batch:
+    """Return neighbouring batches of dense columns as one."""
+    first, last = batches[0], batches[-1]
+    if first is last:
+        return first
+    columns = {name: _joined([batch.columns[name] for batch in batches]) for name in first.columns}
+    if all(isinstance(batch.positions, range) for batch in batches):
+        return Batch(columns, range(first.positions[0], last.positions[-1] + 1), last.locate)
+    return Batch(columns, np.concatenate([b.position_array() for b in batches]), last.locate)
+
+
+def _joined(parts: Sequence[Any]) -> Column:
+    if not isinstance(parts[0], Labels):
+        return np.concatenate(parts)
+    numbers: dict[str, int] = {}
+    codes = [
+        np.array([*(numbers.setdefault(x, len(numbers)) for x in part.levels), -1])[part.codes]
+        for part in parts
+    ]
+    return Labels(np.concatenate(codes), tuple(numbers), parts[0].declared)
+
+
+@dataclass(frozen=True, slots=True)
+class Rebatched:
+    """A source whose batches have at least `least` rows, as far as a bound on memory allows."""
+
+    source: Source
+    least: int
+    in_memory: bool = False
+
+    @property
+    def names(self) -> Sequence[str]:
+        """The keys of each batch's columns."""
+        return self.source.names
+
+    @property
+    def rows(self) -> int | None:
+        """The number of rows, if that is known without reading them."""
+        return self.source.rows
+
+    @property
+    def expected_rows(self) -> int:
+        """The number of rows, or an estimate of it."""
+        return self.source.expected_rows
+
+    def batches(self, rows: int) -> Iterator[Batch]:
+        """Yield all rows in order."""
+        waiting: list[Batch] = []
+        for batch in self.source.batches(rows):
+            waiting.append(batch)
+            if sum(map(len, waiting)) >= min(self.least, _MOST_CELLS // len(batch.columns)):
+                yield joined(waiting)
+                waiting = []
+        if waiting:
+            yield joined(waiting)
+
+    def index(self, positions: Indices | None) -> Any | None:
+        """Return the pandas index of these rows, if there is one."""
+        return self.source.index(positions)
