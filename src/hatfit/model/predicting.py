@@ -3,56 +3,74 @@
 import warnings
 from collections.abc import Callable
 from functools import cached_property
+from reprlib import repr as brief
 from typing import Any
 
 import numpy as np
 
+from hatfit.data.arrays import JoinedSource
+from hatfit.data.frames import make_table
 from hatfit.data.source import Batch, Source
 from hatfit.design.design import Design
+from hatfit.design.weights import Weights
 from hatfit.engines.threads import Threads
+from hatfit.errors import DataError, OptionError
 from hatfit.model.new_rows import conformed, source_of
+from hatfit.model.noise import noise_of, unknown_noise
 from hatfit.model.results import Results
 from hatfit.numerics.block import Block
 from hatfit.numerics.types import Array, Matrix, Vector
+from hatfit.stats.distributions import critical_t
+from hatfit.stats.intervals import Uncertainty, extrapolated, noise_sd
 from hatfit.stats.prediction import Predictor
 
 _TASK_VALUES = 1 << 21
+_ENGINE = Threads()
 
 
 def for_new_rows(
     design: Design,
-    source: Source,
+    source: Source | Batch,
     function: Callable[[Block, Batch], Array],
     shape: tuple[int, ...] = (),
     *,
     width: int = 1,
 ) -> Array:
-    """Return a function's values, of this shape for each row, for all the rows of a source."""
-    out = np.empty((source.rows or 0, *shape))
+    """Return a function's values, of this shape for each row, for all of a source or a batch."""
+    count = len(source) if isinstance(source, Batch) else source.rows
+    out = np.empty((count or 0, *shape))
     rows = design.slice_rows(copied=False, width=width)
 
-    def on_batch(batch: Batch) -> list[Array]:
-        parts = []
-        for raw in batch.slices(rows):
+    def fill(batch: Batch, into: Array) -> Array:
+        for number, raw in enumerate(batch.slices(rows)):
             part = conformed(design, raw)
             values = function(design.block(part, responses=False), part)
-            if source.rows is None:
-                parts.append(values)
-            else:
-                out[part.positions[0] : part.positions[-1] + 1] = values
-        return parts
+            into[number * rows : (number + 1) * rows] = values
+        return into
 
+    def on_batch(batch: Batch) -> list[Array]:
+        if count is None:
+            return [fill(batch, np.empty((len(batch), *shape)))]
+        fill(batch, out[batch.positions[0] : batch.positions[-1] + 1])
+        return []
+
+    if isinstance(source, Batch):
+        return fill(source, out)
     task = max(2048, _TASK_VALUES // (design.dense_size * width))
-    parts = Threads().reduce(source, task, on_batch, list.__add__)
+    parts = _ENGINE.reduce(source, task, on_batch, list.__add__)
     return np.concatenate(parts) if parts else out
 
 
 class Predicting(Results):
-    """Predictions, and the design matrix of new rows."""
+    """Predictions with their intervals, and the design matrix of new rows."""
 
     @cached_property
     def _predictor(self) -> Predictor:
         return Predictor.of(self._estimate)
+
+    @cached_property
+    def _uncertainty(self) -> Uncertainty:
+        return Uncertainty.of(self._estimate)
 
     def predict(self, new: Any) -> Vector:
         """Return the fitted mean for each new row.
@@ -76,30 +94,105 @@ class Predicting(Results):
         """
         return self._predict(source_of(self._estimate.design, new))
 
-    def _predict(self, source: Source) -> Vector:
-        predictor, undetermined = self._predictor, list[tuple[int, str]]()
-
-        def on_block(block: Block, batch: Batch) -> Vector:
-            values, lost = predictor(block, batch)
-            if lost is not None and lost.any():
-                undetermined.append(
-                    (batch.positions[lost.argmax()], batch.place(int(lost.argmax())))
-                )
-            return values
-
-        width = predictor.rows.shape[1]
-        values = for_new_rows(self._estimate.design, source, on_block, width=width)
-        if undetermined:
-            self._warn_undetermined(min(undetermined)[1])
+    def _predict(self, source: Source | Batch) -> Vector:
+        means, width = _Means(self._predictor), self._predictor.rows.shape[1]
+        values = for_new_rows(self._estimate.design, source, means, width=width)
+        means.warn(self)
         return values
 
-    def _warn_undetermined(self, place: str) -> None:
-        warnings.warn(
-            f"some predictions are NaN, the first in {place}. In the fitted rows, "
-            f"{', '.join(self.aliased[:5])} followed from the other columns. In these rows it does "
-            "not, so the data cannot determine them.",
-            stacklevel=4,
-        )
+    def interval(
+        self,
+        new: Any,
+        kind: str = "confidence",
+        level: float = 0.95,
+        *,
+        weights: Any = None,
+        sigma: Any = None,
+    ) -> Any:
+        """Return an interval for the mean, or for a new observation, in each new row.
+
+        Parameters
+        ----------
+        new
+            Inputs, as for `predict`.
+        kind
+            ``"confidence"`` for the mean, or ``"prediction"`` for a new observation.
+        level
+            The chance that such an interval covers its target.
+        weights, sigma
+            The new observations' own: one number, one for each row, or a column's name. If the
+            fit took them from a column, that is the default. The mean does not need them.
+
+        Returns
+        -------
+        table
+            `fit`, `se`, `lower`, `upper` and `extrapolated`. For a new observation, `se` includes
+            its noise. A row is extrapolated if a numeric input is outside its range in the fit.
+
+        Examples
+        --------
+        >>> import hatfit as hf
+        >>> fit = hf.fit([1, 2, 3, 4], [2.1, 3.9, 6.2, 7.8])
+        >>> table = fit.interval([2.5, 6], kind="prediction")
+        >>> table["lower"].to_numpy().round(2), table["extrapolated"].to_list()
+        (array([ 4.03, 10.11]), [False, True])
+        """
+        noise = None
+        if _is_for_observation(kind):
+            noise, source = self._noisy_source(new, weights, sigma)
+        else:
+            source = source_of(self._estimate.design, new)
+        columns, index = self._intervals(source, level, noise), source.index(None)
+        return make_table(columns, pandas=self._pandas or index is not None, index=index)
+
+    def _noisy_source(self, new: Any, weights: Any, sigma: Any) -> tuple[Weights, Source]:
+        design = self._estimate.design
+        noise, arrays = noise_of(self._estimate, weights, sigma)
+        if arrays:
+            return noise, JoinedSource(source_of(design, new), arrays)
+        if not isinstance(noise.source, str):
+            return noise, source_of(design, new)
+        try:
+            return noise, source_of(design, new, [noise.source])
+        except DataError:
+            if noise is not design.weights:
+                raise
+            source_of(design, new)  # The fault may lie with the inputs.
+            raise unknown_noise(noise, in_table=True) from None
+
+    def _interval_columns(
+        self, batch: Batch, kind: str, level: float, *, weights: Any = None, sigma: Any = None
+    ) -> dict[str, Array]:
+        """Return the columns of `interval` for one batch, which holds any column of the noise."""
+        noise = noise_of(self._estimate, weights, sigma)[0] if _is_for_observation(kind) else None
+        if (
+            noise is not None
+            and isinstance(noise.source, str)
+            and noise.source not in batch.columns
+        ):
+            raise unknown_noise(noise, in_table=True)
+        return self._intervals(batch, level, noise)
+
+    def _intervals(
+        self, source: Source | Batch, level: float, noise: Weights | None
+    ) -> dict[str, Array]:
+        estimate, means, uncertainty = self._estimate, _Means(self._predictor), self._uncertainty
+        critical = critical_t(level, estimate.test_df)
+
+        def on_block(block: Block, batch: Batch) -> Matrix:
+            fit, se = means(block, batch), uncertainty(block)
+            if noise is not None:
+                se = np.hypot(se, noise_sd(noise, uncertainty.scale, batch))
+            se[np.isnan(fit)] = np.nan
+            return np.array([fit, se, extrapolated(estimate.sample.ranges, batch)]).T
+
+        width = uncertainty.rows.shape[1] + 1
+        values = for_new_rows(estimate.design, source, on_block, (3,), width=width)
+        means.warn(self)
+        fit, se = values[:, 0].copy(), values[:, 1].copy()
+        with np.errstate(all="ignore"):
+            limits = {"lower": fit - critical * se, "upper": fit + critical * se}
+        return {"fit": fit, "se": se, **limits, "extrapolated": values[:, 2] > 0}
 
     def design(self, new: Any) -> Matrix:
         """Return the design matrix Φ of new rows: a column for each coefficient.
@@ -117,3 +210,32 @@ class Predicting(Results):
             return block.in_full()[:, design.shown]
 
         return for_new_rows(design, source_of(design, new), on_block, (columns,), width=design.size)
+
+
+def _is_for_observation(kind: object) -> bool:
+    if not isinstance(kind, str) or kind not in ("confidence", "prediction"):
+        raise OptionError(f"kind must be 'confidence' or 'prediction', not {brief(kind)}.")
+    return kind == "prediction"
+
+
+class _Means:
+    """Predicts blocks, and remembers the rows that the fit does not determine."""
+
+    def __init__(self, predictor: Predictor) -> None:
+        self.predictor, self.undetermined = predictor, list[tuple[int, str]]()
+
+    def __call__(self, block: Block, batch: Batch) -> Vector:
+        values, lost = self.predictor(block, batch)
+        if lost is not None and lost.any():
+            row = int(lost.argmax())
+            self.undetermined.append((batch.positions[row], batch.place(row)))
+        return values.high
+
+    def warn(self, fit: Results) -> None:
+        if self.undetermined:
+            warnings.warn(
+                f"some predictions are NaN, the first in {min(self.undetermined)[1]}. In the "
+                f"fitted rows, {', '.join(fit.aliased[:5])} followed from the other columns. In "
+                "these rows it does not, so the data cannot determine them.",
+                stacklevel=4,
+            )

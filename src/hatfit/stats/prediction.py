@@ -9,6 +9,7 @@ from hatfit.data.source import Batch
 from hatfit.design.design import Design
 from hatfit.numerics.arithmetic import HIGH, Stack
 from hatfit.numerics.block import Block
+from hatfit.numerics.double import Double
 from hatfit.numerics.products import combine
 from hatfit.numerics.types import Mask, Vector
 from hatfit.stats.estimate import Estimate
@@ -47,16 +48,18 @@ class Predictor:
         tolerances = 100 * (1 + 100 / sqrt(n)) * (np.abs(null[HIGH, :, :m]) @ rounding)
         return Predictor(design, np.concatenate([null, fitted], axis=1), tolerances)
 
-    def __call__(self, block: Block, batch: Batch) -> tuple[Vector, Mask | None]:
+    def __call__(self, block: Block, batch: Batch) -> tuple[Double, Mask | None]:
         """Return the predictions, and which rows a rank-deficient fit leaves undetermined.
 
         Those break a relation that held among the columns in the fit, so the data says nothing
         about them, and they are NaN.
         """
         combined = combine(block, self.rows)
-        values = self.design.with_offset(combined[:, -1], batch)
+        values = combined[:, -1]
+        if self.design.offsets:
+            values += self.design.offset(batch, self.design.known(batch)) or 0.0
         if not len(self.tolerances):
             return values, None
         undetermined = np.count_nonzero(np.abs(combined.high[:, :-1]) > self.tolerances, axis=1) > 0
-        values[undetermined] = np.nan
+        values.high[undetermined] = np.nan
         return values, undetermined

@@ -1,0 +1,79 @@
+"""The uncertainty of predictions: of the mean, and of a new observation."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+
+from hatfit.data.source import Batch
+from hatfit.design.weights import Weights
+from hatfit.numerics.arithmetic import Stack
+from hatfit.numerics.block import Block
+from hatfit.numerics.double import Double
+from hatfit.numerics.products import combine, matmul
+from hatfit.numerics.types import Mask, Matrix, Vector
+from hatfit.stats.estimate import Estimate
+
+
+@dataclass(frozen=True, eq=False)
+class Uncertainty:
+    """Gives the standard error of the fitted mean, a block at a time.
+
+    A row's coordinates in the orthonormal basis are found in double-double, where all the
+    cancellation happens. No BLAS follows, so a row's bits do not depend on its neighbours.
+
+    Attributes
+    ----------
+    rows
+        The combinations of columns that give the coordinates, and with a robust covariance then
+        those that give its product with them.
+    """
+
+    rows: Stack
+    rank: int
+    scale: float
+
+    @staticmethod
+    def of(estimate: Estimate) -> "Uncertainty":
+        """Prepare for a fit."""
+        rows = basis = estimate.basis
+        if estimate.sandwich is not None:
+            weighted = matmul(Double(estimate.sandwich.meat).stacked(), basis)
+            rows = np.concatenate([basis, weighted], axis=1)
+        return Uncertainty(rows, basis.shape[1], estimate.scale)
+
+    def __call__(self, block: Block) -> Vector:
+        """Return the standard error in each row."""
+        if not self.rank:
+            return np.zeros(block.rows)
+        coordinates = combine(block, self.rows).high
+        with np.errstate(all="ignore"):
+            largest = np.abs(coordinates[:, : self.rank]).max(axis=1)
+            coordinates /= np.where(largest > 0, largest, 1.0)[:, None]  # Squares could overflow.
+            variances = _row_sums(coordinates[:, : self.rank] * coordinates[:, -self.rank :])
+            return np.asarray(self.scale * largest * np.sqrt(np.maximum(variances, 0.0)))
+
+
+def _row_sums(terms: Matrix) -> Vector:
+    """Sum each row from left to right. NumPy's order changes with the number of rows."""
+    ones = np.ones(terms.shape[1] + 1)
+    ones[0] = 0.0
+    return combine(Block(len(terms), [Double(terms)]), Double(ones).stacked()).high[:, 0]
+
+
+def noise_sd(noise: Weights, scale: float, batch: Batch) -> Vector:
+    """Return the standard deviation of an observation in each row: infinite at weight zero."""
+    noise.zeros(batch)
+    values = noise.values(batch)
+    with np.errstate(all="ignore"):
+        return values if noise.known else scale / np.sqrt(values)
+
+
+def extrapolated(ranges: Mapping[str, Matrix], batch: Batch) -> Mask:
+    """Return the rows in which some numeric input lies outside its range in the fit."""
+    outside = np.zeros(len(batch), bool)
+    for name, (least, greatest) in ranges.items():
+        if isinstance(column := batch.columns.get(name), np.ndarray):
+            values = Double.of(column).high.reshape(len(column), -1)
+            outside |= ((values < least) | (values > greatest)).any(axis=1)
+    return outside
