@@ -76,13 +76,9 @@ def formula_models(texts: Sequence[str], data: Any, options: RowOptions) -> list
     columns = [name for name in source.names if name not in options.named]
     formulas = [expand(text, columns) for text in texts]
     if any(map(uses_dot, texts)):  # In y ~ . - id, whatever is in id must not matter.
-        used = dict.fromkeys(
-            name for part in _read_by(formulas) for name in columns_of(part, columns)
-        )
-        if len(used) < len(columns):
-            source = table.select(
-                [*(name for name in used if name in source.names), *options.named]
-            )
+        read = {name for part in _read_by(formulas) for name in columns_of(part, columns)}
+        used = [name for name in source.names if name in read or name in options.named]
+        source = table.select(used) if len(used) < len(source.names) else source
     require_same_order(source.index(None), options.given)
     source = JoinedSource(source, options.arrays) if options.arrays else source
     rows, screen = Rows(source, options.engine), _screen(formulas, source, options)

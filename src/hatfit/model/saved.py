@@ -18,6 +18,7 @@ from hatfit.stats.estimate import Estimate
 
 FORMAT, VERSION = "hatfit model", 1
 
+_DAMAGE = (HatfitError, ValueError, LookupError, TypeError, AttributeError, OverflowError)
 _TIMES = {"datetime": datetime.datetime, "date": datetime.date}
 
 
@@ -74,14 +75,7 @@ def read(path: str | PathLike[str]) -> Saved:
         if len(estimates) != (1 if labels is None else len(set(labels))) or not estimates:
             raise ValueError("its labels do not match its fits")
         return Saved(estimates, labels, tuple(map(str, model["by"])), bool(model["pandas"]))
-    except (
-        HatfitError,
-        ValueError,
-        LookupError,
-        TypeError,
-        AttributeError,
-        OverflowError,
-    ) as error:
+    except _DAMAGE as error:
         cause = f"it lacks {error}" if isinstance(error, KeyError) else str(error).rstrip(".")
         raise DataError(f"{path} is damaged: {cause}.\n  Restore it, or fit again.") from error
 
@@ -92,9 +86,7 @@ def _parsed(path: str | PathLike[str]) -> dict[str, Any]:
     except OSError as error:
         raise DataError(f"cannot read {path}: {error.strerror}.") from error
     except (ValueError, RecursionError) as error:
-        raise DataError(
-            f"{path} is not a saved model, or is cut off or damaged: {error}"
-        ) from error
+        raise DataError(f"{path} is not a saved model, or is damaged: {error}") from error
     if not isinstance(content, dict) or content.get("format") != FORMAT:
         raise DataError(f"{path} is not a saved model. Write one with fit.save() or --save.")
     return content

@@ -82,7 +82,7 @@ def design_from_json(saved: dict[str, Any]) -> Design:
 
 
 def _written(expression: Expression) -> Any:
-    """Write a bare column by its name, so that a model of plain columns loads without the parser."""
+    """Write a bare column by its name, so that plain models load without the parser."""
     return {"column": expression.name} if isinstance(expression, Name) else str(expression)
 
 

@@ -24,9 +24,9 @@ def _registers() -> tuple[int, int]:
     if platform.machine().lower() in ("arm64", "aarch64"):
         return 2, 32
     features = config.CPU_FEATURES
-    if features is None:
+    if features is None and config.CPU_NAME is None:
         features = binding.get_host_cpu_features().flatten()
-    return (8, 32) if "+avx512f" in features else (4, 16)
+    return (8, 32) if "+avx512f" in (features or "") else (4, 16)
 
 
 LANES, REGISTERS = _registers()

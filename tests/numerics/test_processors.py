@@ -1,0 +1,60 @@
+"""The kernels under other conditions than this process's. Each child compiles for itself."""
+
+import os
+import platform
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parents[2]
+
+SCRIPT = """
+import sys
+from numba.core import caching
+
+def refuse(self):
+    raise PermissionError
+caching._CacheLocator.ensure_cache_path = refuse  # As in an install where nothing is writable.
+
+if sys.argv[1] == "arm64":
+    import platform, numba
+    machine, platform.machine = platform.machine, lambda: "arm64"
+    import hatfit.numerics.simd
+    platform.machine = machine
+
+from hatfit.numerics import accumulate, simd
+from tests import exact, hard_problems
+
+assert simd.LANES == int(sys.argv[2])
+for family, rows, columns in [("ordinary", 21_001, 43), ("two_heavy_rows", 1501, 6)]:
+    problem = hard_problems.make(family, rows, columns, 0)
+    assert min(exact.scores(problem.fit(), problem.truth).values()) > 14, family
+print(*accumulate.accumulate.inspect_asm().values())
+"""
+
+
+def assembly(machine, lanes, **environment):
+    done = subprocess.run(
+        [sys.executable, "-c", SCRIPT, machine, str(lanes)],
+        env={**os.environ, **environment},
+        cwd=ROOT,
+        capture_output=True,
+        text=True,
+    )
+    assert done.returncode == 0, done.stderr
+    return done.stdout
+
+
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="needs an x86-64 processor")
+def test_avx2_is_right_and_vectorised_with_no_cache_folder():
+    code = assembly("x86_64", 4, NUMBA_CPU_NAME="haswell", NUMBA_CPU_FEATURES="")
+    assert len(re.findall(r"vfmadd\d+pd.*ymm", code)) > 50
+    assert "zmm" not in code
+
+
+@pytest.mark.slow
+def test_the_register_shape_of_neon_is_right():
+    assert "fma" in assembly("arm64", 2)

@@ -1,0 +1,33 @@
+import hatfit as hf
+
+DATA = {"y": [2.1, 3.9, 6.2, 7.8, None], "x": [1, 2, 3, 4, 5]}
+
+
+def test_the_layout():
+    assert str(hf.fit("y ~ x", DATA)).splitlines() == [
+        "y ~ x",
+        "4 rows (1 dropped for missing values), direct solver",
+        "",
+        "             Estimate  Std. error      t       p       2.5%    97.5%",
+        "(Intercept)  0.150000      0.2480   0.60  0.6068  -0.917023  1.21702",
+        "x             1.94000     0.09055  21.42  0.0022    1.55038  2.32962",
+        "",
+        "Residual sd     0.202485 on 2 degrees of freedom",
+        "R²              0.995661, adjusted 0.993492",
+        "F               458.976 on 1 and 2 degrees of freedom, p 0.0022",
+        "Log-likelihood  2.10, AIC 1.80, BIC -0.04",
+        "Accuracy        15 digits, condition number 4.69",
+    ]
+
+
+def test_a_precise_coefficient_shows_the_digits_that_its_error_needs():
+    fit = hf.fit([0, 1, 2, 3], [1e6 + 0.001, 1e6 + 1, 1e6 + 2.002, 1e6 + 3])
+    assert "1000000.0009" in str(fit)
+
+
+def test_names_stay_text():
+    fit = hf.fit({"<b>$x$\x1b[2J": [1, 2, 4]}, [1, 2, 3])
+    assert "<b>$x$\\x1b[2J" in str(fit)
+    assert "\x1b" not in str(fit)
+    assert "&lt;b&gt;<span>$</span>x" in fit._repr_html_()
+    assert "<b>" not in fit._repr_html_()
