@@ -14,7 +14,11 @@ from hatfit.errors import ConvergenceError, DataError, FormulaError, HatfitError
 
 if TYPE_CHECKING:
     from hatfit.api.accumulator import Accumulator as Accumulator
+    from hatfit.api.compare import compare as compare
+    from hatfit.api.covariance import Cluster as Cluster
+    from hatfit.api.covariance import NeweyWest as NeweyWest
     from hatfit.api.fit import fit as fit
+    from hatfit.api.groups import fit_groups as fit_groups
     from hatfit.api.load import load as load
     from hatfit.basis.fourier import Fourier as Fourier
     from hatfit.basis.gaussian import Gaussian as Gaussian
@@ -31,15 +35,19 @@ __version__ = "0.1.0"
 # Each name is imported when first used, so that `hatfit --help` does not wait for Numba.
 _HOMES = {
     "Accumulator": "api.accumulator",
+    "Cluster": "api.covariance",
     "Fit": "model.fit",
     "Fits": "model.fits",
     "Fourier": "basis.fourier",
     "Gaussian": "basis.gaussian",
+    "NeweyWest": "api.covariance",
     "Polynomial": "basis.polynomial",
     "Sigmoid": "basis.sigmoid",
     "Spline": "basis.spline",
     "Ridge": "solvers.penalty",
+    "compare": "api.compare",
     "fit": "api.fit",
+    "fit_groups": "api.groups",
     "load": "api.load",
     "read": "data.files",
 }

@@ -34,6 +34,6 @@ def load(path: str | PathLike[str]) -> Any:
     if model.labels is not None and model.by:
         from hatfit.model.groups import from_estimates
 
-        return from_estimates(model.estimates, model.labels, model.by)
+        return from_estimates(model.estimates, model.labels, model.by, pandas=model.pandas)
     fits = [Fit(estimate, pandas=model.pandas) for estimate in model.estimates]
     return fits[0] if model.labels is None else Fits(dict(zip(model.labels, fits, strict=True)))

@@ -11,7 +11,7 @@ from hatfit.data.source import Column, Labels
 from hatfit.numerics.types import Array
 
 _FEW_ROWS = 200  # Up to here, Python labels text faster than Polars plans a query.
-_SAMPLE_ROWS = 20_000
+_SAMPLE_ROWS, _ROWS_PER_LEVEL = 20_000, 16
 
 
 @dataclass(frozen=True, slots=True)
@@ -67,11 +67,18 @@ def labels_of(text: pl.Series) -> Labels:
     # Looking values up among known levels runs on every core, and finding the levels does not.
     # A sample usually has them all.
     levels = _distinct(text.gather_every(1 + len(text) // _SAMPLE_ROWS))
+    if (enough := _ROWS_PER_LEVEL * len(levels)) > _SAMPLE_ROWS:
+        levels = _distinct(text.gather_every(1 + len(text) // enough))
     coded = _look_up(text, levels)
+    codes = _codes(coded)
     if coded.null_count() > text.null_count():
-        levels = pl.concat([levels, _distinct(text.filter(coded.is_null()))])
-        coded = _look_up(text, levels)
-    return Labels(_codes(coded), tuple(levels.to_list()))
+        missed = np.flatnonzero(codes < 0)
+        rest, codes = text.gather(missed), codes.copy()
+        further = _distinct(rest)
+        found = _codes(_look_up(rest, further))
+        codes[missed] = np.where(found < 0, -1, found + len(levels))
+        levels = pl.concat([levels, further])
+    return Labels(codes, tuple(levels.to_list()))
 
 
 def _distinct(text: pl.Series) -> pl.Series:

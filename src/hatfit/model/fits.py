@@ -1,6 +1,7 @@
 """The fits of several responses to one design."""
 
 from collections.abc import Hashable, Iterator, Mapping
+from itertools import islice
 from os import PathLike
 from typing import Any
 
@@ -77,12 +78,12 @@ class Fits(Mapping[Any, Fit]):
         return self._summary(len(self))
 
     def _summary(self, count: int) -> Summary:
-        sheets = []
-        for fit, _ in zip(self.values(), range(count), strict=False):
-            design, response = fit._estimate.design, fit._estimate.response
-            right = design.title.partition("~")[2]
-            sheets.append(sheet(fit, f"{design.response_names[response]} ~{right}"))
-        return Summary.of(*sheets)
+        shown = islice(self.items(), count)
+        return Summary.of(*(sheet(fit, self._title(label, fit)) for label, fit in shown))
+
+    def _title(self, label: Any, fit: Fit) -> str:
+        design, response = fit._estimate.design, fit._estimate.response
+        return f"{design.response_names[response]} ~{design.title.partition('~')[2]}"
 
     def save(self, path: str | PathLike[str]) -> None:
         """Write the models as one JSON file, without their data. `hatfit.load` reads it."""

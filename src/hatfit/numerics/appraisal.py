@@ -23,12 +23,12 @@ def appraise(factor: Factor, user_inverse: Stack) -> Matrix:
     """
     out = np.zeros((1 + factor.size - factor.predictors, factor.predictors + 5))
     errors = factor.amplification, factor.perturbation
-    _appraise(factor.root, user_inverse, factor.report, factor.predictors, *errors, out)
+    appraise_into(factor.root, user_inverse, factor.report, factor.predictors, *errors, out)
     return out
 
 
 @kernel
-def _appraise(
+def appraise_into(
     root: Stack,
     inverse: Stack,
     report: Matrix,
@@ -37,6 +37,7 @@ def _appraise(
     perturbation: float,
     out: Matrix,
 ) -> None:
+    """Write the result of `appraise` to `out`, which holds zeros."""
     for i in range(predictors):
         out[0, i] = _column_norm(inverse, report, i, i, predictors)
     for row in range(1, len(out)):

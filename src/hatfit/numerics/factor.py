@@ -94,10 +94,10 @@ def factorise(
     step = max(1, _WORK_PER_CALL // (size * size * _PANEL)) * _PANEL
     for first in range(1, size, step):
         last, room = min(size, first + step), gram.rows - intercept
-        _eliminate(
+        eliminate(
             root, inverse, facts, precision, report, first, last, size, predictors, room, exact
         )
-    amplification, perturbation = _unscale(root, inverse, facts, report, size)
+    amplification, perturbation = unscale(root, inverse, facts, report, size)
     if predictors > 32 and amplification < inf:
         amplification = _amplification(inverse, facts, report[STATUS, :predictors] == KEPT)
     return Factor(size, predictors, root, inverse, report, amplification, perturbation)
@@ -121,7 +121,7 @@ def _amplification(inverse: Stack, facts: Matrix, kept: Mask) -> float:
 
 
 @kernel
-def _eliminate(
+def eliminate(
     root: Stack,
     inverse: Stack,
     facts: Matrix,
@@ -241,7 +241,7 @@ def _finish_row(
 
 
 @kernel
-def _unscale(
+def unscale(
     root: Stack, inverse: Stack, facts: Matrix, report: Matrix, size: int
 ) -> tuple[float, float]:
     """Return to the columns' own units, undo the centring, and total the errors."""

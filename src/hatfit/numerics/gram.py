@@ -62,13 +62,13 @@ class Gram:
         """Return the Gram matrix of both sets of rows."""
         both = self.copy()
         both.rows += other.rows
-        _merge(both.matrix, both.facts, other.matrix, other.facts, self.size)
+        merge_into(both.matrix, both.facts, other.matrix, other.facts, self.size)
         return both
 
     def uncentred(self) -> "Gram":
         """Return the products about zero, as a model without an intercept needs them."""
         about_zero = self.copy()
-        _uncentre(about_zero.matrix, about_zero.facts, self.size)
+        uncentre(about_zero.matrix, about_zero.facts, self.size)
         return about_zero
 
     def extent(self) -> Matrix:
@@ -122,15 +122,16 @@ class GramBuilder:
         if self._places is not None or self._dense < self._size:
             places = np.arange(self._size) if self._places is None else self._places
             sums = np.zeros(sums.shape)
-            _reorder(self._sums, self._dense, places, sums)
+            reorder(self._sums, self._dense, places, sums)
             facts[:, places] = facts[:, : self._size].copy()
-        _centre(sums, facts, self._size, EXACT_ERROR if self._exact else PLAIN_ERROR)
+        centre(sums, facts, self._size, EXACT_ERROR if self._exact else PLAIN_ERROR)
         gram = Gram(self._size, self._rows, sums, facts)
         return gram if self._earlier is None else self._earlier.merged(gram)
 
 
 @kernel
-def _reorder(sums: Stack, dense: int, places: Indices, out: Stack) -> None:
+def reorder(sums: Stack, dense: int, places: Indices, out: Stack) -> None:
+    """Move sums whose sparse columns come last to their `places` in the upper triangle."""
     for i in range(len(places)):
         for j in range(i, len(places)):
             value = entry(sums, j, i) if i < dense <= j else entry(sums, i, j)
@@ -138,7 +139,7 @@ def _reorder(sums: Stack, dense: int, places: Indices, out: Stack) -> None:
 
 
 @kernel
-def _centre(sums: Stack, facts: Matrix, size: int, error: float) -> None:
+def centre(sums: Stack, facts: Matrix, size: int, error: float) -> None:
     """Take one step of Cholesky on the ones, then undo the shifts and scales in that row."""
     if sums[HIGH, 0, 0] == 0.0:
         return
@@ -155,7 +156,7 @@ def _centre(sums: Stack, facts: Matrix, size: int, error: float) -> None:
 
 
 @kernel
-def _merge(matrix: Stack, facts: Matrix, other: Stack, other_facts: Matrix, size: int) -> None:
+def merge_into(matrix: Stack, facts: Matrix, other: Stack, other_facts: Matrix, size: int) -> None:
     """Rotate the two top rows into one. What is left over is the spread between their means."""
     for j in range(1, size):
         make_room(matrix, variable(1), size, facts, j, 2.0**127 / other_facts[SCALE, j])
@@ -183,7 +184,8 @@ def _merge(matrix: Stack, facts: Matrix, other: Stack, other_facts: Matrix, size
 
 
 @kernel
-def _uncentre(matrix: Stack, facts: Matrix, size: int) -> None:
+def uncentre(matrix: Stack, facts: Matrix, size: int) -> None:
+    """Add the products of the means back, and clear their row."""
     for j in range(size):
         set_entry(matrix, size, j, entry(matrix, 0, j))
         set_entry(matrix, 0, j, (0.0, 0.0))

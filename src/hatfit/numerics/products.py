@@ -37,7 +37,7 @@ def matmul(a: Stack, b: Stack) -> Stack:
     a, b = np.ascontiguousarray(a), np.ascontiguousarray(b)
     step = max(1, _WORK_PER_CALL // max(1, b[HIGH].size))
     for first in range(0, a.shape[1], step):
-        _matmul(a, b, first, min(a.shape[1], first + step), np.empty(b.shape[1], np.int64), out)
+        matmul_into(a, b, first, min(a.shape[1], first + step), np.empty(b.shape[1], np.int64), out)
     return out
 
 
@@ -99,7 +99,8 @@ def _in_packed_order(matrix: Stack, block: Block) -> Stack:
 
 
 @kernel
-def _matmul(a: Stack, b: Stack, first: int, last: int, lengths: Indices, out: Stack) -> None:
+def matmul_into(a: Stack, b: Stack, first: int, last: int, lengths: Indices, out: Stack) -> None:
+    """Add rows `first` to `last` of a @ b to `out`."""
     inner = min(a.shape[2], b.shape[1])
     for k in range(inner):
         lengths[k] = _length(b, k, b.shape[2])

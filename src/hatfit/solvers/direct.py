@@ -29,7 +29,7 @@ from hatfit.solvers.solution import Geometry, Solution
 MOST_DIGITS = 15.0
 
 # The largest estimated relative errors in the covariance with which steps 1 and 2 are accepted.
-_PLAIN_TOLERANCE, _EXACT_TOLERANCE = 2e-13, 2e-15
+_PLAIN_TOLERANCE, EXACT_TOLERANCE = 2e-13, 2e-15
 _PLAIN_COLUMNS, _PLAIN_PRODUCTS = 40, 3e7
 _MOST_CORRECTIONS = 3
 
@@ -91,7 +91,7 @@ def solve(layout: Layout, passes: Passes, *, try_plain: bool = False) -> list[So
     factor = _factor(layout, passes.gram(exact=not try_plain), exact=not try_plain)
     if try_plain and factor.amplification**2 > _PLAIN_TOLERANCE:
         factor, try_plain = _factor(layout, passes.gram(exact=True)), False
-    if not try_plain and factor.amplification**2 > _EXACT_TOLERANCE:
+    if not try_plain and factor.amplification**2 > EXACT_TOLERANCE:
         factor = _orthonormalised(layout, factor, passes)
     user_inverse, found = _appraised(layout, factor)
     for _ in range(_MOST_CORRECTIONS):

@@ -1,0 +1,48 @@
+"""The speed of `hf.fit_groups`, standard errors included, beside polars-ds's coefficients alone."""
+
+from functools import partial
+
+import numpy as np
+import polars as pl
+
+import hatfit as hf
+from benchmarks import timing
+
+ROWS, GROUPS, INPUTS = 2_000_000, 20_000, ["a", "b", "c"]
+
+
+def data(order, keys):
+    rng = np.random.default_rng(0)
+    group, X = rng.integers(GROUPS, size=ROWS), rng.normal(size=(3, ROWS))
+    if order == "sorted":
+        group.sort()
+    y = 1 + (X * rng.normal(size=(3, GROUPS))[:, group]).sum(axis=0) + rng.normal(size=ROWS)
+    frame = pl.DataFrame({"g": group, "y": y, **dict(zip(INPUTS, X, strict=True))})
+    return frame.with_columns(g=pl.format("store {}", "g")) if keys == "text" else frame
+
+
+def ours(frame):
+    def call():
+        fits = hf.fit_groups("y ~ a + b + c", frame, by="g")
+        return fits.coef, fits.se
+
+    return call
+
+
+def polars_ds(frame):
+    import polars_ds
+
+    return lambda: frame.group_by("g").agg(polars_ds.lin_reg(*INPUTS, target="y", add_bias=True))
+
+
+def races(words):
+    for order in ["shuffled", "sorted"]:
+        for keys in ["integer", "text"]:
+            if timing.chosen(name := f"20k groups in 2M x 3, {order}, {keys} keys", words):
+                frame = data(order, keys)
+                peers = {"polars-ds": partial(polars_ds, frame)}
+                yield name, timing.Race(partial(ours, frame), peers, 2)
+
+
+if __name__ == "__main__":
+    timing.compare(races(timing.parser(__doc__).parse_args().words), repeats=3)
