@@ -5,12 +5,13 @@ from os import PathLike
 from typing import Any
 
 from hatfit.model.diagnosis import Diagnosis
-from hatfit.model.predicting import Predicting
+from hatfit.model.inverting import Inverting
+from hatfit.model.output import Output
 from hatfit.model.wording import sheet
 from hatfit.report.summary import Summary
 
 
-class Fit(Predicting, Diagnosis):
+class Fit(Output, Inverting, Diagnosis):
     """A fitted linear model. It is immutable, and computes each result when first asked.
 
     It keeps no copy of the data. Results for each row read the data again.

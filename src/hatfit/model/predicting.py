@@ -174,7 +174,7 @@ class Predicting(Results):
         return self._intervals(batch, level, noise)
 
     def _intervals(
-        self, source: Source | Batch, level: float, noise: Weights | None
+        self, source: Source | Batch, level: float, noise: Weights | None, *, warn: bool = True
     ) -> dict[str, Array]:
         estimate, means, uncertainty = self._estimate, _Means(self._predictor), self._uncertainty
         critical = critical_t(level, estimate.test_df)
@@ -188,7 +188,8 @@ class Predicting(Results):
 
         width = uncertainty.rows.shape[1] + 1
         values = for_new_rows(estimate.design, source, on_block, (3,), width=width)
-        means.warn(self)
+        if warn:
+            means.warn(self)
         fit, se = values[:, 0].copy(), values[:, 1].copy()
         with np.errstate(all="ignore"):
             limits = {"lower": fit - critical * se, "upper": fit + critical * se}

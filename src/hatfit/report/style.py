@@ -14,6 +14,7 @@ from hatfit.errors import DataError
 BLUE, VERMILION, GREEN, PURPLE = "#0072B2", "#D55E00", "#009E73", "#CC79A7"
 ORANGE, SKY, BLACK, GREY = "#E69F00", "#56B4E9", "#000000", "#777777"
 PALETTE = (BLUE, VERMILION, GREEN, PURPLE, ORANGE, SKY, BLACK)
+SLATE = "#44546A"  # For the rows, which stay behind what is fitted to them.
 SIZE = (6.8, 4.4)
 
 _MARKERS = "os^Dv<>P"

@@ -1,0 +1,201 @@
+"""What the plots along an input need: curves through made-up rows, and the fitted rows."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from hatfit.data.source import Batch, Labels
+from hatfit.design.variables import Factor
+from hatfit.design.weights import Weights
+from hatfit.errors import HatfitError
+from hatfit.model.inputs import Input, inputs_of
+from hatfit.model.new_rows import batch_of
+from hatfit.model.predicting import Predicting
+from hatfit.numerics.double import Double
+from hatfit.numerics.products import combine
+from hatfit.numerics.types import Matrix, Vector
+from hatfit.report.basis_functions import Family
+from hatfit.report.effects import Axis, Curve, Effect
+from hatfit.stats.clouds import Points, clouds, sample_of, scattered
+from hatfit.stats.residuals import Visit, each_row
+from hatfit.stats.roots import spaced
+
+_POINTS = 1000
+_MOST_LEVELS = 60
+_MOST_FUNCTIONS = 200
+
+
+@dataclass(frozen=True, eq=False)
+class Scene:
+    """A fit with its inputs, and a typical position along each.
+
+    That is the median or the commonest level. Without the data, it is the middle of the range or
+    the baseline.
+    """
+
+    fit: Predicting
+    inputs: Sequence[Input]
+    typical: Mapping[str, float]
+
+    @staticmethod
+    def of(fit: Predicting) -> "Scene":
+        """Find the typical row."""
+        sample = sample_of(fit._estimate) if fit._estimate.problem is not None else []
+        inputs = [_with_levels(each, sample) for each in inputs_of(fit._estimate)]
+        for each in inputs:
+            if each.extent is None and not each.levels:
+                raise HatfitError(
+                    f"the model does not record what values {each.name!r} took, so it cannot be "
+                    'drawn along its inputs.\n  Try kind="coefficients".'
+                )
+        return Scene(fit, inputs, {each.name: _typical(each, sample) for each in inputs})
+
+    @property
+    def has_rows(self) -> bool:
+        """Whether the fitted rows can be drawn."""
+        return self.fit._estimate.problem is not None
+
+    def rows_along(self, x: Input, at: Vector) -> Batch:
+        """Return rows that differ only in one input."""
+        typical = self.typical
+        columns = {
+            each.name: each.column(at if each is x else np.full(len(at), typical[each.name]))
+            for each in self.inputs
+        }
+        return batch_of(self.fit._estimate.design, columns, len(at))
+
+    def curve(self, at: Vector, rows: Batch, level: float, noise: Weights | None = None) -> Curve:
+        """Return the mean in some rows, with a band for a new observation if it has this noise."""
+
+        def band(own: Weights | None) -> tuple[Vector, Matrix]:
+            columns = self.fit._intervals(rows, level, own, warn=False)
+            return columns["fit"], np.array([columns["lower"], columns["upper"]])
+
+        return Curve(at, *band(None), None if noise is None else band(noise)[1])
+
+    def whole(self, x: Input, by: Input | None, level: float) -> Effect:
+        """Return the data and the curve of a model with no other inputs than these."""
+        effect = Effect(_axis(x), [], "" if by is None else by.name)
+        if self.has_rows:
+            effect = self._with_data(effect, x, by)
+        if by is None:
+            noise = self.fit._estimate.design.weights or Weights(1.0, known=False)
+            at, uniform = _grid(x), not isinstance(noise.source, str)
+            curves = [self.curve(at, self.rows_along(x, at), level, noise if uniform else None)]
+            return replace(effect, curves=curves)
+        curves = []
+        for number, label in enumerate(by.levels):
+            at = _grid(_where_seen(x, effect, number))
+            rows = replace(self, typical={**self.typical, by.name: number}).rows_along(x, at)
+            curves.append(replace(self.curve(at, rows, level), label=label))
+        return replace(effect, curves=curves)
+
+    def _with_data(self, effect: Effect, x: Input, by: Input | None) -> Effect:
+        estimate = self.fit._estimate
+        design, row = estimate.design, estimate.solution.fitted_row(estimate.design.size)
+
+        def coordinates(visit: Visit) -> list[tuple[Vector, Vector]]:
+            y = design.with_offset(combine(visit.block, row)[:, 0] + visit.residuals, visit.batch)
+            return [(_spread_out(x, x.positions(visit.batch), visit.batch), y)]
+
+        (cloud,) = clouds(estimate, coordinates)
+        effect, weights = replace(effect, cloud=cloud), design.weights
+        if isinstance(cloud, Points) and by is not None:
+            effect = replace(effect, groups=each_row(estimate, lambda v: by.positions(v.batch)))
+        if not isinstance(cloud, Points) or weights is None:
+            return effect
+        values = each_row(estimate, lambda visit: weights.values(visit.batch))
+        return replace(effect, sigmas=values) if weights.known else replace(effect, weights=values)
+
+    def partial(self, chosen: Sequence[Input], level: float) -> list[Effect]:
+        """Return each input's curve with the others held, and the residuals placed about it."""
+        grids = [_grid(x) for x in chosen]
+        curves = [
+            self.curve(at, self.rows_along(x, at), level)
+            for x, at in zip(chosen, grids, strict=True)
+        ]
+        pairs = list(zip(chosen, curves, strict=True))
+        knots = [_corners(curve) for curve in curves]
+
+        def coordinates(visit: Visit) -> list[tuple[Vector, Vector]]:
+            places = [x.positions(visit.batch) for x in chosen]
+            return [
+                (_spread_out(x, at, visit.batch), np.interp(at, *own) + visit.residuals.high)
+                for x, at, own in zip(chosen, places, knots, strict=True)
+            ]
+
+        found = clouds(self.fit._estimate, coordinates) if self.has_rows else [None] * len(pairs)
+        return [Effect(_axis(x), [c], cloud=n) for (x, c), n in zip(pairs, found, strict=True)]
+
+    def family(self, x: Input) -> Family:
+        """Return the model's functions that vary with a numeric input."""
+        design, at = self.fit._estimate.design.plain, _grid(x)
+        rows = self.rows_along(x, at)
+        known, names, columns = design.known(rows), list[str](), [np.zeros((len(at), 0))]
+        for variable in {v.label: v for term in design.terms for v in term.variables}.values():
+            if not isinstance(variable, Factor):
+                values = Double.side_by_side([variable.values(rows, known)]).high
+                varying = np.flatnonzero(np.fmax.reduce(values) > np.fmin.reduce(values))
+                names += [variable.names[j] for j in varying]
+                columns.append(values[:, varying])
+        step = 1 + len(names) // _MOST_FUNCTIONS
+        return Family(_axis(x), at, np.hstack(columns)[:, ::step], names[::step])
+
+
+def _with_levels(x: Input, sample: Sequence[Batch]) -> Input:
+    """Find the levels of text that the model only compares, as in ``I(kind == "a")``."""
+    if x.levels or x.kind != "text":
+        return x
+    columns = [c for batch in sample if isinstance(c := batch.columns[x.name], Labels)]
+    seen = {c.levels[code] for c in columns for code in np.unique(c.codes) if code >= 0}
+    return replace(x, levels=tuple(sorted(seen)))
+
+
+def _typical(x: Input, sample: Sequence[Batch]) -> float:
+    positions = np.concatenate([np.zeros(0), *(x.positions(batch) for batch in sample)])
+    positions = np.sort(positions[~np.isnan(positions)])
+    if x.extent is None:
+        return float(np.bincount(positions.astype(np.intp), minlength=1).argmax())
+    if len(positions):
+        return float(positions[len(positions) // 2])
+    middle = x.extent[0] / 2 + x.extent[1] / 2
+    return (
+        float(np.floor(middle)) if x.kind in ("whole", "date") and x.extent[0] % 1 == 0 else middle
+    )
+
+
+def _grid(x: Input) -> Vector:
+    if x.extent is None:
+        return np.arange(float(min(len(x.levels), _MOST_LEVELS)))
+    at = spaced(*x.extent, _POINTS)
+    return np.unique(np.round(at)) if x.kind == "date" else at
+
+
+def _axis(x: Input) -> Axis:
+    if not x.levels:
+        return Axis(x.name, x.shown)
+    cut = f" (first {_MOST_LEVELS} of {len(x.levels):,})" if len(x.levels) > _MOST_LEVELS else ""
+    return Axis(x.name + cut, np.asarray, x.levels[:_MOST_LEVELS])
+
+
+def _spread_out(x: Input, positions: Vector, batch: Batch) -> Vector:
+    """Spread the rows of a level sideways, so that they do not hide one another."""
+    if not x.levels:
+        return positions
+    return np.where(positions < _MOST_LEVELS, positions + (scattered(batch) - 0.5) / 2, np.nan)
+
+
+def _where_seen(x: Input, effect: Effect, group: int) -> Input:
+    """Narrow an input to the range that one group's points cover."""
+    if not isinstance(effect.cloud, Points):
+        return x
+    own = effect.cloud.x[effect.groups == group]
+    return replace(x, extent=(own.min(), own.max())) if len(np.unique(own)) > 1 else x
+
+
+def _corners(curve: Curve) -> tuple[Vector, Vector]:
+    """Return the points to interpolate between. Two are quicker, and enough for a line."""
+    ends = curve.x[[0, -1]], curve.mean[[0, -1]]
+    bend = np.abs(np.interp(curve.x, *ends) - curve.mean).max()
+    return ends if bend <= 1e-6 * abs(ends[1][1] - ends[1][0]) else (curve.x, curve.mean)

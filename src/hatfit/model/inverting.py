@@ -1,0 +1,155 @@
+"""From a measured response back to the input."""
+
+from collections.abc import Callable
+from reprlib import repr as brief
+from typing import Any
+
+import numpy as np
+
+from hatfit.data.arrays import as_numbers, require_rows
+from hatfit.data.columns import column_of
+from hatfit.data.frames import make_table
+from hatfit.data.source import Batch
+from hatfit.errors import DataError, HatfitError, OptionError
+from hatfit.model.inputs import Input, inputs_of
+from hatfit.model.new_rows import batch_of
+from hatfit.model.noise import noise_of, unknown_noise
+from hatfit.model.predicting import Predicting, for_new_rows
+from hatfit.numerics.block import Block
+from hatfit.numerics.double import Double
+from hatfit.numerics.types import Array, Vector
+from hatfit.stats.distributions import critical_t
+from hatfit.stats.intervals import noise_sd
+
+
+class Inverting(Predicting):
+    """Calibration."""
+
+    def invert(
+        self,
+        y: Any,
+        level: float = 0.95,
+        *,
+        repeats: Any = 1,
+        weights: Any = None,
+        sigma: Any = None,
+        within: Any = None,
+    ) -> Any:
+        """Return the x at which a model of one input gives each measured y, with its interval.
+
+        The interval holds every x near the root whose prediction interval holds y. It need not be
+        symmetric, and a limit is infinite if the data cannot bound x on that side.
+
+        Parameters
+        ----------
+        y
+            One measurement or many, on the scale that `predict` gives.
+        level
+            The chance that such an interval covers the true x.
+        repeats
+            How many readings each y is the mean of. ``math.inf`` stands for a y without noise.
+        weights, sigma
+            Those of a single reading: one number, or one for each y. They are needed if each
+            fitted row had its own.
+        within
+            The least and greatest x to consider. By default that is the range of the fitted rows,
+            and a y with no root there gets the nearest one on each side.
+
+        Returns
+        -------
+        table
+            A row for each root: `row` (which y it is for), `y`, `roots` (how many that y has),
+            `x`, `se`, `lower`, `upper` and `extrapolated`. A y with no root has one row, of NaN.
+
+        Examples
+        --------
+        >>> import hatfit as hf
+        >>> fit = hf.fit([1, 2, 3, 4], [2.1, 3.9, 6.2, 7.8])
+        >>> fit.invert(5.0).select("roots", "x", "lower", "upper").to_numpy().round(2)
+        array([[1.  , 2.5 , 1.99, 3.01]])
+        """
+        from hatfit.stats.calibration import Calibration
+
+        estimate, x = self._estimate, self._only_input()
+        assert x.extent is not None
+        values = as_numbers(y, "y", allow_masked=True)
+        if values.shape[1:] not in ((), (1,)):
+            raise DataError(f"y has shape {values.shape}, but must be one number or a list.")
+        measured = Double.of(values.reshape(-1)).high
+        noise = self._reading_sd(len(measured), weights, sigma) / _root_of(repeats, len(measured))
+        least, greatest = x.extent if within is None else self._bounds(x, within)
+        points = 1025 + 16 * estimate.design.predictors
+        curve = Calibration(self._curve(x), self._error(x), least, greatest, within is None, points)
+        columns = curve.invert(measured, noise, critical_t(level, estimate.test_df))
+        columns["extrapolated"] = (columns["x"] < x.extent[0]) | (columns["x"] > x.extent[1])
+        columns |= {name: x.shown(columns[name]) for name in ("x", "lower", "upper")}
+        index = y.index[columns["row"]] if hasattr(y, "iloc") else None
+        return make_table(columns, pandas=self._pandas or index is not None, index=index)
+
+    def _only_input(self) -> Input:
+        inputs = inputs_of(self._estimate)
+        if len(inputs) != 1:
+            names = ", ".join(repr(each.name) for each in inputs[:6])
+            raise HatfitError(
+                f"invert needs a model of one input, and this has {len(inputs)}: {names or 'none'}."
+                "\n  Fit the response to the one input that you want to find."
+            )
+        if inputs[0].extent is None:
+            raise HatfitError(
+                f"invert needs a dense, numeric input, and {inputs[0].name!r} is not."
+            )
+        return inputs[0]
+
+    def _reading_sd(self, count: int, weights: Any, sigma: Any) -> Vector:
+        if isinstance(weights, str) or isinstance(sigma, str):
+            raise OptionError("invert takes weights or sigma as numbers, not as a column's name.")
+        noise, arrays = noise_of(self._estimate, weights, sigma)
+        if isinstance(noise.source, str) and not arrays:
+            raise unknown_noise(noise)
+        require_rows(count, "y", arrays)
+        return noise_sd(noise, self._estimate.scale, Batch(arrays, range(count)))
+
+    def _bounds(self, x: Input, within: Any) -> tuple[float, float]:
+        ends = np.zeros(0)
+        if isinstance(within, tuple | list | np.ndarray) and len(within) == 2:
+            ends = x.positions(
+                batch_of(self._estimate.design, {x.name: column_of(within, "within")}, 2)
+            )
+        if not (len(ends) and np.isfinite(ends).all() and ends[0] < ends[1]):
+            raise OptionError(f"within must be a finite least and greatest x, not {brief(within)}.")
+        return float(ends[0]), float(ends[1])
+
+    def _curve(self, x: Input) -> Callable[[Array], Double]:
+        def parts(block: Block, batch: Batch) -> Array:
+            mean = self._predictor(block, batch)[0]
+            return np.array([mean.high, mean.low]).T
+
+        def curve(points: Array) -> Double:
+            values = self._along(x, points, parts, (2,))
+            return Double(values[..., 0], values[..., 1])
+
+        return curve
+
+    def _error(self, x: Input) -> Callable[[Array], Array]:
+        return lambda points: self._along(x, points, lambda block, _: self._uncertainty(block), ())
+
+    def _along(
+        self,
+        x: Input,
+        points: Array,
+        function: Callable[[Block, Batch], Array],
+        shape: tuple[int, ...],
+    ) -> Array:
+        design, batch = self._estimate.design, Batch({x.name: points.ravel()}, range(points.size))
+        with np.errstate(all="ignore"):
+            values = for_new_rows(design, batch, function, shape, width=design.predictors)
+        return values.reshape(*points.shape, *shape)
+
+
+def _root_of(repeats: Any, count: int) -> Vector:
+    values = as_numbers(repeats, "repeats")
+    if values.shape not in ((), (count,)) or not (values >= 1).all():
+        raise OptionError(
+            f"repeats must be at least 1, for all of y or for each, not {brief(repeats)}."
+        )
+    return np.sqrt(values, dtype=np.float64)

@@ -1,0 +1,59 @@
+"""What goes into the report of a fit."""
+
+from collections.abc import Callable, Iterator
+from os import PathLike
+
+from hatfit.data.atomic import replacing
+from hatfit.errors import HatfitError, OptionError
+from hatfit.model.plots import Pictures
+from hatfit.model.predicting import Predicting
+from hatfit.model.wording import sheet
+from hatfit.report.page import Plate, page
+from hatfit.report.panels import Picture
+from hatfit.report.style import detached_figure
+from hatfit.stats.checks import check
+from hatfit.stats.clouds import MOST_POINTS
+
+_NO_DATA = "This model holds no data, so the page has no checks and no residuals."
+
+
+def write_report(fit: Predicting, path: str | PathLike[str]) -> None:
+    """Write the page. A file already at that path is replaced only once it is complete."""
+    if not isinstance(path, str | PathLike):
+        raise OptionError(f'give the path of a file, such as "fit.html", not {path!r:.60}.')
+    has_rows = fit._estimate.problem is not None
+    with replacing(path) as file:
+        checks = check(fit._estimate) if has_rows else []
+        plates, omissions = [], [] if has_rows else [_NO_DATA]
+        for heading, caption, picture in _contents(fit):
+            try:
+                plates.append(Plate.of(heading, caption, picture().fill(detached_figure)))
+            except HatfitError as error:
+                omissions.append(f"{heading}: {str(error).splitlines()[0]}")
+        file.write(page(sheet(fit), checks, plates, omissions).encode())
+
+
+def _contents(fit: Predicting) -> Iterator[tuple[str, str, Callable[[], Picture]]]:
+    """Yield the heading, the caption and the maker of each picture that suits the fit."""
+    estimate, pictures = fit._estimate, Pictures(fit)
+    has_rows = estimate.problem is not None
+    if pictures.has_inputs:
+        caption = "The fitted mean along each input, with its 95% confidence band."
+        if has_rows:
+            mark = (
+                "Darker cells hold more rows" if fit.nobs > MOST_POINTS else "Each point is a row"
+            )
+            caption += f" {mark}, placed off the curve by the residual."
+        yield "Fit", caption, pictures.whole
+    if has_rows:
+        caption = "Sound residuals show no trend and an even spread, and follow the normal line."
+        yield "Residuals", caption, pictures.diagnostics
+    yield "Coefficients", "Each is in the units of its own column.", pictures.coefficients
+    if estimate.design.has_basis:
+        yield "Basis", "The curve is a weighted sum of these functions.", pictures.basis
+    if not estimate.solution.ridge:
+        caption = "The fit is the nearest point to the response that the columns can reach."
+        yield "Projection", caption, pictures.projection
+    if fit.solver != "direct" and estimate.solution.history is not None:
+        drawn = Picture(lambda axes: pictures.of_solver("convergence", axes[0]))
+        yield "Convergence", "How the solver approached the minimiser.", lambda: drawn
