@@ -28,7 +28,10 @@ if TYPE_CHECKING:
     from hatfit.data.files import read as read
     from hatfit.model.fit import Fit as Fit
     from hatfit.model.fits import Fits as Fits
+    from hatfit.solvers.cg import CG as CG
+    from hatfit.solvers.gd import GD as GD
     from hatfit.solvers.penalty import Ridge as Ridge
+    from hatfit.solvers.sgd import SGD as SGD
 
 __version__ = "0.1.0"
 
@@ -45,6 +48,9 @@ _HOMES = {
     "Sigmoid": "basis.sigmoid",
     "Spline": "basis.spline",
     "Ridge": "solvers.penalty",
+    "CG": "solvers.cg",
+    "GD": "solvers.gd",
+    "SGD": "solvers.sgd",
     "compare": "api.compare",
     "fit": "api.fit",
     "fit_groups": "api.groups",

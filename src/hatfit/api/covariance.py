@@ -1,12 +1,86 @@
 """The `cov` option."""
 
 from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from numbers import Integral
+from reprlib import repr as brief
+from typing import Any
 
 from hatfit.api.options import RowOptions, one_of
+from hatfit.data.columns import is_scalar
+from hatfit.errors import OptionError
 from hatfit.stats.estimate import Estimate, Sandwich
+
+_WORDS = ("classical", "HC0", "HC1", "HC2", "HC3")
+
+
+@dataclass(frozen=True, eq=False)
+class Cluster:
+    """A covariance that lets rows in the same group be correlated.
+
+    With G groups, tests and intervals have G − 1 degrees of freedom.
+
+    Parameters
+    ----------
+    groups
+        The name of a column, or a label for each row: text, numbers or dates.
+
+    Examples
+    --------
+    >>> import hatfit as hf
+    >>> data = {"y": [1, 2, 4, 6, 5, 8], "x": range(6), "lab": ["a", "a", "b", "b", "c", "c"]}
+    >>> hf.fit("y ~ x", data, cov=hf.Cluster("lab")).se.round(3)
+    array([0.326, 0.098])
+    """
+
+    groups: Any
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.groups, str) and is_scalar(self.groups):
+            raise OptionError(
+                f"Cluster needs a column's name or a label for each row, not {brief(self.groups)}."
+            )
+
+
+@dataclass(frozen=True)
+class NeweyWest:
+    """A covariance for rows in time order, which lets neighbours be correlated.
+
+    Parameters
+    ----------
+    lag
+        How many rows the correlation reaches. By default it is 4 (N / 100)^(2/9), rounded down.
+
+    Examples
+    --------
+    >>> import hatfit as hf
+    >>> hf.fit(range(6), [1, 2, 4, 6, 5, 8], cov=hf.NeweyWest(1)).se.round(3)
+    array([0.214, 0.088])
+    """
+
+    lag: int | None = None
+
+    def __post_init__(self) -> None:
+        lag: object = self.lag
+        counted = isinstance(lag, Integral) and not isinstance(lag, bool) and int(lag) >= 0
+        if lag is not None and not counted:
+            raise OptionError(f"lag must be a whole number from 0 up, not {brief(lag)}.")
 
 
 def covariance_of(cov: object, options: RowOptions) -> Callable[[Estimate], Sandwich] | None:
     """Check the option, and note any column that it needs. The classical covariance gives None."""
-    one_of("cov", cov, ("classical",))
-    return None
+    if isinstance(cov, Cluster):
+        from hatfit.stats.clusters import clustered
+
+        return partial(clustered, options.add_labels("clusters", cov.groups))
+    if isinstance(cov, NeweyWest):
+        from hatfit.stats.newey_west import newey_west
+
+        return partial(newey_west, None if cov.lag is None else int(cov.lag))
+    kind = one_of("cov", cov, _WORDS, "hf.Cluster(groups)", "hf.NeweyWest(lag)")
+    if kind == "classical":
+        return None
+    from hatfit.stats.sandwich import heteroskedastic
+
+    return partial(heteroskedastic, kind)

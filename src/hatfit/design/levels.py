@@ -25,7 +25,7 @@ def as_labels(expression: Expression, batch: Batch, known: Mapping[Expression, V
     values = _raw_values(expression, batch, known)
     if isinstance(values, Labels):
         return values
-    distinct, codes = _distinct(values)
+    distinct, codes = distinct_values(values)
     if distinct.dtype.kind == "M":
         levels = np.datetime_as_string(distinct, unit="auto").tolist()
     else:
@@ -47,7 +47,7 @@ def _raw_values(
     return value if isinstance(value, Labels) else value.high
 
 
-def _distinct(values: Array) -> tuple[Array, Array]:
+def distinct_values(values: Array) -> tuple[Array, Array]:
     """Return the sorted distinct values and each row's index in them."""
     if values.dtype.kind in "iuf" and len(values) > 256:
         least, greatest = values.min(), values.max()

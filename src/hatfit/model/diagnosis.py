@@ -149,9 +149,9 @@ class Diagnosis(Results):
         >>> test.df, round(test.f, 3), round(test.p, 3)
         (2, 0.22, 0.82)
         """
-        from hatfit.stats.hypothesis import test
+        from hatfit.stats.hypothesis import wald_test
 
-        return test(self._estimate, hypothesis)
+        return wald_test(self._estimate, hypothesis)
 
     def vif(self) -> Any:
         """Return a table of `term`, its variance inflation factor `vif`, `df` and `se_factor`.

@@ -1,0 +1,91 @@
+"""Several fits side by side."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from math import nan
+from typing import Any
+
+import numpy as np
+
+from hatfit.data.frames import make_table
+from hatfit.model.fit import Fit
+from hatfit.report.summary import Sheet, Summary, number, p_value
+from hatfit.stats.nesting import Step
+
+_FIGURES = (
+    "nobs",
+    "rank",
+    "df_resid",
+    "rss",
+    "residual_sd",
+    "r2",
+    "adj_r2",
+    "loglik",
+    "aic",
+    "bic",
+)
+_SHOWN = {
+    "Residual sd": "residual_sd",
+    "R²": "r2",
+    "Adjusted R²": "adj_r2",
+    "AIC": "aic",
+    "BIC": "bic",
+}
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Comparison:
+    """Fits of the same rows. A step is the F test of one with the one before, if nested."""
+
+    fits: tuple[Fit, ...]
+    steps: tuple[Step | None, ...]
+
+    def table(self) -> Any:
+        """Return a row for each `model`: its measures of quality, and `df`, `f` and `p`."""
+        figures = {name: np.array([getattr(fit, name) for fit in self.fits]) for name in _FIGURES}
+        tests = {
+            name: np.array([getattr(step, name, nan) for step in self.steps], float)
+            for name in ("df", "f", "p")
+        }
+        titles = [fit._estimate.design.title for fit in self.fits]
+        return make_table({"model": titles, **figures, **tests}, pandas=self.fits[0]._pandas)
+
+    def summary(self) -> Summary:
+        """Return the coefficients, the measures of quality and the tests, as text."""
+        labels = [f"Model {k + 1}" for k in range(len(self.fits))]
+        cells = [_coefficients(fit) for fit in self.fits]
+        names = dict.fromkeys(name for each in cells for name in each)
+        rows = [[name, *(each.get(name, "") for each in cells)] for name in names]
+        rows.append([""] * (len(labels) + 1))
+        for label, name in _SHOWN.items():
+            rows.append([label, *(number(getattr(fit, name)) for fit in self.fits)])
+        rows += _test_rows(self.steps)
+        key = [(label, _described(fit)) for label, fit in zip(labels, self.fits, strict=True)]
+        subtitle = f"{self.fits[0].nobs:,} rows, standard errors in brackets"
+        note = "Each F test is with the model before. Only nested, unpenalised models have one."
+        return Summary.of(Sheet("Comparison", subtitle, ["", *labels], rows, key, [note]))
+
+    def __repr__(self) -> str:
+        return str(self.summary())
+
+    def _repr_html_(self) -> str:
+        return self.summary().html
+
+
+def _coefficients(fit: Fit) -> dict[str, str]:
+    return {
+        name: "aliased" if np.isnan(coef) else f"{number(coef)} ({number(se, 3)})"
+        for name, coef, se in zip(fit.names, fit.coef, fit.se, strict=True)
+    }
+
+
+def _test_rows(steps: Sequence[Step | None]) -> list[list[str]]:
+    cells = [(f"{s.df:,}", number(s.f), p_value(s.p)) if s else ("", "", "") for s in steps]
+    return [list(row) for row in zip(("Tested df", "F", "p"), *cells, strict=True)] * any(steps)
+
+
+def _described(fit: Fit) -> str:
+    estimate = fit._estimate
+    parts = [f"ridge {estimate.solution.ridge:g}"] * bool(estimate.solution.ridge)
+    parts += [] if estimate.sandwich is None else [estimate.sandwich.name]
+    return estimate.design.title + (f" ({'; '.join(parts)})" if parts else "")

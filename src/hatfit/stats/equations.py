@@ -1,0 +1,140 @@
+"""Reading a hypothesis as linear equations in the coefficients, in exact fractions."""
+
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from fractions import Fraction
+from math import isfinite
+
+from hatfit.errors import FormulaError, suggestion
+from hatfit.formula.parser import parse_equations
+from hatfit.formula.syntax import Binary, Expression, Group, Name, Number, Unary
+
+# A sum of multiples of the coefficients, by their numbers, and of the constant one. None is zero.
+Linear = dict[int, Fraction]
+CONSTANT = -1
+
+_QUOTED = r"`(?:[^`\\]|\\.)+`"
+_NUMBER = re.compile(r"[0-9.]+(?:[eE][-+]?[0-9]+)?")
+_LARGEST = Fraction(10) ** 300
+
+
+@dataclass(frozen=True, slots=True)
+class Equation:
+    """An equation as it is shown, and its left side less its right side."""
+
+    text: str
+    difference: Linear
+
+
+def equations(text: str, names: Sequence[str]) -> list[Equation]:
+    """Read equations among coefficients whose names are spelled as they are printed."""
+    numbers = {name.replace("`", ""): j for j, name in enumerate(names)}
+    numbers |= {name: j for j, name in enumerate(names)}
+    found = []
+    for left, right in parse_equations(_with_names_quoted(text, numbers)):
+        shown = f"{left} = {right}".replace("\\`", "").replace("`", "")
+        difference = _plus(_linear(left, numbers), _linear(right, numbers), Fraction(-1))
+        if any(not 1 / _LARGEST < abs(value) < _LARGEST for value in difference.values()):
+            raise FormulaError(f"the numbers in {shown} are out of range. Rescale the equation.")
+        found.append(Equation(shown, difference))
+    return found
+
+
+def independent(given: Sequence[Equation]) -> list[Linear]:
+    """Return the equations that do not follow from earlier ones, and refuse a contradiction."""
+    pivots: dict[int, Linear] = {}
+    kept = []
+    for equation in given:
+        rest = equation.difference
+        while (last := max(rest, default=CONSTANT)) in pivots:
+            rest = _plus(rest, pivots[last], -rest[last] / pivots[last][last])
+        if last != CONSTANT:
+            pivots[last] = rest
+            kept.append(equation.difference)
+        elif rest:
+            raise FormulaError(
+                f"the hypothesis contradicts itself at {equation.text}. Correct or remove that."
+            )
+    if not kept:
+        raise FormulaError('the hypothesis holds whatever the coefficients are. Write "a = b".')
+    return kept
+
+
+def _with_names_quoted(text: str, numbers: Mapping[str, int]) -> str:
+    """Put back-quotes around names such as ``factor(cyl)6``, which the grammar would take apart."""
+    squeezed = text.replace(" ", "")
+    names = [n for n in numbers if n.replace(" ", "") in squeezed and not _NUMBER.fullmatch(n)]
+    names = sorted(filter(None, names), key=len, reverse=True)
+    spellings = (" *".join(map(re.escape, name.split(" "))) for name in names)
+    # Inside a longer word, or as the exponent of a number, a name is not one.
+    pattern = "|".join([*(rf"(?<![\w.])({each})(?![\w.])" for each in spellings), _QUOTED])
+
+    def quoted(match: re.Match[str]) -> str:
+        if match.lastindex is None:
+            return match[0]
+        return "`" + re.sub(r"[`\\]", r"\\\g<0>", names[match.lastindex - 1]) + "`"
+
+    return re.sub(pattern, quoted, text)
+
+
+def _linear(expression: Expression, numbers: Mapping[str, int]) -> Linear:
+    match expression:
+        case Name(name) if name in numbers:
+            return {numbers[name]: Fraction(1)}
+        case Number(value) if isfinite(value):
+            return {CONSTANT: Fraction(repr(value))} if value else {}
+        case Group(inner) | Unary("+", inner):
+            return _linear(inner, numbers)
+        case Unary("-", inner):
+            return _plus({}, _linear(inner, numbers), Fraction(-1))
+        case Binary(first, steps):
+            total = _linear(first, numbers)
+            for symbol, operand in steps:
+                total = _applied(symbol, total, _linear(operand, numbers), expression)
+            return total
+        case Name(name):
+            raise FormulaError(
+                f"the model has no coefficient {name!r}.{suggestion(name, numbers)}\n"
+                "  Spell it as in fit.names."
+            )
+    raise _not_linear(expression)
+
+
+def _applied(symbol: str, left: Linear, right: Linear, whole: Expression) -> Linear:
+    a, b = (
+        side.get(CONSTANT, Fraction(0)) if _is_constant(side) else None for side in (left, right)
+    )
+    if symbol in ("+", "-"):
+        return _plus(left, right, Fraction(1 if symbol == "+" else -1))
+    if symbol == "*" and a is not None:
+        return _plus({}, right, a)
+    if symbol == "*" and b is not None:
+        return _plus({}, left, b)
+    if symbol == "/" and b:
+        return _plus({}, left, 1 / b)
+    small = a and b is not None and abs(b) * (a.numerator * a.denominator).bit_length() < 1e4
+    if symbol == "^" and small and a and b is not None and b.denominator == 1:
+        return {CONSTANT: a ** int(b)}
+    raise _not_linear(whole)
+
+
+def _is_constant(side: Linear) -> bool:
+    return side.keys() <= {CONSTANT}
+
+
+def _plus(left: Linear, right: Linear, factor: Fraction) -> Linear:
+    """Return left + factor × right."""
+    total = dict(left)
+    for j, value in right.items():
+        total[j] = total.get(j, 0) + factor * value
+        if not total[j]:
+            del total[j]
+    return total
+
+
+def _not_linear(expression: Expression) -> FormulaError:
+    return FormulaError(
+        f"{expression} is not linear in the coefficients.\n  A hypothesis adds them up, each times "
+        'a finite number, with the names in fit.names. For "a / b = 2", write "a = 2*b".'
+    )
