@@ -16,6 +16,7 @@ from hatfit.engines.rows import no_rows
 from hatfit.engines.tally import Tally
 from hatfit.errors import DataError, OptionError
 from hatfit.solvers import direct
+from hatfit.solvers.penalty import penalty_of
 from hatfit.stats.estimate import Estimate
 
 _LEAST_DIGITS = 6
@@ -93,14 +94,23 @@ class Accumulator:
     def _add(self, new: "_State") -> None:
         self._state = new if self._state is None else self._state.merged(new)
 
-    def fit(self) -> Any:
-        """Return the `Fit` of the rows so far, or `Fits` for several responses."""
+    def fit(self, *, ridge: Any = 0.0) -> Any:
+        """Return the `Fit` of the rows so far, or `Fits` for several responses.
+
+        `ridge` is as in `fit`, but ``"auto"`` means generalised cross-validation.
+        """
+        penalty = penalty_of(ridge)
         if self._state is None:
             raise DataError("the accumulator has no rows. Call update(X, y) first.")
         design, tally = self._state.design, self._state.tally
         if tally.gram is None:
             raise no_rows()
-        solutions = direct.solve_gram(design, tally.gram)
+        if penalty is None:
+            solutions = direct.solve_gram(design, tally.gram)
+        else:
+            from hatfit.solvers.ridge import solve_gram
+
+            solutions = solve_gram(design, tally.gram, penalty)
         if (digits := min(solution.digits for solution in solutions)) < _LEAST_DIGITS:
             raise DataError(
                 f"the columns are so nearly dependent that one pass gives only {digits:.0f} digits."

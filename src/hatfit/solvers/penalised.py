@@ -21,11 +21,16 @@ from hatfit.solvers.passes import Columns, Held, Summed
 from hatfit.solvers.solution import Solution
 
 
-def solve(layout: Layout, rows: Summed, strength: float, standardize: bool) -> list[Solution]:
-    """Return the solution for each response, under a penalty that may be zero."""
+def solve(
+    layout: Layout, rows: Summed, strength: float, standardize: bool, whole: Gram | None = None
+) -> list[Solution]:
+    """Return the solution for each response, under a penalty that may be zero.
+
+    Columns are standardised as in these rows, or as in the `whole` that they are part of.
+    """
     if not strength or layout.predictors == 1:
         return direct.solve(layout, rows)
-    roots = _roots(layout, rows.first, strength, standardize)
+    roots = _roots(layout, whole or rows.first, strength, standardize)
     found = direct.solve(Columns.taken_as_exact(layout), _Penalised(rows, _rows(layout, roots)))
     residuals = exact_norms(rows.first, rows, residual_rows(found, layout.size), 2.0**-52)
     pairs = zip(found, residuals.tolist(), strict=True)

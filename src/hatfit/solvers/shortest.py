@@ -1,0 +1,34 @@
+"""The minimum-norm solution of a rank-deficient problem: the limit of ridge as λ falls to zero."""
+
+import numpy as np
+
+from hatfit.numerics.arithmetic import HIGH
+from hatfit.numerics.block import Block
+from hatfit.numerics.double import Double
+from hatfit.numerics.products import added, matmul
+from hatfit.numerics.types import Vector
+from hatfit.solvers import direct
+from hatfit.solvers.direct import Layout
+from hatfit.solvers.passes import Columns, Held
+from hatfit.solvers.solution import Solution
+
+
+def shortest(layout: Layout, solution: Solution) -> Vector:
+    """Return the coefficients of [1 Φ] with the same fit and the least norm beyond the intercept.
+
+    The first is NaN without an intercept. The rows are not read again.
+    """
+    geometry, m = solution.geometry, layout.predictors
+    assert geometry is not None
+    aliased = np.flatnonzero(~geometry.kept[1:]) + 1
+    if not len(aliased):
+        return solution.coef
+    # Any combination that vanishes can be added. The best is itself a least-squares solution.
+    rows = np.concatenate([geometry.inverse[:, aliased, :m], -solution.negated[:, :, :m]], axis=1)
+    rows = rows if layout.expansion is None else matmul(rows, layout.expansion[:, :m])
+    block, size = Block(m - 1, [Double.columns_of(rows, m)[1:]]), len(aliased) + 2
+    found = direct.solve(Columns(size, size - 1, False, np.zeros(size)), Held(lambda: [block]))
+    change = matmul(found[0].negated[:, :, 1 : size - 1], Double.rows_of(rows[:, :-1], m).stacked())
+    coef = added(rows[:, -1:, :m], change[:, :, :m])[HIGH, 0]
+    coef[0] += 0.0 if layout.intercept else np.nan
+    return coef

@@ -1,0 +1,95 @@
+"""The rows of a wide problem, held where they lie and read a few columns at a time."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from hatfit.data.source import Batch
+from hatfit.design.design import Design
+from hatfit.engines.problem import Problem
+from hatfit.engines.rows import no_rows
+from hatfit.engines.tally import Sample, account, not_finite
+from hatfit.numerics.block import Block, Sparse
+from hatfit.numerics.double import Double
+from hatfit.numerics.simd import BLOCK_ROWS
+from hatfit.numerics.types import Indices, Vector
+
+_CHUNK_VALUES = 1 << 18
+_SLICE_ROWS = 64
+
+
+@dataclass(frozen=True, eq=False)
+class Transposed:
+    """The blocks of all the rows that are used, and an account of them."""
+
+    design: Design
+    blocks: list[Block]
+    sample: Sample
+
+    @staticmethod
+    def of(problem: Problem) -> "Transposed":
+        """Read the rows."""
+        design, screen = problem.design, problem.screen
+
+        def read(batch: Batch) -> tuple[list[Block], Sample]:
+            screened = screen.apply(batch)
+            used, left_out = screened.batch, Sample(0, screened.incomplete, screened.weightless)
+            if not len(used):
+                return [], left_out
+            block = design.block(used)
+            values = [block.sparse.values, *(part.high for part in block.dense)]
+            if not all(np.isfinite(part).all() for part in values):
+                raise not_finite(design, used)
+            return [block], left_out.merged(account(design, block, used, design.inputs))
+
+        found = problem.rows.engine.reduce(
+            problem.rows.source, _SLICE_ROWS, read, lambda a, b: (a[0] + b[0], a[1].merged(b[1]))
+        )
+        if found is None or not found[0]:
+            raise no_rows()
+        return Transposed(design, *found)
+
+    def responses(self) -> Double:
+        """Return Y, as rows by responses."""
+        count = len(self.design.responses)
+        parts = [Double.side_by_side(block.dense[-count:]) for block in self.blocks]
+        return _transposed(parts).rearranged(np.transpose)
+
+    def weights(self) -> Vector | None:
+        """Return each row's weight or sigma, as the user gave it."""
+        parts = [block.weights for block in self.blocks if block.weights is not None]
+        return np.concatenate(parts) if parts else None
+
+    def roots(self) -> Vector:
+        """Return each row's √w."""
+        return np.concatenate([block.roots() for block in self.blocks])
+
+    def places(self) -> Indices:
+        """Return where in Φ each column belongs, in the order of `chunks`."""
+        places, m = self.blocks[0].places, self.design.predictors
+        return np.arange(m - 1) if places is None else places[(places > 0) & (places < m)] - 1
+
+    def chunks(self) -> Iterator[Double]:
+        """Yield Φᵀ, some of its rows at a time."""
+        step = max(BLOCK_ROWS, _CHUNK_VALUES // self.sample.rows)
+        count = len(self.design.responses)
+        for parts in zip(*(block.dense[:-count] for block in self.blocks), strict=True):
+            matrices = [Double.side_by_side([part]) for part in parts]
+            for first in range(0, matrices[0].high.shape[1], step):
+                yield _transposed([matrix[:, first : first + step] for matrix in matrices])
+        for first in range(0, width := self.blocks[0].sparse.width, step):
+            columns = range(first, min(width, first + step))
+            yield _transposed([_in_full(block.sparse, columns) for block in self.blocks])
+
+
+def _transposed(parts: list[Double]) -> Double:
+    return Double.side_by_side([part.rearranged(np.transpose) for part in parts])
+
+
+def _in_full(sparse: Sparse, columns: range) -> Double:
+    entries = np.flatnonzero((sparse.columns >= columns.start) & (sparse.columns < columns.stop))
+    rows = np.searchsorted(sparse.starts, entries, "right") - 1
+    matrix = np.zeros((2, len(sparse.starts) - 1, len(columns)))
+    matrix[:, rows, sparse.columns[entries] - columns.start] = sparse.values[:, entries]
+    return Double(*matrix)
