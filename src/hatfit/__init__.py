@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from hatfit.api.fit import fit as fit
     from hatfit.api.groups import fit_groups as fit_groups
     from hatfit.api.load import load as load
+    from hatfit.api.select import select as select
     from hatfit.basis.fourier import Fourier as Fourier
     from hatfit.basis.gaussian import Gaussian as Gaussian
     from hatfit.basis.polynomial import Polynomial as Polynomial
@@ -28,6 +29,7 @@ if TYPE_CHECKING:
     from hatfit.data.files import read as read
     from hatfit.model.fit import Fit as Fit
     from hatfit.model.fits import Fits as Fits
+    from hatfit.model.selection import Selection as Selection
     from hatfit.solvers.cg import CG as CG
     from hatfit.solvers.gd import GD as GD
     from hatfit.solvers.penalty import Ridge as Ridge
@@ -45,6 +47,7 @@ _HOMES = {
     "Gaussian": "basis.gaussian",
     "NeweyWest": "api.covariance",
     "Polynomial": "basis.polynomial",
+    "Selection": "model.selection",
     "Sigmoid": "basis.sigmoid",
     "Spline": "basis.spline",
     "Ridge": "solvers.penalty",
@@ -56,6 +59,7 @@ _HOMES = {
     "fit_groups": "api.groups",
     "load": "api.load",
     "read": "data.files",
+    "select": "api.select",
 }
 
 __all__ = ["ConvergenceError", "DataError", "FormulaError", "HatfitError", "OptionError"]

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from difflib import get_close_matches
+from typing import Any
 
 
 class HatfitError(Exception):
@@ -21,7 +22,15 @@ class OptionError(HatfitError, ValueError):
 
 
 class ConvergenceError(HatfitError):
-    """An iterative solver did not reach the minimiser."""
+    """An iterative solver did not reach the minimiser.
+
+    Attributes
+    ----------
+    fit
+        The fit as far as it got, with its `history`.
+    """
+
+    fit: Any = None
 
 
 def suggestion(word: str, known: Iterable[str]) -> str:

@@ -1,21 +1,62 @@
 """Choosing a solver and running it."""
 
+from typing import TYPE_CHECKING
+
+import hatfit
 from hatfit.api.options import one_of
+from hatfit.design.design import X_KEY
 from hatfit.engines.problem import Problem
-from hatfit.solvers import direct
+from hatfit.errors import ConvergenceError
+from hatfit.solvers import closed_form, direct
 from hatfit.solvers.penalty import Ridge
 from hatfit.solvers.solution import Solution
 
+if TYPE_CHECKING:
+    from hatfit.solvers.method import Method
 
-def solver_of(solver: object) -> str:
+_NAMES = ("auto", "direct", "gd", "sgd", "cg")
+
+
+def solver_of(solver: object) -> "str | Method":
     """Check the `solver` option."""
-    return one_of("solver", solver, ("auto", "direct"))
+    if not isinstance(solver, str):
+        from hatfit.solvers.method import Method
+
+        if isinstance(solver, Method):
+            return solver
+    return one_of("solver", solver, _NAMES, "hf.GD(...)", "hf.SGD(...)", "hf.CG(...)")
 
 
-def solve(problem: Problem, solver: str, penalty: Ridge | None) -> list[Solution]:
+def solve(problem: Problem, solver: "str | Method", penalty: Ridge | None) -> list[Solution]:
     """Return a solution for each response, and leave the account of the rows in the problem."""
-    if penalty is not None:
-        from hatfit.solvers import ridge
+    if solver == "auto":
+        solver = "direct" if _affordable(problem, penalty) else "cg"
+    if solver == "direct":
+        return closed_form.solve(problem, penalty)
+    from hatfit.solvers import iterative
 
-        return ridge.solve(problem, penalty)
-    return direct.solve(problem.design, problem, try_plain=direct.plain_pays(problem))
+    method = getattr(hatfit, solver.upper())() if isinstance(solver, str) else solver
+    solutions, failure = iterative.solve(problem, method, penalty)
+    if failure is not None:
+        raise _unfinished(failure, problem, solutions)
+    return solutions
+
+
+def _affordable(problem: Problem, penalty: Ridge | None) -> bool:
+    """Tell whether the direct solver, which is exact, is worth its time and memory."""
+    design = problem.design
+    if design.size <= closed_form.MOST_COLUMNS and direct.fits_in_memory(design.size):
+        return True
+    rows, dense = problem.expected_rows, 2 * design.dense_size > design.size
+    if penalty is not None and (penalty.strength == "auto" or rows <= closed_form.CHEAP_COLUMNS):
+        return penalty.strength == "auto" or (dense and problem.in_memory)
+    return dense and rows >= design.size and direct.fits_in_memory(design.size)
+
+
+def _unfinished(failure: str, problem: Problem, solutions: list[Solution]) -> ConvergenceError:
+    from hatfit.api.fit import estimates_of, fit_or_fits
+
+    error, estimates = ConvergenceError(failure), estimates_of(problem, solutions, None)
+    numbered = X_KEY in problem.design.inputs
+    error.fit = fit_or_fits(estimates, numbered=numbered, pandas=problem.from_pandas)
+    return error

@@ -192,6 +192,11 @@ class Design:
         responses = range(self.predictors, self.size)
         return np.array(dense + sparse), np.array([*dense, *responses, *sparse])
 
+    @property
+    def packed_order(self) -> Indices:
+        """Where each column of a block with responses belongs in [1 Φ Y]."""
+        return np.arange(self.size) if self._places is None else self._places[1]
+
     @cached_property
     def precision(self) -> Vector:
         """The relative rounding in each column's values, which the rank rule allows for."""

@@ -205,6 +205,10 @@ class Results:
 
     @property
     def history(self) -> Any:
-        """A table with a row for each iteration, or None for the direct solver."""
+        """A table of the start and of each iteration, or None for the direct solver.
+
+        It has `iteration`, `loss`, `gradient_norm` and `seconds`, and with ``path=True`` a column
+        ``coef_NAME`` for each coefficient.
+        """
         history = self._estimate.solution.history
         return None if history is None else make_table(history, pandas=self._pandas)

@@ -1,7 +1,7 @@
 """Putting a fit into words, for its summary."""
 
 from collections.abc import Iterator
-from math import inf
+from math import inf, isnan
 
 from hatfit.model.results import Results
 from hatfit.report.summary import Sheet, number, p_value
@@ -11,6 +11,9 @@ from hatfit.stats.likelihood import overall_df
 def sheet(fit: Results, title: str | None = None) -> Sheet:
     """Return what the summary of a fit says."""
     estimate = fit._estimate
+    title = title or estimate.design.title
+    if estimate.cheap_geometry() is None:
+        return _bare_sheet(fit, title)
     tested = not estimate.solution.ridge
     statistic = "z" if estimate.test_df == inf else "t"
     header = ["", "Estimate", "Std. error", *([statistic, "p"] * tested), "2.5%", "97.5%"]
@@ -22,8 +25,22 @@ def sheet(fit: Results, title: str | None = None) -> Sheet:
         cells = [number(coef, digits), number(se, 4), *([_statistic(t), p_value(p)] * tested)]
         cells += [number(limit, digits) for limit in limits]
         rows.append([name, *(["aliased"] + [""] * (len(cells) - 1) if name in aliased else cells)])
-    title = title or estimate.design.title
     return Sheet(title, _subtitle(fit), header, rows, list(_figures(fit)), list(_notes(fit)))
+
+
+def _bare_sheet(fit: Results, title: str) -> Sheet:
+    """Return what can be said without an M × M matrix."""
+    estimate, ridge = fit._estimate, fit._estimate.solution.ridge
+    pairs = zip(fit.names, fit.coef.tolist(), strict=True)
+    rows = [[name, "aliased" if isnan(coef) else number(coef)] for name, coef in pairs]
+    uncentred = "" if estimate.design.intercept else ", about zero"
+    figures = [("Mean squared error", number(fit.mse)), ("R²", number(fit.r2) + uncentred)]
+    figures += [("Ridge", number(ridge))] * bool(ridge)
+    figures.append(("Accuracy", _counted(int(fit.digits), "digit")))
+    notes = ["Standard errors were not computed. Asking for fit.se does so, or says why it cannot."]
+    if not ridge:
+        notes.append("Columns were not checked for being combinations of others.")
+    return Sheet(title, _subtitle(fit), ["", "Estimate"], rows, figures, notes)
 
 
 def _worthwhile_digits(coef: float, se: float) -> int:
@@ -81,6 +98,8 @@ def _figures(fit: Results) -> Iterator[tuple[str, str]]:
 
 
 def _notes(fit: Results) -> Iterator[str]:
+    if not fit.converged:
+        yield "The solver stopped short of the minimiser, which all these statistics assume."
     if fit.aliased:
         yield "An aliased column is a combination of earlier ones, so it has no coefficient."
     if fit.df_resid <= 0:

@@ -10,7 +10,7 @@ If the factor is good but a coefficient or the residual is not, a cheap pass cor
 
 import os
 from dataclasses import replace
-from math import log10
+from math import inf, log10
 from typing import Protocol
 
 import numpy as np
@@ -72,17 +72,28 @@ def plain_pays(problem: Problem) -> bool:
     return problem.in_memory and problem.expected_rows >= enough_rows
 
 
+def _memory(size: int) -> tuple[int, float]:
+    """Return the bytes that the matrices of so many columns need, and those that there are."""
+    if size <= 2000 or not hasattr(os, "sysconf"):
+        return 0, inf
+    return 8 * 16 * size * size, os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
+
+
+def fits_in_memory(size: int) -> bool:
+    """Tell whether this machine can hold the matrices of so many columns."""
+    needed, memory = _memory(size)
+    return needed <= memory
+
+
 def require_memory(size: int) -> None:
     """Refuse a problem whose matrices would not fit, before any is allocated."""
-    needed = 8 * 16 * size * size
-    if size > 2000 and hasattr(os, "sysconf"):
-        memory = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
-        if needed > memory:
-            raise DataError(
-                f"the design has {size - 2:,} columns, too wide for memory: the direct solver "
-                f"needs {needed / 1e9:,.0f} GB, and this machine has {memory / 1e9:,.0f} GB.\n"
-                '  Use fewer columns, or solver="cg".'
-            )
+    needed, memory = _memory(size)
+    if needed > memory:
+        raise DataError(
+            f"the design has {size - 2:,} columns, too wide for memory: the direct solver "
+            f"needs {needed / 1e9:,.0f} GB, and this machine has {memory / 1e9:,.0f} GB.\n"
+            '  Use fewer columns, or solver="cg".'
+        )
 
 
 def solve(layout: Layout, passes: Passes, *, try_plain: bool = False) -> list[Solution]:

@@ -1,5 +1,6 @@
 """A solution read as a statistical estimate: what all further statistics start from."""
 
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 from math import inf, isnan, nan, sqrt
@@ -13,6 +14,7 @@ from hatfit.errors import DataError, HatfitError
 from hatfit.numerics.arithmetic import HIGH, Stack
 from hatfit.numerics.products import times_transposed
 from hatfit.numerics.types import Matrix, Vector
+from hatfit.solvers import closed_form
 from hatfit.solvers.solution import Geometry, Solution
 
 
@@ -66,12 +68,26 @@ class Estimate:
 
     def without_data(self) -> "Estimate":
         """Return the estimate as it is saved or pickled."""
+        self.cheap_geometry()
         return replace(self, problem=None)
 
     @property
     def geometry(self) -> Geometry:
-        """The orthonormal basis of the model's columns."""
-        assert self.solution.geometry is not None
+        """The orthonormal basis of the model's columns. If the solver made none, it is made now."""
+        solution = self.solution
+        if solution.geometry is None:
+            factored = closed_form.completing(solution, self.design, self.problem, self.response)
+            solution.geometry = factored.geometry
+            if solution.effective_rank is None:
+                solution.effective_rank = factored.effective_rank
+        assert solution.geometry is not None
+        return solution.geometry
+
+    def cheap_geometry(self) -> Geometry | None:
+        """Return the geometry if it is at hand, or can be made in a moment."""
+        if self.solution.geometry is None and self.design.size <= closed_form.CHEAP_COLUMNS:
+            with suppress(HatfitError):
+                return self.geometry
         return self.solution.geometry
 
     @property
@@ -81,14 +97,22 @@ class Estimate:
 
     @property
     def rank(self) -> int:
-        """The number of independent columns."""
-        return self.geometry.rank
+        """The number of independent columns. Without a geometry, it is the most there can be."""
+        solution = self.solution
+        if solution.geometry is not None:
+            return solution.geometry.rank
+        columns = int(np.count_nonzero(~np.isnan(solution.coef)))
+        return columns if solution.ridge else min(columns, self.sample.rows)
 
     @property
     def model_df(self) -> float:
-        """The degrees of freedom that the fit uses up."""
-        effective = self.solution.effective_rank
-        return self.rank if effective is None else effective
+        """The degrees of freedom that the fit uses up. A penalty's are NaN if it is too wide."""
+        solution = self.solution
+        if solution.effective_rank is None and solution.ridge:
+            with suppress(HatfitError):
+                _ = self.geometry
+            return nan if solution.effective_rank is None else solution.effective_rank
+        return self.rank if solution.effective_rank is None else solution.effective_rank
 
     @property
     def df_resid(self) -> float:

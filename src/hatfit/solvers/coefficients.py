@@ -1,0 +1,54 @@
+"""Carrying coefficients between the user's columns and the working ones, in double-double."""
+
+from math import fsum
+
+import numpy as np
+
+from hatfit.design.design import Design
+from hatfit.numerics.arithmetic import Stack
+from hatfit.numerics.double import Double
+from hatfit.numerics.products import matmul
+from hatfit.numerics.types import Mask, Vector
+from hatfit.solvers.penalised import users_columns
+
+
+def exact_dot(a: Double, b: Vector) -> Double:
+    """Return a · b, over the length of a."""
+    used = np.flatnonzero((b[: len(a.high)] != 0) & (a.high != 0))
+    if not len(used):
+        return Double(np.array(0.0))
+    terms = (a[used] * Double(b[used])).stacked().ravel().tolist()
+    high = fsum(terms)
+    return Double(np.array(high), np.array(fsum([*terms, -high])))
+
+
+def with_intercept(coefficients: Double, intercept: Double) -> Double:
+    """Return coefficients with the first replaced."""
+    parts = coefficients.stacked()
+    parts[:, 0, 0] = intercept.high, 0.0 if intercept.low is None else intercept.low
+    return Double.rows_of(parts, len(coefficients.high))[0]
+
+
+def in_user_columns(design: Design, working: Double) -> Double:
+    """Return the user's coefficients that give the same fitted values."""
+    if design.expansion is None:
+        return working
+    m = design.predictors
+    return Double.rows_of(matmul(working.stacked(), design.expansion[:, :m]), m)[0]
+
+
+def in_working_columns(design: Design, user: Double) -> Double:
+    """Return the working coefficients that give the same fitted values."""
+    if design.expansion is None:
+        return user
+    m = design.predictors
+    return Double.rows_of(matmul(user.stacked(), users_columns(design)[:, :m]), m)[0]
+
+
+def without_aliased(coefficients: Double, inverse: Stack, kept: Mask) -> Double:
+    """Move each aliased column's share onto the columns that it is a combination of."""
+    null = Double.rows_of(inverse, len(kept))
+    for j in np.flatnonzero(~kept)[::-1]:
+        if j and coefficients.high[j]:
+            coefficients = coefficients - null[j] * (coefficients[j] / null[j, j])
+    return coefficients * Double(kept.astype(float))

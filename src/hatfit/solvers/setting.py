@@ -1,0 +1,187 @@
+"""Preparing a problem for an iterative solver: its scales, its coordinates and its start."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from math import frexp, hypot, ldexp, sqrt
+
+import numpy as np
+
+from hatfit.data.arrays import as_numbers
+from hatfit.design.design import X_KEY, Design
+from hatfit.engines.problem import Problem
+from hatfit.errors import OptionError
+from hatfit.numerics.double import Double
+from hatfit.numerics.types import Vector
+from hatfit.solvers import closed_form, dual
+from hatfit.solvers.coefficients import in_user_columns, in_working_columns
+from hatfit.solvers.coordinates import Diagonal, Whitened
+from hatfit.solvers.method import Method
+from hatfit.solvers.objective import Objective
+from hatfit.solvers.panels import Panels
+from hatfit.solvers.penalty import Ridge
+from hatfit.solvers.scales import Scales, scales_of
+from hatfit.solvers.solution import Solution
+
+# With more sparse columns than this, a stochastic step must cost only its own entries.
+_FEW_SPARSE_COLUMNS = 128
+_LEAST_NOISE = 1e-6  # Residuals below this share of the response need exact arithmetic.
+
+
+@dataclass(frozen=True, eq=False)
+class Columns:
+    """A design's panels, with their scales."""
+
+    panels: Panels
+    scales: Scales
+
+    @staticmethod
+    def of(problem: Problem, design: Design) -> "Columns":
+        """Measure a design's columns."""
+        panels = Panels(problem, design)
+        return Columns(panels, scales_of(panels))
+
+
+def settings(problem: Problem, method: Method, penalty: Ridge | None) -> list["Setting"]:
+    """Prepare for each response. The columns are factored if that is cheap and of use."""
+    design = problem.design
+    automatic = penalty is not None and penalty.strength == "auto"
+    if automatic and min(design.size, problem.expected_rows) > closed_form.MOST_COLUMNS:
+        raise OptionError(
+            f'ridge="auto" needs the direct solver, and {design.predictors - 1:,} columns are too '
+            "many for it.\n  Give the penalty as a number."
+        )
+    useful = (method.tol or method.precondition is True) and not (penalty and dual.pays(problem))
+    found: Sequence[Solution | None] = [None] * len(design.response_names)
+    if automatic or (useful and design.size <= closed_form.CHEAP_COLUMNS):
+        found = closed_form.solve(problem, penalty)
+        design = problem.design  # The N × N form rewrites it.
+    working = plain = Columns.of(problem, design)
+    if design.plain is not design and (penalty or method.precondition is False):
+        plain = Columns.of(problem, design.plain)
+    chosen = [replace(penalty, strength=f.ridge) if penalty and f else penalty for f in found]
+    return [
+        Setting(problem, method, response, chosen[response], factored, working, plain)
+        for response, factored in enumerate(found)
+    ]
+
+
+@dataclass(frozen=True, eq=False)
+class Setting:
+    """All that is settled before the iterations for one response.
+
+    Attributes
+    ----------
+    factored
+        Where the columns are few, what the direct solver makes of them. Its orthonormal basis is
+        the preconditioner and the measure of the error, and it decides the rank.
+    working, plain
+        The columns that the solution is expressed in, and the user's own if they are needed.
+    """
+
+    problem: Problem
+    method: Method
+    response: int
+    penalty: Ridge | None
+    factored: Solution | None
+    working: Columns
+    plain: Columns
+
+    @cached_property
+    def rows(self) -> int:
+        """N."""
+        sample = self.problem.sample
+        assert sample is not None
+        return sample.rows
+
+    @cached_property
+    def roots(self) -> Vector:
+        """The root of each coefficient's penalty in J."""
+        design = self.problem.design
+        roots = np.zeros(design.predictors)
+        if self.penalty is not None:
+            roots[1:] = sqrt(float(self.penalty.strength) / self.rows)
+            if self.penalty.standardize:
+                spreads = self.plain.scales.spreads(design.intercept)[: design.predictors]
+                roots *= np.where(spreads > 0, spreads, 1.0)
+        return roots
+
+    @cached_property
+    def spread(self) -> float:
+        """The weighted root mean square of what there is to explain in the response."""
+        design, found = self.problem.design, self.working.scales
+        y = design.predictors + self.response
+        return float(found.spreads(design.intercept)[y]) * sqrt(found.weight)
+
+    @cached_property
+    def unit(self) -> float:
+        """A power of two near the size of the residuals at the start."""
+        found = self.working.scales
+        mean = abs(found.means[self.problem.design.predictors + self.response]) * sqrt(found.weight)
+        return ldexp(1.0, frexp(self.spread or mean or 1.0)[1])
+
+    def objectives(self) -> tuple[Objective, Objective]:
+        """Return the loss as the solver sees it, and in the best coordinates that there are."""
+        design, method, start = self.problem.design, self.method, self._start()
+        plain = Diagonal.plain(design.size, design.predictors, design.intercept)
+        moving: tuple[Columns, Diagonal | Whitened]
+        judged = self._standardised if self._whitened is None else (self.working, self._whitened)
+        stays_sparse = not method.centres_sparse and design.inputs.get(X_KEY) == "sparse"
+        if method.precondition is False:
+            moving = self.plain, plain
+        elif method.precondition is not True or (
+            stays_sparse and design.size > _FEW_SPARSE_COLUMNS
+        ):
+            moving = self._standardised
+        else:
+            moving = judged
+        judge = self._objective(*judged, start)
+        return judge if moving is judged else self._objective(*moving, start), judge
+
+    def carried(self, coefficients: Double, source: Design, target: Design) -> Double:
+        """Return the coefficients of one form of the design as those of another."""
+        if source is target:
+            return coefficients
+        return in_working_columns(target, in_user_columns(source, coefficients))
+
+    def _objective(self, columns: Columns, frame: Diagonal | Whitened, start: Vector) -> Objective:
+        origin = in_working_columns(columns.panels.design, Double(start))
+        trace = frame.trace(columns.scales)
+        return Objective(
+            columns.panels, frame, self.response, origin, self.roots, self.rows, self.unit, trace
+        )
+
+    @cached_property
+    def _standardised(self) -> tuple[Columns, Diagonal]:
+        # The penalty is diagonal only in the user's own columns.
+        columns = self.working if self.penalty is None else self.plain
+        intercept, centred = self.problem.design.intercept, self.method.centres_sparse
+        frame = Diagonal.standardising(
+            columns.scales, self.roots, intercept, through_intercept=centred
+        )
+        return columns, frame
+
+    @cached_property
+    def _whitened(self) -> Whitened | None:
+        if (factored := self.factored) is None or factored.geometry is None:
+            return None
+        total = hypot(factored.residual_norm, factored.explained_norm)
+        delicate = factored.residual_norm < _LEAST_NOISE * total
+        return Whitened.of(factored.geometry, self.working.scales, self.rows, delicate)
+
+    def _start(self) -> Vector:
+        design, given = self.problem.design, self.method.start
+        start = np.zeros(design.predictors)
+        if given is None:
+            if design.intercept and self.method.precondition:
+                start[0] = self.working.scales.means[design.predictors + self.response]
+            return start
+        values = as_numbers(getattr(given, "coef", given), "start").astype(float)
+        shape = len(design.response_names), len(start[design.shown])
+        if values.shape not in (shape, shape[1:]) or np.isinf(values).any():
+            raise OptionError(
+                f"start must be {shape[1]:,} finite numbers, one for each coefficient"
+                f"{', intercept first' * design.intercept}, but its shape is {values.shape}."
+            )
+        start[design.shown] = np.nan_to_num(np.broadcast_to(values, shape)[self.response])
+        return start

@@ -1,0 +1,321 @@
+"""The float64 kernels of the iterative solvers. They read the user's arrays where they lie.
+
+Vectors are in packed order: the ones, the dense columns and responses, then the sparse columns.
+Each value has its column's shift subtracted as it is read, so an offset costs no digits. A sparse
+column may be shifted only if it has an entry in every row.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from hatfit.numerics.compile import inline, kernel, routine
+from hatfit.numerics.packing import COLUMN_STRIDE, ROW_STRIDE, WIDTH
+from hatfit.numerics.simd import (
+    LANES,
+    Lanes,
+    broadcast,
+    fma,
+    lane_sum,
+    load,
+    peek,
+    peek_lanes,
+    peek_strided,
+    store,
+)
+from hatfit.numerics.types import Array, Indices, Matrix, Vector
+
+# The columns of the result of `add_moments`: Σ w, Σ w x, Σ w x² and Σ w |x| over the entries.
+MASS, SUM, SQUARES, BULK = range(4)
+
+
+class Panel(NamedTuple):
+    """Some rows of [1 Φ Y].
+
+    Attributes
+    ----------
+    table, dense
+        The addresses of the dense columns, and their number. Both include the ones.
+    weights
+        Each row's w, or nothing.
+    starts, columns, values
+        The sparse entries, as in `Sparse`, or nothing.
+    """
+
+    rows: int
+    table: Indices
+    dense: int
+    weights: Vector
+    starts: Indices
+    columns: Array
+    values: Vector
+
+
+class Descent(NamedTuple):
+    """The state of an epoch of stochastic steps, each z ← z − step · (G + K z + drift).
+
+    G is the batch's gradient at the combination `base` + `move`, where `move` is z in the
+    panel's columns. Steps use either the matrices or, if those are empty, the diagonals.
+
+    Attributes
+    ----------
+    matrix, transposed, scales
+        What carries z to `move`.
+    stiffness, shrinkage
+        K, the curvature of the penalty.
+    total, stamps, count
+        The sum of z over the steps so far, the step up to which each entry of z and of that sum
+        is current, and the number of steps.
+    """
+
+    z: Vector
+    base: Vector
+    move: Vector
+    drift: Vector
+    matrix: Matrix
+    transposed: Matrix
+    stiffness: Matrix
+    scales: Vector
+    shrinkage: Vector
+    total: Vector
+    stamps: Indices
+    count: Indices
+
+
+@inline
+def _lanes(address: int, stride: int) -> Lanes:
+    return peek_lanes(address) if stride == 8 else peek_strided(address, stride)
+
+
+@inline
+def _row_dot(at: int, stride: int, first: int, width: int, shifts: Vector, v: Vector) -> float:
+    whole, lanes = width - width % LANES, broadcast(0.0)
+    for j in range(0, whole, LANES):
+        x = _lanes(at + j * stride, stride) - load(shifts, (first + j,))
+        lanes = fma(x, load(v, (first + j,)), lanes)
+    total: float = lane_sum(lanes)
+    for j in range(whole, width):
+        total += (peek(at + j * stride) - shifts[first + j]) * v[first + j]
+    return total
+
+
+@inline
+def _add_row(
+    at: int, stride: int, first: int, width: int, shifts: Vector, factor: float, out: Vector
+) -> None:
+    whole = width - width % LANES
+    for j in range(0, whole, LANES):
+        x = _lanes(at + j * stride, stride) - load(shifts, (first + j,))
+        store(out, (first + j,), fma(x, factor, load(out, (first + j,))))
+    for j in range(whole, width):
+        out[first + j] += (peek(at + j * stride) - shifts[first + j]) * factor
+
+
+@inline
+def _column_dot(at: int, stride: int, rows: int, shift: float, r: Vector) -> float:
+    whole, lanes = rows - rows % LANES, broadcast(0.0)
+    for i in range(0, whole, LANES):
+        lanes = fma(_lanes(at + i * stride, stride) - shift, load(r, (i,)), lanes)
+    total: float = lane_sum(lanes)
+    for i in range(whole, rows):
+        total += (peek(at + i * stride) - shift) * r[i]
+    return total
+
+
+@inline
+def _add_column(at: int, stride: int, rows: int, shift: float, factor: float, r: Vector) -> None:
+    whole = rows - rows % LANES
+    for i in range(0, whole, LANES):
+        store(r, (i,), fma(_lanes(at + i * stride, stride) - shift, factor, load(r, (i,))))
+    for i in range(whole, rows):
+        r[i] += (peek(at + i * stride) - shift) * factor
+
+
+@routine
+def _dense_product(
+    table: Indices, start: int, rows: int, shifts: Vector, v: Vector, r: Vector, transposed: bool
+) -> None:
+    """Add X v to r, or if `transposed` Xᵀr to v. Memory is read in the order in which it lies."""
+    first = 0
+    for line in range(len(table)):
+        down, across = table[line, ROW_STRIDE], table[line, COLUMN_STRIDE]
+        at, width = table[line, 0] + start * down, table[line, WIDTH]
+        if width >= LANES and abs(across) < abs(down):
+            for i in range(rows):
+                if transposed:
+                    _add_row(at + i * down, across, first, width, shifts, r[i], v)
+                else:
+                    r[i] += _row_dot(at + i * down, across, first, width, shifts, v)
+        else:
+            for j in range(first, first + width):
+                column = at + (j - first) * across
+                if transposed:
+                    v[j] += _column_dot(column, down, rows, shifts[j], r)
+                else:
+                    _add_column(column, down, rows, shifts[j], v[j], r)
+        first += width
+
+
+@routine
+def _add_gradient(
+    panel: Panel, start: int, stop: int, shifts: Vector, shifted: bool, v: Vector, r: Vector,
+    out: Vector,
+) -> float:  # fmt: skip
+    """Add Σ w r x over some rows to `out`, where r = x · v. Return Σ w r². `r` is scratch."""
+    squares, dense, columns, values = 0.0, panel.dense, panel.columns, panel.values
+    for top in range(start, stop, len(r)):
+        rows = min(len(r), stop - top)
+        for i in range(rows):
+            r[i] = 0.0
+        _dense_product(panel.table, top, rows, shifts, v, r, rows < 0)
+        for i in range(rows):
+            entries = range(0)
+            if len(panel.starts):
+                entries = range(panel.starts[top + i], panel.starts[top + i + 1])
+            residual = r[i]
+            for a in entries:  # Unsigned indices spare the test for counting from the end.
+                column = columns[np.uintp(a)]
+                if column >= 0:
+                    j, x = np.uintp(dense + column), values[np.uintp(a)]
+                    residual += (x - shifts[j] if shifted else x) * v[j]
+            weighted = residual * panel.weights[top + i] if len(panel.weights) else residual
+            r[i] = weighted
+            squares += weighted * residual
+            for a in entries:
+                column = columns[np.uintp(a)]
+                if column >= 0:
+                    j, x = np.uintp(dense + column), values[np.uintp(a)]
+                    out[j] += (x - shifts[j] if shifted else x) * weighted
+        _dense_product(panel.table, top, rows, shifts, out, r, rows > 0)
+    return squares
+
+
+@kernel
+def add_gradient(
+    panel: Panel, shifts: Vector, shifted: bool, v: Vector, scratch: Vector, out: Vector
+) -> None:
+    """Add Σ w r x for each column x, and then Σ w r², where r is the combination v.
+
+    `shifted` tells whether any sparse column has a shift.
+    """
+    out[-1] += _add_gradient(panel, np.intp(0), panel.rows, shifts, shifted, v, scratch, out)  # type: ignore[arg-type]
+
+
+@inline
+def _add_value(out: Matrix, j: int, x: float, w: float) -> None:
+    out[j, MASS] += w
+    out[j, SUM] += w * x
+    out[j, SQUARES] += w * x * x
+    out[j, BULK] += w * abs(x)
+
+
+@kernel
+def add_moments(panel: Panel, shifts: Vector, scales: Vector, moved: bool, out: Matrix) -> None:
+    """Add to each column's sums. If `moved`, its entries are shifted and then scaled."""
+    table, weights = panel.table, panel.weights
+    for top in range(0, panel.rows, 16):
+        rows, j = range(top, min(top + 16, panel.rows)), 0
+        for line in range(len(table)):
+            for k in range(table[line, WIDTH]):
+                at = table[line, 0] + k * table[line, COLUMN_STRIDE]
+                mass = total = squares = bulk = 0.0
+                for i in rows:
+                    x = (peek(at + i * table[line, ROW_STRIDE]) - shifts[j]) * scales[j]
+                    w = weights[i] if len(weights) else 1.0
+                    mass, total, squares = mass + w, total + w * x, squares + w * x * x
+                    bulk += w * abs(x)
+                for moment, value in enumerate((mass, total, squares, bulk)):
+                    out[j, moment] += value
+                j += 1
+    for i in range(len(panel.starts) - 1):
+        w = weights[i] if len(weights) else 1.0
+        for a in range(panel.starts[i], panel.starts[i + 1]):
+            column = panel.columns[np.uintp(a)]
+            if column >= 0:
+                c, x = np.uintp(panel.dense + column), panel.values[np.uintp(a)]
+                _add_value(out, c, (x - shifts[c]) * scales[c] if moved else x, w)
+
+
+@routine
+def _catch_up(state: Descent, j: int, step: float) -> None:
+    """Take at once the steps in which column j had no entry: each is z ← (1 − c) z − b."""
+    k = float(state.count[0] - state.stamps[j])
+    c, b, z = step * state.shrinkage[j], step * state.drift[j], state.z[j]
+    if c * k < 1e-4:  # The closed forms would cancel, so take their series.
+        series = k * (1.0 - c * (k - 1.0) / 2.0 * (1.0 - c * (k - 2.0) / 3.0))
+        summed = k * (k + 1.0) / 2.0 * (1.0 - c * (k - 1.0) / 3.0)
+    else:
+        series = (1.0 - (1.0 - c) ** k) / c
+        summed = (k - (1.0 - c) * series) / c
+    state.total[j] += z * (1.0 - c) * series - b * summed
+    state.z[j], state.stamps[j] = z - (c * z + b) * series, state.count[0]
+    state.move[j] = state.base[j] + state.scales[j] * state.z[j]
+
+
+@inline
+def _step_one(state: Descent, j: int, step: float, share: float, sums: Vector) -> None:
+    if state.stamps[j] < state.count[0]:
+        slope = state.scales[j] * sums[j] * share + state.shrinkage[j] * state.z[j]
+        state.z[j] -= step * (slope + state.drift[j])
+        state.total[j] += state.z[j]
+        state.move[j] = state.base[j] + state.scales[j] * state.z[j]
+        state.stamps[j], sums[j] = state.count[0], 0.0
+
+
+@routine
+def _add_rows(matrix: Matrix, factors: Vector, scale: float, out: Vector) -> None:
+    for k in range(len(matrix)):
+        factor = scale * factors[k]
+        for j in range(matrix.shape[1]):
+            out[j] += factor * matrix[k, j]
+
+
+@routine
+def _step_all(state: Descent, step: float, share: float, sums: Vector) -> None:
+    z, move = state.z, state.move
+    for k in range(len(z)):  # `move` is made anew below, so it can hold the slope until then.
+        move[k] = state.drift[k]
+    _add_rows(state.transposed, sums, share, move)
+    _add_rows(state.stiffness, z, 1.0 * (step > 0), move)
+    for k in range(len(z)):
+        z[k] -= step * move[k]
+        state.total[k] += z[k]
+    for j in range(len(move)):
+        move[j], sums[j] = state.base[j], 0.0
+    _add_rows(state.matrix, z, 1.0 * (step > 0), move)
+
+
+@kernel
+def descend(
+    panel: Panel, shifts: Vector, shifted: bool, state: Descent, step: float, batch: int,
+    even: bool, scratch: Vector, sums: Vector,
+) -> None:  # fmt: skip
+    """Take a step for each batch of rows. If `even`, a short batch takes a shorter step.
+
+    With diagonals, a step touches the dense columns and the batch's own entries, and no others.
+    """
+    lazy, columns = not len(state.matrix), panel.columns
+    for start in range(0, panel.rows, batch):
+        stop, entries = min(start + batch, panel.rows), range(0)
+        if lazy and len(panel.starts):
+            entries = range(panel.starts[start], panel.starts[stop])
+        for a in entries:
+            if columns[a] >= 0:
+                _catch_up(state, panel.dense + columns[a], step)
+        _add_gradient(panel, start, stop, shifts, shifted, state.move, scratch, sums)
+        state.count[0] += 1
+        share = 1.0 / (batch if even else stop - start)
+        if not lazy:
+            _step_all(state, step, share, sums)
+        for j in range(panel.dense * lazy):
+            _step_one(state, j, step, share, sums)
+        for a in entries:
+            if columns[a] >= 0:
+                _step_one(state, panel.dense + columns[a], step, share, sums)
+
+
+@kernel
+def finish_epoch(state: Descent, step: float) -> None:
+    """Bring every column up to date."""
+    for j in range(len(state.scales)):
+        _catch_up(state, j, step)
