@@ -9,6 +9,7 @@ import hatfit as hf
 from benchmarks import timing
 
 ROWS, GROUPS, INPUTS = 2_000_000, 20_000, ["a", "b", "c"]
+SOLVERS = {"polars-ds": "qr", "polars-ds Cholesky": "choleskey"}
 
 
 def data(order, keys):
@@ -29,10 +30,12 @@ def ours(frame):
     return call
 
 
-def polars_ds(frame):
+def polars_ds(frame, solver):
     import polars_ds
 
-    return lambda: frame.group_by("g").agg(polars_ds.lin_reg(*INPUTS, target="y", add_bias=True))
+    unchecked = {"null_policy": "ignore", "singular_x_tol": 0.0}  # its fastest settings
+    query = polars_ds.lin_reg(*INPUTS, target="y", add_bias=True, solver=solver, **unchecked)
+    return lambda: frame.group_by("g").agg(query)
 
 
 def races(words):
@@ -40,7 +43,9 @@ def races(words):
         for keys in ["integer", "text"]:
             if timing.chosen(name := f"20k groups in 2M x 3, {order}, {keys} keys", words):
                 frame = data(order, keys)
-                peers = {"polars-ds": partial(polars_ds, frame)}
+                peers = {
+                    peer: partial(polars_ds, frame, solver) for peer, solver in SOLVERS.items()
+                }
                 yield name, timing.Race(partial(ours, frame), peers, 2)
 
 

@@ -76,6 +76,8 @@ def test_every_group_of_a_hard_problem_reaches_13_digits(family, split, request)
         ("y ~ poly(z, 3, raw=TRUE) + offset(x)", {"sigma": 2.0}),
         ("y ~ x + I(x * g^2 * z)", {}),
         ("y ~ x + z", {"ridge": 3.0}),
+        ("y ~ x + z", {"cov": hf.Cluster("kind")}),
+        ("y ~ x + z", {"cov": hf.NeweyWest(2)}),
         ("y ~ x + z", {"cov": "HC3", "weights": "w"}),
     ],
 )
@@ -253,3 +255,28 @@ def test_groups_with_different_aliased_columns_predict_as_their_own_fits_do():
         own = [fits[g].predict(new)[k] for k, g in enumerate(new.g)]
     with pytest.warns(UserWarning, match="NaN"):
         assert_allclose(fits.predict(new), own, rtol=1e-14)
+
+
+def test_a_group_that_an_option_cannot_serve_is_marked():
+    frame = sample(groups=3)
+    frame.loc[frame.g == 1, "kind"] = "p"
+    fits = hf.fit_groups("y ~ x", frame, by="g", cov=hf.Cluster("kind"))
+    assert fits.status.tolist() == ["ok", "too small", "ok"]
+    assert_array_equal(fits.coef, hf.fit_groups("y ~ x", frame, by="g").coef)
+    assert "NaN" in fits[1].summary()
+    with pytest.raises(hf.DataError, match="cluster"):
+        hf.fit_groups("y ~ x", frame, by="kind", cov=hf.Cluster("kind"))
+    penalised = hf.fit_groups("y ~ x", TROUBLED, by="g", ridge="auto")
+    assert (penalised.status[0], penalised.status[2]) == ("ok", "too small")
+    assert np.isfinite(penalised.predict({"g": ["fine"], "x": [1]})).all()
+
+
+def test_a_file_of_many_batches_is_merged_group_by_group(tmp_path, monkeypatch):
+    monkeypatch.setattr(group_tally, "_FILE_ROWS", 1)
+    frame = pl.from_pandas(sample(3000, 40)).with_columns(g=pl.format("s{}", "g"))
+    for k, part in enumerate(frame.iter_slices(100)):
+        part.write_parquet(tmp_path / f"{k:02}.parquet")
+    ours, whole = (hf.fit_groups("y ~ x", d, by="g") for d in (tmp_path / "*.parquet", frame))
+    assert list(ours) == list(whole)
+    assert_allclose([ours.coef, ours.se], [whole.coef, whole.se], rtol=1e-14)
+    assert_allclose(ours["s7"].residuals, whole["s7"].residuals, atol=1e-14)

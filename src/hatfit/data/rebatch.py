@@ -1,7 +1,7 @@
 """Joining a file's small batches, for work that has a large fixed cost for each."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -17,15 +17,20 @@ def joined(batches: Sequence[Batch]) -> Batch:
     first, last = batches[0], batches[-1]
     if first is last:
         return first
-    columns = {name: _joined([batch.columns[name] for batch in batches]) for name in first.columns}
+    columns = {
+        name: joined_column([batch.columns[name] for batch in batches]) for name in first.columns
+    }
     if all(isinstance(batch.positions, range) for batch in batches):
         return Batch(columns, range(first.positions[0], last.positions[-1] + 1), last.locate)
     return Batch(columns, np.concatenate([b.position_array() for b in batches]), last.locate)
 
 
-def _joined(parts: Sequence[Any]) -> Column:
+def joined_column(parts: Sequence[Any]) -> Column:
+    """Return the rows of several batches of a dense column as one."""
     if not isinstance(parts[0], Labels):
         return np.concatenate(parts)
+    if all(part.levels is parts[0].levels for part in parts):
+        return replace(parts[0], codes=np.concatenate([part.codes for part in parts]))
     numbers: dict[str, int] = {}
     codes = [
         np.array([*(numbers.setdefault(x, len(numbers)) for x in part.levels), -1])[part.codes]

@@ -7,10 +7,11 @@ from functools import partial
 
 import numpy as np
 
+from hatfit.data.rebatch import Rebatched, joined_column
 from hatfit.data.source import Batch, Column, Labels
 from hatfit.design.design import Design
 from hatfit.design.screen import Screen
-from hatfit.engines.keys import Keys, groups_of, joined, keys_of
+from hatfit.engines.keys import Keys, groups_of, keys_of
 from hatfit.engines.problem import Problem
 from hatfit.engines.tally import Sample, Tally, not_finite
 from hatfit.errors import DataError
@@ -22,7 +23,7 @@ from hatfit.numerics.types import Floats, Indices, Vector
 USED, INCOMPLETE, WEIGHTLESS = range(3)
 
 # A large task holds more rows of each group, which leaves fewer matrices to merge.
-_TASK_VALUES, _LEAST_SPLIT = 6 << 20, 1 << 16
+_TASK_VALUES, _LEAST_SPLIT, _FILE_ROWS = 6 << 20, 1 << 16, 1 << 18
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -77,7 +78,8 @@ def tally_groups(problem: Problem, by: Sequence[str]) -> GroupTally:
     while expected // tasks > max(1, _TASK_VALUES // design.dense_size):
         tasks *= 2
     on_batch = partial(_tally_batch, design, problem.screen, by)
-    parts = rows.engine.reduce(rows.source, -(-expected // tasks), on_batch, _piled)
+    source = rows.source if problem.in_memory else Rebatched(rows.source, _FILE_ROWS)
+    parts = rows.engine.reduce(source, -(-expected // tasks), on_batch, _piled)
     if parts is None:
         raise DataError("the data has no rows.")
     return _merged(parts)
@@ -151,7 +153,9 @@ def _piled(earlier: list[GroupTally], later: list[GroupTally]) -> list[GroupTall
 def _merged(parts: list[GroupTally]) -> GroupTally:
     if len(parts) == 1:
         return parts[0]
-    codes, keys = groups_of([joined(each) for each in zip(*(p.keys for p in parts), strict=True)])
+    codes, keys = groups_of(
+        [joined_column(each) for each in zip(*(p.keys for p in parts), strict=True)]
+    )
     total = GroupTally.empty(keys, parts[0].grams.size, list(parts[0].ranges))
     ends = np.cumsum([len(part) for part in parts])
     for part, groups in zip(parts, np.split(codes, ends[:-1]), strict=True):

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from hatfit.data.objects import BOOLEANS, label_of
+from hatfit.data.rebatch import joined_column
 from hatfit.data.source import Batch, Column, Labels
 from hatfit.design.screen import shown
 from hatfit.errors import DataError
@@ -33,7 +34,7 @@ def groups_of(keys: Keys) -> tuple[Indices, Keys]:
 def places_among(known: Keys, keys: Keys) -> Indices:
     """Return where each row's keys stand among some distinct ones, or -1."""
     count = len(known[0])
-    codes = groups_of([joined(pair) for pair in zip(known, keys, strict=True)])[0][count:]
+    codes = groups_of([joined_column(pair) for pair in zip(known, keys, strict=True)])[0][count:]
     return np.where(codes < count, codes, -1)
 
 
@@ -47,21 +48,6 @@ def _identities(column: Column) -> Indices:
 
 def _cells(column: Column) -> Array:
     return column.codes if isinstance(column, Labels) else np.asarray(column)
-
-
-def joined(parts: Sequence[Column]) -> Column:
-    """Return the rows of several batches of a column as one."""
-    texts = [part for part in parts if isinstance(part, Labels)]
-    if not texts:
-        return np.concatenate(list(map(_cells, parts)))
-    if all(part.levels is texts[0].levels for part in texts):
-        return Labels(np.concatenate([t.codes for t in texts]), texts[0].levels, texts[0].declared)
-    code: dict[str, int] = {}
-    codes = [
-        np.array([*(code.setdefault(level, len(code)) for level in part.levels), -1])[part.codes]
-        for part in texts
-    ]
-    return Labels(np.concatenate(codes), tuple(code), texts[0].declared)
 
 
 def complete(keys: Keys) -> Mask:

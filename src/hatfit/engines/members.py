@@ -7,8 +7,9 @@ from typing import Any
 
 import numpy as np
 
+from hatfit.data.rebatch import joined
 from hatfit.data.source import Batch, Source
-from hatfit.engines.keys import Keys, joined, keys_of, places_among
+from hatfit.engines.keys import Keys, keys_of, places_among
 from hatfit.engines.problem import Problem, data_changed
 from hatfit.engines.rows import Rows
 from hatfit.engines.threads import Threads
@@ -75,9 +76,7 @@ class Members:
         parts = self.whole.rows.engine.reduce(self.source, _PASS_ROWS, pick, list.__add__)
         if not parts:
             raise data_changed()
-        columns = {name: joined([p.columns[name] for p in parts]) for name in parts[0].columns}
-        positions = np.concatenate([part.position_array() for part in parts])
-        return _Partition.by_keys(Batch(columns, positions, parts[0].locate), self.by, keys)
+        return _Partition.by_keys(joined(parts), self.by, keys)
 
 
 def _picked(by: Sequence[str], keys: Keys, batch: Batch) -> list[Batch]:

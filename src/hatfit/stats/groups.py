@@ -64,6 +64,9 @@ class Stacked:
         aliased = np.isnan(self.coef)
         unsure = (np.isnan(self.se) & ~aliased).any(axis=1)
         short = aliased.any(axis=1) & (self.nobs <= np.count_nonzero(~aliased, axis=1))
+        short |= aliased.all(axis=1) & (
+            self.nobs <= aliased.shape[1]
+        )  # No penalty could be chosen.
         return np.select([unsure | short, aliased.any(axis=1)], [TOO_SMALL, SINGULAR], OK)
 
     def inference(self, level: float) -> dict[str, Matrix]:
