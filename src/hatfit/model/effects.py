@@ -5,10 +5,12 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from hatfit.basis.fourier import Harmonics
 from hatfit.data.source import Batch, Labels
-from hatfit.design.variables import Factor
+from hatfit.design.variables import Expansion, Factor, Numeric
 from hatfit.design.weights import Weights
 from hatfit.errors import HatfitError
+from hatfit.formula.syntax import Name
 from hatfit.model.inputs import Input, inputs_of
 from hatfit.model.new_rows import batch_of
 from hatfit.model.predicting import Predicting
@@ -128,19 +130,32 @@ class Scene:
         found = clouds(self.fit._estimate, coordinates) if self.has_rows else [None] * len(pairs)
         return [Effect(_axis(x), [c], cloud=n) for (x, c), n in zip(pairs, found, strict=True)]
 
-    def family(self, x: Input) -> Family:
-        """Return the model's functions that vary with a numeric input."""
-        design, at = self.fit._estimate.design.plain, _grid(x)
+    def families(self, x: Input) -> list[Family]:
+        """Return the functions that vary with a numeric input: each basis, then all the rest."""
+        terms = self.fit._estimate.design.plain.terms
+        variables = {v.label: v for term in terms for v in term.variables}.values()
+        bases = [[v] for v in variables if isinstance(v, Expansion) and len(v.names) > 1]
+        rest = [v for v in variables if not isinstance(v, Factor) and [v] not in bases]
+        found = (self._family(x, group) for group in (*bases, rest) if group)
+        return [family for family in found if family.names]
+
+    def _family(self, x: Input, variables: Sequence[Numeric | Expansion]) -> Family:
+        at = _grid(_first_periods(x, variables[0]))
         rows = self.rows_along(x, at)
-        known, names, columns = design.known(rows), list[str](), [np.zeros((len(at), 0))]
-        for variable in {v.label: v for term in design.terms for v in term.variables}.values():
-            if not isinstance(variable, Factor):
-                values = Double.side_by_side([variable.values(rows, known)]).high
-                varying = np.flatnonzero(np.fmax.reduce(values) > np.fmin.reduce(values))
-                names += [variable.names[j] for j in varying]
-                columns.append(values[:, varying])
-        step = 1 + len(names) // _MOST_FUNCTIONS
-        return Family(_axis(x), at, np.hstack(columns)[:, ::step], names[::step])
+        known = self.fit._estimate.design.known(rows)
+        values = Double.side_by_side([each.values(rows, known) for each in variables]).high
+        varying = np.flatnonzero(np.fmax.reduce(values) > np.fmin.reduce(values))
+        varying = varying[:: 1 + len(varying) // _MOST_FUNCTIONS]
+        names = [name for each in variables for name in each.names]
+        return Family(_axis(x), at, values[:, varying], [names[j] for j in varying])
+
+
+def _first_periods(x: Input, variable: Numeric | Expansion) -> Input:
+    """Narrow an input to two periods of its waves, since more would be a blur."""
+    waves = getattr(variable, "functions", None)
+    if not isinstance(waves, Harmonics) or not x.extent or not isinstance(variable.inputs[0], Name):
+        return x
+    return replace(x, extent=(x.extent[0], min(x.extent[1], x.extent[0] + 2 * waves.periods[0])))
 
 
 def _with_levels(x: Input, sample: Sequence[Batch]) -> Input:

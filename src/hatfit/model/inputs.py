@@ -67,7 +67,8 @@ class Input:
             return values
         known = Double.of(self._level_values()).high
         order = np.argsort(known)  # Levels are spelt to 15 digits, so the nearest is the one.
-        return order[np.searchsorted((known[order][1:] + known[order][:-1]) / 2, values)] * 1.0
+        between = (known[order][1:] + known[order][:-1]) / 2
+        return order[np.searchsorted(between, values)].astype(np.float64)
 
     def _level_values(self) -> Array:
         types = {"date": "datetime64[D]", "time": "datetime64[us]"}

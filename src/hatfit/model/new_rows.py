@@ -46,7 +46,7 @@ def source_of(design: Design, new: Any, also: Sequence[str] = ()) -> Source:
         assert isinstance(source, MemorySource)
         source.labels = _index(new)
         return source
-    if not design.positional:
+    if not design.positional and len(names) > 1:
         raise DataError(f"give a table or a dict with the columns {', '.join(map(repr, names))}.")
     matrix = _rows_by_inputs(as_numbers(new, _NEW, allow_masked=True), len(names))
     return ArraySource(dict(zip(names, matrix.T, strict=True)), len(matrix))

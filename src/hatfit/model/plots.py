@@ -125,9 +125,10 @@ class Pictures:
         numeric = [each for each in self._scene.inputs if each.extent is not None]
         direct = self.fit._estimate.design.direct
         chosen = self._chosen([each for each in numeric if each.name not in direct] or numeric)
-        if not chosen or any(each.extent is None for each in chosen):
-            raise HatfitError("basis functions are drawn along a numeric input, not a factor.")
-        families = [self._scene.family(each) for each in chosen]
+        found = (self._scene.families(each) for each in chosen if each.extent is not None)
+        families = [family for own in found for family in own][:_MOST_PANELS]
+        if not families:
+            raise HatfitError("the model has no functions of a numeric input to draw.")
 
         def draw(axes: Sequence[Axes]) -> None:
             for ax, family in zip(axes, families, strict=True):

@@ -69,10 +69,10 @@ def _scale(ax: Axes, residuals: Residuals) -> None:
 def _leverage(ax: Axes, residuals: Residuals) -> None:
     ax.axhline(0, color=style.GREY, linewidth=0.8)
     draw_cloud(ax, residuals.by_leverage)
-    for label, *point in residuals.marked:
+    for label, x, y in residuals.marked:
         ax.annotate(
             style.literal(label),
-            tuple(point),
+            (x, y),
             (-4, 3),
             textcoords="offset points",
             ha="right",

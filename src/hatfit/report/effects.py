@@ -10,8 +10,8 @@ from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 
 from hatfit.numerics.types import Array, Matrix, Vector
 from hatfit.report import style
-from hatfit.report.panels import dot_style, draw_cloud, say
-from hatfit.stats.clouds import Cloud, Density, Points
+from hatfit.report.panels import dot_style, draw_cloud, legend_on_top, say
+from hatfit.stats.clouds import Cloud, Points
 
 
 @dataclass(frozen=True, slots=True)
@@ -82,11 +82,7 @@ def draw_fit(ax: Axes, effect: Effect, response: str, level: float) -> None:
     """Draw the data with the curve, and a legend."""
     _draw(ax, effect, f"{100 * level:g}%")
     ax.set_ylabel(style.literal(response))
-    if ax.get_legend_handles_labels()[0]:
-        title = style.literal(effect.grouping) or None
-        ax.legend(
-            title=title, fontsize="small", framealpha=0.85, edgecolor="none", loc=_corner(effect)
-        )
+    legend_on_top(ax, columns=4, title=effect.grouping)
 
 
 def draw_effects(axes: Sequence[Axes], effects: Sequence[Effect], response: str) -> None:
@@ -103,14 +99,6 @@ def _is_drawn(effect: Effect) -> bool:
     return any(np.isfinite(curve.mean).sum() > (not effect.axis.levels) for curve in effect.curves)
 
 
-def _corner(effect: Effect) -> Any:
-    """Let Matplotlib avoid the points. It cannot see a density, so then avoid the higher end."""
-    if not isinstance(effect.cloud, Density):
-        return "best"
-    mean = effect.curves[0].mean
-    return "upper left" if mean[0] < mean[-1] else "upper right"
-
-
 def _draw(ax: Axes, effect: Effect, coverage: str) -> None:
     if isinstance(effect.cloud, Points):
         _draw_points(ax, effect, effect.cloud)
@@ -119,7 +107,7 @@ def _draw(ax: Axes, effect: Effect, coverage: str) -> None:
     for number, curve in enumerate(effect.curves):
         if effect.axis.levels:
             _draw_means(ax, curve, coverage)
-        elif curve.label or effect.grouping:
+        elif effect.grouping:
             _draw_group(ax, effect.axis.shown(curve.x), curve, number)
         else:
             _draw_curve(ax, effect.axis.shown(curve.x), curve, coverage)
@@ -143,13 +131,15 @@ def _draw_points(ax: Axes, effect: Effect, points: Points) -> None:
 
 
 def _draw_curve(ax: Axes, x: Array, curve: Curve, coverage: str) -> None:
-    colour = style.VERMILION
-    ax.plot(x, curve.mean, color=colour, linewidth=1.6, label="fit", zorder=3)
+    # A curve of many waves would paint over the data at full width.
+    turns = np.count_nonzero(np.diff(np.diff(curve.mean) > 0))
+    colour, width = style.VERMILION, 0.7 if turns > 30 else 1.6
+    ax.plot(x, curve.mean, color=colour, linewidth=width, label="fit", zorder=3)
     if np.isfinite(curve.confidence).any():
         label = f"{coverage} for the mean"
         ax.fill_between(x, *curve.confidence, color=colour, alpha=0.25, linewidth=0, label=label)
     if curve.prediction is not None and np.isfinite(curve.prediction).any():
-        lines = ax.plot(x, curve.prediction.T, color=colour, linewidth=0.8, linestyle="--")
+        lines = ax.plot(x, curve.prediction.T, color=colour, linewidth=width / 2, linestyle="--")
         lines[0].set_label(f"{coverage} for a new observation")
 
 
@@ -161,5 +151,5 @@ def _draw_group(ax: Axes, x: Array, curve: Curve, number: int) -> None:
 
 def _draw_means(ax: Axes, curve: Curve, coverage: str) -> None:
     reach, label = np.abs(curve.confidence - curve.mean), f"mean, with its {coverage} interval"
-    look = {"color": style.VERMILION, "markersize": 5, "capsize": 4, "zorder": 3}
+    look: dict[str, Any] = {"color": style.VERMILION, "markersize": 5, "capsize": 4, "zorder": 3}
     ax.errorbar(curve.x, curve.mean, reach, fmt="D", label=label, **look)

@@ -15,7 +15,7 @@ from hatfit.report import style
 from hatfit.stats.clouds import Cloud, Points
 
 # Even the palest cell stands out from the page, so that a lone outlier among millions shows.
-_SHADES = LinearSegmentedColormap.from_list("rows", ["#CBD5DD", "#8499AA", "#2F4152"])
+_SHADES = LinearSegmentedColormap.from_list("rows", ["#B4C2CE", "#8CA0B2", "#4A5F74"])
 
 
 def _shape(count: int) -> tuple[int, int]:
@@ -84,6 +84,19 @@ def draw_cloud(ax: Axes, cloud: Cloud, shown: Callable[[Vector], Array] = np.asa
         )
         mesh.sticky_edges.x.clear()
         mesh.sticky_edges.y.clear()
+
+
+def legend_on_top(ax: Axes, *, columns: int, title: str = "") -> None:
+    """Add any legend in a strip that is cleared for it, so that it hides no data."""
+    labels = ax.get_legend_handles_labels()[1]
+    if not labels:
+        return
+    columns = max(1, min(columns, 80 // max(map(len, labels))))
+    lines, (bottom, top) = -(-len(labels) // columns) + bool(title), ax.get_ylim()
+    ax.set_ylim(bottom, top + (top - bottom) * (0.02 + 0.065 * lines))
+    heading = style.literal(title) or None
+    look: dict[str, Any] = {"fontsize": "small", "frameon": False, "alignment": "left"}
+    ax.legend(title=heading, loc="upper left", ncols=columns, borderaxespad=0.1, **look)
 
 
 def say(ax: Axes, message: str) -> None:

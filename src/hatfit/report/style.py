@@ -5,7 +5,7 @@ from weakref import ref
 
 import matplotlib as mpl
 from matplotlib.axes import Axes
-from matplotlib.backends import BackendFilter, backend_registry
+from matplotlib.backends.registry import BackendFilter, backend_registry
 from matplotlib.figure import Figure
 
 from hatfit.errors import DataError
@@ -76,7 +76,8 @@ def new_figure(size: tuple[float, float] = SIZE) -> Figure:
     """Return a figure that ``plt.show()`` and notebooks show, if there is anywhere to show it."""
     import matplotlib.pyplot as plt
 
-    if plt.get_backend().lower() in backend_registry.list_builtin(BackendFilter.NON_INTERACTIVE):
+    headless = backend_registry.list_builtin(BackendFilter.NON_INTERACTIVE)
+    if plt.get_backend().lower() in headless:
         return detached_figure(size)
     # Pyplot keeps its figures for ever. It forgets our oldest, which can still be saved.
     if len(_windows) >= _MOST_WINDOWS and (oldest := _windows.pop(0)()) is not None:

@@ -7,7 +7,7 @@ from typing import TypeAlias
 import numpy as np
 
 from hatfit.data.source import Batch
-from hatfit.numerics.types import Array, Matrix, Vector
+from hatfit.numerics.types import Array, Vector
 from hatfit.stats.estimate import Estimate
 from hatfit.stats.residuals import Visit, each_row, over_rows
 
@@ -44,13 +44,15 @@ def clouds(estimate: Estimate, coordinates: Coordinates, *, width: int = 1) -> l
     Many rows take two passes, for the extents and for the counts, and no memory of their own.
     """
     if estimate.sample.rows <= MOST_POINTS:
-        rows = each_row(estimate, lambda v: np.moveaxis(coordinates(v), 2, 0), width=width)
+        rows = each_row(
+            estimate, lambda v: np.array(coordinates(v)).transpose(2, 0, 1), width=width
+        )
         return [Points(x, y) for x, y in np.moveaxis(rows, 0, 2)]
 
     def extents_of(visit: Visit) -> Array:
         return np.array([[_extent(x), _extent(y)] for x, y in coordinates(visit)])
 
-    extents = over_rows(estimate, extents_of, np.fmax, width=width)
+    extents = over_rows(estimate, extents_of, lambda a, b: np.fmax(a, b), width=width)
     edges = [[_edges(-x[0], x[1], _ACROSS), _edges(-y[0], y[1], _UP)] for x, y in extents]
 
     def counts_of(visit: Visit) -> Array:
@@ -58,7 +60,7 @@ def clouds(estimate: Estimate, coordinates: Coordinates, *, width: int = 1) -> l
             [_counts(*xy, *own) for xy, own in zip(coordinates(visit), edges, strict=True)]
         )
 
-    counts = over_rows(estimate, counts_of, np.add, width=width)
+    counts = over_rows(estimate, counts_of, lambda a, b: a + b, width=width)
     return [Density(_centres(x), _centres(y), n) for (x, y), n in zip(edges, counts, strict=True)]
 
 
@@ -79,15 +81,16 @@ def _centres(edges: Vector) -> Vector:
     return edges[:-1] / 2 + edges[1:] / 2
 
 
-def _counts(x: Vector, y: Vector, x_edges: Vector, y_edges: Vector) -> Matrix:
+def _counts(x: Vector, y: Vector, x_edges: Vector, y_edges: Vector) -> Array:
     cells = _cell(y, y_edges) * _ACROSS + _cell(x, x_edges)
     counts = np.bincount(cells[cells >= 0].astype(np.intp), minlength=_ACROSS * _UP)
-    return counts.reshape(_UP, _ACROSS)  # type: ignore[return-value]
+    return counts.reshape(_UP, _ACROSS)
 
 
 def _cell(values: Vector, edges: Vector) -> Vector:
     count = len(edges) - 1
-    return np.floor(np.clip((values - edges[0]) / (edges[-1] - edges[0]) * count, 0, count - 1))
+    places: Vector = (values - edges[0]) / (edges[-1] - edges[0]) * count
+    return np.floor(np.clip(places, 0, count - 1))
 
 
 def scattered(batch: Batch) -> Vector:
@@ -109,7 +112,7 @@ def sample_of(estimate: Estimate) -> list[Batch]:
 
 
 def trend(cloud: Cloud) -> Points:
-    """Return a smooth curve through a cloud: local lines, each fitted to most of the rows."""
+    """Return a smooth curve through a cloud: local lines, each fitted to the rows nearby."""
     if isinstance(cloud, Points):
         x, y, counts = cloud.x, cloud.y, np.ones(len(cloud.x))
     else:
@@ -123,8 +126,9 @@ def trend(cloud: Cloud) -> Points:
     # Working in ranks gives every neighbourhood the same share of the rows, and ties one place.
     below = np.append(0, np.cumsum(counts)) / counts.sum()
     ranks = (below[np.searchsorted(x, x)] + below[np.searchsorted(x, x, side="right")]) / 2
-    at = np.unique(np.searchsorted(ranks, np.linspace(ranks[0], ranks[-1], 60)))
-    weights = counts * np.clip(1 - np.abs((ranks - ranks[at, None]) / 0.35) ** 3, 0, 1) ** 3
+    at = np.unique(np.searchsorted(x, np.linspace(x[0], x[-1], 60)))
+    reach = min(0.55, 1.2 * counts.sum() ** -0.2)
+    weights = counts * np.clip(1 - np.abs((ranks - ranks[at, None]) / reach) ** 3, 0, 1) ** 3
     weights /= weights.sum(axis=1, keepdims=True)
     offsets = (x - x[at, None]) / (x[-1] - x[0])
     centre = (weights * offsets).sum(axis=1)

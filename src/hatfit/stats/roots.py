@@ -19,7 +19,7 @@ def boundary(holds: Callable[[Matrix], Mask], start: Vector, stop: Vector) -> Ma
 
     Examples
     --------
-    >>> boundary(lambda x: x * x < 2, np.zeros(1), np.full(1, 1e300)).tolist()
+    >>> boundary(lambda x: x * x < 2, np.zeros(1), np.full(1, 1e150)).tolist()
     [[1.414213562373095], [1.4142135623730951]]
     """
     sign, searches = np.where(stop < start, -1.0, 1.0), np.arange(len(start))
