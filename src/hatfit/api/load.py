@@ -1,5 +1,6 @@
 """Opening a saved model."""
 
+from importlib.util import find_spec
 from os import PathLike
 from typing import Any
 
@@ -31,9 +32,10 @@ def load(path: str | PathLike[str]) -> Any:
     if not isinstance(path, str | PathLike):
         raise OptionError(f"load() takes the path of a file, not a {type(path).__name__}.")
     model = saved.read(path)
+    pandas = model.pandas and find_spec("pandas") is not None
     if model.labels is not None and model.by:
         from hatfit.model.groups import from_estimates
 
-        return from_estimates(model.estimates, model.labels, model.by, pandas=model.pandas)
-    fits = [Fit(estimate, pandas=model.pandas) for estimate in model.estimates]
+        return from_estimates(model.estimates, model.labels, model.by, pandas=pandas)
+    fits = [Fit(estimate, pandas=pandas) for estimate in model.estimates]
     return fits[0] if model.labels is None else Fits(dict(zip(model.labels, fits, strict=True)))

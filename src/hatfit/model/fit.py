@@ -32,7 +32,7 @@ class Fit(Output, Inverting, Diagnosis):
         """Write the model as JSON, without its data. `hatfit.load` reads it."""
         from hatfit.model.saved import save
 
-        save([self._estimate.without_data()], None, path)
+        save([self._estimate.without_data()], None, path, pandas=self._pandas)
 
     def __repr__(self) -> str:
         return str(self.summary())

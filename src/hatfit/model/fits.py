@@ -89,7 +89,8 @@ class Fits(Mapping[Any, Fit]):
         """Write the models as one JSON file, without their data. `hatfit.load` reads it."""
         from hatfit.model.saved import save
 
-        save([fit._estimate.without_data() for fit in self.values()], list(self), path)
+        estimates = [fit._estimate.without_data() for fit in self.values()]
+        save(estimates, list(self), path, pandas=self._first._pandas)
 
     def __repr__(self) -> str:
         more = f"\n\n... and {len(self) - _MOST_SHOWN:,} more" if len(self) > _MOST_SHOWN else ""

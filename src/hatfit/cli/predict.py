@@ -1,0 +1,46 @@
+"""The command that predicts."""
+
+import sys
+from contextlib import nullcontext
+from pathlib import Path
+from typing import Annotated
+
+import hatfit as hf
+from hatfit.cli.fit import Data, Model
+from hatfit.cli.flags import Noise, Reading, flag
+from hatfit.cli.outputs import check_targets
+from hatfit.data.atomic import replacing
+from hatfit.errors import OptionError
+
+_NOT_TEXT = (".parquet", ".xlsx", ".xls", ".gz", ".json")
+
+
+def predict(
+    model: Model,
+    data: Data,
+    *,
+    output: Annotated[Path | None, flag("Write here.", "FILE.csv", "--output", "-o")] = None,
+    interval: Annotated[str | None, flag("Add intervals.", "confidence|prediction")] = None,
+    level: Annotated[float, flag("Their coverage; by default 0.95.", "P")] = 0.95,
+    noise: Noise,
+    reading: Reading,
+) -> None:
+    """Copy a file as CSV, with a column of predictions added.
+
+    \b
+    Example:
+      hatfit predict model.json new.csv --interval prediction -o out.csv
+    """  # noqa: D301
+    from hatfit.data.writing import write_rows
+    from hatfit.model.streaming import predicted_rows
+
+    fitted, table = hf.load(model), reading.open(data)
+    check_targets([output] if output else [], [model, *table.paths])
+    suffix = output.suffix.lower() if output else ""
+    if suffix in _NOT_TEXT:
+        raise OptionError(f"predictions are written as text. Name a .csv or .tsv, not {output}.")
+    (separator, commas), rows = predicted_rows(fitted, table, interval, level, **noise.options())
+    if suffix == ".tsv" or separator != ";":
+        separator = "\t" if suffix == ".tsv" else ";" if commas else ","
+    with replacing(output) if output else nullcontext(sys.stdout.buffer) as file:
+        write_rows(rows, file, separator, decimal_comma=commas)
