@@ -11,6 +11,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from hatfit.errors import ConvergenceError, DataError, FormulaError, HatfitError, OptionError
+from hatfit.version import __version__ as __version__
 
 if TYPE_CHECKING:
     from hatfit.api.accumulator import Accumulator as Accumulator
@@ -34,8 +35,6 @@ if TYPE_CHECKING:
     from hatfit.solvers.gd import GD as GD
     from hatfit.solvers.penalty import Ridge as Ridge
     from hatfit.solvers.sgd import SGD as SGD
-
-__version__ = "0.1.0"
 
 # Each name is imported when first used, so that `hatfit --help` does not wait for Numba.
 _HOMES = {

@@ -33,9 +33,11 @@ def load(path: str | PathLike[str]) -> Any:
         raise OptionError(f"load() takes the path of a file, not a {type(path).__name__}.")
     model = saved.read(path)
     pandas = model.pandas and find_spec("pandas") is not None
-    if model.labels is not None and model.by:
-        from hatfit.model.groups import from_estimates
+    if model.labels is not None and (groups := model.grouping) is not None:
+        from hatfit.model.groups import GroupFits
+        from hatfit.stats.groups import Stacked
 
-        return from_estimates(model.estimates, model.labels, model.by, pandas=pandas)
+        parts = model.labels, groups.by, model.estimates, Stacked.of_estimates(model.estimates)
+        return GroupFits(*parts, pandas=pandas, dropped=groups.dropped, empty=groups.empty)
     fits = [Fit(estimate, pandas=pandas) for estimate in model.estimates]
     return fits[0] if model.labels is None else Fits(dict(zip(model.labels, fits, strict=True)))

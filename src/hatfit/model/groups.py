@@ -16,7 +16,6 @@ from hatfit.model.fits import Fits
 from hatfit.model.results import frozen
 from hatfit.numerics.types import Array, Indices, Matrix, Vector
 from hatfit.report.summary import printable
-from hatfit.stats.estimate import Estimate
 from hatfit.stats.groups import OK, Estimates, Stacked
 
 _MOST_SHOWN, _WIDEST = 12, 6
@@ -112,10 +111,11 @@ class GroupFits(Fits):
 
     def save(self, path: str | PathLike[str]) -> None:
         """Write the models as one JSON file, without their data. `hatfit.load` reads it."""
-        from hatfit.model.saved import save
+        from hatfit.model.saved import Grouping, save
 
         estimates = [self._lazy.estimates[k].without_data() for k in range(len(self))]
-        save(estimates, list(self), path, self.by, pandas=self._lazy.pandas)
+        grouping = Grouping(self.by, self.n_dropped, self.empty)
+        save(estimates, list(self), path, grouping, pandas=self._lazy.pandas)
 
     def __repr__(self) -> str:
         title = f"{self._first._estimate.design.title}, by {', '.join(self.by)}"
@@ -148,19 +148,6 @@ class GroupFits(Fits):
         widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
         sides = "<" * len(self.by) + ">" * (len(widths) - len(self.by) - 1) + "<"
         return ["  ".join(map("{:{}{}}".format, row, sides, widths)).rstrip() for row in rows]
-
-
-def from_estimates(
-    estimates: Sequence[Estimate],
-    labels: Sequence[Hashable],
-    by: Sequence[str],
-    *,
-    pandas: bool = False,
-) -> GroupFits:
-    """Return the fits of groups whose estimates are at hand, as those of a saved model are."""
-    stacked = Stacked.of_estimates(estimates)
-    dropped = sum(estimate.sample.incomplete for estimate in estimates)
-    return GroupFits(labels, by, estimates, stacked, pandas=pandas, dropped=dropped)
 
 
 class _Lazy(Mapping[Hashable, Fit]):

@@ -9,12 +9,12 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
-from hatfit import __version__
 from hatfit.data.atomic import replacing
 from hatfit.errors import DataError, HatfitError
 from hatfit.model.saved_design import design_from_json, design_to_json
 from hatfit.model.saved_estimate import estimates_from_json, estimates_to_json
 from hatfit.stats.estimate import Estimate
+from hatfit.version import __version__
 
 FORMAT, VERSION = "hatfit model", 1
 
@@ -23,12 +23,21 @@ _TIMES = {"datetime": datetime.datetime, "date": datetime.date}
 
 
 @dataclass(frozen=True, slots=True)
+class Grouping:
+    """The columns that form the groups, the rows left out in all, and the groups with no fit."""
+
+    by: Sequence[str]
+    dropped: int
+    empty: Sequence[Hashable]
+
+
+@dataclass(frozen=True, slots=True)
 class Saved:
     """The content of a file: one fit without labels, or a fit for each response or group."""
 
     estimates: list[Estimate]
     labels: list[Hashable] | None
-    by: tuple[str, ...]
+    grouping: Grouping | None
     pandas: bool
 
 
@@ -36,7 +45,7 @@ def save(
     estimates: Sequence[Estimate],
     labels: Sequence[Hashable] | None,
     path: str | PathLike[str],
-    by: Sequence[str] = (),
+    grouping: Grouping | None = None,
     *,
     pandas: bool = False,
 ) -> None:
@@ -45,7 +54,7 @@ def save(
         "design": design_to_json(estimates[0].design),
         **estimates_to_json(estimates),
         "labels": None if labels is None else [_label_to_json(label) for label in labels],
-        "by": list(by),
+        "groups": grouping and _grouping_to_json(grouping),
         "pandas": pandas,
     }
     head = {"format": FORMAT, "version": VERSION, "written_by": f"hatfit {__version__}"}
@@ -74,7 +83,8 @@ def read(path: str | PathLike[str]) -> Saved:
         labels = None if model["labels"] is None else list(map(_label_from_json, model["labels"]))
         if len(estimates) != (1 if labels is None else len(set(labels))) or not estimates:
             raise ValueError("its labels do not match its fits")
-        return Saved(estimates, labels, tuple(map(str, model["by"])), bool(model["pandas"]))
+        grouping = model["groups"] and _grouping_from_json(model["groups"])
+        return Saved(estimates, labels, grouping, bool(model["pandas"]))
     except _DAMAGE as error:
         cause = f"it lacks {error}" if isinstance(error, KeyError) else str(error).rstrip(".")
         raise DataError(f"{path} is damaged: {cause}.\n  Restore it, or fit again.") from error
@@ -99,6 +109,16 @@ def _compact(value: object) -> str:
 def _digest(model: dict[str, Any]) -> str:
     """Hash the values and not their layout, so that reformatting the file does no harm."""
     return sha256(json.dumps(model, sort_keys=True).encode()).hexdigest()
+
+
+def _grouping_to_json(grouping: Grouping) -> dict[str, Any]:
+    empty = list(map(_label_to_json, grouping.empty))
+    return {"by": list(grouping.by), "dropped": int(grouping.dropped), "empty": empty}
+
+
+def _grouping_from_json(saved: dict[str, Any]) -> Grouping:
+    empty = list(map(_label_from_json, saved["empty"]))
+    return Grouping(list(map(str, saved["by"])), int(saved["dropped"]), empty)
 
 
 def _label_to_json(label: Hashable) -> Any:
