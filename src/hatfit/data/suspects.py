@@ -34,6 +34,7 @@ class LevelWatch:
     name: str
     spelling: Spelling
     _spelt: dict[str, str] = field(default_factory=dict)
+    _votes: dict[str, int] = field(default_factory=dict)  # 1 for a number, and -1 for text.
     _surplus_of_numbers: int = 0
     _first_text: Callable[[], str] | None = None
 
@@ -42,6 +43,9 @@ class LevelWatch:
         if self.spelling.verbatim or len(self._spelt) > _TRACKED_LEVELS:
             return
         for code, level in enumerate(labels.levels):
+            if level in self._votes:
+                continue
+            self._votes[level] = 1 if looks_numeric(level) else -1
             known = self._spelt.setdefault(level.casefold(), level)
             if known != level:
                 raise DataError(
@@ -53,7 +57,7 @@ class LevelWatch:
             self._count_numbers(labels, place)
 
     def _count_numbers(self, labels: Labels, place: Callable[[int], str]) -> None:
-        votes = np.array([*(1 if looks_numeric(level) else -1 for level in labels.levels), 0])
+        votes = np.array([*map(self._votes.__getitem__, labels.levels), 0])
         self._surplus_of_numbers += int(votes[labels.codes].sum())
         if self._first_text is None and (votes < 0).any():
             row = int(np.argmax(votes[labels.codes] < 0))
