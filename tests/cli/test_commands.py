@@ -180,3 +180,26 @@ def test_standard_input_is_read_and_a_closed_pipe_is_quiet(tmp_path):
         assert child.stdout.read(12) == b"x,fit\n2,5.0\n"
         child.stdout.close()
         assert child.stderr.read() == b""
+
+
+def test_select_finds_the_degree_and_keeps_the_winner(hatfit, tmp_path):
+    flags = "--degree 0:6 --criterion bic --json --save m.json --plot p.svg"
+    record = json.loads(hatfit("select", "data.csv", "y ~ x", *flags.split())[1])
+    data = pl.read_csv("data.csv")
+    expected = [hf.fit(data["x"], data["y"], basis=hf.Polynomial(d)).bic for d in range(7)]
+    assert record["best"] == "degree 2"
+    assert record["table"]["score"] == pytest.approx(expected, rel=1e-12)
+    assert hf.load("m.json").coef.tolist() == record["coef"]
+    assert (tmp_path / "p.svg").stat().st_size
+
+
+def test_select_takes_several_formulas_or_penalties(hatfit):
+    out = hatfit("select", "data.csv", "y ~ w", "y ~ x + w", "--ridge", "0,1e4", "--folds", "3")[1]
+    choice = hf.select(["y ~ w", "y ~ x + w"], "data.csv", ridge=[0, 1e4], folds=3)
+    assert out == f"{choice.summary()}\n\n{choice.best}\n"
+
+
+@pytest.mark.parametrize("sizes", ["3:1", "a", "1:2:0", "1:99999999", "-1", ""])
+def test_select_refuses_a_bad_range(hatfit, sizes):
+    code, _, error = hatfit("select", "data.csv", "y ~ x", f"--degree={sizes}")
+    assert (code, "such as 1:10" in error) == (2, True)

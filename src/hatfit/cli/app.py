@@ -14,6 +14,7 @@ from hatfit import __version__
 from hatfit.cli.fit import fit, show
 from hatfit.cli.flags import Reading, with_groups
 from hatfit.cli.predict import predict
+from hatfit.cli.select import select
 from hatfit.errors import FormulaError, HatfitError, OptionError
 from hatfit.report.summary import printable
 
@@ -36,7 +37,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
-for _command in (fit, predict, show):
+for _command in (fit, predict, select, show):
     app.command()(with_groups(_command))
 
 
