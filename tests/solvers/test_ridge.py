@@ -131,12 +131,15 @@ def test_the_wide_form_reads_sparse_matrices_factors_and_incomplete_rows():
 
 
 @pytest.mark.parametrize("intercept", [True, False])
-@pytest.mark.parametrize("kind", ["tall", "uneven", "outlier", "aliased", "square", "wide"])
+@pytest.mark.parametrize(
+    "kind", ["tall", "uneven", "outlier", "aliased", "square", "wide", "twins"]
+)
 def test_leave_one_out_equals_refits(kind, intercept):
-    X, y, w = data(*{"square": (12, 20), "wide": (12, 300)}.get(kind, (25, 5)))
+    X, y, w = data(*{"square": (12, 20), "wide": (12, 300), "twins": (12, 300)}.get(kind, (25, 5)))
     X *= np.logspace(-6, 6, 5) if kind == "uneven" else 1
     X[7, 2] *= 1e9 if kind == "outlier" else 1
     X = np.c_[X, X[:, 0] + X[:, 1]] if kind == "aliased" else X
+    X[3] = X[4] if kind == "twins" else X[3]
     strengths = [1e-6, 5.0, 1e4, 0.1]
     prepared = ridge.Prepared.of(problem_of(X, np.c_[y, y[::-1]], w, intercept))
     found = prepared.leave_one_out(strengths, keep=True)

@@ -18,6 +18,7 @@ from hatfit.design.variables import Numeric
 from hatfit.design.weights import WEIGHTS_KEY
 from hatfit.engines.problem import Problem
 from hatfit.engines.rows import Rows
+from hatfit.engines.threads import Threads
 from hatfit.formula.syntax import Binary, Name
 from hatfit.numerics.arithmetic import HIGH, Stack
 from hatfit.numerics.block import SIGMAS, Block
@@ -67,7 +68,8 @@ class Narrowed:
         rows = replace(rows, scales=rows.spreads()) if standardize else rows
         precision = np.full(n + 2, design.precision.max() if rounded else 0.0)
         layout = Columns(n + 2, n + 1, False, precision)
-        geometry = direct.solve(layout, Held(rows.blocks))[0].geometry
+        threads = wide.rows.engine if isinstance(wide.rows.engine, Threads) else Threads()
+        geometry = direct.solve(layout, Held(rows.blocks, threads.map))[0].geometry
         assert geometry is not None
         columns = Double.columns_of(geometry.root[:, geometry.kept], n + 1)[1:]
         problem = _problem(wide, columns, data.responses(), data.weights())
@@ -93,9 +95,9 @@ class Narrowed:
         negated = Double.side_by_side([constants, slopes[:, np.argsort(data.places())]]).stacked()
         coefs = 0.0 - negated[HIGH, :, : data.design.predictors]
         coefs[:, 0] += 0.0 if data.design.intercept else np.nan
-        common = {"geometry": None, "standardized": self.rows.scales is not None}
+        scaled, rows = self.rows.scales is not None, np.hsplit(negated, len(solutions))
         return [
-            replace(each, coef=coefs[k], negated=negated[:, k : k + 1].copy(), **common)  # type: ignore[arg-type]
+            replace(each, coef=coefs[k], negated=rows[k].copy(), geometry=None, standardized=scaled)
             for k, each in enumerate(solutions)
         ]
 

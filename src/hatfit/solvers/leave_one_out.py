@@ -4,26 +4,28 @@ Omitting a row only divides its residual by 1 − h, where h is its leverage. Th
 1 − h is too small to know well are left out in earnest, and the model is fitted again.
 """
 
-from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
-from hatfit.data.source import Batch
 from hatfit.engines.problem import Problem
 from hatfit.engines.subset import subset
+from hatfit.errors import DataError
 from hatfit.numerics.arithmetic import Stack
-from hatfit.numerics.block import Block
 from hatfit.numerics.gram import Gram
 from hatfit.numerics.products import combine
-from hatfit.numerics.types import Indices, Matrix, Vector
+from hatfit.numerics.types import Matrix, Vector
 from hatfit.solvers import direct, penalised
 from hatfit.solvers.passes import Summed
+from hatfit.solvers.smoother import Powers, Smoother, Smoothers
 from hatfit.solvers.solution import Solution
 from hatfit.solvers.spectrum import Spectrum
 
 _TOLERANCE = 3e-11
 _LEAST_GAP = 1e-4  # With 1 − h good to 1e-15, a larger one meets the tolerance.
+_ROUGH_GAP, _ROUGH_REFITS = 1e-10, 8
+_MOST_WORK = 3e12  # The products of all refits: some minutes.
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -56,7 +58,7 @@ class LeftOut:
 
 
 def units_of(solutions: list[Solution]) -> Vector:
-    """Return a power of two near the norm of each response. It is the same for every model."""
+    """Return a power of two near the norm of each response, beyond any intercept."""
     totals = [np.hypot(each.explained_norm, each.residual_norm) for each in solutions]
     return np.ldexp(1.0, np.frexp(totals)[1])
 
@@ -89,13 +91,17 @@ def leave_one_out(
 
 @dataclass(frozen=True, eq=False)
 class Scorer:
-    """Scores penalties on a problem, whose unpenalised fits are `solutions`."""
+    """Scores penalties on a problem, whose unpenalised fits are `solutions`.
+
+    A search needs only `rough` scores: five digits, and infinity where many rows need a refit.
+    """
 
     problem: Problem
     gram: Gram
     standardize: bool
     solutions: list[Solution]
     keep: bool = False
+    rough: bool = False
 
     @property
     def saturated(self) -> bool:
@@ -103,17 +109,11 @@ class Scorer:
         geometry = self.solutions[0].geometry
         return geometry is not None and geometry.rank == self.gram.rows
 
-    def by_spectrum(
-        self, spectrum: Spectrum, strengths: Vector, least_gap: float = _LEAST_GAP
-    ) -> LeftOut:
+    def by_spectrum(self, spectrum: Spectrum, strengths: Vector) -> LeftOut:
         """Score many penalties in one pass."""
-        smoother = replace(
-            self._smoother(self.solutions, 0.0 if self.saturated else least_gap),
-            rotation=np.ascontiguousarray(spectrum.left.T),
-            shares=spectrum.shares(strengths),
-            effects=spectrum.effects / units_of(self.solutions),
-            saturated=self.saturated,
-        )
+        residuals, units = self._residual_rows(self.solutions), units_of(self.solutions)
+        least_gap = _ROUGH_GAP if self.rough else _LEAST_GAP
+        smoother = Smoothers.of(spectrum, strengths, residuals, units, least_gap)
         return self._scored(smoother, strengths)
 
     def by_solving(self, strength: float) -> LeftOut:
@@ -121,28 +121,37 @@ class Scorer:
         count, rows, solutions = len(self.solutions), self.gram.rows, self.solutions
         if strength:
             passes = Summed(self.gram, self.problem)
-            solutions = penalised.solve(self.problem.design, passes, strength, self.standardize)
+            solutions = penalised.minimisers(
+                self.problem.design, passes, strength, self.standardize
+            )
         elif self.saturated:  # The other rows say nothing about any row.
             hopeless = np.full((1, count), np.inf)
             residuals = np.full((1, count, rows), np.nan)
             return LeftOut(rows, units_of(solutions), hopeless, hopeless, residuals)
-        return self._scored(self._smoother(solutions, _LEAST_GAP), np.array([strength]))
-
-    def _smoother(self, solutions: list[Solution], least_gap: float) -> "_Smoother":
-        geometry, size = solutions[0].geometry, self.problem.design.size
+        geometry = solutions[0].geometry
         assert geometry is not None
-        units = units_of(self.solutions)
-        residuals = penalised.residual_rows(solutions, size) / units[:, None]
-        basis = geometry.inverse[:, geometry.kept][:, :, : residuals.shape[2]]
-        return _Smoother(np.concatenate([basis, residuals], axis=1), geometry.rank, least_gap)
+        basis, residuals = geometry.inverse[:, geometry.kept], self._residual_rows(solutions)
+        return self._scored(Smoother(basis, residuals, _LEAST_GAP), np.array([strength]))
 
-    def _scored(self, smoother: "_Smoother", strengths: Vector) -> LeftOut:
+    def _residual_rows(self, solutions: list[Solution]) -> Stack:
+        rows = penalised.residual_rows(solutions, self.problem.design.size)
+        return rows / units_of(self.solutions)[:, None]
+
+    def _scored(self, smoother: Smoother, strengths: Vector) -> LeftOut:
         keep, units = self.keep, units_of(self.solutions)
-        width = (smoother.matrix.shape[1] + len(strengths)) * 2
-        sums = self.problem.reduce(lambda *p: smoother.sums(*p, keep), _Sums.merged, width=width)
+        width = 2 * (smoother.basis.shape[1] + len(strengths))
+        sums = self.problem.reduce(partial(smoother.powers, keep=keep), Powers.merged, width=width)
         residuals = np.concatenate(sums.residuals, axis=2) if keep else None
         squares, fourths, undetermined = sums.squares, sums.fourths, False
-        for row, position, doubtful in sums.doubts:
+        counts = np.zeros(len(strengths), int)
+        for doubt in sums.doubts:
+            counts[doubt.penalties] += 1
+        given_up = self.rough & (counts > _ROUGH_REFITS)
+        squares[given_up] = np.inf
+        self._require_few(len(sums.doubts), int(counts[~given_up].sum()))
+        for row, position, penalties in sums.doubts:
+            if not len(doubtful := penalties[~given_up[penalties]]):
+                continue
             errors, lost = self._refitted(position, strengths[doubtful])
             errors, undetermined = errors / units, undetermined or lost
             with np.errstate(over="ignore"):
@@ -153,6 +162,18 @@ class Scorer:
         residuals = None if residuals is None else residuals * units[:, None]
         return LeftOut(sums.rows, units, squares, fourths, residuals, undetermined)
 
+    def _require_few(self, rows: int, refits: int) -> None:
+        size = self.gram.size
+        if (
+            not self.rough
+            and rows > 20
+            and (rows * self.gram.rows + 4 * refits * size) * size**2 > _MOST_WORK
+        ):
+            raise DataError(
+                f"{rows:,} rows have a leverage of nearly 1, as a level with one row does, and "
+                'leave-one-out needs a new fit for each.\n  Use criterion="cv", or merge rare levels.'
+            )
+
     def _refitted(self, position: int, strengths: Vector) -> tuple[Matrix, bool]:
         """Return one row's residuals under fits to the others, and whether those lost a column."""
         design = self.problem.design
@@ -160,7 +181,7 @@ class Scorer:
         alone = subset(self.problem, lambda batch: batch.position_array() == position)
         rows = Summed(others.gram(), others)
         fits = [
-            penalised.solve(design, rows, strength, self.standardize, self.gram)
+            penalised.minimisers(design, rows, strength, self.standardize, self.gram)
             for strength in strengths.tolist()
         ]
         matrix = np.hstack([penalised.residual_rows(fit, design.size) for fit in fits])
@@ -172,74 +193,3 @@ class Scorer:
 def lacks_a_column(part: Solution, whole: Solution) -> bool:
     """Tell whether a fit to some rows leaves more coefficients undetermined than a fit to all."""
     return bool(np.isnan(part.coef).sum() > np.isnan(whole.coef).sum())
-
-
-@dataclass(frozen=True, slots=True, eq=False)
-class _Sums:
-    """Sums over some rows. Each doubt is a row's number, its position, and the penalties at fault."""
-
-    rows: int
-    squares: Matrix
-    fourths: Matrix
-    doubts: list[tuple[int, int, Indices]]
-    residuals: list[Matrix]
-
-    def merged(self, other: "_Sums") -> "_Sums":
-        return _Sums(
-            self.rows + other.rows,
-            self.squares + other.squares,
-            self.fourths + other.fourths,
-            self.doubts + [(self.rows + row, *rest) for row, *rest in other.doubts],  # type: ignore[misc]
-            self.residuals + other.residuals,
-        )
-
-
-@dataclass(frozen=True, slots=True, eq=False)
-class _Smoother:
-    """A hat matrix, or with a `Spectrum`'s rotation, shares and effects, one for each penalty.
-
-    `matrix` combines the columns into `rank` basis vectors, and then into the residuals.
-    """
-
-    matrix: Stack
-    rank: int
-    least_gap: float
-    rotation: Matrix | None = None
-    shares: Matrix | None = None
-    effects: Matrix | None = None
-    saturated: bool = False
-
-    def sums(self, block: Block, batch: Batch, keep: bool) -> _Sums:
-        columns = combine(block, self.matrix).high.T
-        if block.weights is not None:
-            columns *= block.roots()
-        parts = self._gaps_and_residuals(columns[: self.rank], columns[self.rank :])
-        gaps, doubts = next(parts), []
-        if gaps.min() < self.least_gap:
-            doubtful = gaps < self.least_gap
-            gaps[doubtful], rows = np.inf, np.flatnonzero(doubtful.any(axis=0)).tolist()
-            doubts = [(r, int(batch.positions[r]), np.flatnonzero(doubtful[:, r])) for r in rows]
-        squares, fourths, kept = [], [], []
-        with np.errstate(all="ignore"):
-            for residuals in parts:
-                residuals /= gaps  # noqa: PLW2901
-                kept += [residuals.copy()] if keep else []
-                residuals *= residuals  # noqa: PLW2901
-                squares.append(residuals.sum(axis=1))
-                fourths.append(np.einsum("ij,ij->i", residuals, residuals))
-        kept = [np.stack(kept, axis=1)] if keep else []
-        return _Sums(block.rows, np.transpose(squares), np.transpose(fourths), doubts, kept)
-
-    def _gaps_and_residuals(self, basis: Matrix, residuals: Matrix) -> Iterator[Matrix]:
-        """Yield 1 − h, and then each response's residuals, as penalties by rows."""
-        gaps = 1.0 - np.einsum("ij,ij->j", basis, basis)
-        if self.rotation is None or self.shares is None or self.effects is None:
-            yield gaps[None]
-            yield from residuals[:, None]
-            return
-        if self.saturated:  # Both are zero, and their rounding would swamp a small penalty.
-            gaps, residuals = 0.0 * gaps, 0.0 * residuals
-        z = self.rotation @ basis[self.rank - len(self.rotation) :]
-        yield self.shares @ np.square(z) + gaps
-        for effects, unpenalised in zip(self.effects.T, residuals, strict=True):
-            yield (self.shares * effects) @ z + unpenalised

@@ -32,17 +32,19 @@ class Columns:
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Held:
-    """Passes over rows in memory, whose blocks a function gives."""
+    """Passes over rows in memory, whose blocks a function gives. `each` maps over them in order."""
 
     blocks: Callable[[], Iterable[Block]]
+    each: Callable[[Callable[[Block], Gram], Iterable[Block]], Iterable[Gram]] = map
 
     def gram(self, *, exact: bool = True) -> Gram:
         """Return the Gram matrix, always in double-double."""
-        return _gram_of(self.blocks())
+        return reduce(Gram.merged, self.each(_gram_of, self.blocks()))
 
     def transformed_gram(self, matrix: Stack) -> Gram:
         """Return the Gram matrix of the ones and of each combination in `matrix`."""
-        return _gram_of(transformed(block, matrix) for block in self.blocks())
+        grams = self.each(lambda block: _gram_of(transformed(block, matrix)), self.blocks())
+        return reduce(Gram.merged, grams)
 
     def residual_products(self, matrix: Stack) -> Stack:
         """Return Σ w r x for each column x, then Σ w r², for each combination r in `matrix`."""
@@ -69,8 +71,8 @@ class Summed:
         return self.passes.residual_products(matrix)
 
 
-def _gram_of(blocks: Iterable[Block]) -> Gram:
+def _gram_of(block: Block) -> Gram:
     builder = GramBuilder()
-    if not all(map(builder.add, blocks)) or (gram := builder.finish()) is None:
+    if not builder.add(block) or (gram := builder.finish()) is None:
         raise DataError("the penalised values overflow. Measure the columns in larger units.")
     return gram

@@ -21,20 +21,28 @@ from hatfit.solvers.passes import Columns, Held, Summed
 from hatfit.solvers.solution import Solution
 
 
-def solve(
+def solve(layout: Layout, rows: Summed, strength: float, standardize: bool) -> list[Solution]:
+    """Return the solution for each response, under a penalty that may be zero."""
+    found = minimisers(layout, rows, strength, standardize)
+    if not strength or layout.predictors == 1:
+        return found
+    roots = sqrt(strength) * scales(layout, rows.first, standardize)
+    residuals = exact_norms(rows.first, rows, residual_rows(found, layout.size), 2.0**-52)
+    pairs = zip(found, residuals.tolist(), strict=True)
+    return [_of_the_data(*pair, roots, strength, standardize) for pair in pairs]
+
+
+def minimisers(
     layout: Layout, rows: Summed, strength: float, standardize: bool, whole: Gram | None = None
 ) -> list[Solution]:
-    """Return the solution for each response, under a penalty that may be zero.
+    """Return the same coefficients, with sums of squares that still count the penalty's rows.
 
     Columns are standardised as in these rows, or as in the `whole` that they are part of.
     """
     if not strength or layout.predictors == 1:
         return direct.solve(layout, rows)
     roots = _roots(layout, whole or rows.first, strength, standardize)
-    found = direct.solve(Columns.taken_as_exact(layout), _Penalised(rows, _rows(layout, roots)))
-    residuals = exact_norms(rows.first, rows, residual_rows(found, layout.size), 2.0**-52)
-    pairs = zip(found, residuals.tolist(), strict=True)
-    return [_of_the_data(*pair, roots.high, strength, standardize) for pair in pairs]
+    return direct.solve(Columns.taken_as_exact(layout), _Penalised(rows, _rows(layout, roots)))
 
 
 def solve_gram(layout: Layout, gram: Gram, strength: float, standardize: bool) -> list[Solution]:

@@ -15,15 +15,14 @@ from hatfit.solvers.passes import Summed
 from hatfit.solvers.spectrum import Spectrum
 
 _FINE_STEPS = 17
-_LEAST_GAP = 1e-10  # Five digits of one row's residual are plenty for a choice.
 
 
 def by_leave_one_out(problem: Problem, gram: Gram, standardize: bool) -> list[float]:
     """Return the penalty with the least leave-one-out error, for each response."""
     solutions = direct.solve(problem.design, Summed(gram, problem))
     spectrum = Spectrum.of(problem.design, gram, solutions, standardize)
-    scorer = Scorer(problem, gram, standardize, solutions)
-    return _search(spectrum, lambda grid: scorer.by_spectrum(spectrum, grid, _LEAST_GAP).squares)
+    scorer = Scorer(problem, gram, standardize, solutions, rough=True)
+    return _search(spectrum, lambda grid: scorer.by_spectrum(spectrum, grid).squares)
 
 
 def by_gcv(layout: Layout, gram: Gram, standardize: bool) -> list[float]:

@@ -1,0 +1,224 @@
+"""Choosing among models."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+from numbers import Integral
+from reprlib import repr as brief
+from typing import Any
+
+from hatfit.api import candidates as reading
+from hatfit.api.candidates import Candidate
+from hatfit.api.covariance import covariance_of
+from hatfit.api.fit import estimates_of, open_model
+from hatfit.api.options import RowOptions, engine_of, one_of, refuse_unknown
+from hatfit.api.problems import TableModel, formula_models
+from hatfit.api.solving import solve, solver_of
+from hatfit.engines.problem import Problem
+from hatfit.errors import DataError, OptionError
+from hatfit.model.fit import Fit
+from hatfit.model.selection import Selection
+from hatfit.report.standings import Standings
+from hatfit.solvers.penalty import penalty_of
+from hatfit.stats import folds as rules
+from hatfit.stats import validation
+from hatfit.stats.folds import MOST_FOLDS, Folds
+from hatfit.stats.validation import Score
+
+
+def select(
+    X: Any = None,
+    y: Any = None,
+    candidates: Any = None,
+    *,
+    formulas: Any = None,
+    data: Any = None,
+    ridge: Any = None,
+    criterion: str = "cv",
+    folds: Any = None,
+    seed: int = 0,
+    groups: Any = None,
+    time: Any = None,
+    one_se: bool = False,
+    basis: Any = None,
+    intercept: bool = True,
+    weights: Any = None,
+    sigma: Any = None,
+    cov: Any = "classical",
+    missing: str | None = None,
+    threads: int | None = None,
+    progress: bool | None = None,
+    **unknown: Any,
+) -> Selection:
+    """Choose among models: ``select(X, y, candidates)`` or ``select(formulas, data)``.
+
+    All candidates are scored on the same rows: those that are complete for every one.
+
+    Parameters
+    ----------
+    X, y
+        As in `fit`, with one response.
+    candidates
+        Bases, lists of bases, None for the columns of X, or `Ridge` penalties. A dict labels them.
+    formulas, data
+        In their place, also by position: formulas with the same response, and a table or a path.
+    ridge
+        Penalties to try with each candidate: numbers, ``"auto"`` or `Ridge`.
+    criterion
+        ``"cv"`` for K-fold cross-validation, ``"loo"`` for leave-one-out, ``"aic"`` or ``"bic"``.
+    folds
+        How many, by default 5. Or each row's fold, or the name of a column of them.
+    seed
+        Decides the shuffle.
+    groups
+        A label for each row, or a column's name. Rows with the same label share a fold.
+    time
+        Each row's time, a column's name, or True if the rows are in order. Each fold is then
+        predicted from earlier rows alone.
+    one_se
+        Whether to take the simplest candidate within one standard error of the lowest score.
+    basis, intercept, weights, sigma, cov, missing, threads, progress
+        As in `fit`. `basis` is for candidates that are penalties.
+
+    Returns
+    -------
+    Selection
+
+    Examples
+    --------
+    >>> import hatfit as hf
+    >>> import numpy as np
+    >>> x = np.linspace(-2, 2, 200)
+    >>> y = x**3 - x + np.random.default_rng(1).normal(0, 0.3, 200)
+    >>> choice = hf.select(x, y, [hf.Polynomial(d) for d in range(1, 9)], criterion="bic")
+    >>> choice.label, choice.best.names
+    ('Polynomial(3)', ['(Intercept)', 'x', 'x^2', 'x^3'])
+    """
+    if unknown:
+        refuse_unknown(select, unknown)
+    criterion = one_of("criterion", criterion, ("cv", "loo", "aic", "bic"))
+    if not isinstance(one_se, bool):
+        raise OptionError(f"one_se must be True or False, not {brief(one_se)}.")
+    options = RowOptions.of(engine_of(threads, progress), weights, sigma, missing)
+    robust, splitter = covariance_of(cov, options), _Splitter(folds, seed, groups, time, options)
+    if criterion != "cv" and splitter.given:
+        raise OptionError(f'{splitter.given[0]}= is for criterion="cv", not {criterion!r}.')
+    first, second = X if formulas is None else formulas, y if data is None else data
+    if reading.are_formulas(first):
+        entries = reading.of_formulas(first, candidates, ridge)
+        problems = _formula_problems(entries, second, basis, intercept, options)
+    else:
+        entries = reading.of_bases(candidates, basis, ridge)
+        problems = _basis_problems(entries, first, second, intercept, options)
+    _require_one_response(problems)
+    rule = splitter.folds(problems[0]) if criterion == "cv" else None
+    scores = _scores(entries, problems, criterion, rule)
+    chosen = validation.choice(scores, one_se=one_se)
+    problem = problems[chosen]
+    solutions = solve(problem, solver_of("auto"), penalty_of(scores[chosen].penalty))
+    best = Fit(estimates_of(problem, solutions, robust)[0], pandas=problem.from_pandas)
+    lines, lowest = list(map(Candidate.entry, entries, scores)), validation.choice(scores)
+    standings = Standings(
+        lines, chosen, lowest, criterion, splitter.described(rule) if rule else ""
+    )
+    return Selection(best, standings, problem.from_pandas, rule and partial(rule.listed, problem))
+
+
+def _formula_problems(
+    entries: Sequence[Candidate], data: Any, basis: Any, intercept: bool, options: RowOptions
+) -> list[Problem]:
+    texts = list(dict.fromkeys(entry.model for entry in entries))
+    if basis is not None or intercept is not True or data is None:
+        open_model(texts[0], data, basis, intercept, options)  # It explains what is wrong.
+    problems = {}
+    for text, model in zip(texts, formula_models(texts, data, options), strict=True):
+        problem = problems[text] = model.problem()
+        # A gap in a column that only another formula reads must drop the row here too.
+        screen = problem.screen
+        unread = (name for name in screen.columns if name not in problem.design.inputs)
+        problem.screen = replace(screen, others=(*screen.others, *unread))
+    return [problems[entry.model] for entry in entries]
+
+
+def _basis_problems(
+    entries: Sequence[Candidate], x: Any, y: Any, intercept: bool, options: RowOptions
+) -> list[Problem]:
+    problems: dict[int, Problem] = {}
+    for entry in entries:
+        if id(entry.model) not in problems:
+            model = open_model(x, y, entry.model, intercept, options)
+            problem = model.problem() if isinstance(model, TableModel) else model
+            first = next(iter(problems.values()), problem)  # One copy of converted data will do.
+            problems[id(entry.model)] = replace(problem, rows=first.rows)
+    return [problems[id(entry.model)] for entry in entries]
+
+
+def _require_one_response(problems: Sequence[Problem]) -> None:
+    responses = list(dict.fromkeys(problem.design.response_names for problem in problems))
+    if len(responses[0]) > 1:
+        raise DataError(f"select takes one response, not {len(responses[0])}. Call it for each.")
+    if len(responses) > 1:
+        raise OptionError(
+            f"the formulas have different responses, {responses[0][0]} and {responses[1][0]}, "
+            "whose errors cannot be compared."
+        )
+
+
+def _scores(
+    entries: Sequence[Candidate], problems: Sequence[Problem], criterion: str, rule: Folds | None
+) -> list[Score]:
+    """Score all the penalties of each problem together, and return them in the user's order."""
+    penalties: dict[Problem, list[Any]] = {}
+    for entry, problem in zip(entries, problems, strict=True):
+        penalties.setdefault(problem, []).append(entry.penalty)
+    found = validation.scores(list(penalties), list(penalties.values()), criterion, rule)
+    queues = dict(zip(penalties, map(iter, found), strict=True))
+    scores = [next(queues[problem]) for problem in problems]
+    if min(score.value for score in scores) == float("inf"):
+        raise DataError(
+            "no candidate can be scored, as each has as many coefficients as there are rows.\n"
+            "  Try simpler models, or penalties with ridge=[...]."
+        )
+    return scores
+
+
+class _Splitter:
+    """The options that decide the folds."""
+
+    def __init__(self, folds: Any, seed: Any, groups: Any, time: Any, options: RowOptions) -> None:
+        asked = {"folds": folds, "groups": groups, "time": None if time is False else time}
+        self.given = [name for name, value in asked.items() if value is not None]
+        counted = folds is None or not hasattr(folds, "__len__")
+        self._count = _whole("folds", folds, 2, MOST_FOLDS) if counted and folds is not None else 5
+        self._seed = _whole("seed", seed, 0, 2**64 - 1)
+        kinds = [name for name in self.given if name != "folds" or not counted]
+        if len(kinds) > 1:
+            raise OptionError(f"{kinds[0]}= and {kinds[1]}= each decide the folds. Give only one.")
+        self._kind, self._key = kinds[0] if kinds else None, None
+        if self._kind is not None and time is not True:
+            self._key = options.add_labels(self._kind, asked[self._kind])
+
+    def folds(self, problem: Problem) -> Folds:
+        if self._kind == "time":
+            return rules.in_order(problem, self._key, self._count)
+        if self._key is None:
+            return rules.shuffled(self._count, self._seed)
+        if self._kind == "groups":
+            return rules.grouped(problem, self._key, self._count, self._seed)
+        return rules.given(problem, self._key)
+
+    def described(self, folds: Folds) -> str:
+        how = {"time": " in time order", "groups": " of whole groups"}.get(self._kind or "", "")
+        return f"{folds.count}-fold cross-validation{how}"
+
+
+def _whole(option: str, value: object, least: int, most: int) -> int:
+    if (
+        isinstance(value, bool)
+        or not isinstance(value, Integral)
+        or not least <= int(value) <= most
+    ):
+        raise OptionError(
+            f"{option} must be a whole number from {least} to {most:,}, not {brief(value)}."
+        )
+    return int(value)
