@@ -1,5 +1,6 @@
 """Fitting rows that arrive in chunks, and are seen only once."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -17,6 +18,7 @@ from hatfit.engines.tally import Tally
 from hatfit.errors import DataError, OptionError
 from hatfit.solvers import direct
 from hatfit.solvers.penalty import penalty_of
+from hatfit.solvers.solution import Solution
 from hatfit.stats.estimate import Estimate
 
 _LEAST_DIGITS = 6
@@ -111,13 +113,18 @@ class Accumulator:
             from hatfit.solvers.ridge import solve_gram
 
             solutions = solve_gram(design, tally.gram, penalty)
-        if (digits := min(solution.digits for solution in solutions)) < _LEAST_DIGITS:
-            raise DataError(
-                f"the columns are so nearly dependent that one pass gives only {digits:.0f} digits."
-                "\n  Give all the rows to hf.fit, as arrays or as a file, which it can read again."
-            )
+        require_digits(solutions)
         estimates = [Estimate(design, tally.sample, each, k) for k, each in enumerate(solutions)]
         return fit_or_fits(estimates, numbered=not self._state.named, pandas=self._state.pandas)
+
+
+def require_digits(solutions: Sequence[Solution]) -> None:
+    """Refuse solutions from one pass over the rows that needed another."""
+    if (digits := min(solution.digits for solution in solutions)) < _LEAST_DIGITS:
+        raise DataError(
+            f"the columns are so nearly dependent that one pass gives only {digits:.0f} digits."
+            "\n  Give all the rows to hf.fit, as arrays or as a file, which it can read again."
+        )
 
 
 @dataclass(frozen=True, slots=True)

@@ -30,7 +30,7 @@ def solver_of(solver: object) -> "str | Method":
 def solve(problem: Problem, solver: "str | Method", penalty: Ridge | None) -> list[Solution]:
     """Return a solution for each response, and leave the account of the rows in the problem."""
     if solver == "auto":
-        solver = "direct" if _affordable(problem, penalty) else "cg"
+        solver = "direct" if affordable(problem, penalty) else "cg"
     if solver == "direct":
         return closed_form.solve(problem, penalty)
     from hatfit.solvers import iterative
@@ -42,7 +42,7 @@ def solve(problem: Problem, solver: "str | Method", penalty: Ridge | None) -> li
     return solutions
 
 
-def _affordable(problem: Problem, penalty: Ridge | None) -> bool:
+def affordable(problem: Problem, penalty: Ridge | None) -> bool:
     """Tell whether the direct solver, which is exact, is worth its time and memory."""
     design = problem.design
     if design.size <= closed_form.MOST_COLUMNS and direct.fits_in_memory(design.size):

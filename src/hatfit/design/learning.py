@@ -269,6 +269,11 @@ def _centred_where_possible(terms: Iterable[Term], intercept: bool) -> tuple[Ter
     return tuple(t if intercept and len(t.variables) == 1 else about_zero(t) for t in terms)
 
 
+def distinct(names: Sequence[str], taken: Iterable[str], number: int) -> tuple[str, ...]:
+    """Return the names of a basis's columns, marked with its number if any is taken."""
+    return tuple(names if set(names).isdisjoint(taken) else (f"{n}#{number}" for n in names))
+
+
 def design_of_bases(
     bases: Sequence[Basis],
     inputs: tuple[Expression, ...],
@@ -283,8 +288,7 @@ def design_of_bases(
     for number, basis in enumerate(bases, start=1):
         label = basis.family + (str(number) if len(bases) > 1 else "")
         variable = learner.expansion(inputs, basis, names, numbered(label, names, 1)[0])
-        if taken.intersection(variable.names):
-            variable = replace(variable, names=tuple(f"{n}#{number}" for n in variable.names))
+        variable = replace(variable, names=distinct(variable.names, taken, number))
         taken.update(variable.names)
         terms.append(Term((variable,), (False,)))
     return Design(
