@@ -1,14 +1,14 @@
 """Carrying coefficients between the user's columns and the working ones, in double-double."""
 
+from collections.abc import Mapping
 from math import fsum
 
 import numpy as np
 
 from hatfit.design.design import Design
-from hatfit.numerics.arithmetic import Stack
 from hatfit.numerics.double import Double
 from hatfit.numerics.products import matmul
-from hatfit.numerics.types import Mask, Vector
+from hatfit.numerics.types import Vector
 from hatfit.solvers.penalised import users_columns
 
 
@@ -45,10 +45,9 @@ def in_working_columns(design: Design, user: Double) -> Double:
     return Double.rows_of(matmul(user.stacked(), users_columns(design)[:, :m]), m)[0]
 
 
-def without_aliased(coefficients: Double, inverse: Stack, kept: Mask) -> Double:
-    """Move each aliased column's share onto the columns that it is a combination of."""
-    null = Double.rows_of(inverse, len(kept))
-    for j in np.flatnonzero(~kept)[::-1]:
-        if j and coefficients.high[j]:
-            coefficients = coefficients - null[j] * (coefficients[j] / null[j, j])
-    return coefficients * Double(kept.astype(float))
+def without_aliased(coefficients: Double, nulls: Mapping[int, Double]) -> Double:
+    """Move each aliased column's share onto earlier ones, by the combination that vanishes."""
+    for j in sorted(nulls, reverse=True):
+        if coefficients.high[j]:
+            coefficients = coefficients - nulls[j] * (coefficients[j] / nulls[j][j])
+    return coefficients

@@ -1,5 +1,6 @@
 """Coordinates in which the loss is round: the preconditioners of the iterative solvers."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from math import sqrt
@@ -9,7 +10,7 @@ import numpy as np
 from hatfit.numerics.arithmetic import HIGH, Stack
 from hatfit.numerics.double import Double
 from hatfit.numerics.products import matmul
-from hatfit.numerics.types import Matrix, Vector
+from hatfit.numerics.types import Indices, Matrix, Vector
 from hatfit.solvers.coefficients import exact_dot, with_intercept
 from hatfit.solvers.scales import Scales
 from hatfit.solvers.solution import Geometry
@@ -24,15 +25,47 @@ def dot(a: Vector, b: Vector) -> float:
 
 
 @dataclass(frozen=True, eq=False)
+class Corner:
+    """The few dense columns of a wide design, made orthonormal among themselves.
+
+    Attributes
+    ----------
+    columns
+        Where they are in [1 Φ], after the ones.
+    matrix
+        Each of their coordinates, one to a row, as a combination of them.
+    nulls
+        For each that is aliased, the combination of [1 Φ] that vanishes.
+    """
+
+    columns: Indices
+    matrix: Matrix
+    nulls: Mapping[int, Double]
+
+    @staticmethod
+    def of(geometry: Geometry, places: Indices, predictors: int, rows: int) -> "Corner":
+        """Read the geometry of the ones and the dense columns, which have these places."""
+        k, nulls = len(places), {}
+        for j in np.flatnonzero(~geometry.kept[1:]) + 1:
+            null = np.zeros((2, predictors))
+            null[:, places] = geometry.inverse[:, j, :k]
+            nulls[int(places[j])] = Double(*null)
+        matrix = geometry.inverse[HIGH, 1:k, 1:k] * (geometry.kept[1:, None] * sqrt(rows))
+        return Corner(places[1:], matrix, nulls)
+
+
+@dataclass(frozen=True, eq=False)
 class Diagonal:
     """Each coordinate is one column, less its shift and its mean, times its scale.
 
     Shifts are subtracted from the values, and means through the intercept, which keeps zeros zero.
+    The columns of a `corner` have its matrix in place of their scales.
     """
 
     scales: Vector
     shifts: Vector
     means: Vector
+    corner: Corner | None = None
 
     @staticmethod
     def plain(size: int, predictors: int, intercept: bool) -> "Diagonal":
@@ -59,19 +92,27 @@ class Diagonal:
     def combination(self, z: Vector) -> Vector:
         """Return the combination of the shifted columns that z stands for."""
         v = np.zeros(len(self.shifts))
-        np.multiply(z, self.scales, out=v[: len(z)])
+        v[: len(z)] = self.slopes(z)
         v[0] -= dot(self.means, v[: len(z)])
         return v
 
     def pull(self, sums: Vector) -> Vector:
         """Apply the transpose of `combination`."""
-        return np.asarray((sums[: len(self.scales)] - self.means * sums[0]) * self.scales)
+        return self.pull_slopes(sums[: len(self.scales)] - self.means * sums[0])
 
     def slopes(self, z: Vector) -> Vector:
         """Return the change in the user's coefficients. The intercept's is of no account."""
-        return z * self.scales
+        slopes = z * self.scales
+        if (corner := self.corner) is not None:
+            slopes[corner.columns] = np.einsum("k,kj->j", z[corner.columns], corner.matrix)
+        return slopes
 
-    pull_slopes = slopes
+    def pull_slopes(self, values: Vector) -> Vector:
+        """Apply the transpose of `slopes`."""
+        pulled = values * self.scales
+        if (corner := self.corner) is not None:
+            pulled[corner.columns] = np.einsum("kj,j->k", corner.matrix, values[corner.columns])
+        return pulled
 
     def change(self, z: Vector) -> Double:
         """Return the change in the coefficients."""
@@ -80,8 +121,11 @@ class Diagonal:
 
     def reach(self) -> Vector:
         """Return the most that a move of length one can change each coefficient."""
-        centres = (self.shifts[: len(self.means)] + self.means) * self.scales
-        return np.append(np.hypot.reduce(centres, initial=self.scales[0]), self.scales[1:])
+        reach, centres = self.scales.copy(), self.shifts[: len(self.means)] + self.means
+        if (corner := self.corner) is not None:
+            reach[corner.columns] = np.hypot.reduce(corner.matrix, axis=0)
+        reach[0] = np.hypot.reduce(self.pull_slopes(centres), initial=reach[0])
+        return reach
 
     def trace(self, found: Scales) -> float:
         """Return the mean of w‖x‖² over the rows, in these coordinates."""

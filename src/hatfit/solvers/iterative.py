@@ -1,5 +1,6 @@
 """Running an iterative solver to its end, and reading the result as a `Solution`."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from math import log10, sqrt
 from time import perf_counter
@@ -137,15 +138,20 @@ class _Run:
         """
         design, factored = self.setting.problem.design, self.setting.factored
         kept = np.arange(design.predictors) >= design.shown.start
+        nulls: Mapping[int, Double] = {}
         if converged and factored and (geometry := factored.geometry):
-            user = in_user_columns(design, working)
-            user = without_aliased(user, geometry.user_inverse, geometry.kept)
-            return without_aliased(working, geometry.inverse, geometry.kept), user, geometry.kept
-        if converged and isinstance(frame := self.judge.frame, Diagonal):
-            kept, means = frame.scales > 0, self.setting.working.scales.means[: design.predictors]
+            kept, inverse = geometry.kept, Double.rows_of(geometry.inverse, len(kept))
+            nulls = {j: inverse[j] for j in np.flatnonzero(~kept).tolist() if j}
+        elif converged and isinstance(frame := self.judge.frame, Diagonal):
+            nulls = frame.corner.nulls if frame.corner else {}
+            kept, means = frame.scales > 0, self.setting.working.scales.means[: len(kept)]
+            kept[list(nulls)] = True  # Those that remain are constant, and join the intercept.
             constant = exact_dot(working, np.where(kept, 0.0, means))
             working = with_intercept(working, working[0] + constant) * Double(kept.astype(float))
-        return working, in_user_columns(design, working), kept
+            kept[list(nulls)] = False
+        user_nulls = {j: in_user_columns(design, null) for j, null in nulls.items()}
+        user = without_aliased(in_user_columns(design, working), user_nulls)
+        return without_aliased(working, nulls) * Double(kept.astype(float)), user, kept
 
     def _residual_norm(self, working: Double, verdict: Verdict) -> float:
         problem, objective = self.setting.problem, self.objective

@@ -11,6 +11,7 @@ from hatfit.solvers.objective import Objective, Point
 
 # Once the squared gradient has fallen so far, its recurrence holds only rounding.
 _WORN_OUT = 1e-26
+_FLATTEST = 1e-16  # A curvature below this share of another cannot be told from zero.
 
 
 def conjugate_steps(objective: Objective, point: Point) -> Iterator[Point]:
@@ -31,7 +32,7 @@ def conjugate_steps(objective: Objective, point: Point) -> Iterator[Point]:
             # The step lengths and ratios are those of Lanczos's tridiagonal matrix.
             diagonal.append(1 / step + carried)
             if k < 32 or not k % 8:
-                least = min(least, _eigenvalue(diagonal, beside, 0))
+                least = max(_FLATTEST * diagonal[0], min(least, _eigenvalue(diagonal, beside, 0)))
             yield (point := Point(z, gradient, loss, least, explored=True))
             ratio = dot(gradient, gradient) / squares
             if (squares := squares * ratio) <= floor:

@@ -23,10 +23,10 @@ class Method(ABC):
 
     name: ClassVar[str]
     budget: ClassVar[int] = 10_000
-    # Whether the solver can centre sparse columns through the intercept, which costs M a step.
-    centres_sparse: ClassVar[bool] = True
+    # Whether the solver needs coordinates in which a sparse row touches only its own columns.
+    local_steps: ClassVar[bool] = False
 
-    tol: float = 1e-6
+    tol: float = 1e-7
     max_iter: int | None = None
     precondition: bool | Literal["diagonal"] = True
     start: Any = field(default=None, compare=False)
@@ -68,7 +68,7 @@ class Method(ABC):
         return "Add a ridge penalty if columns are nearly dependent"
 
 
-_CONSTANTS = ("name", "budget", "centres_sparse")
+_CONSTANTS = ("name", "budget", "local_steps")
 
 
 def is_number(value: object, least: float, below: float = inf) -> bool:

@@ -14,14 +14,14 @@ from hatfit.design.screen import Screen
 from hatfit.engines.problem import Problem
 from hatfit.engines.threads import Threads
 from hatfit.numerics.arithmetic import Stack
-from hatfit.numerics.block import Block
+from hatfit.numerics.block import Block, Sparse
 from hatfit.numerics.packing import COLUMN_STRIDE, ROW_STRIDE, WIDTH
 from hatfit.numerics.products import transformed
 from hatfit.numerics.types import Floats, Indices, Vector
 from hatfit.solvers.sweeps import Panel, add_gradient
 
 T = TypeVar("T")
-# A panel holds only the addresses of its dense columns, so it travels with the block that owns them.
+# A panel holds only the addresses of its dense columns, so it travels with their block.
 Held = tuple[Panel, Block]
 
 _KEPT_VALUES, _KEPT_COLUMNS = 1 << 22, 8  # Copies are kept up to either of these sizes.
@@ -55,8 +55,7 @@ class Reader:
         else:
             block = self.design.block(batch)
             block = block if self.basis is None else transformed(block, self.basis)
-            starts, columns = block.sparse.starts, block.sparse.columns
-            values = block.sparse.values[0]
+            starts, columns, values = _entries(block.sparse)
         weights = np.zeros(0) if block.weights is None else np.square(block.roots())
         entries = np.asarray(starts, np.int64), np.ascontiguousarray(columns)
         table, dense = block.table(weighted=False)
@@ -72,6 +71,13 @@ class Reader:
     def panels(self, batch: Batch) -> Iterator[Held]:
         """Yield the panels of a batch."""
         return map(self.panel, self.used(batch))
+
+
+def _entries(sparse: Sparse) -> tuple[Indices, Indices, Vector]:
+    """Return the entries that count. A row at a factor's baseline has one that does not."""
+    used = sparse.columns >= 0
+    starts = np.concatenate([[0], np.cumsum(used)])[sparse.starts]
+    return starts, sparse.columns[used], sparse.values[0][used]
 
 
 def scratch_for(panel: Panel) -> Vector:

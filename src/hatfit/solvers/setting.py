@@ -11,11 +11,12 @@ from hatfit.data.arrays import as_numbers
 from hatfit.design.design import X_KEY, Design
 from hatfit.engines.problem import Problem
 from hatfit.errors import OptionError
+from hatfit.numerics.block import Block
 from hatfit.numerics.double import Double
 from hatfit.numerics.types import Vector
-from hatfit.solvers import closed_form, dual
+from hatfit.solvers import closed_form, dual, passes, penalised
 from hatfit.solvers.coefficients import in_user_columns, in_working_columns
-from hatfit.solvers.coordinates import Diagonal, Whitened
+from hatfit.solvers.coordinates import Corner, Diagonal, Whitened
 from hatfit.solvers.method import Method
 from hatfit.solvers.objective import Objective
 from hatfit.solvers.panels import Panels
@@ -123,20 +124,21 @@ class Setting:
     def objectives(self) -> tuple[Objective, Objective]:
         """Return the loss as the solver sees it, and in the best coordinates that there are."""
         design, method, start = self.problem.design, self.method, self._start()
-        plain = Diagonal.plain(design.size, design.predictors, design.intercept)
-        moving: tuple[Columns, Diagonal | Whitened]
-        judged = self._standardised if self._whitened is None else (self.working, self._whitened)
-        stays_sparse = not method.centres_sparse and design.inputs.get(X_KEY) == "sparse"
-        if method.precondition is False:
-            moving = self.plain, plain
-        elif method.precondition is not True or (
-            stays_sparse and design.size > _FEW_SPARSE_COLUMNS
-        ):
-            moving = self._standardised
+        whitened = self._whitened()
+        if whitened is None:
+            columns, frame = self._standardised(through_intercept=True)
+            judge = self._objective(columns, replace(frame, corner=self._corner(columns)), start)
         else:
-            moving = judged
-        judge = self._objective(*judged, start)
-        return judge if moving is judged else self._objective(*moving, start), judge
+            judge = self._objective(self.working, whitened, start)
+        if method.precondition is False:
+            plain = Diagonal.plain(design.size, design.predictors, design.intercept)
+            return self._objective(self.plain, plain, start), judge
+        sparse = design.inputs.get(X_KEY) == "sparse" and design.size > _FEW_SPARSE_COLUMNS
+        local = method.local_steps and (sparse or whitened is None)
+        if local or method.precondition is not True:
+            columns, frame = self._standardised(through_intercept=not method.local_steps)
+            return self._objective(columns, frame, start), judge
+        return judge, judge
 
     def carried(self, coefficients: Double, source: Design, target: Design) -> Double:
         """Return the coefficients of one form of the design as those of another."""
@@ -151,17 +153,29 @@ class Setting:
             columns.panels, frame, self.response, origin, self.roots, self.rows, self.unit, trace
         )
 
-    @cached_property
-    def _standardised(self) -> tuple[Columns, Diagonal]:
+    def _standardised(self, *, through_intercept: bool) -> tuple[Columns, Diagonal]:
         # The penalty is diagonal only in the user's own columns.
         columns = self.working if self.penalty is None else self.plain
-        intercept, centred = self.problem.design.intercept, self.method.centres_sparse
-        frame = Diagonal.standardising(
-            columns.scales, self.roots, intercept, through_intercept=centred
+        intercept = self.problem.design.intercept
+        return columns, Diagonal.standardising(
+            columns.scales, self.roots, intercept, through_intercept=through_intercept
         )
-        return columns, frame
 
-    @cached_property
+    def _corner(self, columns: Columns) -> Corner | None:
+        """Factor the dense columns beside a large factor: timestamps and bases need that."""
+        design, penalty = columns.panels.design, self.penalty
+        order = design.packed_order[: design.dense_size]
+        places = order[order < design.predictors]
+        if len(places) < 3 or not len(order) <= closed_form.CHEAP_COLUMNS < design.size:
+            return None
+        gram = replace(self.problem, design=design).gram_of(
+            lambda block, _: Block(block.rows, block.dense, block.weights, block.weighting)
+        )
+        layout = passes.Columns(len(order), len(places), design.intercept, design.precision[order])
+        strength, standardize = (penalty.strength, penalty.standardize) if penalty else (0, False)
+        geometry = penalised.solve_gram(layout, gram, float(strength), standardize)[0].geometry
+        return geometry and Corner.of(geometry, places, design.predictors, self.rows)
+
     def _whitened(self) -> Whitened | None:
         if (factored := self.factored) is None or factored.geometry is None:
             return None

@@ -57,7 +57,7 @@ class SGD(Method):
 
     name = "sgd"
     budget = 2_000
-    centres_sparse = False
+    local_steps = True
 
     step: float | None = None
     batch_size: int | None = None

@@ -9,8 +9,6 @@ from dataclasses import dataclass
 from itertools import islice
 from math import inf, sqrt
 
-import numpy as np
-
 from hatfit.numerics.types import Vector
 from hatfit.solvers.coordinates import dot
 from hatfit.solvers.krylov import conjugate_steps
@@ -52,7 +50,8 @@ class Stopping:
     judge: Callable[[Vector], tuple[Objective, Vector]]
     tol: float
     spread: float
-    _curvature: float = inf
+    _curvature: float = inf  # The least met, in the solver's coordinates.
+    _flattest: float = inf  # The least that a probe has met, in the judge's.
 
     def reached(self, point: Point, iteration: int) -> Verdict | None:
         """Return the verdict if the iterate has converged."""
@@ -82,7 +81,8 @@ class Stopping:
         elif own and point.explored and point.curvature > 0:
             error, curvature = _bound(squares, point.curvature, fresh.loss), point.curvature
         elif self.tol and sqrt(2 * fresh.loss) > goal:
-            error, curvature = _probe(judge, fresh, goal)
+            error, curvature = _probe(judge, fresh, goal, self._flattest)
+            self._flattest = curvature or self._flattest
         else:
             error, curvature = sqrt(2 * fresh.loss), 0.0
         return Verdict(error, fresh.loss, curvature, bool(self.tol) and error <= goal)
@@ -98,7 +98,7 @@ def _bound(squares: float, curvature: float, loss: float) -> float:
     return sqrt(min(squares / curvature, 2 * loss))
 
 
-def _probe(judge: Objective, start: Point, goal: float) -> tuple[float, float]:
+def _probe(judge: Objective, start: Point, goal: float, known: float) -> tuple[float, float]:
     """Measure the error by how far conjugate gradients can still lower the loss."""
     gained, previous, left, curvature = 0.0, start, inf, 0.0
     first = dot(start.gradient, start.gradient)
@@ -107,9 +107,10 @@ def _probe(judge: Objective, start: Point, goal: float) -> tuple[float, float]:
         previous, squares = point, dot(point.gradient, point.gradient)
         if not 0 < point.curvature < inf:
             break
-        curvature, left = point.curvature, squares / point.curvature
-        if squares <= 1e-4 * first and left <= gained:
+        curvature = min(known, point.curvature)
+        left = squares / curvature
+        if squares <= 1e-6 * first and left <= max(gained, goal * goal / 4):
             break
         if gained > goal * goal:
             return sqrt(min(gained + left, 2 * start.loss)), 0.0
-    return float(np.sqrt(min(max(gained, 0.0) + left, 2 * start.loss))), curvature
+    return sqrt(min(max(gained, 0.0) + left, 2 * start.loss)), curvature

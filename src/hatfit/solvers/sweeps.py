@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hatfit.numerics.compile import inline, kernel, routine
+from hatfit.numerics.compile import inline, kernel, routine, variable
 from hatfit.numerics.packing import COLUMN_STRIDE, ROW_STRIDE, WIDTH
 from hatfit.numerics.simd import (
     LANES,
@@ -39,7 +39,7 @@ class Panel(NamedTuple):
     weights
         Each row's w, or nothing.
     starts, columns, values
-        The sparse entries, as in `Sparse`, or nothing.
+        The sparse entries, as in `Sparse` but with none to skip, or nothing.
     """
 
     rows: int
@@ -156,37 +156,53 @@ def _dense_product(
         first += width
 
 
+@inline
+def _value(panel: Panel, a: int, shifts: Vector, shifted: bool) -> tuple[np.uintp, float]:
+    """Return an entry's column and value. Unsigned indices spare the test for negative ones."""
+    j, x = np.uintp(panel.dense + panel.columns[np.uintp(a)]), panel.values[np.uintp(a)]
+    return j, x - shifts[j] if shifted else x
+
+
+@inline
+def _sparse_rows(
+    panel: Panel, top: int, rows: int, shifts: Vector, shifted: bool, v: Vector, r: Vector,
+    out: Vector,
+) -> float:  # fmt: skip
+    """Complete each residual in r and weight it, and add its products with the row's entries."""
+    squares, starts, weights = 0.0, panel.starts, panel.weights
+    for i in range(np.uintp(top), np.uintp(top + rows)):
+        first = last = 0
+        if len(starts):
+            first, last = starts[i], starts[i + np.uintp(1)]
+        residual = r[i - np.uintp(top)]
+        for a in range(first, last):
+            j, x = _value(panel, a, shifts, shifted)
+            residual = fma(x, v[j], residual)
+        weighted = residual * weights[i] if len(weights) else residual
+        r[i - np.uintp(top)], squares = weighted, squares + weighted * residual
+        for a in range(first, last):
+            j, x = _value(panel, a, shifts, shifted)
+            out[j] = fma(x, weighted, out[j])
+    return squares
+
+
 @routine
 def _add_gradient(
     panel: Panel, start: int, stop: int, shifts: Vector, shifted: bool, v: Vector, r: Vector,
     out: Vector,
 ) -> float:  # fmt: skip
     """Add Σ w r x over some rows to `out`, where r = x · v. Return Σ w r². `r` is scratch."""
-    squares, dense, columns, values = 0.0, panel.dense, panel.columns, panel.values
+    squares = 0.0
     for top in range(start, stop, len(r)):
         rows = min(len(r), stop - top)
         for i in range(rows):
             r[i] = 0.0
-        _dense_product(panel.table, top, rows, shifts, v, r, rows < 0)
-        for i in range(rows):
-            entries = range(0)
-            if len(panel.starts):
-                entries = range(panel.starts[top + i], panel.starts[top + i + 1])
-            residual = r[i]
-            for a in entries:  # Unsigned indices spare the test for counting from the end.
-                column = columns[np.uintp(a)]
-                if column >= 0:
-                    j, x = np.uintp(dense + column), values[np.uintp(a)]
-                    residual += (x - shifts[j] if shifted else x) * v[j]
-            weighted = residual * panel.weights[top + i] if len(panel.weights) else residual
-            r[i] = weighted
-            squares += weighted * residual
-            for a in entries:
-                column = columns[np.uintp(a)]
-                if column >= 0:
-                    j, x = np.uintp(dense + column), values[np.uintp(a)]
-                    out[j] += (x - shifts[j] if shifted else x) * weighted
-        _dense_product(panel.table, top, rows, shifts, out, r, rows > 0)
+        _dense_product(panel.table, top, rows, shifts, v, r, False)
+        if shifted:  # Each case is compiled apart, so that the test leaves the inner loops.
+            squares += _sparse_rows(panel, top, rows, shifts, True, v, r, out)
+        else:
+            squares += _sparse_rows(panel, top, rows, shifts, False, v, r, out)
+        _dense_product(panel.table, top, rows, shifts, out, r, True)
     return squares
 
 
@@ -198,15 +214,7 @@ def add_gradient(
 
     `shifted` tells whether any sparse column has a shift.
     """
-    out[-1] += _add_gradient(panel, np.intp(0), panel.rows, shifts, shifted, v, scratch, out)  # type: ignore[arg-type]
-
-
-@inline
-def _add_value(out: Matrix, j: int, x: float, w: float) -> None:
-    out[j, MASS] += w
-    out[j, SUM] += w * x
-    out[j, SQUARES] += w * x * x
-    out[j, BULK] += w * abs(x)
+    out[-1] += _add_gradient(panel, variable(0), panel.rows, shifts, shifted, v, scratch, out)
 
 
 @kernel
@@ -230,10 +238,12 @@ def add_moments(panel: Panel, shifts: Vector, scales: Vector, moved: bool, out: 
     for i in range(len(panel.starts) - 1):
         w = weights[i] if len(weights) else 1.0
         for a in range(panel.starts[i], panel.starts[i + 1]):
-            column = panel.columns[np.uintp(a)]
-            if column >= 0:
-                c, x = np.uintp(panel.dense + column), panel.values[np.uintp(a)]
-                _add_value(out, c, (x - shifts[c]) * scales[c] if moved else x, w)
+            c, x = _value(panel, a, shifts, moved)
+            x = x * scales[c] if moved else x
+            out[c, MASS] += w
+            out[c, SUM] += w * x
+            out[c, SQUARES] += w * x * x
+            out[c, BULK] += w * abs(x)
 
 
 @routine
@@ -276,13 +286,13 @@ def _step_all(state: Descent, step: float, share: float, sums: Vector) -> None:
     for k in range(len(z)):  # `move` is made anew below, so it can hold the slope until then.
         move[k] = state.drift[k]
     _add_rows(state.transposed, sums, share, move)
-    _add_rows(state.stiffness, z, 1.0 * (step > 0), move)
+    _add_rows(state.stiffness, z, 1.0, move)
     for k in range(len(z)):
         z[k] -= step * move[k]
         state.total[k] += z[k]
     for j in range(len(move)):
         move[j], sums[j] = state.base[j], 0.0
-    _add_rows(state.matrix, z, 1.0 * (step > 0), move)
+    _add_rows(state.matrix, z, 1.0, move)
 
 
 @kernel
@@ -300,8 +310,7 @@ def descend(
         if lazy and len(panel.starts):
             entries = range(panel.starts[start], panel.starts[stop])
         for a in entries:
-            if columns[a] >= 0:
-                _catch_up(state, panel.dense + columns[a], step)
+            _catch_up(state, panel.dense + columns[a], step)
         _add_gradient(panel, start, stop, shifts, shifted, state.move, scratch, sums)
         state.count[0] += 1
         share = 1.0 / (batch if even else stop - start)
@@ -310,8 +319,7 @@ def descend(
         for j in range(panel.dense * lazy):
             _step_one(state, j, step, share, sums)
         for a in entries:
-            if columns[a] >= 0:
-                _step_one(state, panel.dense + columns[a], step, share, sums)
+            _step_one(state, panel.dense + columns[a], step, share, sums)
 
 
 @kernel
