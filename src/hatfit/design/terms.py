@@ -77,27 +77,34 @@ class Term:
 
     def entries(self, batch: Batch, known: Known) -> Entries:
         """Return the columns that may be non-zero in each row, and their values."""
-        first, offsets = np.zeros((len(batch), 1), np.int64), np.zeros(1, np.int64)
-        stride, values = 1, self.numbers(batch, known)
+        (steps, offsets), values = self._layout, self.numbers(batch, known)
+        first = np.zeros((len(batch), 1), np.int64)
+        for factor, own in steps:
+            codes = factor.codes(batch, known)
+            first += own.take(codes, axis=0)
+            if codes[codes.argmin()] == MISSING:
+                gaps = Double(np.where(codes == MISSING, np.nan, 1.0))
+                values = gaps if values is None else _all_products(gaps, values)
+        if values is not None:  # A missing value must show, even in a row at a baseline.
+            values = Double.side_by_side([values])
+            if np.count_nonzero(missing := np.isnan(values.high)):
+                first[missing.any(axis=1)] = 0
+        return Entries(self.width, first + offsets if len(offsets) > 1 else first, values)
+
+    @cached_property
+    def _layout(self) -> tuple[list[tuple[Factor, Indices]], Indices]:
+        """How far each factor's levels move a row's first column, and the others from that."""
+        steps, offsets, stride = [], np.zeros(1, np.int64), 1
         for variable, names in zip(self.variables, self._column_names, strict=True):
             if isinstance(variable, Factor):
-                codes = variable.codes(batch, known)
-                first[:, 0] += self._steps(len(variable.levels), len(names), stride).take(codes)
-                if codes.min() == MISSING:
-                    gaps = Double(np.where(codes == MISSING, np.nan, 1.0))
-                    values = gaps if values is None else _all_products(gaps, values)
+                dropped = len(variable.levels) - len(names)
+                own = stride * np.arange(-dropped, len(names))
+                own[:dropped] = -(1 << 40)
+                steps.append((variable, own[:, None]))
             else:
                 offsets = np.add.outer(stride * np.arange(len(names)), offsets).ravel()
             stride *= len(names)
-        if values is not None:  # A missing value must show, even in a row at a baseline.
-            values = Double.side_by_side([values])
-            first[np.isnan(values.high).any(axis=1)] = 0
-        return Entries(self.width, first + offsets if len(offsets) > 1 else first, values)
-
-    def _steps(self, levels: int, columns: int, stride: int) -> Indices:
-        steps = stride * np.arange(columns - levels, columns)
-        steps[: levels - columns] = -(1 << 40)
-        return steps
+        return steps, offsets
 
 
 def _all_products(left: Double, right: Double) -> Double:
