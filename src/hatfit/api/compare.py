@@ -12,6 +12,7 @@ from hatfit.stats.nesting import Candidate, Step, difference, is_within, step
 _REMEDIES = {
     "rows": "Fit each to the same rows: first drop those that lack a value for any of the models.",
     "responses": "Fit each to the same response, in the same rows.",
+    "rows or responses": "The response's values differ. Fit each to the same ones, in one order.",
     "weights": "Give each the same weights or sigma.",
 }
 

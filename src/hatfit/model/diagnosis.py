@@ -18,7 +18,7 @@ from hatfit.stats import residuals
 
 if TYPE_CHECKING:
     from hatfit.model.checks import Checks
-    from hatfit.stats.hypothesis import Test
+    from hatfit.stats.hypothesis import WaldTest
     from hatfit.stats.projection import Projection
 
 
@@ -134,7 +134,7 @@ class Diagnosis(Results):
 
         return make_table(anova(self._estimate, type), pandas=self._pandas)
 
-    def test(self, hypothesis: str | Sequence[str]) -> "Test":
+    def test(self, hypothesis: str | Sequence[str]) -> "WaldTest":
         """Test linear equations among the coefficients, all together.
 
         Parameters

@@ -16,6 +16,8 @@ from hatfit.numerics.products import added, residual_products, transformed
 from hatfit.numerics.types import Vector
 from hatfit.solvers import direct
 from hatfit.solvers.solution import Solution
+from hatfit.stats.estimate import Estimate
+from hatfit.stats.residuals import Visit, over_rows
 
 # Maps a function over some blocks, and merges the results.
 Blocks = Callable[[Callable[[Block], Any], Callable[[Any, Any], Any]], Any]
@@ -29,9 +31,9 @@ def gram_of(block: Block) -> Gram:
     return gram
 
 
-def with_responses(block: Block, design: Design, columns: Sequence[Vector]) -> Block:
+def with_responses(block: Block, design: Design, columns: Sequence[Double]) -> Block:
     """Return a block of [1 Φ] followed by these columns, in place of the design's responses."""
-    dense = [*block.dense[: -len(design.responses)], *map(Double, columns)]
+    dense = [*block.dense[: -len(design.responses)], *columns]
     places, m = block.places, design.predictors
     if places is not None:
         at = m - block.sparse.width
@@ -84,3 +86,15 @@ class Regression:
     def solve(self) -> Solution:
         """Return the solution, with its geometry."""
         return direct.solve(self, self)[0]
+
+
+def on_fitted_rows(
+    estimate: Estimate, make: Callable[[Visit], Block], *, intercept: bool, extra: int = 0
+) -> Solution:
+    """Solve for the blocks that `make` gives: the model's columns, `extra` more, and a response."""
+
+    def blocks(function: Callable[[Block], Any], merge: Callable[[Any, Any], Any]) -> Any:
+        return over_rows(estimate, lambda visit: function(make(visit)), merge)
+
+    own = estimate.design.precision[: estimate.design.predictors]
+    return Regression(blocks, np.append(own, np.full(extra, 2.0**-48)), intercept).solve()

@@ -20,50 +20,42 @@ from hatfit.numerics.compile import kernel
 from hatfit.numerics.double import Double
 from hatfit.numerics.gram import Gram
 from hatfit.numerics.packing import address_table, pack, scratch_for
-from hatfit.numerics.simd import BLOCK_ROWS, aligned
+from hatfit.numerics.simd import BLOCK_ROWS, aligned, prefetch
 from hatfit.numerics.types import Array, Floats, Indices, Matrix, Vector
 from hatfit.stats.auxiliary import gram_of
 from hatfit.stats.estimate import Estimate, Sandwich
 from hatfit.stats.leverage import basis_rows, is_tame
 from hatfit.stats.sandwich import Rotation, has_scores, sandwich, scorer
 
-_LEAST_BACKLOG = 1 << 18  # So many partial sums may wait before any are gathered.
+_LEAST_BACKLOG = 1 << 19  # So many partial sums may wait before any are gathered.
 _BLOCK_VALUES = 1 << 22
+_AHEAD = 16  # Clusters come in any order, so each sum is fetched so many rows before its turn.
 
 
 @dataclass(frozen=True, slots=True)
 class Scores:
-    """Labelled rows: their dense columns, and their other entries by row and column."""
+    """Labelled rows with a factor each: dense columns, and other entries by row and column."""
 
     labels: Array | Labels
+    factors: Vector
     dense: Sequence[Double]
     rows: Indices
     columns: Indices
     values: Floats  # High parts on top of low parts.
 
     @staticmethod
-    def of(block: Block, labels: Array | Labels) -> "Scores":
+    def of(block: Block, labels: Array | Labels, factors: Vector) -> "Scores":
         """Label a block's rows. The ones become a column like any other."""
         ones, sparse = Double(np.broadcast_to(1.0, block.rows)), block.sparse
         used = np.flatnonzero(sparse.columns >= 0)
         rows = np.repeat(np.arange(len(sparse.starts) - 1), np.diff(sparse.starts))[used]
         values = sparse.values.take(used, axis=1)
-        return Scores(labels, [ones, *block.dense], rows, sparse.columns[used], values)
+        return Scores(labels, factors, [ones, *block.dense], rows, sparse.columns[used], values)
 
     @property
     def size(self) -> int:
         """How much there is to gather."""
         return len(self.labels) + len(self.rows)
-
-    def gathered(self, factors: Vector | None = None) -> "Scores":
-        """Sum the rows that share a label, each times its factor."""
-        labels, codes = _distinct(self.labels)
-        factors = np.ones(len(codes)) if factors is None else factors
-        dense = [Double(*_sums(self.dense, factors, codes, len(labels)))]
-        width = int(self.columns.max(initial=0)) + 1
-        cells, at = distinct_values(codes[self.rows] * width + self.columns)
-        values = _sums([Double(*self.values)], factors[self.rows], at, len(cells))[:, :, 0]
-        return Scores(labels, dense, *np.divmod(cells, width), values)
 
     def blocks(self, places: Indices, rows: int) -> Iterator[Block]:
         """Yield gathered scores so many at a time, after a column of ones that is not theirs."""
@@ -89,18 +81,19 @@ def _distinct(labels: Array | Labels) -> tuple[Array | Labels, Indices]:
     return Labels(present, labels.levels), codes
 
 
-def _joined(parts: Sequence[Scores]) -> Scores:
-    """Return gathered scores one after another."""
-    firsts = np.cumsum([0, *(len(part.labels) for part in parts[:-1])])
-    dense = [part.dense[0] for part in parts]
-    high, low = [each.high for each in dense], [each.low for each in dense if each.low is not None]
-    return Scores(
-        _joined_labels([part.labels for part in parts]),
-        [Double(np.concatenate(high), np.concatenate(low))],
-        np.concatenate([part.rows + first for part, first in zip(parts, firsts, strict=True)]),
-        np.concatenate([part.columns for part in parts]),
-        np.concatenate([part.values for part in parts], axis=1),
-    )
+def gathered(parts: Sequence[Scores]) -> Scores:
+    """Sum the rows that share a label, each times its factor."""
+    labels, every = _distinct(_joined_labels([part.labels for part in parts]))
+    codes = np.split(every, np.cumsum([len(part.labels) for part in parts[:-1]], dtype=np.int64))
+    dense = _sums([(p.dense, p.factors, c) for p, c in zip(parts, codes, strict=True)], len(labels))
+    columns = np.concatenate([part.columns for part in parts])
+    width = int(columns.max(initial=0)) + 1
+    rows = np.concatenate([own[part.rows] for part, own in zip(parts, codes, strict=True)])
+    cells, at = distinct_values(rows * width + columns)
+    entries = Double(*np.concatenate([part.values for part in parts], axis=1))
+    factors = np.concatenate([part.factors[part.rows] for part in parts])
+    values = _sums([([entries], factors, at)], len(cells))[:, :, 0]
+    return Scores(labels, np.ones(len(labels)), [Double(*dense)], *np.divmod(cells, width), values)
 
 
 def _joined_labels(parts: Sequence[Array | Labels]) -> Array | Labels:
@@ -118,7 +111,7 @@ def _joined_labels(parts: Sequence[Array | Labels]) -> Array | Labels:
 
 @dataclass(frozen=True, slots=True)
 class _Backlog:
-    """Partial sums, which are gathered whenever they have doubled, so that merging stays linear."""
+    """Partial sums, which are gathered whenever they have trebled, so that merging stays linear."""
 
     parts: tuple[Scores, ...]
     places: Indices
@@ -126,12 +119,12 @@ class _Backlog:
     def merged(self, other: "_Backlog") -> "_Backlog":
         both = _Backlog(self.parts + other.parts, self.places)
         waiting = sum(part.size for part in both.parts[1:])
-        if waiting < max(_LEAST_BACKLOG, both.parts[0].size):
+        if waiting < max(_LEAST_BACKLOG, 2 * both.parts[0].size):
             return both
         return _Backlog((both.total(),), self.places)
 
     def total(self) -> Scores:
-        return _joined(self.parts).gathered() if len(self.parts) > 1 else self.parts[0]
+        return gathered(self.parts) if len(self.parts) > 1 else self.parts[0]
 
 
 def clustered(key: str, estimate: Estimate) -> Sandwich:
@@ -142,8 +135,9 @@ def clustered(key: str, estimate: Estimate) -> Sandwich:
     def on_block(block: Block, batch: Batch) -> _Backlog:
         labels = batch.columns[key]
         assert isinstance(labels, np.ndarray | Labels)
-        gathered = Scores.of(block, labels).gathered(scores(block, batch) if measured else None)
-        return _Backlog((gathered,), np.arange(size) if block.places is None else block.places)
+        factors = scores(block, batch) if measured else np.zeros(block.rows)
+        own = gathered([Scores.of(block, labels, factors)])
+        return _Backlog((own,), np.arange(size) if block.places is None else block.places)
 
     backlog = estimate.rows.reduce(on_block, _Backlog.merged)
     totals = backlog.total()
@@ -178,29 +172,39 @@ def _meat(estimate: Estimate, totals: Scores, places: Indices) -> Matrix:
     return rotation.meat(reduce(Gram.merged, grams))
 
 
-def _sums(columns: Sequence[Double], factors: Vector, codes: Indices, count: int) -> Stack:
+def _sums(parts: Sequence[tuple[Sequence[Double], Vector, Indices]], count: int) -> Stack:
     """Return, for each code, the sum of its rows times their factors."""
-    table, width = address_table(columns)
-    out = np.zeros((2, count, width))
-    if count:
-        _scatter(table, factors, codes, scratch_for(width), out)
+    width = address_table(parts[0][0])[1]
+    out, scratch = np.zeros((2, count, width)), scratch_for(width)
+    for columns, factors, codes in parts:
+        _scatter(address_table(columns)[0], factors, codes, scratch, out.ctypes.data, out)
+    _settle(out)
     return out
 
 
 @kernel
-def _scatter(table: Indices, factors: Vector, codes: Indices, scratch: Floats, out: Stack) -> None:
-    width = out.shape[2]
+def _scatter(
+    table: Indices, factors: Vector, codes: Indices, scratch: Floats, address: int, out: Stack
+) -> None:
+    count, width = out.shape[1:]
     block = aligned(scratch, width)
     for start in range(0, len(codes), BLOCK_ROWS):
         rows = min(BLOCK_ROWS, len(codes) - start)
         pack(table, start, rows, block, rows > 0)
         for r in range(rows):
+            upcoming = address + 8 * width * codes[min(start + r + _AHEAD, len(codes) - 1)]
+            for j in range(0, 8 * width + 56, 64):
+                prefetch(upcoming + j)
+                prefetch(upcoming + j + 8 * width * count)
             code, factor = codes[start + r], (factors[start + r], 0.0)
             for j in range(width):
-                set_entry(
-                    out, code, j, add_product(entry(out, code, j), entry(block, j, r), factor)
-                )
-    for code in range(out.shape[1]):
-        for j in range(width):
-            high, low = entry(out, code, j)
-            set_entry(out, code, j, two_sum(high, low))
+                total = add_product(entry(out, code, j), entry(block, j, r), factor)
+                set_entry(out, code, j, total)
+
+
+@kernel
+def _settle(sums: Stack) -> None:
+    for code in range(sums.shape[1]):
+        for j in range(sums.shape[2]):
+            high, low = entry(sums, code, j)
+            set_entry(sums, code, j, two_sum(high, low))

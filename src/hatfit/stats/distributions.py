@@ -42,3 +42,12 @@ def f_p(f: ArrayLike, numerator_df: ArrayLike, df: float) -> Floats:
     if df == inf:
         return chi2_p(np.multiply(f, numerator_df), numerator_df)
     return np.asarray(special.fdtrc(numerator_df, df or nan, f))
+
+
+def beta_p(x: float, mean: float, variance: float) -> float:
+    """Return twice the smaller tail area of the beta distribution that has these moments."""
+    from scipy import special
+
+    total = mean * (1.0 - mean) / variance - 1.0
+    a, b = mean * total, (1.0 - mean) * total
+    return 2.0 * float(min(special.betainc(a, b, x), special.betainc(b, a, 1.0 - x)))

@@ -73,7 +73,7 @@ def _with_names_quoted(text: str, numbers: Mapping[str, int]) -> str:
     def quoted(match: re.Match[str]) -> str:
         if match.lastindex is None:
             return match[0]
-        return "`" + re.sub(r"[`\\]", r"\\\g<0>", names[match.lastindex - 1]) + "`"
+        return str(Name(names[match.lastindex - 1]))
 
     return re.sub(pattern, quoted, text)
 

@@ -19,7 +19,7 @@ from hatfit.stats.estimate import Estimate
 
 
 @dataclass(frozen=True, eq=False)
-class Test:
+class WaldTest:
     """The joint test of some equations.
 
     Attributes
@@ -51,17 +51,17 @@ class Test:
         return "\n".join([*lines, f"{result} degrees of freedom, p {self.p:.4g}"])
 
 
-def wald_test(estimate: Estimate, hypothesis: object) -> Test:
+def wald_test(estimate: Estimate, hypothesis: object) -> WaldTest:
     """Test equations that are given as text."""
     parts = hypothesis if isinstance(hypothesis, list | tuple) else [hypothesis]
     if not parts or not all(isinstance(part, str) and part.strip() for part in parts):
         raise OptionError(f'a hypothesis is text, such as "a = b, c = 0", not {brief(hypothesis)}.')
     subspace.refuse_penalty(estimate, "a test of coefficients")
-    given = equations(", ".join(parts), estimate.design.names)
+    given = equations(", ".join(map(str, parts)), estimate.design.names)
     tested = independent(given)
     loadings, gaps = _located(estimate, [equation.difference for equation in given])
     f, df = subspace.f_statistic(estimate, *components(estimate, tested)), len(tested)
-    return Test(
+    return WaldTest(
         tuple(equation.text for equation in given),
         gaps[HIGH, 0, : len(given)],
         estimate.spread(loadings[HIGH, :, : estimate.rank]),

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from hatfit.numerics.arithmetic import HIGH, LOW, Pair, Stack, add_product, entry, two_sum
+from hatfit.numerics.arithmetic import HIGH, LOW, Pair, Stack, add_product, entry, stack, two_sum
 from hatfit.numerics.block import Block
 from hatfit.numerics.compile import inline, kernel
 from hatfit.numerics.double import Double
@@ -24,14 +24,9 @@ _TAME_CONDITION, _TAME_LENGTH = 1e7, 1e100
 
 def basis_rows(estimate: Estimate) -> Stack:
     """Return the basis vectors as combinations of all the columns of [1 Φ Y]."""
-    return widened(estimate.basis, estimate.design.predictors, estimate.design.size)
-
-
-def widened(matrix: Stack, columns: int, size: int) -> Stack:
-    """Return the first so many columns of a matrix, and then zeros up to `size`."""
-    wide = Double(np.zeros((matrix.shape[1], size))).stacked()
-    wide[:, :, :columns] = matrix[:, :, :columns]
-    return wide
+    m, rows = estimate.design.predictors, stack(estimate.rank, estimate.design.size)
+    rows[:, :, :m] = estimate.basis[:, :, :m]
+    return rows
 
 
 def coordinates(block: Block, basis: Stack) -> Matrix:

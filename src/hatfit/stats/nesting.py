@@ -69,7 +69,7 @@ class Candidate:
 
 
 def difference(a: Candidate, b: Candidate) -> str | None:
-    """Name what two fits do not share: their "rows", "responses" or "weights"."""
+    """Name what two fits do not share: their rows, their responses or their weights."""
     first, second = a.estimate, b.estimate
     if first.sample.rows != second.sample.rows:
         return "rows"
@@ -82,8 +82,7 @@ def difference(a: Candidate, b: Candidate) -> str | None:
     if same_table and not np.array_equal(a.projection.positions, b.projection.positions):
         return "rows"
     if not _alike(a.response, b.response):
-        same_name = _response_name(first) == _response_name(second)
-        return "rows" if same_name and _response_name(first) != "y" else "responses"
+        return _other_values(first, second)
     return None if _alike(a.projection.roots, b.projection.roots) else "weights"
 
 
@@ -97,6 +96,10 @@ def _table_rows(estimate: Estimate) -> int:
 
 def _response_name(estimate: Estimate) -> str:
     return estimate.design.response_names[estimate.response]
+
+
+def _other_values(a: Estimate, b: Estimate) -> str:
+    return "rows or responses" if _response_name(a) == _response_name(b) else "responses"
 
 
 def _alike(a: Vector, b: Vector) -> bool:
@@ -114,7 +117,7 @@ def _recorded_difference(a: Estimate, b: Estimate) -> str | None:
     same_spread = a.design.intercept != b.design.intercept or isclose(*centred, rel_tol=_SAME)
     if isclose(*totals, rel_tol=_SAME) and same_spread:
         return None
-    return "rows" if _response_name(a) == _response_name(b) else "responses"
+    return _other_values(a, b)
 
 
 def is_within(small: Candidate, big: Candidate) -> bool:

@@ -41,7 +41,7 @@ class Projection:
     def transposed(self, vectors: Matrix) -> Matrix:
         """Return Hᵀ times each column, which is WHW⁻¹."""
         weights = np.square(self.roots / self.roots.max())[:, None]
-        return self(vectors / weights) * weights
+        return np.asarray(self(vectors / weights) * weights)
 
     def coordinates(self, vectors: Matrix) -> Stack:
         """Return a row for each column: its components along the basis vectors."""
@@ -55,10 +55,12 @@ class Projection:
         def on_rows(visit: Visit) -> Stack:
             first = int(np.searchsorted(positions, visit.batch.positions[0]))
             own = vectors[first : first + visit.block.rows] / units / root
-            return residual_products(with_responses(visit.block, design, list(own.T)), picks)
+            block = with_responses(visit.block, design, [*map(Double, own.T)])
+            return residual_products(block, picks)
 
         products = over_rows(self.estimate, on_rows, added, width=count)
-        return times_transposed(products, self.estimate.basis, m) * root * units[:, None]
+        components = times_transposed(products, self.estimate.basis, m)
+        return np.asarray(components * root * units[:, None])
 
     def vectors(self, coordinates: Stack) -> Matrix:
         """Return a column for each row of coordinates: that combination of the basis vectors."""

@@ -1,24 +1,25 @@
 """Tests of what least squares assumes about the residuals. Each takes flat memory."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 from math import asinh, cbrt, exp, hypot, log1p, nan, sqrt
-from typing import Any
 
 import numpy as np
 
 from hatfit.numerics.arithmetic import HIGH
 from hatfit.numerics.block import ROOTS, Block
+from hatfit.numerics.double import Double
 from hatfit.numerics.products import combine, times_transposed
 from hatfit.numerics.types import Vector
 from hatfit.stats import distributions
-from hatfit.stats.auxiliary import Regression, with_responses
+from hatfit.stats.auxiliary import on_fitted_rows, with_responses
 from hatfit.stats.estimate import Estimate
 from hatfit.stats.influence import Influence
-from hatfit.stats.residuals import Visit, over_rows
+from hatfit.stats.leverage import basis_rows, coordinates
+from hatfit.stats.residuals import Visit, each_row, over_rows
 from hatfit.stats.subspace import length
 
 _LEAST_FOR_NORMALITY = 8
+_SMALL = 100_000  # So many coordinates may be held at once.
 
 
 @dataclass(frozen=True, slots=True)
@@ -103,17 +104,33 @@ def survey(estimate: Estimate) -> Survey:
 def durbin_watson(estimate: Estimate, found: Survey) -> Outcome:
     """Test for correlation of either sign between neighbouring rows.
 
-    The p-value is from a normal distribution about the statistic's mean under this design.
+    The p-value is from the beta distribution that has the statistic's mean and variance.
     """
     n, df, statistic = estimate.sample.rows, estimate.df_resid, found.steps / float(found.powers[2])
-    if df < 2 or not found.pairs:
-        return Outcome(statistic)
     # The steps of the basis vectors are lost to the residuals. Pairs that straddle two blocks are
     # taken to be like the others.
-    overlap = found.overlap * (n - 1) / found.pairs
+    overlap = found.overlap * (n - 1) / max(found.pairs, 1)
     lost = 2 * estimate.model_df - sum(found.end_leverages) - 2 * overlap
-    mean, variance = (2 * (n - 1) - lost) / df, 4 * (df - 1) / (df * (df + 2))
-    return Outcome(statistic, float(distributions.chi2_p((statistic - mean) ** 2 / variance, 1)))
+    mean = (2 * (n - 1) - lost) / df
+    variance = 2 * _step_variance(estimate, mean) / (df + 2)
+    if variance < 1e-12:
+        return Outcome()
+    return Outcome(statistic, distributions.beta_p(statistic / 4, mean / 4, variance / 16))
+
+
+def _step_variance(estimate: Estimate, mean: float) -> float:
+    """Return the variance of the eigenvalues of the squared steps, on the space of the residuals.
+
+    A design that is not small is taken to leave them spread over 0 to 4 as a constant does.
+    """
+    n, rank, df = estimate.sample.rows, estimate.rank, estimate.df_resid
+    if n * rank > _SMALL or estimate.solution.ridge:
+        return 2 * (df - 1) / df
+    basis = basis_rows(estimate)
+    steps = np.diff(each_row(estimate, lambda visit: coordinates(visit.block, basis)), axis=0)
+    bends = np.diff(steps, axis=0, prepend=0.0, append=0.0)
+    within = np.square(np.einsum("ti,tj->ij", steps, steps)).sum()
+    return float((6 * n - 8 - 2 * np.square(bends).sum() + within) / df - mean * mean)
 
 
 def normality(found: Survey) -> Outcome:
@@ -153,10 +170,10 @@ def breusch_pagan(estimate: Estimate) -> Outcome:
     design, unit, n = estimate.design, estimate.residual_norm, estimate.sample.rows
 
     def squares(visit: Visit) -> Block:
-        block = with_responses(visit.block, design, [np.square(visit.scaled(unit))])
+        block = with_responses(visit.block, design, [Double(np.square(visit.scaled(unit)))])
         return replace(block, weights=None, weighting=ROOTS)
 
-    solution = _regression(estimate, squares, 0, intercept=True).solve()
+    solution = on_fitted_rows(estimate, squares, intercept=True)
     assert solution.geometry is not None
     df, total = solution.geometry.rank - 1, hypot(solution.explained_norm, solution.residual_norm)
     if not df or total < 1e-12 / sqrt(n):  # The residuals are all of one size.
@@ -180,9 +197,10 @@ def curvature(estimate: Estimate) -> Outcome:
 
     def powers(visit: Visit) -> Block:
         x = (combine(visit.block, row)[:, 0] - float(centre)).high / spread
-        return with_responses(visit.block, design, [x * x, x * x * x, visit.residuals.high / unit])
+        columns = x * x, x * x * x, visit.residuals.high / unit
+        return with_responses(visit.block, design, [*map(Double, columns)])
 
-    wider = _regression(estimate, powers, 2, intercept=design.intercept).solve()
+    wider = on_fitted_rows(estimate, powers, intercept=design.intercept, extra=2)
     assert wider.geometry is not None
     added, df = int(wider.geometry.kept[m:].sum()), estimate.sample.rows - wider.geometry.rank
     if not added or df < 1:
@@ -190,15 +208,3 @@ def curvature(estimate: Estimate) -> Outcome:
     gain = times_transposed(wider.fitted_row(m + 2), wider.geometry.root[:, m:], m + 2)[HIGH, 0, :2]
     statistic = (length(gain) / (wider.residual_norm or 1e-100)) ** 2 * df / added
     return Outcome(statistic, float(distributions.f_p(statistic, added, df)))
-
-
-def _regression(
-    estimate: Estimate, make: Callable[[Visit], Block], added: int, *, intercept: bool
-) -> Regression:
-    """Return the regression on the model's columns and so many more, in blocks from `make`."""
-
-    def blocks(function: Callable[[Block], Any], merge: Callable[[Any, Any], Any]) -> Any:
-        return over_rows(estimate, lambda visit: function(make(visit)), merge)
-
-    own = estimate.design.precision[: estimate.design.predictors]
-    return Regression(blocks, np.append(own, np.full(added, 2.0**-48)), intercept)

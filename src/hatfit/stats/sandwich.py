@@ -45,25 +45,29 @@ class Rotation:
         if self.early:
             return products(gram)[1:, 1:]
         size, rank = gram.size, self.basis.shape[1]
-        means, centred = Double.rows_of(gram.matrix, size)[0], _centred(gram)
-        along = matmul(self.basis, means[:, None].stacked())[HIGH, :, 0]
-        basis = Double.rows_of(self.basis, size)[:, 1:]
-        basis = basis.rearranged(lambda part: part / gram.facts[SCALE, 1:size]).stacked()
-        half = Double.columns_of(matmul(basis, centred.stacked()), size - 1).stacked()
-        return np.asarray(matmul(basis, half)[HIGH, :, :rank] + np.outer(along, along))
+        along = matmul(self.basis, Double.rows_of(gram.matrix, size)[0, :, None].stacked())
+        scaled = Double.rows_of(self.basis, size)[:, 1:]
+        basis = scaled.rearranged(lambda part: part / gram.facts[SCALE, 1:size]).stacked()
+        # With the products as L + Lᵀ, every factor is triangular. Reversed, the rows of (BL)ᵀ end
+        # in their zeros, which then cost nothing.
+        half = Double.columns_of(matmul(basis, _lower_half(gram).stacked()), size - 1)
+        both = Double.rows_of(matmul(basis, half[:, ::-1].stacked()), rank)[:, ::-1]
+        centred = both + both.rearranged(np.transpose)
+        return np.asarray(centred.high + np.outer(along[HIGH, :, 0], along[HIGH, :, 0]))
 
 
-def _centred(gram: Gram) -> Double:
-    """Return the whole matrix of the centred and scaled columns' products."""
+def _lower_half(gram: Gram) -> Double:
+    """Return the lower triangular L for which L + Lᵀ holds the centred, scaled products."""
     upper = Double.rows_of(gram.matrix, gram.size)[1 : gram.size, 1:]
-    return upper.rearranged(lambda part: np.triu(part) + np.triu(part, 1).T)
+    share = np.tri(gram.size - 1) - np.eye(gram.size - 1) / 2
+    return upper.rearranged(lambda part: np.triu(part).T * share)
 
 
 def products(gram: Gram) -> Matrix:
     """Return the plain products of all a Gram matrix's columns, which must be of moderate size."""
     means, scales = gram.matrix[HIGH, 0, : gram.size], gram.facts[SCALE, 1 : gram.size]
-    total = np.outer(means, means)
-    total[1:, 1:] += _centred(gram).high / scales / scales[:, None]
+    total, lower = np.outer(means, means), _lower_half(gram).high
+    total[1:, 1:] += (lower + lower.T) / scales / scales[:, None]
     return total
 
 

@@ -5,7 +5,7 @@ columns are the design's own in these coordinates, so no test reads the data.
 """
 
 from dataclasses import dataclass
-from math import inf, nan
+from math import inf, isnan, nan
 
 import numpy as np
 
@@ -88,7 +88,7 @@ def f_statistic(estimate: Estimate, components: Vector, directions: Matrix | Ind
     `directions` holds their unit vectors, one to a row, or the numbers of their basis vectors.
     """
     count, scale = len(components), estimate.scale
-    if not count or scale != scale:
+    if not count or isnan(scale):
         return nan
     if scale == 0:
         return inf if length(components) > 1e-15 * length(estimate.effects) else nan
@@ -97,7 +97,8 @@ def f_statistic(estimate: Estimate, components: Vector, directions: Matrix | Ind
         return length(standard) * length(standard) / count
     meat = estimate.sandwich.meat
     if directions.ndim == 1:
-        return wald(standard, meat[directions][:, directions]) / count
+        numbers = directions.astype(np.int64)
+        return wald(standard, meat[np.ix_(numbers, numbers)]) / count
     return wald(standard, directions @ meat @ directions.T) / count
 
 

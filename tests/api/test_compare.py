@@ -1,0 +1,90 @@
+import pickle
+
+import numpy as np
+import polars as pl
+import pytest
+
+import hatfit as hf
+from tests.stats.textbook import close, table
+
+DATA = table(90)
+
+
+def fit(terms, data=DATA, **options):
+    return hf.fit(f"y ~ {terms}", data, **options)
+
+
+def forgetful(model):
+    return pickle.loads(pickle.dumps(model))
+
+
+@pytest.mark.parametrize("keep", [lambda model: model, forgetful])
+@pytest.mark.parametrize("options", [{}, {"weights": "w"}, {"sigma": "w"}])
+def test_a_growing_chain_is_the_sequential_anova(keep, options):
+    fits = [fit(terms, **options) for terms in ("1", "a", "a + g", "a + g + b")]
+    found, expected = hf.compare(*map(keep, fits)).table(), fits[-1].anova()
+    for name in ("df", "f", "p"):
+        np.testing.assert_allclose(found[name], [np.nan, *expected[name][:3]], rtol=1e-11)
+    assert found["aic"].to_list() == [each.aic for each in fits]
+
+
+@pytest.mark.parametrize("cov", ["classical", "HC3", hf.Cluster(np.arange(90) % 11)])
+@pytest.mark.parametrize(
+    ("terms", "hypothesis"),
+    [
+        ("I(a + b)", "a = b, w = 0"),
+        ("a + offset(-2 * b)", "b = -2, w = 0"),
+        ("0 + b + poly(a, 1, raw = TRUE)", "(Intercept) = w = 0"),
+    ],
+)
+def test_nesting_is_decided_by_the_column_spaces(terms, hypothesis, cov):
+    small, big = fit(terms, cov=cov, weights="w"), fit("a + b + w", cov=cov, weights="w")
+    test = big.test(hypothesis)
+    for pair in ((small, big), (big, small)):
+        close(hf.compare(*pair).table().select("df", "f", "p").row(1), [2, test.f, test.p], 1e-12)
+
+
+def test_models_that_are_not_nested_get_no_test():
+    impostor = fit("a", DATA.with_columns(a=pl.col("w")))
+    for small in (fit("w"), impostor, fit("a + offset(w)"), fit("a", ridge=1.0), fit("b + a")):
+        for keep in (lambda model: model, forgetful):
+            assert np.isnan(hf.compare(keep(small), fit("a + b")).table()["f"].to_numpy()).all()
+
+
+@pytest.mark.parametrize("keep", [lambda model: model, forgetful])
+def test_fits_of_different_things_are_refused(keep):
+    def without(row):
+        return DATA.with_columns(DATA["a"].scatter(row, None))
+
+    for first, second, what in [
+        (fit("a"), fit("a + b", without(3)), r"rows \(90 and 89\)"),
+        (fit("a", without(2)), fit("a + b", without(3)), "rows"),
+        (fit("a", DATA[1:]), fit("a + b", DATA[:-1]), "rows"),
+        (fit("a"), hf.fit("b ~ a", DATA), "responses"),
+        (fit("a"), fit("a + b", weights="w"), "weights"),
+        (fit("a"), fit("a + b", sigma=1.0), "weights"),
+    ]:
+        with pytest.raises(hf.DataError, match=f"different {what}"):
+            hf.compare(keep(first), keep(second))
+
+
+def test_the_same_rows_may_come_from_different_sources(tmp_path):
+    gaps = DATA.with_columns(DATA["b"].scatter(3, None))
+    gaps.write_csv(tmp_path / "data.csv")
+    rows, big = gaps.drop_nulls(), fit("a + b", tmp_path / "data.csv")
+    small = hf.fit(rows["a"].to_numpy(), rows["y"].to_numpy())
+    close(hf.compare(small, big).table()["p"][1], big.p[2])
+
+
+def test_the_text_shows_each_model_and_the_test():
+    small, big = fit("a"), fit("a + b", cov="HC1")
+    text = repr(hf.compare(small, big))
+    assert f"{big.coef[2]:#.6g} ({big.se[2]:#.3g})" in text
+    assert f"{big.t[2] ** 2:#.6g}" in text
+    assert "y ~ a + b (HC1)" in text
+
+
+@pytest.mark.parametrize("arguments", [(), (fit,), (1, 2)])
+def test_it_takes_at_least_two_fits(arguments):
+    with pytest.raises(hf.OptionError, match="compare"):
+        hf.compare(*arguments)
