@@ -6,10 +6,12 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
+from flint import fmpq, fmpq_mat
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.model_selection import TimeSeriesSplit
 
 import hatfit as hf
+from tests.hard_problems import make
 
 DEGREES = [hf.Polynomial(degree) for degree in (0, 1, 2, 3, 6, 12, 16)]
 
@@ -55,6 +57,49 @@ def test_scores_equal_refits(criterion, fault):
         assert_allclose(choice.fold_scores.T, by_fold, 1e-10)
     else:
         assert_allclose(choice.table()["se"], errors.std(axis=1, ddof=1) / np.sqrt(41), 1e-8)
+
+
+def rational_score(problem, folds, strength):
+    """Return the mean of w·e² over refits in exact arithmetic."""
+    exactly = np.vectorize(lambda value: fmpq(*float(value).as_integer_ratio()), otypes=[object])
+    X, y = exactly(problem.X), exactly(problem.y)
+    X = (
+        X
+        if problem.degree is None
+        else X[:, None] ** np.arange(1, problem.degree + 1, dtype=object)
+    )
+    w = exactly(np.ones(len(y)) if problem.weights is None else problem.weights)
+    penalty = np.diag(exactly([0.0] * problem.intercept + [strength] * X.shape[1]))
+    X, total = np.c_[np.ones((len(y), int(problem.intercept)), object), X], 0
+    for held in (folds == fold for fold in np.unique(folds)):
+        weighted = X[~held].T * w[~held]
+        matrix, moments = weighted @ X[~held] + penalty, weighted @ y[~held, None]
+        coef = fmpq_mat(matrix.tolist()).solve(fmpq_mat(moments.tolist())).entries()
+        total += w[held] @ (y[held] - X[held] @ np.array(coef, object)) ** 2
+    return float(total) / len(y)
+
+
+@pytest.mark.parametrize("criterion", ["cv", "loo"])
+@pytest.mark.parametrize(
+    "family",
+    [
+        "ordinary",
+        "uneven_units",
+        "calendar_polynomial",
+        "hidden_condition_1e13",
+        "nearly_exact",
+        "offset_response",
+        "offsets_without_intercept",
+        "spread_weights",
+        "huge_first_row",
+    ],
+)
+def test_scores_of_hard_problems_are_exact(family, criterion):
+    problem, strengths = make(family, 20, 4), [0.0, 1e-8, 0.5, 1e4]
+    options = {"basis": problem.degree and hf.Polynomial(problem.degree), **problem._options}
+    choice = hf.select(problem.X, problem.y, ridge=strengths, criterion=criterion, **options)
+    folds = choice.folds if criterion == "cv" else np.arange(20)
+    assert_allclose(choice.scores, [rational_score(problem, folds, s) for s in strengths], 1e-11)
 
 
 def test_an_outlier_in_one_fold_leaves_the_fit_that_omits_it_exact():
@@ -175,7 +220,7 @@ def test_time_order_is_scikit_learns_split():
 def test_the_one_standard_error_rule_takes_the_simplest_close_candidate():
     x, y, _ = curve(60)
     degrees = [hf.Polynomial(degree) for degree in range(9, 0, -1)]
-    choice = hf.select(x, y + 0.4 * np.sin(3 * x), degrees, one_se=True)
+    choice = hf.select(x, y - 0.8 * x**3, degrees, one_se=True)
     rows = choice.table().sort("score")
     close = rows.filter(pl.col("score") <= rows["score"][0] + rows["se"][0])
     assert choice.label == close.sort("df")["candidate"][0] != rows["candidate"][0]

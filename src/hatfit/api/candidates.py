@@ -140,6 +140,11 @@ def _label(candidate: Any) -> str:
         return _ridge_label(candidate)
     if isinstance(candidate, list | tuple):
         return " + ".join(map(_label, candidate))
-    if candidate is None or isinstance(candidate, Basis):
-        return "linear" if candidate is None else " ".join(repr(candidate).split())
+    if candidate is None:
+        return "linear"
+    if isinstance(candidate, Basis):
+        text = repr(candidate)
+        for values in (each for each in vars(candidate).values() if isinstance(each, tuple)):
+            text = text.replace(f"={values!r}", f"=<{len(values)}>") if len(values) > 3 else text
+        return text
     return str(getattr(candidate, "__name__", type(candidate).__name__))

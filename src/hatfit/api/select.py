@@ -121,7 +121,8 @@ def select(
     standings = Standings(
         lines, chosen, lowest, criterion, splitter.described(rule) if rule else ""
     )
-    return Selection(best, standings, problem.from_pandas, rule and partial(rule.listed, problem))
+    listed = None if rule is None else partial(rule.listed, problem)
+    return Selection(best, standings, problem.from_pandas, listed)
 
 
 def _formula_problems(

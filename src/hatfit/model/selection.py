@@ -33,7 +33,7 @@ class Selection:
     >>> data = {"x": [1, 2, 3, 4, 5, 6], "y": [1.1, 3.8, 9.2, 15.9, 25.1, 35.8]}
     >>> choice = hf.select(["y ~ x", "y ~ I(x^2)"], data, criterion="loo")
     >>> choice.label, choice.scores.round(2)
-    ('y ~ I(x^2)', array([17.16,  0.05]))
+    ('y ~ I(x^2)', array([19.74,  0.05]))
     """
 
     best: Fit

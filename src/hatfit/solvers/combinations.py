@@ -23,12 +23,12 @@ def norms(gram: Gram, matrix: Stack, *, centred: bool = False) -> tuple[Vector, 
     units = np.ldexp(1.0, np.frexp(np.abs(weights[HIGH]) @ lengths)[1])
     scaled = Double(*weights / units[:, None])
     image = Double.rows_of(matmul(scaled.stacked(), Double(*products).stacked()), size - 1)
-    spread = units * np.sqrt(np.maximum(_row_sums(image * scaled), 0.0))
+    spread = units * np.sqrt(np.maximum(row_sums(image * scaled).high, 0.0))
     blur = units * np.sqrt(np.square(scaled.high) @ gram.facts[NOISE, 1:size])
     mean, floor = np.zeros(count), np.zeros(count)
     if not centred:
         terms = Double.rows_of(matrix, size) * Double.rows_of(gram.matrix[:, :1], size)
-        mean, floor = _row_sums(terms), ROUNDING * np.abs(terms.high).sum(axis=1)
+        mean, floor = row_sums(terms).high, ROUNDING * np.abs(terms.high).sum(axis=1)
     norm = np.hypot(spread, mean)
     with np.errstate(all="ignore"):
         errors = np.square(blur / norm) + floor / norm
@@ -44,7 +44,8 @@ def exact_norms(gram: Gram, passes: Passes, matrix: Stack, tolerance: float) -> 
     return norms(passes.transformed_gram(matrix), Double(np.eye(count + 1)[1:]).stacked())[0]
 
 
-def _row_sums(terms: Double) -> Vector:
+def row_sums(terms: Double) -> Double:
+    """Return the sum of each row of a matrix."""
     ones = np.zeros((2, terms.high.shape[1], 8))
     ones[HIGH, :, 0] = 1.0
-    return matmul(terms.stacked(), ones)[HIGH, :, 0]
+    return Double(*matmul(terms.stacked(), ones)[:, :, 0])

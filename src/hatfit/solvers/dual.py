@@ -23,9 +23,10 @@ from hatfit.formula.syntax import Binary, Name
 from hatfit.numerics.arithmetic import HIGH, Stack
 from hatfit.numerics.block import SIGMAS, Block
 from hatfit.numerics.double import Double
-from hatfit.numerics.products import combine, matmul, times_transposed
+from hatfit.numerics.products import combine, matmul
 from hatfit.numerics.types import Array, Vector
 from hatfit.solvers import direct
+from hatfit.solvers.combinations import row_sums
 from hatfit.solvers.passes import Columns, Held
 from hatfit.solvers.penalised import unless_constant
 from hatfit.solvers.solution import Solution
@@ -89,9 +90,8 @@ class Narrowed:
         slopes = self.slopes(Double.rows_of(narrow, width + 1)[:, 1:].stacked())
         constants = Double.rows_of(narrow, 1)
         if (origin := self.rows.origin) is not None:
-            row = Double.side_by_side([chunk[None, :, origin] for chunk in data.chunks()]).stacked()
-            products = times_transposed(slopes.stacked(), row, slopes.high.shape[1])
-            constants = constants - Double.rows_of(products, 1)
+            row = [chunk[None, :, origin].rearranged(np.copy) for chunk in data.chunks()]
+            constants = constants - row_sums(slopes * Double.side_by_side(row))[:, None]
         negated = Double.side_by_side([constants, slopes[:, np.argsort(data.places())]]).stacked()
         coefs = 0.0 - negated[HIGH, :, : data.design.predictors]
         coefs[:, 0] += 0.0 if data.design.intercept else np.nan

@@ -171,7 +171,7 @@ class Scorer:
         ):
             raise DataError(
                 f"{rows:,} rows have a leverage of nearly 1, as a level with one row does, and "
-                'leave-one-out needs a new fit for each.\n  Use criterion="cv", or merge rare levels.'
+                'each needs a fit of its own.\n  Use criterion="cv", or merge rare levels.'
             )
 
     def _refitted(self, position: int, strengths: Vector) -> tuple[Matrix, bool]:

@@ -29,6 +29,6 @@ def shortest(layout: Layout, solution: Solution) -> Vector:
     block, size = Block(m - 1, [Double.columns_of(rows, m)[1:]]), len(aliased) + 2
     found = direct.solve(Columns(size, size - 1, False, np.zeros(size)), Held(lambda: [block]))
     change = matmul(found[0].negated[:, :, 1 : size - 1], Double.rows_of(rows[:, :-1], m).stacked())
-    coef = added(rows[:, -1:, :m], change[:, :, :m])[HIGH, 0]
+    coef: Vector = added(rows[:, -1:, :m], change[:, :, :m])[HIGH, 0]
     coef[0] += 0.0 if layout.intercept else np.nan
     return coef

@@ -59,7 +59,7 @@ def shuffled(count: int, seed: int) -> Folds:
     def of(batch: Batch) -> Indices:
         positions = batch.position_array()
         starts = (scrambled(positions // count + offset) >> np.uint64(33)).astype(np.int64)
-        sums = positions + starts
+        sums: Indices = positions + starts
         return sums - sums // count * count  # Several times faster than NumPy's remainder.
 
     return Folds(count, of)

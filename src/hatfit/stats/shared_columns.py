@@ -167,7 +167,7 @@ def _term_keys(term: Term) -> list[Hashable]:
 
 def _variable_key(variable: Variable) -> Hashable:
     if not isinstance(variable, Expansion):
-        return type(variable), variable.inputs
+        return type(variable).__name__, variable.inputs
     functions = variable.functions
     constants = (getattr(functions, field.name) for field in fields(functions))  # type: ignore[arg-type]
     return type(functions), variable.inputs, tuple(map(_constant_key, constants))

@@ -75,7 +75,8 @@ def scores(
 
 def choice(found: Sequence[Score], *, one_se: bool = False) -> int:
     """Return the best candidate, or the simplest within a standard error of it."""
-    ratios = np.array([(score.unit / found[0].unit) ** 2 for score in found])
+    units = np.array([score.unit for score in found])
+    ratios = np.square(units / units.min())
     values = ratios * [score.value for score in found]
     best = int(values.argmin())
     margin = np.nan_to_num(found[best].se * ratios[best], posinf=0.0) if one_se else 0.0
@@ -193,7 +194,8 @@ class _Model:
                 terms = np.square(combine(block, matrix).high / noises * block.roots()[:, None])
                 return np.array([terms.sum(axis=0), np.square(terms).sum(axis=0)])
 
-        errors = n * _error_of_mean(*problem.reduce(powers, np.add, width=len(estimates)), n)
+        sums = problem.reduce(powers, lambda a, b: a + b, width=len(estimates))
+        errors = n * _error_of_mean(sums[0], sums[1], n)
         measure = likelihood.aic if criterion == "aic" else likelihood.bic
         return [
             replace(
