@@ -243,3 +243,15 @@ def test_a_plain_fit_imports_nothing_for_drawing():
         "sys.exit(any(name in sys.modules for name in ('matplotlib', 'jinja2')))"
     )
     assert subprocess.run([sys.executable, "-c", script], capture_output=True).returncode == 0
+
+
+@pytest.mark.parametrize(
+    ("options", "kinds"),
+    [({"ridge": 2.0}, ["ridge"]), ({"solver": "gd"}, ["convergence", "contours"])],
+)
+def test_penalties_and_solvers_draw_in_the_callers_axes(options, kinds):
+    fit = hf.fit("y ~ dose", DATA, **options)
+    for kind in kinds:
+        ax = Figure().add_subplot()
+        assert fit.plot(kind, ax) is ax.figure
+        assert ax.lines

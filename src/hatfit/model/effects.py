@@ -60,9 +60,8 @@ class Scene:
 
     def rows_along(self, x: Input, at: Vector) -> Batch:
         """Return rows that differ only in one input."""
-        typical = self.typical
         columns = {
-            each.name: each.column(at if each is x else np.full(len(at), typical[each.name]))
+            each.name: each.column(at if each is x else np.full(len(at), self.typical[each.name]))
             for each in self.inputs
         }
         return batch_of(self.fit._estimate.design, columns, len(at))

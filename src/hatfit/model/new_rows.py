@@ -15,6 +15,7 @@ from hatfit.errors import DataError
 from hatfit.numerics.types import Array
 
 _NEW = "the new data"
+_FIRST_LEVEL = np.zeros(1, np.int32)
 _PLAIN = frozenset(("number", "whole", "float32", "float16"))
 
 
@@ -79,9 +80,33 @@ def _table_source(design: Design, new: Any, also: Sequence[str]) -> Source:
     text = [name for name, kind in design.inputs.items() if kind == "text"]
     wanted = names + [name for name in also if name not in names]
     source = open_table(new).select(wanted, text=text, rest=not wanted)
-    if wanted or source.rows is None:
-        return source
-    return ArraySource({}, source.rows, source.index(None))
+    if not wanted and source.rows is not None:
+        return ArraySource({}, source.rows, source.index(None))
+    return _unboxed(source) if source.rows == 1 and isinstance(source, MemorySource) else source
+
+
+def _unboxed(row: MemorySource) -> Source:
+    """Read a single row of plain values directly, several times faster than as columns."""
+    columns: dict[str, Column] = {}
+    for name, values in row.values.items():
+        cell = values if type(values) in (float, int, str) else _only_cell(values)
+        if type(cell) is str:
+            columns[name] = Labels(_FIRST_LEVEL, (cell,))
+        elif type(cell) is float or (type(cell) is int and abs(cell) < 2**63):
+            columns[name] = np.array([cell])
+        else:
+            return row
+    return ArraySource(columns, 1, row.labels)
+
+
+def _only_cell(values: Any) -> object:
+    """Return the value in a column of one row, or None if that is not quick to do."""
+    if type(values) is list:
+        return values[0]
+    if type(values) is np.ndarray:
+        return values.item() if values.shape == (1,) and values.dtype.kind in "fi" else None
+    by_position = library_of(values) and not hasattr(type(values), "iloc")
+    return values[0] if by_position and getattr(values, "shape", None) == (1,) else None
 
 
 def _has_columns(frame: Any, names: Sequence[str]) -> bool:

@@ -16,12 +16,11 @@ from hatfit.model.effects import Scene
 from hatfit.model.inputs import Input
 from hatfit.model.predicting import Predicting
 from hatfit.model.residual_plots import residuals_of
-from hatfit.report import coefficients
+from hatfit.report import coefficients, projection
 from hatfit.report.basis_functions import draw_family
 from hatfit.report.diagnostics import PANELS
 from hatfit.report.effects import draw_effects, draw_fit
 from hatfit.report.panels import Picture
-from hatfit.report.projection import draw_projection
 
 _MOST_PANELS, _MOST_CURVES, _MOST_COEFFICIENTS = 12, 8, 40
 
@@ -143,7 +142,10 @@ class Pictures:
             raise HatfitError('a penalised fit is not a projection. Try kind="ridge".')
         lengths = estimate.solution.explained_norm, estimate.residual_norm
         facts, centred = (self._response, *lengths, estimate.rank), estimate.design.intercept
-        return Picture(lambda axes: draw_projection(axes[0], *facts, centred=centred))
+        return Picture(
+            lambda axes: projection.draw_projection(axes[0], *facts, centred=centred),
+            size=projection.figure_size(*lengths),
+        )
 
     def of_solver(self, kind: str, ax: Axes | None) -> Figure:
         """Draw a plot of the solver or of the penalty."""

@@ -9,9 +9,10 @@ from typing import Any
 import numpy as np
 
 from hatfit.data.arrays import JoinedSource
+from hatfit.data.columns import is_foreign
 from hatfit.data.frames import make_table
 from hatfit.data.source import Batch, Source
-from hatfit.design.design import Design
+from hatfit.design.design import X_KEY, Design
 from hatfit.design.weights import Weights
 from hatfit.engines.threads import Threads
 from hatfit.errors import DataError, OptionError
@@ -24,7 +25,8 @@ from hatfit.stats.distributions import critical_t
 from hatfit.stats.intervals import Uncertainty, extrapolated, noise_sd
 from hatfit.stats.prediction import Predictor
 
-_TASK_VALUES = 1 << 21
+_TASK_VALUES = 1 << 22
+_MOST_ROWS = 1 << 15  # The allocator reuses a result this small, where it would map a larger anew.
 _ENGINE = Threads()
 
 
@@ -39,7 +41,7 @@ def for_new_rows(
     """Return a function's values, of this shape for each row, for all of a source or a batch."""
     count = len(source) if isinstance(source, Batch) else source.rows
     out = np.empty((count or 0, *shape))
-    rows = design.slice_rows(copied=False, width=width)
+    rows = min(_MOST_ROWS, design.slice_rows(copied=False, width=width))
 
     def fill(batch: Batch, into: Array) -> Array:
         for number, raw in enumerate(batch.slices(rows)):
@@ -56,6 +58,9 @@ def for_new_rows(
 
     if isinstance(source, Batch):
         return fill(source, out)
+    if count == 1:  # One row would notice the engine.
+        (only,) = source.batches(1)
+        return fill(only, out)
     task = max(2048, _TASK_VALUES // (design.dense_size * width))
     parts = _ENGINE.reduce(source, task, on_batch, list.__add__)
     return np.concatenate(parts) if parts else out
@@ -84,7 +89,8 @@ class Predicting(Results):
         -------
         numpy.ndarray
             One value for each row. It is NaN where an input is missing, and with a warning where
-            aliased columns leave it undetermined.
+            aliased columns leave it undetermined. A tensor or a CuPy array gives one of its kind,
+            on its device.
 
         Examples
         --------
@@ -92,7 +98,23 @@ class Predicting(Results):
         >>> hf.fit([0, 1, 2], [1, 3, 5]).predict([10, 20])
         array([21., 41.])
         """
+        if type(new) is not np.ndarray and is_foreign(new):
+            return self._predict_in_kind(new)  # type: ignore[no-any-return]
         return self._predict(source_of(self._estimate.design, new))
+
+    def _predict_in_kind(self, new: Any) -> Any:
+        from hatfit.data.device import like
+        from hatfit.engines import device, device_prediction
+
+        estimate, rows = self._estimate, self._predictor.rows
+        design, geometry = estimate.design, estimate.solution.geometry
+        if device.is_plain(design) and geometry is not None and rows.shape[1] == 1:
+            extent, explained = estimate.sample.ranges.get(X_KEY), estimate.solution.explained_norm
+            if extent is not None and not device_prediction.cancels(rows, geometry.root, explained):
+                values = device_prediction.combined(new, rows, extent)
+                if values is not None:
+                    return values
+        return like(new, self._predict(source_of(design, new)))
 
     def _predict(self, source: Source | Batch) -> Vector:
         means, width = _Means(self._predictor), self._predictor.rows.shape[1]

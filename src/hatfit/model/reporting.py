@@ -51,9 +51,15 @@ def _contents(fit: Predicting) -> Iterator[tuple[str, str, Callable[[], Picture]
     yield "Coefficients", "Each is in the units of its own column.", pictures.coefficients
     if estimate.design.has_basis:
         yield "Basis", "The curve is a weighted sum of these functions.", pictures.basis
-    if not estimate.solution.ridge:
+    if estimate.solution.ridge:
+        yield "Ridge", "How the penalty shrinks the coefficients.", _of_solver(pictures, "ridge")
+    else:
         caption = "The fit is the nearest point to the response that the columns can reach."
         yield "Projection", caption, pictures.projection
     if fit.solver != "direct" and estimate.solution.history is not None:
-        drawn = Picture(lambda axes: pictures.of_solver("convergence", axes[0]))
-        yield "Convergence", "How the solver approached the minimiser.", lambda: drawn
+        caption = "How the solver approached the minimiser."
+        yield "Convergence", caption, _of_solver(pictures, "convergence")
+
+
+def _of_solver(pictures: Pictures, kind: str) -> Callable[[], Picture]:
+    return lambda: Picture(lambda axes: pictures.of_solver(kind, axes[0]))

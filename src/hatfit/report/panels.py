@@ -91,9 +91,11 @@ def legend_on_top(ax: Axes, *, columns: int, title: str = "") -> None:
     labels = ax.get_legend_handles_labels()[1]
     if not labels:
         return
-    columns = max(1, min(columns, 80 // max(map(len, labels))))
+    width, height = ax.bbox.size / ax.figure.dpi  # In inches, before any layout widens them.
+    columns = max(1, min(columns, int(17 * width / (3 + max(map(len, labels))))))
     lines, (bottom, top) = -(-len(labels) // columns) + bool(title), ax.get_ylim()
-    ax.set_ylim(bottom, top + (top - bottom) * (0.02 + 0.065 * lines))
+    share = min(0.6, (0.05 + 0.19 * lines) / height)
+    ax.set_ylim(bottom, top + (top - bottom) * share / (1 - share))
     heading = style.literal(title) or None
     look: dict[str, Any] = {"fontsize": "small", "frameon": False, "alignment": "left"}
     ax.legend(title=heading, loc="upper left", ncols=columns, borderaxespad=0.1, **look)

@@ -11,6 +11,11 @@ from hatfit.report.panels import titled
 from hatfit.report.summary import number
 
 
+def figure_size(explained: float, residual: float) -> tuple[float, float]:
+    """Return the inches that the triangle needs."""
+    return style.SIZE[0], 1.4 + 3.2 * max(0.5, sin(atan2(residual, explained)))
+
+
 def draw_projection(
     ax: Axes, response: str, explained: float, residual: float, rank: int, *, centred: bool
 ) -> None:

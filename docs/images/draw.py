@@ -1,0 +1,35 @@
+"""Draw the pictures in docs/plots.md, from made-up data."""
+
+from io import BytesIO
+from pathlib import Path
+
+import numpy as np
+from matplotlib.figure import Figure
+from PIL import Image
+
+import hatfit as hf
+
+
+def save(figure: Figure, name: str) -> None:
+    """Write a small PNG beside this script."""
+    image = BytesIO()
+    figure.savefig(image, dpi=90)
+    small = Image.open(image).convert("RGB").quantize(128, Image.Quantize.FASTOCTREE)
+    small.save(Path(__file__).with_name(f"{name}.png"), optimize=True)
+
+
+rng = np.random.default_rng(3)
+dose, age = rng.uniform(0, 10, 120), rng.uniform(20, 70, 120)
+site = rng.choice(["north", "south", "west"], 120)
+response = 9 * dose / (2 + dose) + 0.04 * age + (site == "south") + 0.5 * rng.normal(size=120)
+trial = {"dose": dose, "age": age, "site": site, "response": response}
+several = hf.fit("response ~ ns(dose, df = 4) + age + site", trial)
+
+time, sigma = np.linspace(0, 10, 40), rng.uniform(0.08, 0.25, 40)
+signal = np.exp(-time / 6) * np.sin(time) + sigma * rng.normal(size=40)
+one = hf.fit("signal ~ bs(time, df = 7)", {"time": time, "signal": signal}, sigma=sigma)
+
+save(one.plot(), "fit")
+save(several.plot(), "effects")
+save(several.plot("diagnostics"), "diagnostics")
+save(one.plot("projection"), "projection")
