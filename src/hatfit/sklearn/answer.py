@@ -1,0 +1,123 @@
+"""What a fitted estimator knows, and the sums from which it can go on to more rows."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from hatfit.api.accumulator import require_digits
+from hatfit.api.fit import estimates_of, fit_or_fits
+from hatfit.design.design import Design
+from hatfit.engines.problem import Problem
+from hatfit.engines.rows import no_rows
+from hatfit.engines.tally import Tally
+from hatfit.errors import DataError, OptionError
+from hatfit.model.fit import Fit
+from hatfit.model.fits import Fits
+from hatfit.numerics.arithmetic import HIGH, LOW, Stack
+from hatfit.numerics.types import Vector
+from hatfit.solvers import direct, ridge
+from hatfit.solvers.passes import Columns
+from hatfit.solvers.shortest import shortest
+from hatfit.solvers.solution import Geometry, Solution
+from hatfit.stats.estimate import Estimate
+
+
+@dataclass(frozen=True, eq=False)
+class Answer:
+    """A fit, and its coefficients of least norm.
+
+    Attributes
+    ----------
+    rows
+        The coefficients of [1 X] in double-double, with a row for each target.
+    geometry
+        One that has the singular values of X, if the solver made any.
+    """
+
+    fit: Fit | Fits
+    rows: Stack
+    geometry: Geometry | None = None
+
+    @staticmethod
+    def of(
+        problem: Problem, solutions: Sequence[Solution], geometry: Geometry | None = None
+    ) -> "Answer":
+        """Read the solutions of a problem."""
+        return _answer(estimates_of(problem, solutions, None), problem.from_pandas, geometry)
+
+    @property
+    def fits(self) -> list[Fit]:
+        """The fit of each target."""
+        return [self.fit] if isinstance(self.fit, Fit) else list(self.fit.values())
+
+
+def _answer(estimates: Sequence[Estimate], pandas: bool, geometry: Geometry | None) -> Answer:
+    rows = np.concatenate([_shortest_row(each.design, each.solution) for each in estimates], axis=1)
+    return Answer(fit_or_fits(estimates, numbered=True, pandas=pandas), rows, geometry)
+
+
+def _shortest_row(design: Design, solution: Solution) -> Stack:
+    m, geometry = design.predictors, solution.geometry
+    row = solution.fitted_row(m)[:, :, :m] + 0.0  # The sum turns −0 into 0.
+    if geometry is not None and not geometry.kept[1:].all():
+        row[HIGH, 0], row[LOW] = np.nan_to_num(shortest(design, solution)), 0.0
+    return row
+
+
+@dataclass(frozen=True, eq=False)
+class Sums:
+    """All that is kept of the rows so far, with the penalties that were last asked for.
+
+    Rows may have come as frames, arrays or sparse matrices, whose Gram matrices are alike.
+
+    Attributes
+    ----------
+    precision
+        The coarsest rounding that each column came in, which decides the rank.
+    """
+
+    design: Design
+    tally: Tally
+    precision: Vector
+    strengths: Sequence[float]
+
+    @staticmethod
+    def of(design: Design, tally: Tally, strengths: Sequence[float]) -> "Sums":
+        """Keep a tally, less the ranges of the inputs, which its Gram matrix has too."""
+        unnamed = Tally(tally.gram, replace(tally.sample, ranges={}))
+        return Sums(design, unnamed, design.precision, strengths)
+
+    @staticmethod
+    def read(problem: Problem, strengths: Sequence[float]) -> "Sums":
+        """Sum up some rows."""
+        direct.require_memory(problem.design.size)
+        return Sums.of(problem.design, problem.tally(), strengths)
+
+    def merged(self, later: "Sums") -> "Sums":
+        """Return the sums of both sets of rows."""
+        ours, theirs = self.design, later.design
+        if ours.size != theirs.size:
+            raise DataError(
+                f"y has {len(theirs.response_names)} target(s), but the earlier rows had "
+                f"{len(ours.response_names)}. Call fit to start again."
+            )
+        if ours.intercept != theirs.intercept:
+            raise OptionError("fit_intercept has changed since the earlier rows. Call fit.")
+        design = (
+            theirs if theirs.weights or not ours.weights else replace(theirs, weights=ours.weights)
+        )
+        precision = np.maximum(self.precision, later.precision)
+        return Sums(design, self.tally.merged(later.tally), precision, later.strengths)
+
+    def answer(self) -> Answer:
+        """Solve for all the rows so far."""
+        design, gram = self.design, self.tally.gram
+        if gram is None:
+            raise no_rows()
+        layout = Columns(design.size, design.predictors, design.intercept, self.precision)
+        solutions = ridge.solve_gram(layout, gram, self.strengths)
+        require_digits(solutions)
+        sample = self.tally.full_sample(design)
+        estimates = [Estimate(design, sample, each, k) for k, each in enumerate(solutions)]
+        return _answer(estimates, False, solutions[0].geometry)

@@ -1,0 +1,215 @@
+"""Least squares and ridge regression, which can take more rows at any time."""
+
+from collections.abc import Mapping
+from functools import cached_property
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from joblib import effective_n_jobs  # type: ignore[import-untyped]
+
+from hatfit.engines.problem import Problem
+from hatfit.engines.tally import Tally
+from hatfit.errors import HatfitError
+from hatfit.numerics.types import Indices, Vector
+from hatfit.sklearn import rules
+from hatfit.sklearn.answer import Sums
+from hatfit.sklearn.inputs import estimator_remedies
+from hatfit.sklearn.linear import LinearModel
+from hatfit.sklearn.solving import minimise, strengths_of
+from hatfit.solvers.least_norm import singular_values
+from hatfit.solvers.solution import Geometry
+
+
+class ExactModel(LinearModel):
+    """A regressor that keeps the Gram matrix of its rows, to which more can be added."""
+
+    tol: float
+
+    def _strengths(self, problem: Problem) -> list[float]:
+        return strengths_of(getattr(self, "alpha", 0.0), problem)
+
+    @estimator_remedies()
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Fit these rows, and forget any earlier ones.
+
+        Parameters
+        ----------
+        X
+            An array, a frame of numbers or a sparse matrix. It is neither copied nor changed.
+        y
+            The target, or a column for each of several.
+        sample_weight
+            How much each row counts. A whole number is as good as so many copies of the row.
+        """
+        problem, _, _ = self._problem(X, y, sample_weight)
+        strengths = self._strengths(problem)
+        self._adopt(minimise(problem, strengths, self.tol, getattr(self, "max_iter", None)))
+        if problem.summed is not None and problem.sample is not None:
+            self._sums = Sums.of(problem.design, Tally(problem.summed, problem.sample), strengths)
+        return self
+
+    @estimator_remedies()
+    def partial_fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Add rows to those of earlier calls and of `fit`. The result is the fit to them all.
+
+        The equations are solved when a result is next used, so a small chunk costs little. If the
+        chunk is refused, the estimator stays as it was.
+        """
+        is_first = not self.__sklearn_is_fitted__()
+        problem, _, _ = self._problem(X, y, sample_weight, reset=is_first, chunk=True)
+        sums = Sums.read(problem, self._strengths(problem))
+        self._sums = sums if is_first else (self._sums or self._sums_of_fit()).merged(sums)
+        self._forget()
+        return self
+
+    def _sums_of_fit(self) -> Sums:
+        """Read the rows of a fit again, which was too wide to need their Gram matrix."""
+        fits = self._answer.fits if "_answer" in vars(self) else []
+        if not fits or fits[0]._estimate.problem is None:
+            raise HatfitError(
+                "partial_fit cannot go on from this model, which holds neither its rows nor their "
+                "sums.\n  Give the first rows to partial_fit too, in place of fit."
+            )
+        for fit in fits:
+            _ = fit.residuals  # These notice if the rows have changed since.
+        return Sums.read(fits[0]._estimate.rows, ())
+
+
+class LinearRegression(ExactModel):
+    """Ordinary least squares. Of equally good coefficients, it gives those of least norm.
+
+    Parameters
+    ----------
+    fit_intercept
+        Whether to fit a constant too.
+    copy_X
+        Without effect, as X is never changed.
+    tol
+        The tolerance of `hatfit.CG`, for a sparse X of more than 5,000 columns. It plays no part
+        in the rank.
+    n_jobs
+        How many cores to use; by default all.
+    positive
+        Only False.
+
+    Attributes
+    ----------
+    coef_, intercept_, n_features_in_, feature_names_in_
+        As in scikit-learn.
+    fit_
+        The `hatfit.Fit`, with standard errors, tests and plots, or `Fits` for several targets.
+
+    Examples
+    --------
+    >>> model = LinearRegression().fit([[0, 0], [1, 1]], [1, 3])
+    >>> model.coef_, model.rank_
+    (array([1., 1.]), 1)
+    >>> model.partial_fit([[1, 0]], [4]).coef_
+    array([ 3., -1.])
+    """
+
+    _keeps_single_column = True
+    _rules: ClassVar[Mapping[str, rules.Rule]] = {
+        "fit_intercept": rules.FLAG,
+        "copy_X": rules.FLAG,
+        "tol": rules.SHARE,
+        "n_jobs": rules.NONE | rules.Rule(lambda n: rules.WHOLE.accepts(n) and n, "a count"),
+        "positive": rules.UNCONSTRAINED,
+    }
+
+    def __init__(
+        self,
+        *,
+        fit_intercept: bool = True,
+        copy_X: bool = True,
+        tol: float = 1e-6,
+        n_jobs: int | None = None,
+        positive: bool = False,
+    ) -> None:
+        self.fit_intercept, self.copy_X, self.tol = fit_intercept, copy_X, tol
+        self.n_jobs, self.positive = n_jobs, positive
+
+    def _threads(self) -> int | None:
+        return None if self.n_jobs in (None, -1) else int(effective_n_jobs(self.n_jobs))
+
+    @property
+    def _geometry(self) -> Geometry:
+        if self._answer.geometry is None:
+            raise AttributeError("rank_ and singular_ are unknown, as X was too wide to factor.")
+        return self._answer.geometry
+
+    @property
+    def rank_(self) -> int:
+        """The rank of X, centred if there is an intercept. It does not depend on X's units."""
+        return int(np.count_nonzero(self._geometry.kept[1:]))
+
+    @cached_property
+    def singular_(self) -> Vector:
+        """The singular values of X, weighted, and centred if there is an intercept."""
+        values = singular_values(self._geometry)
+        sample = self._answer.fits[0]._estimate.sample
+        count = min(sample.rows + sample.weightless, self.n_features_in_)
+        return np.pad(values, (0, count - len(values)))
+
+
+class Ridge(ExactModel):
+    """Least squares with the penalty alpha · ‖coef_‖².
+
+    Parameters
+    ----------
+    alpha
+        The penalty, or one for each target.
+    max_iter, tol
+        Those of `hatfit.CG`, for an X of more than 5,000 columns that is not solved directly.
+    solver, random_state
+        Without effect: scikit-learn's solvers all seek the minimiser that this one finds.
+    fit_intercept, copy_X, positive
+        As for `LinearRegression`.
+
+    Attributes
+    ----------
+    coef_, intercept_, fit_, n_features_in_, feature_names_in_
+        As for `LinearRegression`.
+
+    Examples
+    --------
+    >>> Ridge(alpha=2).fit([[1], [2], [3]], [3, 5, 7]).coef_
+    array([1.])
+    """
+
+    _rules: ClassVar[Mapping[str, rules.Rule]] = {
+        "alpha": rules.PENALTIES,
+        "fit_intercept": rules.FLAG,
+        "copy_X": rules.FLAG,
+        "max_iter": rules.NONE | rules.COUNT,
+        "tol": rules.SHARE,
+        "solver": rules.among("auto", "svd", "cholesky", "lsqr", "sparse_cg", "sag", "saga"),
+        "positive": rules.UNCONSTRAINED,
+        "random_state": rules.SEED,
+    }
+
+    def __init__(
+        self,
+        alpha: Any = 1.0,
+        *,
+        fit_intercept: bool = True,
+        copy_X: bool = True,
+        max_iter: int | None = None,
+        tol: float = 1e-6,
+        solver: str = "auto",
+        positive: bool = False,
+        random_state: Any = None,
+    ) -> None:
+        self.alpha, self.fit_intercept, self.copy_X = alpha, fit_intercept, copy_X
+        self.max_iter, self.tol, self.solver = max_iter, tol, solver
+        self.positive, self.random_state = positive, random_state
+
+    @property
+    def n_iter_(self) -> Indices:
+        """The iterations for each target. A direct solution counts as one."""
+        return np.array([max(1, fit.n_iter) for fit in self._answer.fits])
+
+    @property
+    def solver_(self) -> str:
+        """The solver that ran: ``"direct"`` or ``"cg"``."""
+        return self._answer.fits[0].solver
