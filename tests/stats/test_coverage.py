@@ -34,10 +34,11 @@ def assert_nominal(hits):
     assert np.mean(hits, axis=0) == pytest.approx(0.95, abs=tolerance)
 
 
+@pytest.mark.parametrize("count", [1200, pytest.param(10_000, marks=pytest.mark.slow)])
 @pytest.mark.parametrize("noise", NOISE)
-def test_coefficients_means_and_new_observations(noise):
+def test_coefficients_means_and_new_observations(noise, count):
     rng, hits = np.random.default_rng(1), []
-    for fit in simulated_fits(noise, 1200, rng):
+    for fit in simulated_fits(noise, count, rng):
         lower, upper = fit.conf_int().T
         observed = truth(NEW) + NEW_SD * rng.normal()
         mean = covers(fit.interval(NEW), truth(NEW))

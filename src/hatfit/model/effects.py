@@ -133,6 +133,7 @@ class Scene:
         """Return the functions that vary with a numeric input: each basis, then all the rest."""
         terms = self.fit._estimate.design.plain.terms
         variables = {v.label: v for term in terms for v in term.variables}.values()
+        bases: list[list[Numeric | Expansion]]
         bases = [[v] for v in variables if isinstance(v, Expansion) and len(v.names) > 1]
         rest = [v for v in variables if not isinstance(v, Factor) and [v] not in bases]
         found = (self._family(x, group) for group in (*bases, rest) if group)

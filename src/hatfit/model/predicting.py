@@ -10,13 +10,14 @@ import numpy as np
 
 from hatfit.data.arrays import JoinedSource
 from hatfit.data.columns import is_foreign
+from hatfit.data.deferred import is_dask
 from hatfit.data.frames import make_table
 from hatfit.data.source import Batch, Source
 from hatfit.design.design import X_KEY, Design
 from hatfit.design.weights import Weights
 from hatfit.engines.threads import Threads
 from hatfit.errors import DataError, OptionError
-from hatfit.model.new_rows import conformed, source_of
+from hatfit.model.new_rows import conformed, input_names, source_of
 from hatfit.model.noise import noise_of, unknown_noise
 from hatfit.model.results import Results
 from hatfit.numerics.block import Block
@@ -100,6 +101,10 @@ class Predicting(Results):
         """
         if type(new) is not np.ndarray and is_foreign(new):
             return self._predict_in_kind(new)  # type: ignore[no-any-return]
+        if type(new) is not np.ndarray and is_dask(new):
+            from hatfit.engines.cluster import lazily
+
+            return lazily(self.predict, new, input_names(self._estimate.design))  # type: ignore[no-any-return]
         return self._predict(source_of(self._estimate.design, new))
 
     def _predict_in_kind(self, new: Any) -> Any:

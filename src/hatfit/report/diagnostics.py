@@ -91,6 +91,7 @@ def _leverage(ax: Axes, residuals: Residuals) -> None:
     if ax.get_legend_handles_labels()[0]:
         ax.legend(fontsize="x-small", framealpha=0.85, edgecolor="none")
     ax.set(xlim=(0, right), ylim=heights, xlabel="leverage", ylabel=_STANDARD)
+    ax.locator_params(axis="x", nbins=5)
     ax.ticklabel_format(axis="x", scilimits=(-3, 3))
     titled(ax, "Residuals against leverage")
     _explain_if_empty(ax, residuals)

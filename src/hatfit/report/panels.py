@@ -91,7 +91,7 @@ def legend_on_top(ax: Axes, *, columns: int, title: str = "") -> None:
     labels = ax.get_legend_handles_labels()[1]
     if not labels:
         return
-    width, height = ax.bbox.size / ax.figure.dpi  # In inches, before any layout widens them.
+    width, height = np.divide(ax.bbox.size, ax.figure.dpi)  # Inches, before any layout adds some.
     columns = max(1, min(columns, int(17 * width / (3 + max(map(len, labels))))))
     lines, (bottom, top) = -(-len(labels) // columns) + bool(title), ax.get_ylim()
     share = min(0.6, (0.05 + 0.19 * lines) / height)

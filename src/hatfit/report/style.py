@@ -76,7 +76,7 @@ def new_figure(size: tuple[float, float] = SIZE) -> Figure:
     """Return a figure that ``plt.show()`` and notebooks show, if there is anywhere to show it."""
     import matplotlib.pyplot as plt
 
-    headless = backend_registry.list_builtin(BackendFilter.NON_INTERACTIVE)
+    headless = backend_registry.list_builtin(BackendFilter.NON_INTERACTIVE)  # type: ignore[no-untyped-call]
     if plt.get_backend().lower() in headless:
         return detached_figure(size)
     # Pyplot keeps its figures for ever. It forgets our oldest, which can still be saved.
