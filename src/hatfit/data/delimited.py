@@ -7,6 +7,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 
+import numpy as np
 import polars as pl
 
 from hatfit.data.cells import convert
@@ -94,6 +95,21 @@ class DelimitedSource:
         plan = self._planned()
         return [replace(self, _parts=[part], _plan=plan) for part in self._parts]
 
+    @property
+    def watched(self) -> list[str]:
+        """The columns whose levels must be compared, if the `parts` are read apart."""
+        spellings = {} if self._watched or len(self._parts) < 2 else self._planned().spellings
+        return [name for name, each in spellings.items() if each.kind == "text"]
+
+    def compare_levels(self, found: Sequence[Mapping[str, Sequence[str]]]) -> None:
+        """Refuse levels that differ only in case, given those of each of the `parts`."""
+        for name in self.watched:
+            watch = LevelWatch(name, self._planned().spellings[name])
+            for part, levels in zip(self._parts, found, strict=True):
+                labels = Labels(np.arange(len(levels[name])), tuple(levels[name]))
+                watch.see(labels, partial(_file_name, part))
+        self._watched = True
+
     def batches(self, rows: int) -> Iterator[Batch]:
         """Yield all rows in order, a chunk of text at a time."""
         for batch, _, _ in self._read(self._planned().request):
@@ -156,6 +172,10 @@ class DelimitedSource:
         if self._plan is None:
             self._plan = make_plan(self._parts, self.options, self.text)
         return self._plan
+
+
+def _file_name(part: Part, row: int) -> str:
+    return part.records.text.file.name
 
 
 def _parse(

@@ -27,16 +27,19 @@ def reading(owner: str) -> Iterator[None]:
         raise DataError(f"{owner} cannot be read: {cause}") from error
 
 
-def frames_of(query: pl.LazyFrame, owner: str, total: int | None = None) -> Iterator[pl.DataFrame]:
+def frames_of(
+    query: pl.LazyFrame, owner: str, total: int | None = None, first: int = 0
+) -> Iterator[pl.DataFrame]:
     """Run a query and yield its rows in frames of a fixed, bounded size.
 
-    Polars reads ahead by up to a share of the machine's memory. Given the `total` number of rows,
-    it is asked for a window at a time, which it cannot read past.
+    Polars reads ahead by up to a share of the machine's memory. Given the `total` number of rows
+    from the `first` on, it is asked for a window at a time, which it cannot read past.
     """
     with reading(owner):
         rows = max(1, _BATCH_CELLS // max(8, len(query.collect_schema())))
         window = rows * _WINDOW_BATCHES
-        slices = (query.slice(start, window) for start in range(0, total or 0, window))
+        stop = first + (total or 0)
+        slices = (query.slice(k, min(window, stop - k)) for k in range(first, stop, window))
         for part in [query] if total is None else slices:
             yield from (frame for frame in part.collect_batches(chunk_size=rows) if frame.height)
 

@@ -4,6 +4,7 @@ import os
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass
+from threading import current_thread, main_thread
 from typing import Any
 
 import numpy as np
@@ -67,7 +68,7 @@ def _text(values: Any, name: str) -> Column:
     # Arrow hashes text without the interpreter lock, so parts of a long column go side by side.
     in_arrow = getattr(values.dtype, "storage", None) == "pyarrow"
     threads = min(os.cpu_count() or 1, len(values) // _ROWS_PER_THREAD) if in_arrow else 1
-    if threads < 2:
+    if threads < 2 or current_thread() is not main_thread():  # A worker has neighbours at work.
         codes, levels = pd.factorize(values)
         return Labels(codes, tuple(levels.tolist()))
     step = -(-len(values) // threads)

@@ -18,12 +18,13 @@ from hatfit.numerics.types import Indices
 
 @dataclass(frozen=True, slots=True)
 class _Part:
-    """One file, and the name under which it stores each wanted column."""
+    """So many `rows` of a file from the `first`, and the names of the wanted columns in it."""
 
     file: File
     stored: Mapping[str, str]
     schema: pl.Schema
     rows: int
+    first: int = 0
 
 
 @dataclass(frozen=True, slots=True)
@@ -83,6 +84,15 @@ class ParquetSource:
         """Return a source for each file."""
         return [replace(self, _parts=[part]) for part in self._parts]
 
+    def windows(self, rows: int) -> "list[ParquetSource]":
+        """Return sources of at most so many rows each, so that workers can share a large file."""
+        cuts = (
+            replace(part, first=part.first + start, rows=min(rows, part.rows - start))
+            for part in self._parts
+            for start in range(0, max(1, part.rows), rows)
+        )
+        return [replace(self, _parts=[cut]) for cut in cuts]
+
     def batches(self, rows: int) -> Iterator[Batch]:
         """Yield all rows in order, reading only the chosen columns."""
         for batch, _ in self._read(everything=False):
@@ -103,7 +113,7 @@ class ParquetSource:
             places = {name: place for place, name in enumerate(part.schema)}
             wanted = sorted({places[stored] for stored in part.stored.values()})
             query = _scan(part.file) if everything else _scan(part.file).select(pl.nth(wanted or 0))
-            for frame in frames_of(query, part.file.name, part.rows):
+            for frame in frames_of(query, part.file.name, part.rows, part.first):
                 positions = range(start, start + frame.height)
                 yield Batch(self._columns(part, frame), positions, self._locate), frame
                 start = positions.stop
@@ -121,7 +131,8 @@ class ParquetSource:
     def _locate(self, position: int) -> str:
         starts = [0, *accumulate(part.rows for part in self._parts[:-1])]
         which = bisect_right(starts, position) - 1
-        return f"row {position - starts[which] + 1} of {self._parts[which].file.name}"
+        part = self._parts[which]
+        return f"row {part.first + position - starts[which] + 1} of {part.file.name}"
 
 
 def _scan(file: File) -> pl.LazyFrame:

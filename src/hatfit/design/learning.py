@@ -1,6 +1,6 @@
 """Learning a design from its data: the constants of bases and the levels of factors."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Protocol, TypeVar
 
@@ -35,8 +35,26 @@ class Reader(Protocol):
     def head(self) -> Batch:
         """The first rows, before any is left out."""
 
-    def scan(self, screen: Screen, function: Callable[[Batch], T], merge: Callable[[T, T], T]) -> T:
-        """Map a function over the rows that pass a screen, and merge the results."""
+    def scan(
+        self,
+        screen: Screen,
+        function: Callable[[Batch], T],
+        merge: Callable[[T, T], T],
+        *,
+        placeless: bool = False,
+    ) -> T:
+        """Map a function over the rows that pass a screen, and merge the results.
+
+        It is `placeless` if it makes no use of the rows' positions.
+        """
+
+
+def _known(inner: Mapping[Expression, Expansion], batch: Batch) -> Known:
+    """Evaluate the inner transforms that are learned so far."""
+    known: dict[Expression, Value] = {}
+    for expression, variable in inner.items():
+        known[expression] = variable.values(batch, known)[:, 0]
+    return known
 
 
 @dataclass(slots=True)
@@ -56,13 +74,6 @@ class Learner:
     like_r: bool
     inner: dict[Expression, Expansion] = field(default_factory=dict)
     _expansions: dict[Expression, Expansion] = field(default_factory=dict)
-
-    def known(self, batch: Batch) -> Known:
-        """Evaluate the inner transforms that are learned so far."""
-        known: dict[Expression, Value] = {}
-        for expression, variable in self.inner.items():
-            known[expression] = variable.values(batch, known)[:, 0]
-        return known
 
     def kinds(self, expressions: Iterable[Expression]) -> dict[str, Kind]:
         """Return what each column that the expressions read holds."""
@@ -110,15 +121,18 @@ class Learner:
         hasty: bool,
     ) -> list[Factor]:
         """Learn all the factors in one pass, or with `hasty` from the first rows alone."""
+        inner = self.inner  # The function may go to a worker, so it holds nothing of the reader.
 
         def levels(batch: Batch) -> list[Seen]:
-            known = self.known(batch)
+            known = _known(inner, batch)
             return [Seen.of(request.expression, batch, known) for request in requests.values()]
 
         if not requests:
             return []
         if not hasty:
-            seen = self.reader.scan(self.screen, levels, lambda a, b: list(map(Seen.merge, a, b)))
+            seen = self.reader.scan(
+                self.screen, levels, lambda a, b: list(map(Seen.merge, a, b)), placeless=True
+            )
         elif len(head := self.screen.apply(self.reader.head).batch):
             seen = levels(head)
         else:
@@ -136,10 +150,12 @@ class _Scan:
     inputs: Sequence[str]
 
     def __call__(self, function: Callable[[Matrix, Indices], T], merge: Callable[[T, T], T]) -> T:
+        inner, expressions = self.learner.inner, self.expressions
+
         def on_batch(batch: Batch) -> T:
-            known = self.learner.known(batch) if self.learner.inner else {}
-            parts = [numbers(expression, batch, known) for expression in self.expressions]
-            for expression, part in zip(self.expressions, parts, strict=True):
+            known = _known(inner, batch)
+            parts = [numbers(expression, batch, known) for expression in expressions]
+            for expression, part in zip(expressions, parts, strict=True):
                 if not isinstance(expression, Name):
                     require_finite(str(expression), part.high, batch)
             return function(Double.side_by_side(parts).high, batch.position_array())
@@ -249,7 +265,7 @@ def _read(
     row = learner.reader.head if isinstance(expression, Name) else learner.reader.head[:1]
     value = row.columns.get(expression.name) if isinstance(expression, Name) else None
     if value is None:
-        value = evaluate(expression, row.columns, learner.known(row))  # type: ignore[assignment]
+        value = evaluate(expression, row.columns, _known(learner.inner, row))  # type: ignore[assignment]
     if isinstance(value, Labels):
         return FactorRequest(expression)
     return Numeric(expression, (label,))

@@ -13,6 +13,7 @@ from hatfit.design.design import Design
 from hatfit.design.screen import Screen
 from hatfit.engines.keys import Keys, groups_of, keys_of
 from hatfit.engines.problem import Problem
+from hatfit.engines.rows import Placeless
 from hatfit.engines.tally import Sample, Tally, not_finite
 from hatfit.errors import DataError
 from hatfit.numerics.double import Double
@@ -77,7 +78,7 @@ def tally_groups(problem: Problem, by: Sequence[str]) -> GroupTally:
     tasks = 1 if expected < _LEAST_SPLIT else 2
     while expected // tasks > max(1, _TASK_VALUES // design.dense_size):
         tasks *= 2
-    on_batch = partial(_tally_batch, design, problem.screen, by)
+    on_batch = Placeless(partial(_tally_batch, design, problem.screen, by))
     source = rows.source if problem.in_memory else Rebatched(rows.source, _FILE_ROWS)
     parts = rows.engine.reduce(source, -(-expected // tasks), on_batch, _piled)
     if parts is None:

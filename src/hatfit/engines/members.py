@@ -144,7 +144,7 @@ class _Group:
             yield from (batch[chosen[k : k + rows]] for k in range(0, len(chosen), rows))
 
     def index(self, positions: Indices | None) -> Any | None:
-        if self.members.source.index(None) is None:
+        if not self.members.in_memory or self.members.source.index(None) is None:
             return None
         chosen = self.members.partition.of(self.group)[1]
         return self.members.source.index(chosen if positions is None else chosen[positions])

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from math import prod
-from typing import TypeVar
+from typing import Generic, TypeVar
 
 from hatfit.data.source import Batch, Source
 from hatfit.design.screen import Screen
@@ -22,6 +22,19 @@ def skipping_none(merge: Callable[[T, T], T]) -> Callable[[T | None, T | None], 
     return lambda a, b: b if a is None else a if b is None else merge(a, b)
 
 
+@dataclass(frozen=True, slots=True)
+class Placeless(Generic[T]):
+    """Marks a function whose result does not depend on where a batch stands in the data.
+
+    A cluster need not count the rows of its partitions before it maps one.
+    """
+
+    function: Callable[[Batch], T]
+
+    def __call__(self, batch: Batch) -> T:  # noqa: D102
+        return self.function(batch)
+
+
 def no_rows() -> DataError:
     """Return the error for data in which every row is left out."""
     return DataError("no rows are left to fit: each has a missing value or a weight of zero.")
@@ -37,11 +50,21 @@ class Rows:
     @cached_property
     def head(self) -> Batch:
         """The first rows, before any is left out."""
-        for batch in self.source.batches(_HEAD_ROWS):
-            return batch
-        raise DataError("the data has no rows.")
+        if (batch := self._first(_HEAD_ROWS)) is None:
+            raise DataError("the data has no rows.")
+        return batch
 
-    def scan(self, screen: Screen, function: Callable[[Batch], T], merge: Callable[[T, T], T]) -> T:
+    def _first(self, rows: int) -> Batch | None:
+        return next(self.source.batches(rows), None)
+
+    def scan(
+        self,
+        screen: Screen,
+        function: Callable[[Batch], T],
+        merge: Callable[[T, T], T],
+        *,
+        placeless: bool = False,
+    ) -> T:
         """Map a function over the rows that pass a screen, and merge the results."""
 
         def on_batch(batch: Batch) -> T | None:
@@ -51,7 +74,8 @@ class Rows:
         columns = self.head.columns.values()
         width = max(prod(getattr(column, "shape", ())[1:]) for column in columns)
         rows = max(1024, _SCAN_VALUES // max(4, width))
-        result = self.engine.reduce(self.source, rows, on_batch, skipping_none(merge))
+        mapped = Placeless(on_batch) if placeless else on_batch
+        result = self.engine.reduce(self.source, rows, mapped, skipping_none(merge))
         if result is None:
             raise no_rows()
         return result

@@ -4,6 +4,7 @@ import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextvars import ContextVar
 from dataclasses import dataclass
 from functools import cache
 from itertools import chain
@@ -14,6 +15,8 @@ from hatfit.engines.progress import tracked
 
 T = TypeVar("T")
 Item = TypeVar("Item")
+
+_ALONE = ContextVar("alone", default=False)
 
 
 class Engine(Protocol):
@@ -32,6 +35,15 @@ class Engine(Protocol):
 def usable_cores() -> int:
     """Count the cores that this process may run on."""
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def alone(function: Callable[[Item], T], item: Item) -> T:
+    """Call a function that is to start no threads, since its neighbours have the other cores."""
+    token = _ALONE.set(True)
+    try:
+        return function(item)
+    finally:
+        _ALONE.reset(token)
 
 
 @dataclass(frozen=True, slots=True)
@@ -58,7 +70,7 @@ class Threads:
         """Yield the results in order, with only a few items under way at any time."""
         count, rest = self.count or usable_cores(), iter(items)
         first = [item for _, item in zip(range(2), rest, strict=False)]
-        if count == 1 or len(first) < 2:
+        if count == 1 or len(first) < 2 or _ALONE.get():
             yield from map(function, chain(first, rest))
             return
         pool, pending = _pool(count), deque[Future[T]]()
