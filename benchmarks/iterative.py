@@ -57,6 +57,7 @@ CASES = {
         {"LinearRegression": LINEAR},
         1,
     ),
+    # The fit is exact. hatfit follows it to twelve digits, and the peer stops at about five.
     "5,000 x 20,000, dense": (wide, "auto", {'Ridge(solver="lsqr")': LSQR}, 1),
 }
 

@@ -15,6 +15,8 @@ if TYPE_CHECKING:
     from hatfit.solvers.method import Method
 
 _NAMES = ("auto", "direct", "gd", "sgd", "cg")
+# Past this the direct solver takes seconds on a sparse matrix, and conjugate gradients far less.
+_MOST_SPARSE_COLUMNS = 2_048
 
 
 def solver_of(solver: object) -> "str | Method":
@@ -45,7 +47,10 @@ def solve(problem: Problem, solver: "str | Method", penalty: Ridge | None) -> li
 def affordable(problem: Problem, penalty: Ridge | None) -> bool:
     """Tell whether the direct solver, which is exact, is worth its time and memory."""
     design = problem.design
-    if design.size <= closed_form.MOST_COLUMNS and direct.fits_in_memory(design.size):
+    most = (
+        _MOST_SPARSE_COLUMNS if design.inputs.get(X_KEY) == "sparse" else closed_form.MOST_COLUMNS
+    )
+    if design.size <= most and direct.fits_in_memory(design.size):
         return True
     rows, dense = problem.expected_rows, 2 * design.dense_size > design.size
     if penalty is not None and (penalty.strength == "auto" or rows <= closed_form.CHEAP_COLUMNS):

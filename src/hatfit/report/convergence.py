@@ -45,4 +45,4 @@ def draw_contours(
     for radius in farthest * np.linspace(0, 1, _CONTOURS + 2)[1:-1] ** 2:
         ax.plot(*(minimiser + radius * ellipse).T, color=style.GREY, linewidth=0.7, zorder=1)
     ax.set(xlabel=style.literal(names[0]), ylabel=style.literal(names[1]), title=title)
-    ax.legend()
+    ax.legend(frameon=False, loc="upper left", bbox_to_anchor=(1, 1))

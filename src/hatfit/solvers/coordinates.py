@@ -156,7 +156,7 @@ class Whitened:
     def of(geometry: Geometry, found: Scales, rows: int, delicate: bool) -> "Whitened":
         """Return the coordinates of a geometry. A `delicate` response asks for exact ones."""
         m, size = len(geometry.kept), len(found.means)
-        kept = geometry.kept[:, None] * sqrt(rows)
+        kept = np.where(geometry.kept, sqrt(rows), 0.0)[:, None]
         basis = (Double.rows_of(geometry.inverse, m) * Double(kept)).stacked()
         user_basis = geometry.user_inverse[HIGH, :m, :m] * kept
         shares = basis[HIGH, :, :m] * (found.spreads(False)[:m] * sqrt(found.weight))

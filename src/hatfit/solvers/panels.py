@@ -156,7 +156,8 @@ class Panels:
         reader, engine = self.reader, self.problem.rows.engine
         if isinstance(engine, Threads) and self._worth_keeping():
             if self._kept is None:
-                self._kept = self.run(lambda batch: [list(reader.panels(batch))], list.__add__)
+                tasks = self.run(lambda batch: [list(reader.panels(batch))], lambda a, b: a + b)
+                self._kept = tasks
             return reduce(np.add, engine.map(function, self._kept or []))
         return np.asarray(self.run(lambda batch: function(reader.panels(batch)), np.add))
 

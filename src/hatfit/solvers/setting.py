@@ -174,7 +174,8 @@ class Setting:
         layout = passes.Columns(len(order), len(places), design.intercept, design.precision[order])
         strength, standardize = (penalty.strength, penalty.standardize) if penalty else (0, False)
         geometry = penalised.solve_gram(layout, gram, float(strength), standardize)[0].geometry
-        return geometry and Corner.of(geometry, places, design.predictors, self.rows)
+        assert geometry is not None
+        return Corner.of(geometry, places, design.predictors, self.rows)
 
     def _whitened(self) -> Whitened | None:
         if (factored := self.factored) is None or factored.geometry is None:

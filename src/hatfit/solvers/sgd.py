@@ -126,7 +126,7 @@ class _Epochs:
             scratch = scratch_for(panel)
             descend(panel, shifts, shifted, state, step, int(self.batch), even, scratch, sums)
         finish_epoch(state, step)
-        moves = np.array([state.z, state.total / state.count[0]])
+        moves = np.array([state.z, state.total / state.steps[0]])
         if len(state.scales):
             moves = moves[:, np.argsort(passes.order)[: self.objective.size]]
         return moves[0], moves[1]

@@ -63,7 +63,7 @@ class Descent(NamedTuple):
         What carries z to `move`.
     stiffness, shrinkage
         K, the curvature of the penalty.
-    total, stamps, count
+    total, stamps, steps
         The sum of z over the steps so far, the step up to which each entry of z and of that sum
         is current, and the number of steps.
     """
@@ -79,7 +79,7 @@ class Descent(NamedTuple):
     shrinkage: Vector
     total: Vector
     stamps: Indices
-    count: Indices
+    steps: Indices
 
 
 @inline
@@ -249,7 +249,7 @@ def add_moments(panel: Panel, shifts: Vector, scales: Vector, moved: bool, out: 
 @routine
 def _catch_up(state: Descent, j: int, step: float) -> None:
     """Take at once the steps in which column j had no entry: each is z ← (1 − c) z − b."""
-    k = float(state.count[0] - state.stamps[j])
+    k = float(state.steps[0] - state.stamps[j])
     c, b, z = step * state.shrinkage[j], step * state.drift[j], state.z[j]
     if c * k < 1e-4:  # The closed forms would cancel, so take their series.
         series = k * (1.0 - c * (k - 1.0) / 2.0 * (1.0 - c * (k - 2.0) / 3.0))
@@ -258,18 +258,18 @@ def _catch_up(state: Descent, j: int, step: float) -> None:
         series = (1.0 - (1.0 - c) ** k) / c
         summed = (k - (1.0 - c) * series) / c
     state.total[j] += z * (1.0 - c) * series - b * summed
-    state.z[j], state.stamps[j] = z - (c * z + b) * series, state.count[0]
+    state.z[j], state.stamps[j] = z - (c * z + b) * series, state.steps[0]
     state.move[j] = state.base[j] + state.scales[j] * state.z[j]
 
 
 @inline
 def _step_one(state: Descent, j: int, step: float, share: float, sums: Vector) -> None:
-    if state.stamps[j] < state.count[0]:
+    if state.stamps[j] < state.steps[0]:
         slope = state.scales[j] * sums[j] * share + state.shrinkage[j] * state.z[j]
         state.z[j] -= step * (slope + state.drift[j])
         state.total[j] += state.z[j]
         state.move[j] = state.base[j] + state.scales[j] * state.z[j]
-        state.stamps[j], sums[j] = state.count[0], 0.0
+        state.stamps[j], sums[j] = state.steps[0], 0.0
 
 
 @routine
@@ -312,7 +312,7 @@ def descend(
         for a in entries:
             _catch_up(state, panel.dense + columns[a], step)
         _add_gradient(panel, start, stop, shifts, shifted, state.move, scratch, sums)
-        state.count[0] += 1
+        state.steps[0] += 1
         share = 1.0 / (batch if even else stop - start)
         if not lazy:
             _step_all(state, step, share, sums)
