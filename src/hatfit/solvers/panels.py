@@ -154,10 +154,13 @@ class Panels:
     def total(self, function: Callable[[Iterable[Held]], Floats]) -> Floats:
         """Add up a function's results for the panels of each task."""
         reader, engine = self.reader, self.problem.rows.engine
+
+        def prepared(batch: Batch) -> list[list[Held]]:
+            return [list(reader.panels(batch))]
+
         if isinstance(engine, Threads) and self._worth_keeping():
             if self._kept is None:
-                tasks = self.run(lambda batch: [list(reader.panels(batch))], lambda a, b: a + b)
-                self._kept = tasks
+                self._kept = self.run(prepared, list.__add__)
             return reduce(np.add, engine.map(function, self._kept or []))
         return np.asarray(self.run(lambda batch: function(reader.panels(batch)), np.add))
 
