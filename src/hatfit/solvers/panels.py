@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import cached_property, reduce
 from math import log2
+from operator import add
 from typing import TypeVar
 
 import numpy as np
@@ -160,7 +161,7 @@ class Panels:
 
         if isinstance(engine, Threads) and self._worth_keeping():
             if self._kept is None:
-                self._kept = self.run(prepared, list.__add__)
+                self._kept = self.run(prepared, add)
             return reduce(np.add, engine.map(function, self._kept or []))
         return np.asarray(self.run(lambda batch: function(reader.panels(batch)), np.add))
 
