@@ -161,8 +161,8 @@ class Panels:
 
         if isinstance(engine, Threads) and self._worth_keeping():
             if self._kept is None:
-                self._kept = self.run(prepared, add)
-            return reduce(np.add, engine.map(function, self._kept or []))
+                self._kept = list(self.run(prepared, add) or [])
+            return reduce(np.add, engine.map(function, self._kept))
         return np.asarray(self.run(lambda batch: function(reader.panels(batch)), np.add))
 
     def _worth_keeping(self) -> bool:
