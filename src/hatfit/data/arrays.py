@@ -8,7 +8,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from hatfit.data.columns import column_of, library_of
+from hatfit.data.columns import column_of, is_foreign, library_of
 from hatfit.data.source import Batch, Column, Compressed, Labels, Source
 from hatfit.errors import DataError
 from hatfit.numerics.types import Array, Indices
@@ -23,6 +23,15 @@ def as_numbers(values: Any, name: str, *, allow_masked: bool = False) -> Array:
     if values.ndim > 2:
         raise DataError(f"{name} has shape {values.shape}, but it may have only rows and columns.")
     return values  # type: ignore[no-any-return]
+
+
+def as_rows(values: Any, name: str, *, allow_masked: bool = False) -> Array:
+    """Like `as_numbers`, but an array on a device stays there: see `device.DeviceColumn`."""
+    if type(values) is np.ndarray or not is_foreign(values):
+        return as_numbers(values, name, allow_masked=allow_masked)
+    from hatfit.data.device import left_in_place
+
+    return left_in_place(values, name)  # type: ignore[return-value]
 
 
 def is_sparse(values: object) -> bool:
@@ -56,6 +65,10 @@ def _converted(values: Any, name: str, allow_masked: bool) -> Array:
         return np.where(values.mask, np.nan, as_numbers(values.data, name))
     if is_sparse(values):
         return np.asarray(values.toarray())
+    if is_foreign(values):
+        from hatfit.data.device import readable
+
+        values = readable(values, name)
     try:
         array = np.asarray(values)
     except (ValueError, TypeError, RuntimeError) as error:
@@ -91,10 +104,15 @@ def require_rows(rows: int, owner: str, columns: Mapping[str, Column]) -> None:
     """Refuse columns that are not as long as their owner."""
     for name, column in columns.items():
         if len(column) != rows:
-            raise DataError(
-                f"{owner} has {rows:,} rows, but {name.strip('()')} has {len(column):,}. "
-                "Each needs one row for each observation."
-            )
+            raise unequal_rows(owner, rows, name, len(column))
+
+
+def unequal_rows(owner: str, rows: int, name: str, length: int) -> DataError:
+    """Return the error for a column that is not as long as its owner."""
+    return DataError(
+        f"{owner} has {rows:,} rows, but {name.strip('()')} has {length:,}. "
+        "Each needs one row for each observation."
+    )
 
 
 @dataclass(slots=True)

@@ -28,6 +28,12 @@ def library_of(value: object) -> str:
     return ""
 
 
+def is_foreign(value: object) -> bool:
+    """Tell whether this is an array of a library such as PyTorch or CuPy, importing nothing."""
+    is_array = hasattr(type(value), "__dlpack_device__")
+    return is_array and not isinstance(value, np.ndarray) and not library_of(value)
+
+
 def is_scalar(value: object) -> bool:
     """Tell whether this is one value, and not a collection of them."""
     if isinstance(value, _SCALARS):
@@ -61,6 +67,10 @@ def _from_library(values: Any, name: str) -> Sliceable:
         from hatfit.data.polars_series import from_arrow, from_polars
 
         return (from_polars if library == "polars" else from_arrow)(values, name)
+    if is_foreign(values):
+        from hatfit.data.device import readable
+
+        values = readable(values, name)
     if hasattr(values, "__array__"):
         return from_array(np.asarray(values), name)
     return from_objects(list(values), name)
