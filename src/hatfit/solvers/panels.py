@@ -155,15 +155,11 @@ class Panels:
     def total(self, function: Callable[[Iterable[Held]], Floats]) -> Floats:
         """Add up a function's results for the panels of each task."""
         reader, engine = self.reader, self.problem.rows.engine
-
-        def prepared(batch: Batch) -> list[list[Held]]:
-            return [list(reader.panels(batch))]
-
         if isinstance(engine, Threads) and self._worth_keeping():
             if self._kept is None:
-                self._kept = list(self.run(prepared, add) or [])
-            return reduce(np.add, engine.map(function, self._kept))
-        return np.asarray(self.run(lambda batch: function(reader.panels(batch)), np.add))
+                self._kept = self.run(lambda batch: [list(reader.panels(batch))], add)
+            return reduce(np.add, engine.map(function, self._kept or []))
+        return np.asarray(self.run(lambda batch: function(reader.panels(batch)), add))
 
     def _worth_keeping(self) -> bool:
         problem, copied = self.problem, self._copied if self._all_used else self.entries
