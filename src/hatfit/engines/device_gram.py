@@ -76,4 +76,4 @@ def _error(rows: int, squares: Vector, rest_squares: Vector) -> float:
     lengths = [chunk.stop - chunk.start for chunk in chunks(rows, len(squares))]
     additions = 3 + (min(rows, block) + lengths[0] // block + len(lengths)) / 4
     share = float(np.sqrt(np.max(rest_squares[squares > 0] / squares[squares > 0])))
-    return additions * _UNIT * share * (2 + 3 * share) + EXACT_ERROR
+    return float(additions * _UNIT * share * (2 + 3 * share) + EXACT_ERROR)
