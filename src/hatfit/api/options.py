@@ -2,18 +2,22 @@
 
 from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass, field
+from functools import partial
 from inspect import Parameter, signature
 from math import inf
 from numbers import Integral
 from reprlib import repr as brief
 from typing import Any, NoReturn
 
-from hatfit.data.arrays import as_numbers
+from hatfit.data.arrays import JoinedSource, as_rows
 from hatfit.data.columns import column_of
-from hatfit.data.source import Column
+from hatfit.data.deferred import Deferred, computed, is_dask
+from hatfit.data.source import Column, Source
 from hatfit.design.weights import SIGMA_KEY, WEIGHTS_KEY, Weights
-from hatfit.engines.threads import Engine, Threads
+from hatfit.engines.rows import Rows
+from hatfit.engines.threads import Threads
 from hatfit.errors import DataError, OptionError, suggestion
+from hatfit.numerics.types import Array
 
 _MOST_THREADS = 1024
 _ALL_CORES = Threads()
@@ -39,7 +43,7 @@ def one_of(option: str, value: object, choices: Collection[str], *others: str) -
     raise OptionError(f"{option} must be {listed}, not {brief(value)}.")
 
 
-def engine_of(threads: object, progress: object) -> Engine:
+def engine_of(threads: object, progress: object) -> Threads:
     """Return the engine that the options ask for."""
     if threads is None and progress is None:
         return _ALL_CORES
@@ -65,20 +69,28 @@ class RowOptions:
         Those arrays as the user gave them.
     others
         The keys of the columns that are not weights, such as clusters.
+    client, deferred
+        A Dask client, and the Dask collections that were given in place of arrays.
     """
 
-    engine: Engine
+    engine: Threads
     missing: str | None = None
     weights: Weights | None = None
     named: list[str] = field(default_factory=list)
     arrays: dict[str, Column] = field(default_factory=dict)
     given: dict[str, Any] = field(default_factory=dict)
     others: tuple[str, ...] = ()
+    client: Any = None
+    deferred: dict[str, Deferred] = field(default_factory=dict)
 
     @staticmethod
-    def of(engine: Engine, weights: Any, sigma: Any, missing: object) -> "RowOptions":
+    def of(
+        engine: Threads, weights: Any, sigma: Any, missing: object, client: Any = None
+    ) -> "RowOptions":
         """Check the options."""
-        options = RowOptions(engine)
+        if client is not None and not (hasattr(client, "gather") and hasattr(client, "get")):
+            raise OptionError(f"client must be a dask.distributed.Client, not {brief(client)}.")
+        options = RowOptions(engine, client=client)
         if missing is not None:
             options.missing = one_of("missing", missing, ("drop", "error"))
         if weights is not None and sigma is not None:
@@ -97,16 +109,15 @@ class RowOptions:
             self.named.append(given)
             return given
         name = key.strip("()")
-        values = as_numbers(given, name, allow_masked=True)
+        if is_dask(given) and hasattr(given, "ndim") and given.ndim:
+            self.deferred[key] = Deferred(given, partial(_each_row, name))
+            return key
+        values = as_rows(given, name, allow_masked=True)
         if values.ndim == 0:
             if not 0 < float(values) < inf:
                 raise DataError(f"{name} is {float(values):g}. It must be finite, and positive.")
             return float(values)
-        if values.ndim == 2 and values.shape[1] != 1:
-            raise DataError(
-                f"{name} has shape {values.shape}, but must be one number for each row."
-            )
-        self.arrays[key], self.given[key] = values.reshape(-1), given
+        self.arrays[key], self.given[key] = _flat(name, values), given
         return key
 
     def add_labels(self, option: str, given: Any) -> str:
@@ -114,6 +125,8 @@ class RowOptions:
         key = given if isinstance(given, str) else f"({option})"
         if isinstance(given, str):
             self.named.append(given)
+        elif is_dask(given):
+            self.deferred[key] = Deferred(given, partial(column_of, name=option))
         else:
             self.arrays[key], self.given[key] = column_of(given, option), given
         self.others += (key,)
@@ -122,6 +135,25 @@ class RowOptions:
     def drops(self, *, table: bool) -> bool:
         """Tell whether incomplete rows are left out, as they are from tables by default."""
         return table if self.missing is None else self.missing == "drop"
+
+    def rows_of(self, lead: Source, also: Mapping[str, Column | Deferred]) -> Rows:
+        """Return a table's rows, with these columns and the options' own, and with their engine."""
+        beside = {**also, **self.arrays, **self.deferred}
+        if self.client is not None or is_dask(getattr(lead, "frame", None)):
+            from hatfit.engines.cluster import spread
+
+            return spread(lead, beside, self.engine, self.client)
+        return Rows(JoinedSource(lead, computed(beside)) if beside else lead, self.engine)
+
+
+def _each_row(name: str, given: Any) -> Array:
+    return _flat(name, as_rows(given, name, allow_masked=True))
+
+
+def _flat(name: str, values: Array) -> Array:
+    if values.ndim == 2 and values.shape[1] != 1:
+        raise DataError(f"{name} has shape {values.shape}, but must be one number for each row.")
+    return values.reshape(-1)
 
 
 def require_same_order(index: Any, arguments: Mapping[str, Any]) -> None:

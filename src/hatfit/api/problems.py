@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import lru_cache
+from functools import lru_cache, partial
 from reprlib import repr as brief
 from typing import Any
 
@@ -13,14 +13,15 @@ from hatfit.basis.base import Basis
 from hatfit.basis.custom import Custom
 from hatfit.data.arrays import (
     ArraySource,
-    JoinedSource,
     as_compressed,
     as_numbers,
+    as_rows,
     is_sparse,
     require_rows,
 )
 from hatfit.data.columns import library_of
-from hatfit.data.source import Column, Compressed, Source, Table
+from hatfit.data.deferred import Deferred, computed, is_dask
+from hatfit.data.source import Column, Compressed, Labels, Source, Table
 from hatfit.data.tables import is_table, open_table
 from hatfit.design.design import X_KEY, Y_KEY, Design, Kind, kind_of
 from hatfit.design.learning import (
@@ -41,6 +42,8 @@ from hatfit.errors import DataError, OptionError
 from hatfit.formula.syntax import Expression, Name, columns_of
 from hatfit.formula.terms import Formula, expand, formula_columns, uses_dot
 from hatfit.numerics.types import Array
+
+_ON_HOST = frozenset((np.ndarray, Compressed, Labels))
 
 
 @dataclass(frozen=True, slots=True)
@@ -80,8 +83,8 @@ def formula_models(texts: Sequence[str], data: Any, options: RowOptions) -> list
         used = [name for name in source.names if name in read or name in options.named]
         source = table.select(used) if len(used) < len(source.names) else source
     require_same_order(source.index(None), options.given)
-    source = JoinedSource(source, options.arrays) if options.arrays else source
-    rows, screen = Rows(source, options.engine), _screen(formulas, source, options)
+    rows = options.rows_of(source, {})
+    screen = _screen(formulas, rows.source, options)
     titles = (" ".join(text.split()) for text in texts)
     return [TableModel(*pair, rows, screen) for pair in zip(titles, formulas, strict=True)]
 
@@ -121,10 +124,13 @@ def array_model(
         return _table_model(table, getattr(x, "index", None), y, basis, bool(intercept), options)
     if is_table(x):
         return _table_model(open_table(x), None, y, basis, bool(intercept), options)
+    if (lazy := type(x) is not np.ndarray and is_dask(x)) and hasattr(x, "to_frame"):
+        table = open_table(x.to_frame("x" if x.name in (None, "") else str(x.name)))
+        return _table_model(table, (), y, basis, bool(intercept), options)
     if options.named or isinstance(y, str):
         name = y if isinstance(y, str) else options.named[0]
         raise OptionError(f"{name!r} names a column, but X is an array. Give the values instead.")
-    return _matrix_problem(x, y, basis, bool(intercept), options)
+    return (_dask_problem if lazy else _matrix_problem)(x, y, basis, bool(intercept), options)
 
 
 def _matrix_problem(x: Any, y: Any, basis: Any, intercept: bool, options: RowOptions) -> Problem:
@@ -132,22 +138,63 @@ def _matrix_problem(x: Any, y: Any, basis: Any, intercept: bool, options: RowOpt
     matrix: Array | Compressed
     if type(x) is not np.ndarray and is_sparse(x):
         matrix, width = as_compressed(x, "X"), x.shape[-1] if x.ndim == 2 else 1
-        if basis is not None:
-            raise OptionError("a basis needs a dense X. Pass X.toarray(), or leave out the basis.")
     else:
-        matrix = _with_rows(as_numbers(x, "X", allow_masked=drop), "X")
+        matrix = _with_rows(as_rows(x, "X", allow_masked=drop), "X")
         width = matrix.shape[1] if matrix.ndim == 2 else None
     responses, values = _responses(y, drop)
     columns: dict[str, Column] = {Y_KEY: values, X_KEY: matrix, **options.arrays}
+    if options.deferred:
+        columns |= computed(options.deferred)
     require_rows(len(matrix), "X", columns)
     index = y.index if type(y) is not np.ndarray and library_of(y) == "pandas" else None
     if options.given:
         require_same_order(index, options.given)
-    rows = Rows(ArraySource(columns, len(matrix), index), options.engine)
+    source = ArraySource(columns, len(matrix), index)
+    model = width, kind_of(matrix), responses, basis, intercept, options
+    if _ON_HOST.issuperset(map(type, columns.values())):
+        return _problem_of(Rows(source, options.engine), *model)
+    from hatfit.engines.device import copying, placed
+
+    return placed(_problem_of(Rows(copying(source), options.engine), *model), columns)
+
+
+def _dask_problem(x: Any, y: Any, basis: Any, intercept: bool, options: RowOptions) -> Problem:
+    from hatfit.engines.cluster import spread
+
+    drop, width = options.drops(table=False), _dask_width(x, "X")
+    convert = partial(as_numbers, name="X", allow_masked=drop)
+    lead = Deferred(x, partial(as_compressed, name="X") if is_sparse(x._meta) else convert)
+    kind = "sparse" if is_sparse(x._meta) else kind_of(convert(np.empty(0, x.dtype)))
+    responses, values = _lazy_responses(y, drop)
+    beside = {Y_KEY: values, **options.arrays, **options.deferred}
+    rows = spread((X_KEY, lead), beside, options.engine, options.client)
+    return _problem_of(rows, width, kind, responses, basis, intercept, options)
+
+
+def _dask_width(array: Any, name: str) -> int | None:
+    if array.ndim not in (1, 2):
+        raise DataError(f"{name} has shape {array.shape}, but it needs rows, and at most columns.")
+    if array.ndim == 2 and np.isnan(array.shape[1]):
+        raise DataError(f"{name} has an unknown width. Call {name}.compute_chunk_sizes() first.")
+    return int(array.shape[1]) if array.ndim == 2 else None
+
+
+def _problem_of(
+    rows: Rows,
+    width: int | None,
+    kind: Kind,
+    responses: tuple[str, ...],
+    basis: Any,
+    intercept: bool,
+    options: RowOptions,
+) -> Problem:
+    drop = options.drops(table=False)
     design, screen = _plain_design(
-        width, kind_of(matrix), responses, intercept, options.weights, drop, options.others
+        width, kind, responses, intercept, options.weights, drop, options.others
     )
     if basis is not None:
+        if kind == "sparse":
+            raise OptionError("a basis needs a dense X. Pass X.toarray(), or leave out the basis.")
         learner, bases = Learner(rows, screen, like_r=False), _bases(basis, flat=width is None)
         inputs, names = (Name(X_KEY),), design.array_names
         design = design_of_bases(bases, inputs, names, responses, learner, intercept=intercept)
@@ -181,14 +228,14 @@ def _table_model(
     inputs = tuple(Name(name) for name in source.names if name not in named)
     if hasattr(index, "equals"):
         source.labels = index  # type: ignore[attr-defined]
-    response, responses, arrays = Name(y), (y,), options.arrays
+    response, responses, arrays = Name(y), (y,), {}
     if not isinstance(y, str):
-        responses, values = _responses(y, options.drops(table=True))  # type: ignore[assignment]
-        response, arrays = Name(Y_KEY), {Y_KEY: values, **arrays}
+        responses, values = _lazy_responses(y, options.drops(table=True))  # type: ignore[assignment]
+        response, arrays = Name(Y_KEY), {Y_KEY: values}
     require_same_order(source.index(None), {Y_KEY: y, **options.given})
-    source = JoinedSource(source, arrays)
     formula = Formula((response,), tuple((x,) for x in inputs), intercept)
-    rows, screen = Rows(source, options.engine), _screen([formula], source, options)
+    rows = options.rows_of(source, arrays)
+    screen = _screen([formula], rows.source, options)
     names = tuple(x.name for x in inputs)
     if basis is None:
         return TableModel(title_of(responses, names, intercept), formula, rows, screen, responses)
@@ -204,6 +251,18 @@ def _with_rows(values: Array, name: str) -> Array:
     return values
 
 
+def _lazy_responses(y: Any, drop: bool) -> tuple[tuple[str, ...], Array | Deferred]:
+    """Like `_responses`, but a Dask collection is not computed."""
+    if not is_dask(y):
+        return _responses(y, drop)
+    if hasattr(y, "chunks"):
+        width = _dask_width(y, "y")
+        empty = np.empty(0 if width is None else (0, width))
+    else:
+        empty = y._meta
+    return _responses(empty, drop)[0], Deferred(y, lambda piece: _responses(piece, drop)[1])
+
+
 def _responses(y: Any, drop: bool) -> tuple[tuple[str, ...], Array]:
     """Return the names and the values of the responses."""
     if type(y) is np.ndarray and y.ndim == 1:
@@ -217,7 +276,7 @@ def _responses(y: Any, drop: bool) -> tuple[tuple[str, ...], Array]:
             for batch in source.batches(max(1, source.expected_rows))
         ]
         return tuple(source.names), np.concatenate(parts or [np.zeros((0, len(source.names)))])
-    values = _with_rows(as_numbers(y, "y", allow_masked=drop), "y")
+    values = _with_rows(as_rows(y, "y", allow_masked=drop), "y")
     if values.ndim == 2 and values.shape[1] != 1:
         if not values.shape[1]:
             raise DataError("y has no columns.")

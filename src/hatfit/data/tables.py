@@ -6,7 +6,8 @@ from typing import Any, cast
 
 import numpy as np
 
-from hatfit.data.columns import library_of
+from hatfit.data.columns import is_foreign, library_of
+from hatfit.data.deferred import is_dask
 from hatfit.data.memory import ColumnarTable, DictTable, PandasTable
 from hatfit.data.source import Table
 from hatfit.errors import DataError
@@ -26,9 +27,13 @@ def is_table(data: object) -> bool:
         return bool(data) and isinstance(data[0], Mapping)
     if isinstance(data, Mapping | str | os.PathLike):
         return True
+    if is_dask(data):
+        return hasattr(type(data), "dtypes") and not hasattr(type(data), "to_frame")
     # The class is asked, because a pandas series also answers to the names in its index.
     framelike = any(hasattr(type(data), name) for name in ("columns", "select", "read_all"))
-    return framelike or (not library_of(data) and hasattr(data, "read"))
+    if framelike:
+        return not is_foreign(data)  # A tensor has a `select` too.
+    return not library_of(data) and hasattr(data, "read")
 
 
 def open_table(data: Any) -> Table:
@@ -82,6 +87,10 @@ def _from_object(data: Any) -> Table:
             return LazyTable(data)
         case "pyarrow" if hasattr(data, "column_names"):
             return ColumnarTable(data, data.column_names)
+    if is_dask(data):
+        from hatfit.data.collections import DaskTable
+
+        return DaskTable(data)
     if type(data).__module__.startswith("hatfit."):
         return cast(Table, data)
     if hasattr(data, "__arrow_c_stream__"):

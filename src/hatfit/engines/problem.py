@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from functools import reduce
+from functools import partial, reduce
 from typing import TypeVar
 
 import numpy as np
@@ -11,7 +11,7 @@ from hatfit.data.rebatch import Rebatched
 from hatfit.data.source import Batch
 from hatfit.design.design import Design
 from hatfit.design.screen import Screen
-from hatfit.engines.rows import Rows, no_rows, skipping_none
+from hatfit.engines.rows import Placeless, Rows, no_rows, skipping_none
 from hatfit.engines.tally import Sample, Tally, tally
 from hatfit.errors import DataError
 from hatfit.numerics.arithmetic import Stack
@@ -73,6 +73,11 @@ class Problem:
         return self.rows.source.in_memory
 
     @property
+    def on_device(self) -> bool:
+        """Whether a Gram matrix that need not be exact is summed on a device, such as a GPU."""
+        return False
+
+    @property
     def from_pandas(self) -> bool:
         """Whether tables of results should be pandas frames."""
         return self.rows.source.index(None) is not None
@@ -81,9 +86,8 @@ class Problem:
         """Make the first pass."""
         design, screen = self.design, self.screen
         trusting = not screen.expressions and not screen.others
-        found = self._run(
-            lambda batch: tally(design, screen, batch, exact=exact, trusting=trusting), Tally.merged
-        )
+        on_batch = partial(tally, design, screen, exact=exact, trusting=trusting)
+        found = self._run(Placeless(on_batch), Tally.merged)
         if found is None:
             raise DataError("the data has no rows.")
         return found

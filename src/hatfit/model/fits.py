@@ -7,9 +7,11 @@ from typing import Any
 
 import numpy as np
 
+from hatfit.data.columns import is_foreign
+from hatfit.data.deferred import is_dask
 from hatfit.data.frames import make_table
 from hatfit.model.fit import Fit
-from hatfit.model.new_rows import source_of
+from hatfit.model.new_rows import input_names, source_of
 from hatfit.model.wording import sheet
 from hatfit.numerics.types import Matrix
 from hatfit.report.summary import Summary
@@ -70,6 +72,15 @@ class Fits(Mapping[Any, Fit]):
 
     def predict(self, new: Any) -> Matrix:
         """Return the predictions, with a row for each new row and a column for each label."""
+        if is_foreign(new):
+            from hatfit.data.device import side_by_side
+
+            return side_by_side([fit.predict(new) for fit in self.values()])  # type: ignore[no-any-return]
+        if is_dask(new):
+            from hatfit.engines.cluster import lazily
+
+            inputs = input_names(self._first._estimate.design)
+            return lazily(self.predict, new, inputs, list(self))  # type: ignore[no-any-return]
         source = source_of(self._first._estimate.design, new)
         return np.column_stack([fit._predict(source) for fit in self.values()])
 

@@ -1,6 +1,7 @@
 """The closed-form solution, computed with as much precision as the data demands and no more.
 
-1. Wide data has its products summed in float64 within each block. Other data goes to step 2.
+1. Wide data has its products summed in float64 within each block, and data on a device has them
+   summed there. Other data goes to step 2.
 2. If that cannot give the standard errors, the products are summed in double-double.
 3. If even that cannot, the columns are made nearly orthonormal with the factor so far, and their
    products are summed again.
@@ -32,6 +33,7 @@ MOST_DIGITS = 15.0
 _PLAIN_TOLERANCE, EXACT_TOLERANCE = 2e-13, 2e-15
 _PLAIN_COLUMNS, _PLAIN_PRODUCTS = 40, 3e7
 _MOST_CORRECTIONS = 3
+_DEVICE_TOLERANCE = 1e-13  # On a device, a correction costs more than the Gram matrix did.
 
 
 class Layout(Protocol):
@@ -65,6 +67,8 @@ class Passes(Protocol):
 
 def plain_pays(problem: Problem) -> bool:
     """Tell whether step 1 and a correction are likely to suffice, and to be faster than step 2."""
+    if problem.on_device:
+        return True
     design = problem.design
     if design.size < _PLAIN_COLUMNS or design.dense_size < design.size or design.has_basis:
         return False
@@ -99,7 +103,9 @@ def require_memory(size: int) -> None:
 def solve(layout: Layout, passes: Passes, *, try_plain: bool = False) -> list[Solution]:
     """Return the least-squares solution for each response."""
     require_memory(layout.size)
-    factor = _factor(layout, passes.gram(exact=not try_plain), exact=not try_plain)
+    # A device's sums have more digits than a factor in float64 would keep.
+    on_device = try_plain and isinstance(passes, Problem) and passes.on_device
+    factor = _factor(layout, passes.gram(exact=not try_plain), exact=on_device or not try_plain)
     if try_plain and factor.amplification**2 > _PLAIN_TOLERANCE:
         factor, try_plain = _factor(layout, passes.gram(exact=True)), False
     if not try_plain and factor.amplification**2 > EXACT_TOLERANCE:
@@ -108,9 +114,17 @@ def solve(layout: Layout, passes: Passes, *, try_plain: bool = False) -> list[So
     for _ in range(_MOST_CORRECTIONS):
         if not any(found[1:, appraisal.IMPROVABLE].tolist()):
             break
+        if on_device and try_plain and _suffices(found):
+            break
         _correct(factor, passes)
         user_inverse, found = _appraised(layout, factor)
     return _solutions(factor, user_inverse, found)
+
+
+def _suffices(found: Matrix) -> bool:
+    """Tell whether every coefficient and residual norm is within the tolerance of a device."""
+    errors = found[1:, [appraisal.COEF_ERROR, appraisal.RESIDUAL_ERROR]]
+    return bool(errors.max() <= _DEVICE_TOLERANCE and found[1:, appraisal.RESIDUAL].all())
 
 
 def solve_gram(layout: Layout, gram: Gram) -> list[Solution]:
