@@ -50,6 +50,14 @@ def _whitened(X, y, weights, intercept):
     return scaled, y * root
 
 
+def mend_polars_ds():
+    """Restore a method that its weighted fit calls and Polars 2 removed. Frames are one chunk."""
+    import polars as pl
+
+    if not hasattr(pl.col("w"), "rechunk"):
+        pl.Expr.rechunk = lambda self: self
+
+
 def polars_ds(X, y, weights=None, intercept=True, solver="qr"):
     import polars as pl
     import polars_ds as pds
@@ -57,9 +65,7 @@ def polars_ds(X, y, weights=None, intercept=True, solver="qr"):
     frame = pl.DataFrame(np.asfortranarray(X), orient="row")
     inputs = frame.columns
     frame = frame.with_columns(y=y, w=weights).rechunk()
-    if weights is not None and not hasattr(pl.col("w"), "rechunk"):
-        # Its weighted fit calls this method, which Polars 2 removed. The frame is one chunk.
-        pl.Expr.rechunk = lambda self: self
+    mend_polars_ds()
     query = pds.lin_reg(
         *inputs,
         target="y",

@@ -281,3 +281,10 @@ def test_a_bad_value_far_down_is_found():
     X[654_321, 2] = np.nan
     with pytest.raises(hf.DataError, match="row 654321, column 2"):
         hf.fit(X, np.ones(len(X)))
+
+
+def test_an_unfinished_fit_that_is_worse_than_the_mean_has_a_negative_r2(data):
+    X, y = data
+    fit = hf.fit(X, y, solver=hf.GD(step=1e-6, precondition=False, max_iter=1))
+    assert fit.r2 == pytest.approx(1 - np.sum(fit.residuals**2) / np.sum((y - y.mean()) ** 2))
+    assert fit.r2 < -1

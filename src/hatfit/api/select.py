@@ -48,6 +48,7 @@ def select(
     missing: str | None = None,
     threads: int | None = None,
     progress: bool | None = None,
+    client: Any = None,
     **unknown: Any,
 ) -> Selection:
     """Choose among models: ``select(X, y, candidates)`` or ``select(formulas, data)``.
@@ -77,7 +78,7 @@ def select(
         predicted from earlier rows alone.
     one_se
         Whether to take the simplest candidate within one standard error of the lowest score.
-    basis, intercept, weights, sigma, cov, missing, threads, progress
+    basis, intercept, weights, sigma, cov, missing, threads, progress, client
         As in `fit`. `basis` is for candidates that are penalties.
 
     Returns
@@ -99,7 +100,7 @@ def select(
     criterion = one_of("criterion", criterion, ("cv", "loo", "aic", "bic"))
     if not isinstance(one_se, bool):
         raise OptionError(f"one_se must be True or False, not {brief(one_se)}.")
-    options = RowOptions.of(engine_of(threads, progress), weights, sigma, missing)
+    options = RowOptions.of(engine_of(threads, progress), weights, sigma, missing, client)
     robust, splitter = covariance_of(cov, options), _Splitter(folds, seed, groups, time, options)
     if criterion != "cv" and splitter.given:
         raise OptionError(f'{splitter.given[0]}= is for criterion="cv", not {criterion!r}.')
@@ -131,13 +132,8 @@ def _formula_problems(
     texts = list(dict.fromkeys(entry.model for entry in entries))
     if basis is not None or intercept is not True or data is None:
         open_model(texts[0], data, basis, intercept, options)  # It explains what is wrong.
-    problems = {}
-    for text, model in zip(texts, formula_models(texts, data, options), strict=True):
-        problem = problems[text] = model.problem()
-        # A gap in a column that only another formula reads must drop the row here too.
-        screen = problem.screen
-        unread = (name for name in screen.columns if name not in problem.design.inputs)
-        problem.screen = replace(screen, others=(*screen.others, *unread))
+    models = formula_models(texts, data, options)
+    problems = {text: model.problem() for text, model in zip(texts, models, strict=True)}
     return [problems[entry.model] for entry in entries]
 
 

@@ -159,6 +159,14 @@ class Design:
         return {term.column: slice(at.start, at.stop) for term, at in dense if term.column}
 
     @cached_property
+    def reads(self) -> frozenset[str | float]:
+        """All the columns of the data that a block with responses is made of."""
+        responses = (name for y in self.responses for name in columns_of(y.expression))
+        return frozenset(
+            [*self.inputs, *responses, *([self.weights.source] if self.weights else [])]
+        )
+
+    @cached_property
     def indirect(self) -> tuple[str, ...]:
         """The other inputs."""
         return tuple(name for name in self.inputs if name not in self.direct)

@@ -12,14 +12,15 @@ from hatfit.data.source import Batch
 from hatfit.design.design import Design
 from hatfit.design.screen import Screen
 from hatfit.engines.rows import Placeless, Rows, no_rows, skipping_none
-from hatfit.engines.tally import Sample, Tally, tally
+from hatfit.engines.tally import Sample, Tally, may_trust, tally
+from hatfit.engines.threads import Threads
 from hatfit.errors import DataError
 from hatfit.numerics.arithmetic import Stack
 from hatfit.numerics.block import Block
 from hatfit.numerics.gram import Gram, GramBuilder
 from hatfit.numerics.products import added, residual_products, transformed
 from hatfit.numerics.simd import BLOCK_ROWS
-from hatfit.numerics.types import Array
+from hatfit.numerics.types import Array, Spread
 
 T = TypeVar("T")
 Piece = tuple[Block, Batch]
@@ -78,6 +79,12 @@ class Problem:
         return False
 
     @property
+    def spread(self) -> Spread:
+        """How to share out work on large matrices, which is done on this machine."""
+        engine = self.rows.engine
+        return engine.map if isinstance(engine, Threads) else map
+
+    @property
     def from_pandas(self) -> bool:
         """Whether tables of results should be pandas frames."""
         return self.rows.source.index(None) is not None
@@ -85,7 +92,7 @@ class Problem:
     def tally(self, *, exact: bool = True) -> Tally:
         """Make the first pass."""
         design, screen = self.design, self.screen
-        trusting = not screen.expressions and not screen.others
+        trusting = may_trust(design, screen)
         on_batch = partial(tally, design, screen, exact=exact, trusting=trusting)
         found = self._run(Placeless(on_batch), Tally.merged)
         if found is None:

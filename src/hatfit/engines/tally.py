@@ -76,6 +76,11 @@ class Tally:
         return Sample(sample.rows, sample.incomplete, sample.weightless, sample.log_weights, ranges)
 
 
+def may_trust(design: Design, screen: Screen) -> bool:
+    """Tell whether every gap that the screen looks for would show as NaN in the design."""
+    return not (screen.expressions or screen.others) and design.reads.issuperset(screen.columns)
+
+
 def tally(design: Design, screen: Screen, batch: Batch, *, exact: bool, trusting: bool) -> Tally:
     """Sum up a batch.
 

@@ -140,7 +140,7 @@ class Pictures:
         estimate = self.fit._estimate
         if estimate.solution.ridge:
             raise HatfitError('a penalised fit is not a projection. Try kind="ridge".')
-        lengths = estimate.solution.explained_norm, estimate.residual_norm
+        lengths = max(estimate.solution.explained_norm, 0.0), estimate.residual_norm
         facts, centred = (self._response, *lengths, estimate.rank), estimate.design.intercept
         return Picture(
             lambda axes: projection.draw_projection(axes[0], *facts, centred=centred),

@@ -6,6 +6,7 @@ the column is aliased. A response is treated alike but never kept: its remainder
 """
 
 from dataclasses import dataclass
+from functools import partial
 from math import inf
 
 import numpy as np
@@ -31,7 +32,7 @@ from hatfit.numerics.compile import kernel, routine, variable
 from hatfit.numerics.gram import ROUNDING, Gram
 from hatfit.numerics.scaling import NOISE, SCALE
 from hatfit.numerics.simd import LANES, broadcast, fma, load, sqrt
-from hatfit.numerics.types import Mask, Matrix, Vector
+from hatfit.numerics.types import Mask, Matrix, Spread, Vector
 
 # The rows of `Factor.report`, which has a column for each column of [1 Φ Y].
 STATUS = 0
@@ -44,7 +45,7 @@ _NORM = 4
 DROPPED, KEPT, DOUBTFUL = 0.0, 1.0, -1.0
 
 _PANEL = 16  # So many rows are reduced together, while each earlier row is in cache.
-_WORK_PER_CALL = 1 << 27  # Ctrl-C is noticed between calls.
+_NARROW = 200  # Up to this size the whole factor stays in cache, and one call makes it.
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -80,7 +81,13 @@ class Factor:
 
 
 def factorise(
-    gram: Gram, predictors: int, precision: Vector, *, intercept: bool, exact: bool = True
+    gram: Gram,
+    predictors: int,
+    precision: Vector,
+    *,
+    intercept: bool,
+    exact: bool = True,
+    spread: Spread = map,
 ) -> Factor:
     """Factor a Gram matrix. `precision` is the relative rounding in each column's values.
 
@@ -91,9 +98,12 @@ def factorise(
     size, facts = gram.size, gram.facts
     root, inverse = gram.matrix.copy(), np.zeros(gram.matrix.shape)
     report = np.zeros(facts.shape)
-    step = max(1, _WORK_PER_CALL // (size * size * _PANEL)) * _PANEL
+    step, room = size if size <= _NARROW else 4 * _PANEL, gram.rows - intercept
     for first in range(1, size, step):
-        last, room = min(size, first + step), gram.rows - intercept
+        last = min(size, first + step)
+        if first > 1:
+            catch_up = partial(_catch_up, root, inverse, report, first, size, predictors, exact)
+            list(spread(catch_up, range(first, last, _PANEL)))
         eliminate(
             root, inverse, facts, precision, report, first, last, size, predictors, room, exact
         )
@@ -134,29 +144,53 @@ def eliminate(
     room: int,
     exact: bool,
 ) -> None:
-    """Finish rows `first` to `last`. No more than `room` columns can be independent."""
+    """Finish rows `first` to `last`, which have had all rows before `first` projected out.
+
+    No more than `room` columns can be independent.
+    """
+    for j in range(1, size if first == 1 else 0):
+        offset = min(abs(root[HIGH, 0, j]) * facts[SCALE, j], 1e140)
+        report[_NORM, j] = sqrt(offset * offset + abs(root[HIGH, j, j]))
     for j in range(first):
         room -= report[STATUS, j] == KEPT
-    for panel in range(first, last, _PANEL):
-        end = min(last, panel + _PANEL)
-        for j in range(panel, end):
-            offset = min(abs(root[HIGH, 0, j]) * facts[SCALE, j], 1e140)
-            report[_NORM, j] = sqrt(offset * offset + abs(root[HIGH, j, j]))
-            inverse[HIGH, j, j] = 1.0
-        for earlier in range(1, panel + 1, _PANEL):
-            for j in range(panel, end):
-                stop = min(earlier + _PANEL, j, predictors)
-                while stop > earlier and report[STATUS, stop - 1] != KEPT:
-                    stop -= 1
-                if stop > earlier:
-                    right = size if j < predictors else j + 1
-                    _project_out(root, root, j, earlier, stop, j, right, exact)
-                    _project_out(inverse, root, j, earlier, stop, variable(0), stop, exact)
-                if earlier == panel:
-                    may_keep = j < predictors and room > 0
-                    squares = _judge(root, inverse, facts, precision, report, j, may_keep)
-                    _finish_row(root, inverse, report, j, size, j >= predictors, squares)
-                    room -= report[STATUS, j] == KEPT
+    for j in range(first, last):
+        inverse[HIGH, j, j] = 1.0
+        _reduce(root, inverse, report, first, j, j, j + 1, size, predictors, exact)
+        may_keep = j < predictors and room > 0
+        squares = _judge(root, inverse, facts, precision, report, j, may_keep)
+        _finish_row(root, inverse, report, j, size, j >= predictors, squares)
+        room -= report[STATUS, j] == KEPT
+
+
+@kernel
+def _catch_up(
+    root: Stack, inverse: Stack, report: Matrix, done: int, size: int, m: int, exact: bool, j: int
+) -> None:
+    """Project the finished rows out of the panel of rows that starts at j."""
+    _reduce(root, inverse, report, variable(1), done, j, min(size, j + _PANEL), size, m, exact)
+
+
+@routine
+def _reduce(
+    root: Stack,
+    inverse: Stack,
+    report: Matrix,
+    first: int,
+    last: int,
+    start: int,
+    stop: int,
+    size: int,
+    predictors: int,
+    exact: bool,
+) -> None:
+    """Project the kept rows from `first` to `last` out of the rows from `start` to `stop`."""
+    for earlier in range(first, min(last, predictors), _PANEL):
+        end = min(earlier + _PANEL, last, predictors)
+        while end > earlier and report[STATUS, end - 1] != KEPT:
+            end -= 1
+        for j in range(start, stop if end > earlier else start):
+            _project_out(root, root, j, earlier, end, j, size if j < predictors else j + 1, exact)
+            _project_out(inverse, root, j, earlier, end, variable(0), end, exact)
 
 
 @routine

@@ -26,18 +26,21 @@ from hatfit.numerics.compile import inline, kernel, routine, variable
 from hatfit.numerics.double import Double
 from hatfit.numerics.packing import list_upcoming, pack, scratch_for
 from hatfit.numerics.simd import BLOCK_ROWS, LANES, aligned, broadcast, load, prefetch
-from hatfit.numerics.types import Floats, Indices
+from hatfit.numerics.types import Floats, Indices, Spread
 
-_WORK_PER_CALL = 1 << 27  # Ctrl-C is noticed between calls.
+_WORK_PER_CALL = 1 << 26  # Ctrl-C is noticed between calls.
 
 
-def matmul(a: Stack, b: Stack) -> Stack:
+def matmul(a: Stack, b: Stack, spread: Spread = map) -> Stack:
     """Return a @ b. Zeros in `a`, and those that end a row of `b`, cost nothing."""
     out = np.zeros((2, a.shape[1], b.shape[2]))
     a, b = np.ascontiguousarray(a), np.ascontiguousarray(b)
-    step = max(1, _WORK_PER_CALL // max(1, b[HIGH].size))
-    for first in range(0, a.shape[1], step):
+    step = max(16, _WORK_PER_CALL // max(1, b[HIGH].size))
+
+    def fill(first: int) -> None:
         matmul_into(a, b, first, min(a.shape[1], first + step), np.empty(b.shape[1], np.int64), out)
+
+    list(spread(fill, range(0, a.shape[1], step)))
     return out
 
 

@@ -1,5 +1,6 @@
 """Names for the arrays that pass between layers."""
 
+from collections.abc import Callable, Iterable
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -11,3 +12,6 @@ Vector: TypeAlias = Floats
 Matrix: TypeAlias = Floats
 Indices: TypeAlias = NDArray[np.int64]
 Mask: TypeAlias = NDArray[np.bool_]
+
+# A `map` that may run its calls side by side, each of which fills its own part of a result.
+Spread: TypeAlias = Callable[[Callable[[int], None], Iterable[int]], Iterable[None]]

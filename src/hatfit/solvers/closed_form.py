@@ -1,6 +1,6 @@
 """The direct solution with or without a penalty, and how wide a design may be to ask for it."""
 
-from math import hypot, isclose
+from math import isclose
 
 import numpy as np
 
@@ -41,7 +41,7 @@ def completing(
             "Ask for fit.se before saving or pickling the fit.",
         )
     found = _factored(Problem(problem.design, problem.rows, problem.screen), solution)[response]
-    totals = (hypot(each.explained_norm, each.residual_norm) for each in (solution, found))
+    totals = (each.total_norm for each in (solution, found))
     if solution.converged and found.explained_norm and not isclose(*totals, rel_tol=1e-6):
         raise data_changed()
     if (np.isnan(found.coef) != np.isnan(solution.coef)).any():

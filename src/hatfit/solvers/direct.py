@@ -24,7 +24,7 @@ from hatfit.numerics.double import Double
 from hatfit.numerics.factor import BLUR, FLOOR, REMAINDER, Factor, factorise
 from hatfit.numerics.gram import Gram
 from hatfit.numerics.products import added, matmul, times_transposed
-from hatfit.numerics.types import Matrix, Vector
+from hatfit.numerics.types import Matrix, Spread, Vector
 from hatfit.solvers.solution import Geometry, Solution
 
 MOST_DIGITS = 15.0
@@ -105,9 +105,10 @@ def solve(layout: Layout, passes: Passes, *, try_plain: bool = False) -> list[So
     require_memory(layout.size)
     # A device's sums have more digits than a factor in float64 would keep.
     on_device = try_plain and isinstance(passes, Problem) and passes.on_device
-    factor = _factor(layout, passes.gram(exact=not try_plain), exact=on_device or not try_plain)
+    spread = passes.spread if isinstance(passes, Problem) else map
+    factor = _factor(layout, passes.gram(exact=not try_plain), on_device or not try_plain, spread)
     if try_plain and factor.amplification**2 > _PLAIN_TOLERANCE:
-        factor, try_plain = _factor(layout, passes.gram(exact=True)), False
+        factor, try_plain = _factor(layout, passes.gram(exact=True), True, spread), False
     if not try_plain and factor.amplification**2 > EXACT_TOLERANCE:
         factor = _orthonormalised(layout, factor, passes)
     user_inverse, found = _appraised(layout, factor)
@@ -139,9 +140,11 @@ def solve_gram(layout: Layout, gram: Gram) -> list[Solution]:
     return _solutions(factor, user_inverse, found)
 
 
-def _factor(layout: Layout, gram: Gram, *, exact: bool = True) -> Factor:
+def _factor(layout: Layout, gram: Gram, exact: bool = True, spread: Spread = map) -> Factor:
     precision, intercept = layout.precision, layout.intercept
-    return factorise(gram, layout.predictors, precision, intercept=intercept, exact=exact)
+    return factorise(
+        gram, layout.predictors, precision, intercept=intercept, exact=exact, spread=spread
+    )
 
 
 def _orthonormalised(layout: Layout, first: Factor, passes: Passes) -> Factor:

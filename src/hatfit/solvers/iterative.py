@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from math import log10, sqrt
+from math import copysign, log10, sqrt
 from time import perf_counter
 
 import numpy as np
@@ -118,7 +118,9 @@ class _Run:
             coef=coef,
             negated=(-working).stacked(),
             residual_norm=residual,
-            explained_norm=sqrt(max(total - residual, 0.0)) * sqrt(total + residual),
+            explained_norm=copysign(
+                sqrt(abs(total - residual)) * sqrt(total + residual), total - residual
+            ),
             digits=self._digits(coef, verdict, total),
             geometry=geometry if geometry and np.array_equal(geometry.kept, kept) else None,
             solver=setting.method.name,

@@ -59,7 +59,7 @@ class LeftOut:
 
 def units_of(solutions: list[Solution]) -> Vector:
     """Return a power of two near the norm of each response, beyond any intercept."""
-    totals = [np.hypot(each.explained_norm, each.residual_norm) for each in solutions]
+    totals = [each.total_norm for each in solutions]
     return np.ldexp(1.0, np.frexp(totals)[1])
 
 

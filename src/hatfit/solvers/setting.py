@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from math import frexp, hypot, ldexp, sqrt
+from math import frexp, ldexp, sqrt
 
 import numpy as np
 
@@ -180,7 +180,7 @@ class Setting:
     def _whitened(self) -> Whitened | None:
         if (factored := self.factored) is None or factored.geometry is None:
             return None
-        total = hypot(factored.residual_norm, factored.explained_norm)
+        total = factored.total_norm
         delicate = factored.residual_norm < _LEAST_NOISE * total
         return Whitened.of(factored.geometry, self.working.scales, self.rows, delicate)
 

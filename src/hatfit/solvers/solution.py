@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from math import hypot, sqrt
 
 import numpy as np
 
@@ -57,6 +58,7 @@ class Solution:
         could not be read again, and too few of its digits are known.
     explained_norm
         The root of the sum of squares that the model explains, beyond the intercept if it has one.
+        It is negative if an unfinished iteration is worse than no model at all.
     digits
         How many digits of the coefficients, their errors and the residual norm are right.
     geometry
@@ -78,6 +80,14 @@ class Solution:
     ridge: float = 0.0
     standardized: bool = False
     effective_rank: float | None = None
+
+    @property
+    def total_norm(self) -> float:
+        """The root of the response's sum of squares, about its mean if there is an intercept."""
+        explained, residual = self.explained_norm, self.residual_norm
+        if explained < 0:
+            return sqrt(max(residual + explained, 0.0)) * sqrt(residual - explained)
+        return hypot(explained, residual)
 
     def fitted_row(self, size: int) -> Stack:
         """Return the combination of `size` columns, [1 Φ] first, that gives the fitted values."""

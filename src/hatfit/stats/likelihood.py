@@ -1,6 +1,6 @@
 """How well a model fits: sums of squares, the Gaussian likelihood, and the overall F test."""
 
-from math import hypot, inf, log, nan, pi
+from math import inf, log, nan, pi
 
 import numpy as np
 
@@ -16,8 +16,9 @@ def rss(estimate: Estimate) -> float:
 def _shares(estimate: Estimate) -> tuple[float, float]:
     """Return the explained and the residual share of the total sum of squares."""
     explained, residual = estimate.solution.explained_norm, estimate.residual_norm
-    total = hypot(explained, residual)
-    return ((explained / total) ** 2, (residual / total) ** 2) if total else (nan, nan)
+    if not (total := estimate.solution.total_norm):
+        return nan, nan
+    return (explained / total) * abs(explained / total), (residual / total) * (residual / total)
 
 
 def r2(estimate: Estimate) -> float:
@@ -39,7 +40,7 @@ def overall_df(estimate: Estimate) -> int:
 def overall_f(estimate: Estimate) -> float:
     """Return the F statistic for all coefficients but the intercept being zero."""
     tested, explained = overall_df(estimate), estimate.solution.explained_norm
-    if not tested or estimate.solution.ridge:
+    if not tested or estimate.solution.ridge or explained < 0:
         return nan
     if estimate.scale == 0:
         return inf if explained else nan

@@ -113,7 +113,7 @@ def _recorded_difference(a: Estimate, b: Estimate) -> str | None:
     if a.design.offsets != b.design.offsets or a.solution.ridge or b.solution.ridge:
         return None if _response_name(a) == _response_name(b) else "responses"
     totals = [hypot(length(each.effects), each.residual_norm) for each in (a, b)]
-    centred = [hypot(each.solution.explained_norm, each.residual_norm) for each in (a, b)]
+    centred = [each.solution.total_norm for each in (a, b)]
     same_spread = a.design.intercept != b.design.intercept or isclose(*centred, rel_tol=_SAME)
     if isclose(*totals, rel_tol=_SAME) and same_spread:
         return None

@@ -1,7 +1,7 @@
 """Tests of what least squares assumes about the residuals. Each takes flat memory."""
 
 from dataclasses import dataclass, replace
-from math import asinh, cbrt, exp, hypot, log1p, nan, sqrt
+from math import asinh, cbrt, exp, log1p, nan, sqrt
 
 import numpy as np
 
@@ -175,7 +175,7 @@ def breusch_pagan(estimate: Estimate) -> Outcome:
 
     solution = on_fitted_rows(estimate, squares, intercept=True)
     assert solution.geometry is not None
-    df, total = solution.geometry.rank - 1, hypot(solution.explained_norm, solution.residual_norm)
+    df, total = solution.geometry.rank - 1, solution.total_norm
     if not df or total < 1e-12 / sqrt(n):  # The residuals are all of one size.
         return Outcome()
     statistic = n * (solution.explained_norm / total) ** 2

@@ -17,7 +17,7 @@ from hatfit.numerics.double import Double
 from hatfit.numerics.gram import Gram
 from hatfit.numerics.products import matmul, transformed
 from hatfit.numerics.scaling import SCALE
-from hatfit.numerics.types import Matrix, Vector
+from hatfit.numerics.types import Matrix, Spread, Vector
 from hatfit.stats.estimate import Estimate, Sandwich
 from hatfit.stats.leverage import Leverage, basis_rows, is_tame
 from hatfit.stats.residuals import visitor
@@ -40,7 +40,7 @@ class Rotation:
         """Return the block whose Gram matrix `meat` needs."""
         return transformed(block, self.basis) if self.early else block
 
-    def meat(self, gram: Gram) -> Matrix:
+    def meat(self, gram: Gram, spread: Spread = map) -> Matrix:
         """Return the sum in the orthonormal basis."""
         if self.early:
             return products(gram)[1:, 1:]
@@ -50,8 +50,8 @@ class Rotation:
         basis = scaled.rearranged(lambda part: part / gram.facts[SCALE, 1:size]).stacked()
         # With the products as L + Lᵀ, every factor is triangular. Reversed, the rows of (BL)ᵀ end
         # in their zeros, which then cost nothing.
-        half = Double.columns_of(matmul(basis, _lower_half(gram).stacked()), size - 1)
-        both = Double.rows_of(matmul(basis, half[:, ::-1].stacked()), rank)[:, ::-1]
+        half = Double.columns_of(matmul(basis, _lower_half(gram).stacked(), spread), size - 1)
+        both = Double.rows_of(matmul(basis, half[:, ::-1].stacked(), spread), rank)[:, ::-1]
         centred = both + both.rearranged(np.transpose)
         return np.asarray(centred.high + np.outer(along[HIGH, :, 0], along[HIGH, :, 0]))
 
@@ -113,7 +113,7 @@ def heteroskedastic(kind: str, estimate: Estimate) -> Sandwich:
         return rotation.prepared(replace(block, weights=roots, weighting=ROOTS))
 
     width = estimate.rank if rotation.early else 4 if leverage is None else leverage.width
-    meat = rotation.meat(estimate.rows.gram_of(reweighted, width=width))
+    meat = rotation.meat(estimate.rows.gram_of(reweighted, width=width), estimate.rows.spread)
     if kind == "HC1":
         meat *= estimate.sample.rows / estimate.df_resid
     return sandwich(estimate, kind, meat)

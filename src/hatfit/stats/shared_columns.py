@@ -13,7 +13,7 @@ from hatfit.design.terms import Term
 from hatfit.design.variables import Expansion, Variable
 from hatfit.engines.problem import Problem, task_rows
 from hatfit.engines.rows import no_rows
-from hatfit.engines.tally import Sample, Tally, tally
+from hatfit.engines.tally import Sample, Tally, may_trust, tally
 from hatfit.errors import DataError
 from hatfit.numerics.arithmetic import stack
 from hatfit.numerics.gram import Gram
@@ -72,7 +72,7 @@ class Sums:
 
 def _by_fold(problem: Problem, folds: Folds) -> dict[int, Tally]:
     design, screen, source = problem.design, problem.screen, problem.rows.source
-    trusting = not screen.expressions and not screen.others
+    trusting = may_trust(design, screen)
     step = max(design.slice_rows(copied=True), 12 * design.size) * folds.count
 
     def on_slice(batch: Batch) -> dict[int, Tally]:
