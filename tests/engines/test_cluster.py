@@ -160,6 +160,11 @@ def test_a_frame_as_x_with_any_kind_of_y(client, table):
     assert_same(fit, hf.fit(table.x, table.y, basis=basis))
 
 
+def test_a_y_whose_rows_are_in_another_order_is_refused(client, table):
+    frame = frame_of(table)
+    assert "another order" in message_of(frame[["x"]], frame_of(table[::-1]).y, client=client)
+
+
 def test_filtered_parquet_frames_and_shuffled_ones(client, table, tmp_path):
     frame = dd.read_parquet(write(table, tmp_path, "parquet"))
     frame, expected = frame[frame.x > 5], hf.fit("y ~ x + z", table[table.x > 5], cov="HC1")

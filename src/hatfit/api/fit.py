@@ -37,6 +37,7 @@ def fit(
     missing: str | None = None,
     threads: int | None = None,
     progress: bool | None = None,
+    client: Any = None,
     **unknown: Any,
 ) -> Any:
     """Fit a linear model by least squares: ``fit(X, y)`` or ``fit(formula, data)``.
@@ -72,6 +73,9 @@ def fit(
         How many cores to use; by default all. It never changes the result.
     progress
         Whether to show a progress bar; by default only for long work that someone is watching.
+    client
+        A ``dask.distributed.Client``, whose workers read the files or hold the Dask collections.
+        Without one, a Dask collection is computed by Dask's current scheduler.
 
     Returns
     -------
@@ -90,7 +94,7 @@ def fit(
     """
     if unknown:
         refuse_unknown(fit, unknown)
-    options = RowOptions.of(engine_of(threads, progress), weights, sigma, missing)
+    options = RowOptions.of(engine_of(threads, progress), weights, sigma, missing, client)
     method, penalty, robust = solver_of(solver), penalty_of(ridge), covariance_of(cov, options)
     first, second = X if formula is None else formula, y if data is None else data
     model = open_model(first, second, basis, intercept, options)

@@ -14,6 +14,7 @@ from hatfit.api.options import RowOptions, engine_of, refuse_unknown
 from hatfit.api.problems import formula_model
 from hatfit.api.solving import solve, solver_of
 from hatfit.data.columns import library_of
+from hatfit.data.deferred import is_dask
 from hatfit.data.source import Labels
 from hatfit.design.design import Design
 from hatfit.engines.group_tally import INCOMPLETE, USED, GroupTally, tally_groups
@@ -41,6 +42,7 @@ def fit_groups(
     missing: str | None = None,
     threads: int | None = None,
     progress: bool | None = None,
+    client: Any = None,
     **unknown: Any,
 ) -> GroupFits:
     """Fit a formula to each group of rows, in one pass over the data.
@@ -54,7 +56,7 @@ def fit_groups(
         As in `fit`, with one response.
     by
         The name of a column, a list of names, or an array with a label for each row.
-    weights, sigma, ridge, cov, missing, threads, progress
+    weights, sigma, ridge, cov, missing, threads, progress, client
         As in `fit`. They apply within each group.
 
     Returns
@@ -78,7 +80,7 @@ def fit_groups(
         isinstance(data, str) and "~" not in formula and "~" in data
     ):
         raise OptionError("the formula comes first: hf.fit_groups(formula, data, by=...).")
-    options = RowOptions.of(engine_of(threads, progress), weights, sigma, missing)
+    options = RowOptions.of(engine_of(threads, progress), weights, sigma, missing, client)
     keys = _keys(by, options)
     penalty, robust = penalty_of(ridge), covariance_of(cov, options)
 
@@ -106,7 +108,8 @@ def _keys(by: Any, options: RowOptions) -> tuple[str, ...]:
 
 def _labels(data: Any, by: tuple[str, ...], keys: Keys) -> list[Hashable]:
     """Label some groups. The numbers of a pandas Categorical, read as text, are numbers again."""
-    columns, types = list(keys), data.dtypes if library_of(data) == "pandas" else {}
+    columns = list(keys)
+    types = data.dtypes if library_of(data) == "pandas" or is_dask(data) else {}
     for k, (name, column) in enumerate(zip(by, keys, strict=True)):
         categories = np.asarray(getattr(types.get(name), "categories", [""]))
         if isinstance(column, Labels) and categories.dtype.kind in "iuf":

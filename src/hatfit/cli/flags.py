@@ -94,10 +94,20 @@ class Running:
     missing: Annotated[str | None, flag("What an incomplete row means.", "drop|error")] = None
     threads: Annotated[int | None, flag("The cores to use; by default all.", "N")] = None
     progress: Annotated[bool | None, flag("Whether to show a progress bar.")] = None
+    scheduler: Annotated[
+        str | None, flag("A Dask scheduler, whose workers read the files.", "ADDRESS")
+    ] = None
 
     def options(self) -> dict[str, Any]:
-        """Return the library's options."""
-        return given(**asdict(self))
+        """Return the library's options. A client stays open until the command ends."""
+        options = given(**asdict(self))
+        if (address := options.pop("scheduler", None)) is not None:
+            try:
+                from hatfit.engines.cluster import connect
+            except ModuleNotFoundError:
+                raise OptionError('--scheduler needs Dask: pip install "hatfit[dask]".') from None
+            options["client"] = connect(address)
+        return options
 
 
 @dataclass(frozen=True)

@@ -8,6 +8,7 @@ from functools import partial
 from typing import Any
 
 from hatfit.data.arrays import JoinedSource
+from hatfit.data.columns import library_of
 from hatfit.data.rebatch import Rebatched, joined_column
 from hatfit.data.source import Batch, Column, Source, row_number
 from hatfit.errors import DataError, HatfitError
@@ -43,15 +44,18 @@ class Partition:
     def source(self, own: Any, *pieces: Any) -> Source:
         """Put together the values of the partition's tasks."""
         rest, arrays = iter(pieces), {}
+        taken = {key: [(next(rest), cut) for cut in self.beside[key][1]] for key in self.beside}
         with counting_within(self.number):
             source = self.open(own)
-            for key, (convert, cuts) in self.beside.items():
-                parts = [convert(next(rest))[cut] for cut in cuts]
+            for key, (convert, _) in self.beside.items():
+                parts = [convert(piece)[cut] for piece, cut in taken[key]]
                 arrays[key] = parts[0] if len(parts) == 1 else joined_column(parts)
         if self.on_trust and any(len(column) != source.rows for column in arrays.values()):
             raise UncountedError
         if source.rows is not None:
             self._require_length(source.rows)
+        for key, cuts in taken.items():
+            _require_same_labels(own, key, cuts)
         return JoinedSource(source, arrays) if arrays else source
 
     def batches(self, source: Source, rows: int, least: int = 0) -> Iterator[Batch]:
@@ -77,6 +81,20 @@ class Partition:
                 f"{self.length:,} were expected.\n  It is computed for each pass. If it can come "
                 "out differently, persist() it or save it first."
             )
+
+
+def _require_same_labels(frame: Any, key: str, cuts: Sequence[tuple[Any, slice]]) -> None:
+    """Refuse to pair pandas rows whose labels differ, as they do if only one side is shuffled."""
+    if any(library_of(each) != "pandas" for each in (frame, cuts[0][0])):
+        return
+    own, (first, *others) = frame.index, (piece.index[cut] for piece, cut in cuts)
+    numbered = all(hasattr(index, "step") for index in (own, first, *others))
+    if not numbered and len(own) and not own.equals(first.append(others)):
+        raise DataError(
+            f"{key.strip('()')} has another index than the other data, or has it in another order."
+            "\n  Make it a column of the same frame, or pass its .to_dask_array() to pair the rows "
+            "by position."
+        )
 
 
 @contextmanager

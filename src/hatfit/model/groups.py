@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from hatfit.data.deferred import is_dask
 from hatfit.data.frames import make_table
 from hatfit.data.tables import is_table, open_table
 from hatfit.engines.keys import spelling
@@ -99,6 +100,10 @@ class GroupFits(Fits):
         wanted = list(dict.fromkeys([*inputs, *self.by]))
         if not is_table(new):
             raise DataError(f"give a table or a dict with the columns {str(wanted)[1:-1]}.")
+        if is_dask(new):
+            from hatfit.engines.cluster import lazily
+
+            return lazily(self.predict, new, wanted)  # type: ignore[no-any-return]
         text = [name for name, kind in inputs.items() if kind == "text"]
         first = lazy.labels[0] if isinstance(lazy.labels[0], tuple) else [lazy.labels[0]]
         text += [name for name, key in zip(self.by, first, strict=True) if isinstance(key, str)]

@@ -91,7 +91,7 @@ class Predicting(Results):
         numpy.ndarray
             One value for each row. It is NaN where an input is missing, and with a warning where
             aliased columns leave it undetermined. A tensor or a CuPy array gives one of its kind,
-            on its device.
+            on its device, and a Dask collection gives a lazy one.
 
         Examples
         --------
