@@ -204,6 +204,13 @@ def test_a_missing_value_is_an_error_with_its_place(rows):
             call()
 
 
+@pytest.mark.parametrize("dtype", ["category", "Int64", "boolean", object])
+def test_a_target_of_any_pandas_type_is_its_numbers(dtype):
+    X, y, _ = sample()
+    y = (y > 2).astype(int)
+    assert_array_equal(Ridge().fit(X, pd.Series(y).astype(dtype)).coef_, Ridge().fit(X, y).coef_)
+
+
 def test_rows_are_paired_by_position():
     X, y, _ = sample()
     backwards = pd.Series(y, index=np.arange(60)[::-1])

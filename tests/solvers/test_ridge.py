@@ -12,7 +12,8 @@ from sklearn.linear_model import Ridge
 import hatfit as hf
 from hatfit.api.fit import open_model
 from hatfit.api.options import RowOptions, engine_of
-from hatfit.solvers import ridge
+from hatfit.solvers import least_norm, ridge
+from hatfit.solvers.shortest import shortest
 from tests import exact
 from tests.hard_problems import FAMILIES, make
 
@@ -195,7 +196,9 @@ def test_the_minimum_norm_solution_is_the_pseudoinverses(rows, rank, columns, in
     X = X @ np.random.default_rng(1).normal(size=(rank, columns))
     centre = X.mean(axis=0) * intercept
     slopes = np.linalg.pinv(X - centre, 1e-10) @ y
-    coef = ridge.minimum_norm(problem_of(X, y, intercept=intercept))[0]
+    problem = problem_of(X, y, intercept=intercept)
+    found = least_norm.solve(problem)[0][0]
+    coef = shortest(problem.design, found) if found.geometry else found.coef
     assert_allclose(coef[1:], slopes, 1e-8)
     assert_allclose(coef[0], y.mean() - centre @ slopes if intercept else np.nan, 1e-9)
 

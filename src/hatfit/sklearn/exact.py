@@ -85,8 +85,8 @@ class LinearRegression(ExactModel):
     copy_X
         Without effect, as X is never changed.
     tol
-        The tolerance of `hatfit.CG`, for a sparse X of more than 5,000 columns. It plays no part
-        in the rank.
+        The tolerance of `hatfit.CG`, for a sparse X with thousands of columns. It plays no part in
+        the rank.
     n_jobs
         How many cores to use; by default all.
     positive
@@ -160,7 +160,7 @@ class Ridge(ExactModel):
     alpha
         The penalty, or one for each target.
     max_iter, tol
-        Those of `hatfit.CG`, for an X of more than 5,000 columns that is not solved directly.
+        Those of `hatfit.CG`, for an X with too many columns to solve directly.
     solver, random_state
         Without effect: scikit-learn's solvers all seek the minimiser that this one finds.
     fit_intercept, copy_X, positive

@@ -79,10 +79,9 @@ def targets(estimator: Any, y: Any) -> Array:
     if y is None:
         name = type(estimator).__name__
         raise DataError(f"{name} requires y to be passed, but the target y is None.")
+    y = np.asarray(y) if library_of(y) else y
     if type(y) is np.ndarray and y.dtype.kind in "fiub":
         return y
-    if library_of(y) and len(y.shape) == 1:
-        return as_numbers(y, "y")
     return as_numbers(check_array(y, ensure_2d=False, ensure_all_finite=False, input_name="y"), "y")
 
 

@@ -9,7 +9,7 @@ import numpy as np
 from hatfit.solvers.cg import CG
 from hatfit.solvers.coordinates import Diagonal
 from hatfit.solvers.krylov import conjugate_steps
-from hatfit.solvers.objective import Objective, Point
+from hatfit.solvers.objective import Objective, Point, curvature_between
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -29,7 +29,7 @@ class EvenCG(CG):
         scaled, ratios = np.flatnonzero(frame.scales[1:]) + 1, np.ones(objective.size)
         ratios[scaled] = frame.scales[scaled].min(initial=np.inf) / frame.scales[scaled]
         even = replace(objective, frame=replace(frame, scales=frame.scales * ratios))
-        first = Point(start.z / ratios, start.gradient * ratios, start.loss)
-        for point in conjugate_steps(even, first):
-            # No ratio exceeds one, so the curvature is still a lower bound.
-            yield Point(point.z * ratios, point.gradient / ratios, point.loss, point.curvature)
+        point, first = start, Point(start.z / ratios, start.gradient * ratios, start.loss)
+        for found in conjugate_steps(even, first):
+            previous, point = point, Point(found.z * ratios, found.gradient / ratios, found.loss)
+            yield replace(point, curvature=curvature_between(previous, point))

@@ -4,6 +4,7 @@ So it climbs the steps of the direct solver, and is as accurate.
 """
 
 from dataclasses import dataclass, replace
+from fractions import Fraction
 from math import hypot, nan, sqrt
 
 import numpy as np
@@ -91,9 +92,10 @@ def users_columns(layout: Layout) -> Stack:
 
 def _roots(layout: Layout, gram: Gram, strength: float, standardize: bool) -> Double:
     """Return the root of each coefficient's penalty."""
-    root = Double(np.array([sqrt(strength)]))
-    root = 0.5 * (root + float(strength) / root)  # Newton's step gives the low part.
-    return root * Double(scales(layout, gram, standardize))
+    high, count = sqrt(strength), layout.predictors - 1
+    low = float(Fraction(strength) / Fraction(high) - Fraction(high)) / 2  # Newton's step.
+    roots = Double(np.full(count, high), np.full(count, low))
+    return roots * Double(scales(layout, gram, standardize)) if standardize else roots
 
 
 def _rows(layout: Layout, roots: Double) -> Held:

@@ -14,7 +14,6 @@ from hatfit.solvers.direct import Layout
 from hatfit.solvers.leave_one_out import LeftOut, leave_one_out
 from hatfit.solvers.passes import Summed
 from hatfit.solvers.penalty import Ridge
-from hatfit.solvers.shortest import shortest
 from hatfit.solvers.solution import Solution
 from hatfit.solvers.spectrum import Spectrum
 
@@ -41,19 +40,6 @@ def solve_gram(layout: Layout, gram: Gram, penalty: Ridge | Sequence[float]) -> 
         standardize = penalty.standardize
         strengths = [penalty.strength] * (layout.size - layout.predictors)
     return _each(strengths, lambda each: penalised.solve_gram(layout, gram, each, standardize))
-
-
-def minimum_norm(problem: Problem) -> Matrix:
-    """Return the least-squares coefficients of [1 Φ] of least norm, with a row for each response.
-
-    The intercept does not count in the norm, and is NaN if there is none.
-    """
-    if not dual.pays(problem):
-        found = direct.solve(problem.design, problem, try_plain=direct.plain_pays(problem))
-        return np.array([shortest(problem.design, each) for each in found])
-    narrowed = dual.Narrowed.of(problem, standardize=False, rounded=True)
-    found = narrowed.widened(direct.solve(narrowed.problem.design, narrowed.problem))
-    return np.array([each.coef for each in found])
 
 
 @dataclass(frozen=True, eq=False)

@@ -9,7 +9,7 @@ import numpy as np
 from hatfit.numerics.types import Vector
 from hatfit.solvers.history import Progress
 from hatfit.solvers.objective import Objective, Point
-from hatfit.solvers.sgd import SGD, _as_given, _Epochs
+from hatfit.solvers.sgd import SGD, Epochs, as_given
 
 _CUT, _LEAST_STEP = 5.0, 1e-6
 _TERMS = 4096  # The mean step over more rows than this is taken from an even sample of them.
@@ -94,10 +94,10 @@ class ScheduledSGD(SGD):
         self.schedule.restart()
         generator = np.random.default_rng(self.seed) if self.shuffle else None
         epochs = _ScheduledEpochs(self, objective, 1, generator)
-        return _as_given(epochs, start, self.schedule.step(objective, 0))
+        return as_given(epochs, start, self.schedule.step(objective, 0))
 
 
-class _ScheduledEpochs(_Epochs):
+class _ScheduledEpochs(Epochs):
     options: ScheduledSGD
 
     def run(self, anchor: Point, step: float, epoch: int) -> tuple[Vector, Vector]:

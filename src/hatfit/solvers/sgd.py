@@ -81,11 +81,11 @@ class SGD(Method):
         """Yield the point after each epoch, without end."""
         batch = min(objective.rows, self.batch_size or _batch_size(objective))
         generator = np.random.default_rng(self.seed) if self.shuffle else None
-        epochs = _Epochs(self, objective, batch, generator)
+        epochs = Epochs(self, objective, batch, generator)
         step = self.step or _safe_step(objective, batch)
         if self.step is None and self.variance_reduction:
             return _searching(epochs, start, step)
-        return _as_given(epochs, start, step)
+        return as_given(epochs, start, step)
 
     def remedy(self) -> str:
         """Say what would help if the budget runs out."""
@@ -110,7 +110,9 @@ def _row_curvature(objective: Objective, batch: int) -> float:
 
 
 @dataclass(frozen=True, eq=False)
-class _Epochs:
+class Epochs:
+    """The sweeps of one descent, which share their batches' size and their source of orders."""
+
     options: SGD
     objective: Objective
     batch: int
@@ -156,7 +158,7 @@ class _Epochs:
         )  # fmt: skip
 
 
-def _as_given(epochs: _Epochs, start: Point, step: float) -> Iterator[Point]:
+def as_given(epochs: Epochs, start: Point, step: float) -> Iterator[Point]:
     """Take each epoch's steps as they come."""
     options, objective = epochs.options, epochs.objective
     anchor = point = start
@@ -179,7 +181,7 @@ def _as_given(epochs: _Epochs, start: Point, step: float) -> Iterator[Point]:
         yield replace(point, curvature=curvature_between(previous, point))
 
 
-def _searching(epochs: _Epochs, point: Point, longest: float) -> Iterator[Point]:
+def _searching(epochs: Epochs, point: Point, longest: float) -> Iterator[Point]:
     """Go to the lowest point in the plane of each epoch's move and the one before.
 
     So the loss never rises, and how far that is along the move tells whether the step suits.
