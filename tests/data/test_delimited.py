@@ -138,7 +138,7 @@ FIXED = "g,x\n" + "".join(f"a,{i}.125\n" for i in range(30))
         ("g,k,x\n" + ROWS + "e,1", "line 6 .*\n.*cut off", {"footer": 1}, 15),
         ("g,k,x\n" + ROWS + "\nSource: us\n", "line 7 .*\n.*footer=1", {"footer": 1}, 15),
         (FIXED + "a,30.1", "cut off in line 32", {"footer": 0}, 30.1),
-        ("x,k\nAa,1\naa,2\n", "only in case.*line 3", {"text": "x"}, "aa"),
+        ("x,k\nNo,1\nno,2\n", "only in case.*line 3", {"text": "x"}, "no"),
         ("x,k\nEU,1\nNA,2\n", "'NA' in line 3", {"text": "x"}, "NA"),
         ("x,k\nEU,1\nNA,2\n", "'NA' in line 3", {"na": "NA"}, None),
         ("x,k\n1,1\n2,1\nlost,2\n", "text in line 4 .*'lost'", {"na": "lost"}, None),
@@ -152,6 +152,12 @@ def test_a_doubtful_file_gets_a_message_whose_remedy_works(save, text, message, 
     with pytest.raises(DataError, match=message):
         content(path, names)
     assert content(read(path, **remedy), names)["x"][-1] == last
+
+
+@pytest.mark.parametrize("levels", [["SS", "Ss", "ss"], ["AaBb", "AABB", "aabb"], ["A/a", "a/a"]])
+def test_genotypes_are_levels_although_they_differ_only_in_case(save, levels):
+    path = save("x,k\n" + "".join(f"{level},1\n" for level in levels))
+    assert content(path, ["x"])["x"] == levels
 
 
 @pytest.mark.parametrize(

@@ -22,6 +22,7 @@ TOTAL = re.compile(
     re.IGNORECASE,
 )
 _SUMMARY = re.compile(r"\b(?:totals?|sum|all|overall|mean|average|avg)\b", re.IGNORECASE)
+_GENOTYPE = re.compile(r"(?:([a-z])/?\1)+", re.IGNORECASE)  # In AA, Aa and aa, case is the meaning.
 _EDGE_ROWS = 3
 _TRACKED_LEVELS = 200_000  # Beyond this the labels are identifiers, and memory must stay flat.
 _ENOUGH_ROWS = 20
@@ -47,7 +48,7 @@ class LevelWatch:
                 continue
             self._votes[level] = 1 if looks_numeric(level) else -1
             known = self._spelt.setdefault(level.casefold(), level)
-            if known != level:
+            if known != level and not _GENOTYPE.fullmatch(level):
                 raise DataError(
                     f"column {self.name!r} has levels that differ only in case: {shown(known)}, "
                     f"and {shown(level)} in {place(int(np.argmax(labels.codes == code)))}\n"
