@@ -1,3 +1,6 @@
+import numpy as np
+import pytest
+
 import hatfit as hf
 
 DATA = {"y": [2.1, 3.9, 6.2, 7.8, None], "x": [1, 2, 3, 4, 5]}
@@ -31,3 +34,21 @@ def test_names_stay_text():
     assert "\x1b" not in str(fit)
     assert "&lt;b&gt;<span>$</span>x" in fit._repr_html_()
     assert "<b>" not in fit._repr_html_()
+
+
+@pytest.mark.parametrize("start", ["", "0 + "])
+def test_a_column_that_adds_only_float32_rounding_is_named(start, tmp_path):
+    a, b, y, noise = np.random.default_rng(0).normal(size=(4, 50))
+    data = {"y": y, "a": a, "b": b, "total": (a + b).astype(np.float32).astype(float)}
+    fit = hf.fit(f"y ~ {start}a + b + total", data)
+    fit.save(tmp_path / "model.json")
+    assert not fit.aliased
+    for model in (fit, hf.load(tmp_path / "model.json")):
+        assert "earlier columns: total." in " ".join(str(model).split())
+    sound = data | {"total": a + b + 1e-4 * noise}
+    assert "millionth" not in str(hf.fit(f"y ~ {start}a + b + total", sound))
+
+
+def test_a_large_offset_is_not_taken_for_rounding():
+    x = 1.7e9 + np.arange(20)
+    assert "millionth" not in str(hf.fit(x, np.sin(x), basis=hf.Polynomial(3)))

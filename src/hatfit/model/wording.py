@@ -5,6 +5,7 @@ from math import inf, isnan
 
 from hatfit.model.results import Results
 from hatfit.report.summary import Sheet, number, p_value
+from hatfit.stats.collinearity import nearly_aliased
 from hatfit.stats.likelihood import overall_df
 
 
@@ -102,6 +103,12 @@ def _notes(fit: Results) -> Iterator[str]:
         yield "The solver stopped short of the minimiser, which all these statistics assume."
     if fit.aliased:
         yield "An aliased column is a combination of earlier ones, so it has no coefficient."
+    if not fit._estimate.solution.ridge and (names := nearly_aliased(fit._estimate)):
+        more = f" and {len(names) - 3:,} more" * (len(names) > 3)
+        yield (
+            f"Within a millionth of a combination of earlier columns: {', '.join(names[:3])}{more}."
+            " If the difference is only rounding in the data, leave such columns out."
+        )
     if fit.df_resid <= 0:
         yield "There are no more rows than coefficients, so the noise cannot be estimated."
     elif fit.residual_sd == 0:
