@@ -84,6 +84,13 @@ def test_the_text_shows_each_model_and_the_test():
     assert "y ~ a + b (HC1)" in text
 
 
+def test_the_text_shows_chi_square_only_with_known_errors():
+    small, big = fit("a", sigma=1.0), fit("a + b", sigma=1.0)
+    row = next(row for row in repr(hf.compare(small, big)).splitlines() if "Chi-square" in row)
+    assert row.split()[1:] == [f"{(each.residuals**2).sum():#.6g}" for each in (small, big)]
+    assert "Chi-square" not in repr(hf.compare(fit("a"), fit("a + b")))
+
+
 @pytest.mark.parametrize("arguments", [(), (fit,), (1, 2)])
 def test_it_takes_at_least_two_fits(arguments):
     with pytest.raises(hf.OptionError, match="compare"):

@@ -59,7 +59,7 @@ class Comparison:
         rows.append([""] * (len(labels) + 1))
         for label, name in _SHOWN.items():
             rows.append([label, *(number(getattr(fit, name)) for fit in self.fits)])
-        rows += _test_rows(self.steps)
+        rows += _chi2_rows(self.fits) + _test_rows(self.steps)
         key = [(label, _described(fit)) for label, fit in zip(labels, self.fits, strict=True)]
         subtitle = f"{self.fits[0].nobs:,} rows, standard errors in brackets"
         note = "Each F test is with the model before. Only nested, unpenalised models have one."
@@ -77,6 +77,16 @@ def _coefficients(fit: Fit) -> dict[str, str]:
         name: "aliased" if np.isnan(coef) else f"{number(coef)} ({number(se, 3)})"
         for name, coef, se in zip(fit.names, fit.coef, fit.se, strict=True)
     }
+
+
+def _chi2_rows(fits: Sequence[Fit]) -> list[list[str]]:
+    """With known errors, each fit has a test of its own: whether it is good enough."""
+    if not all(fit._estimate.known_noise for fit in fits):
+        return []
+    return [
+        ["Chi-square", *(number(fit.chi2) for fit in fits)],
+        ["Chi-square p", *(p_value(fit.chi2_p) for fit in fits)],
+    ]
 
 
 def _test_rows(steps: Sequence[Step | None]) -> list[list[str]]:
