@@ -53,12 +53,12 @@ def lstsq(X, y):
     return lambda: da.linalg.lstsq(A, y)[0].compute()
 
 
-def speed(peer, setup, target):
+def speed(peer, setup, target, millions=20):
     with two_workers("6GB") as client:
-        X, y = client.persist(generated(20_000_000))
+        X, y = client.persist(generated(millions * 1_000_000))
         wait([X, y])
         race = Race(lambda: partial(hf.fit, X, y), {peer: partial(setup, X, y)}, target)
-        timing.compare([("20M × 10, held by the workers", race)], repeats=3)
+        timing.compare([(f"{millions}M × 10, held by the workers", race)], repeats=3)
 
 
 def peak_megabytes(client):
@@ -122,7 +122,8 @@ def _weighed(X, y):
 
 CASES = {
     "lstsq": partial(speed, "dask.array.linalg.lstsq", lstsq, 2),
-    "dask-ml": partial(speed, "dask-ml", dask_ml, 5),
+    "dask-ml 2M": partial(speed, "dask-ml", dask_ml, 5, millions=2),
+    "dask-ml 20M": partial(speed, "dask-ml", dask_ml, 5),  # It takes minutes.
     "large generated": partial(large, "200M × 10, generated", lambda _: generated(200_000_000)),
     "large files": partial(large, "200M × 10, a glob of Parquet files", parquet),
     "large frame": partial(large, "200M × 10, dd.read_parquet", parquet_frame),

@@ -88,7 +88,7 @@ def _require_same_labels(frame: Any, key: str, cuts: Sequence[tuple[Any, slice]]
     if any(library_of(each) != "pandas" for each in (frame, cuts[0][0])):
         return
     own, (first, *others) = frame.index, (piece.index[cut] for piece, cut in cuts)
-    numbered = all(hasattr(index, "step") for index in (own, first, *others))
+    numbered = all(getattr(index, "step", 0) == 1 for index in (own, first, *others))
     if not numbered and len(own) and not own.equals(first.append(others)):
         raise DataError(
             f"{key.strip('()')} has another index than the other data, or has it in another order."
