@@ -154,6 +154,12 @@ def test_a_doubtful_file_gets_a_message_whose_remedy_works(save, text, message, 
     assert content(read(path, **remedy), names)["x"][-1] == last
 
 
+def test_indicators_that_sum_to_their_last_value_are_no_totals(save):
+    x, k = [1, -1, 0, 1, 0, 0, 0, 0, 1], [0, 0, 1, 0, 0, 0, 0, 0, 1]
+    path = save("x,k\n" + "".join(f"{a},{b}\n" for a, b in zip(x, k, strict=True)))
+    assert content(path, ["x", "k"]) == {"x": x, "k": k}
+
+
 @pytest.mark.parametrize("levels", [["SS", "Ss", "ss"], ["AaBb", "AABB", "aabb"], ["A/a", "a/a"]])
 def test_genotypes_are_levels_although_they_differ_only_in_case(save, levels):
     path = save("x,k\n" + "".join(f"{level},1\n" for level in levels))

@@ -100,7 +100,7 @@ class EndWatch:
         if first or chunk.last:
             self._check_labels(chunk, first=first)
         if chunk.last:
-            self._check_sums(chunk, {name: float(c[-1]) for name, c in numbers.items()}, rows)
+            self._check_sums(chunk, numbers, rows)
             self._check_cut(chunk, columns, rows)
 
     def _fields(self, line: bytes) -> list[str]:
@@ -133,8 +133,9 @@ class EndWatch:
                     number = data.count(b"\n", 0, data.rfind(line))
                     raise _totals(self.records.line(chunk, number), f"it says {shown(cell)}")
 
-    def _check_sums(self, chunk: Chunk, last: Mapping[str, float], rows: int) -> None:
+    def _check_sums(self, chunk: Chunk, numbers: Mapping[str, Array], rows: int) -> None:
         """Look for a last row that is the sum or the mean of the others, labelled or not."""
+        last = {name: float(values[-1]) for name, values in numbers.items()}
         above = {name: self._sums[name] - value for name, value in last.items() if value}
         *_, before, fields = [[], *map(self._fields, self._last_lines(chunk, 2))]
         labels = [cell for cell in fields if _SUMMARY.search(cell)]
@@ -147,6 +148,8 @@ class EndWatch:
             found = [n for n in above for k in shares if _near(k * last[n], above[n], 2e-3)]
         else:
             found = [name for name in above if _near(last[name], above[name], 1e-6)]
+            # A value that recurs is no sum, as in an indicator that is 1 in just one other row.
+            found = [name for name in found if last[name] not in numbers[name][:-1]]
             # In a very short table, a row may equal the sums by chance: 1, 2, 3, 4, 10.
             unlabelled = sum(map(bool, fields)) < sum(map(bool, before))
             found = found if len(found) > 1 and self._rows > (3 if unlabelled else 7) else []
