@@ -155,7 +155,7 @@ def test_auto_finds_the_least_leave_one_out_error_at_any_scale(kind):
     y = X.sum(axis=1) + 1e-5 * y if kind == "precise" else y
     unit = 1e-40 if kind == "tiny" else 1.0
     X = X * (np.logspace(-5, 5, 12) if kind == "uneven" else unit)
-    chosen = hf.fit(X, y, ridge="auto")._estimate.solution.ridge
+    chosen = hf.fit(X, y, ridge="auto").ridge
     grid = [chosen, 1.02 * chosen, chosen / 1.02, *np.logspace(-14, 14, 29) * unit**2]
     scores = ridge.Prepared.of(problem_of(X, y)).leave_one_out(grid).scores[:, 0]
     assert scores[0] <= scores.min() * (1 + 1e-6)

@@ -189,6 +189,11 @@ class Results:
         return self._estimate.solution.digits
 
     @property
+    def ridge(self) -> float:
+        """The penalty λ, as given or as ``"auto"`` chose it. It is 0 without one."""
+        return float(self._estimate.solution.ridge)
+
+    @property
     def solver(self) -> str:
         """The solver that ran."""
         return self._estimate.solution.solver
