@@ -21,7 +21,9 @@ HIGH, LOW = 0, 1
 
 def padded(columns: int) -> int:
     """Return a row length with room for a register that starts at the last column."""
-    return (columns + 14) // 8 * 8
+    length = (columns + 14) // 8 * 8
+    # With an even number of cache lines in each row, a column would crowd into a few cache sets.
+    return length if length <= 64 else length | 8
 
 
 def stack(rows: int, columns: int) -> Stack:
