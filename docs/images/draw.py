@@ -1,4 +1,4 @@
-"""Draw the pictures in docs/plots.md, from made-up data."""
+"""Draw the manual's pictures: one from the CO2 record, and the others from simulated data."""
 
 from io import BytesIO
 from pathlib import Path
@@ -29,6 +29,11 @@ time, sigma = np.linspace(0, 10, 40), rng.uniform(0.08, 0.25, 40)
 signal = np.exp(-time / 6) * np.sin(time) + sigma * rng.normal(size=40)
 one = hf.fit("signal ~ bs(time, df = 7)", {"time": time, "signal": signal}, sigma=sigma)
 
+record = Path(__file__).parents[2] / "examples" / "co2.csv"
+co2 = hf.fit("co2 ~ poly(year, 2) + fourier(year, 2, 1)", record).plot()
+co2.set_size_inches(9.5, 4)
+
+save(co2, "co2")
 save(one.plot(), "fit")
 save(several.plot(), "effects")
 save(several.plot("diagnostics"), "diagnostics")

@@ -1,0 +1,77 @@
+site_name: hatfit
+site_description: Linear least squares that is right to the last digit, at the speed of reading the data
+use_directory_urls: false
+
+theme:
+  name: material
+  font: false # The site loads nothing from other hosts.
+  features: [content.code.copy, navigation.sections, navigation.footer]
+
+extra_css: [style.css]
+
+exclude_docs: images/draw.py
+
+validation:
+  omitted_files: warn
+  unrecognized_links: warn
+  anchors: warn
+
+markdown_extensions:
+  - pymdownx.highlight
+  - pymdownx.superfences
+  - toc: { permalink: true, toc_depth: 3 }
+
+plugins:
+  - search
+  - mkdocstrings:
+      handlers:
+        python:
+          paths: [src]
+          options:
+            docstring_style: numpy
+            docstring_options: { warn_unknown_params: false }
+            filters: ["!^_"]
+            heading_level: 3
+            inherited_members: true
+            members_order: source
+            merge_init_into_class: true
+            show_bases: false
+            show_labels: false
+            show_root_heading: true
+            show_root_full_path: false
+            show_source: false
+
+nav:
+  - Start:
+      - Overview: index.md
+      - tutorial.md
+      - coming-from.md
+      - mathematics.md
+  - Describe a model:
+      - formulas.md
+      - bases.md
+      - files.md
+      - groups.md
+  - Use a fit:
+      - inference.md
+      - prediction.md
+      - plots.md
+      - saved-format.md
+  - Choose and solve:
+      - ridge.md
+      - selection.md
+      - solvers.md
+  - Scale up:
+      - accumulator.md
+      - clusters.md
+      - gpus.md
+  - Reference:
+      - command-line.md
+      - scikit-learn.md
+      - api.md
+      - limits.md
+      - benchmarks.md
+  - Inside:
+      - numerics.md
+      - architecture.md
+      - contributing.md
