@@ -224,7 +224,7 @@ def test_per_row_results_are_in_order_and_numbered_globally(client, table):
     pd.testing.assert_frame_equal(fit.influence(), hf.fit("y ~ x + z", table).influence())
 
 
-@pytest.mark.parametrize("suffix", ["csv", "parquet"])
+@pytest.mark.parametrize("suffix", [slow("csv"), "parquet"])
 def test_files_are_read_by_the_workers(client, table, tmp_path, suffix):
     files, formula = write(table, tmp_path, suffix), "y ~ bs(x, 5) + z + site"
     options = {"cov": hf.NeweyWest(3), "weights": table.w.to_numpy()}
