@@ -87,3 +87,12 @@ def test_columns_beyond_the_number_of_rows_are_aliased():
     fit = hf.fit(X, y)
     assert list(fit.aliased) == list(fit.names[10:])
     assert exact.score(fit.coef[:10], exact.solve(X[:, :9], y).coef) >= 13
+
+
+def test_powers_of_a_float32_column_are_not_taken_for_its_rounding():
+    year = np.arange(1990, 2021)
+    a, b = np.random.default_rng(0).normal(size=(2, len(year))).astype(np.float32)
+    data = {"y": np.sin(year / 5), "x": year.astype(np.float32), "a": a, "b": b, "total": a + b}
+    fit = hf.fit("y ~ x + I(x^2) + I(x^3)", data)
+    assert fit.coef == pytest.approx(exact.solve(year, data["y"], degree=3).coef, rel=1e-13)
+    assert hf.fit("y ~ a + I(a^2) + b + total", data).aliased == ["total"]

@@ -7,6 +7,7 @@ Beside an intercept, a polynomial is taken about a centre, where it is well cond
 `Design.expansion` carries coefficients back.
 """
 
+from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -219,8 +220,20 @@ class Design:
 
     def _epsilon(self, variable: Variable) -> float:
         read = (name for part in variable.inputs for name in columns_of(part, self.inputs))
-        kinds = (self.inputs.get(name, "number") for name in read)
+        kinds = (self.inputs.get(name, "number") for name in read if name not in self._reused)
         return max((_EPSILONS.get(kind, 2.0**-52) for kind in kinds), default=2.0**-52)
+
+    @cached_property
+    def _reused(self) -> set[str]:
+        """The narrow inputs that several numeric variables read, as in x + I(x^2) + I(x^3).
+
+        Those share one rounded value, so its rounding does not blur the differences between them.
+        """
+        narrow = {name for name, kind in self.inputs.items() if kind in _EPSILONS}
+        terms = self.terms if narrow else ()
+        parts = {p for t in terms for v in t.variables if isinstance(v, Numeric) for p in v.inputs}
+        readers = Counter(name for part in parts for name in set(columns_of(part, self.inputs)))
+        return {name for name in narrow if readers[name] > 1}
 
     @cached_property
     def expansion(self) -> Stack | None:
