@@ -11,6 +11,7 @@ import re
 import tempfile
 import time
 from collections import Counter
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -18,7 +19,7 @@ import numpy as np
 from benchmarks.real_data import lm
 from benchmarks.real_data.cases import cases, table_names
 from benchmarks.real_data.uses import Explained, attempt, refit, uses
-from benchmarks.real_data.verdicts import verdict
+from benchmarks.real_data.verdicts import solves, verdict
 
 
 def examine(case, ask, folder):
@@ -45,6 +46,9 @@ def examine(case, ask, folder):
             )
         except ZeroDivisionError:
             kind, details = "FAULT: kept a dependent column", ""
+    raw = replace(case, formula=re.sub(r"(poly\([^,]+, 3)\)", r"\1, raw = TRUE)", case.formula))
+    if kind == "FAULT: not exact" and raw.formula != case.formula:
+        kind = "R's poly is inaccurate" if solves(fit, predicted, ask(raw)) else kind
     chosen = uses(case, fit, r, new, folder, random.Random(case.table + case.style))
     outcomes = {name: _outcome(*attempt(use)) for name, use in chosen.items()}
     return record | {"kind": kind, "details": details, "uses": outcomes}

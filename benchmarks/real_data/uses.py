@@ -74,8 +74,11 @@ def uses(case, fit, r, new, folder, rng):
             raise
 
     def from_float32():
-        narrow = case.data.astype(dict.fromkeys(case.data.select_dtypes("number"), np.float32))
-        wide = narrow.astype(dict.fromkeys(narrow.select_dtypes("number"), np.float64))
+        floats = [
+            name for name, x in case.data.select_dtypes(float).items() if x.abs().max() < 1e38
+        ]
+        narrow = case.data.astype(dict.fromkeys(floats, np.float32))
+        wide = narrow.astype(dict.fromkeys(floats, np.float64))
         single, double = refit(case, narrow), refit(case, wide)
         if single.rank < np.isfinite(r.coef).sum() and single.rank < double.rank:
             lost = [name for name in single.aliased if name not in double.aliased]

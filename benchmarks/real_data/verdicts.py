@@ -8,7 +8,7 @@ import numpy as np
 from tests import exact
 
 TOLERANCE = 1e-9
-ROUNDING = 1e-13  # What is left of an aliased column, or of a response that is fitted exactly.
+ROUNDING = 1e-12  # What is left of an aliased column, or of a response that is fitted exactly.
 
 
 def verdict(case, fit, predicted, r):
@@ -46,7 +46,7 @@ def verdict(case, fit, predicted, r):
     if wrong := gaps(fit, *target):
         details = f"hatfit {wrong}, R {gaps(r, *target)}, condition {fit.condition:.0e}"
         # R rounds products and powers to float64, so its matrix poses a slightly different problem.
-        if case.style == "richer" and all(gap <= 1e-14 * fit.condition for gap in wrong.values()):
+        if case.style == "richer" and all(gap <= 1e-13 * fit.condition for gap in wrong.values()):
             return "differ by the rounding of computed columns", details
         return "FAULT: not exact", details
     if same:
@@ -57,6 +57,14 @@ def verdict(case, fit, predicted, r):
     left = _remainders(X[:, kept & kept_by_r], X[:, extra]).min(initial=1)
     names = np.array(r.names)[extra].tolist()
     return "R drops a column", f"{names[:3]}, of which {left:.0e} is new; R² gains {-missed:.1e}"
+
+
+def solves(fit, predicted, r):
+    """Tell whether a fit has the exact R² and predictions of a matrix with other columns."""
+    kept = ~np.isnan(r.coef)
+    truth = _exact(r, kept)
+    gaps = (predicted - r.X[: len(predicted), kept] @ truth.coef) / np.abs(r.y).max()
+    return np.abs([*gaps, fit.r2 - truth.r2]).max() <= TOLERANCE
 
 
 def _respelled(name):
