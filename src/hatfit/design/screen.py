@@ -96,6 +96,12 @@ class Screen:
             return Screened(batch)
         return Screened(batch[np.flatnonzero(kept)], len(batch) - count - weightless, weightless)
 
+    def emptiest(self, batch: Batch) -> str | None:
+        """Return the column of a table that makes the most rows incomplete, if any does."""
+        columns = {n: batch.columns[n] for n in self.columns + self.others if not _is_array(n)}
+        gaps = {name: int(_by_row(c, _missing(c)).sum()) for name, c in columns.items()}
+        return max(filter(gaps.get, gaps), key=gaps.__getitem__, default=None)
+
 
 def walk(expression: Expression) -> Iterator[Expression]:
     """Yield all the parts of an expression, innermost first."""
@@ -164,4 +170,8 @@ def _refuse(batch: Batch, name: str, cells: Mask, kept: Mask, fault: str) -> Non
 
 def shown(key: str) -> str:
     """Name a column in a message. Arrays are keyed by their argument's name in brackets."""
-    return key[1:-1] if key.startswith("(") and key.endswith(")") else f"column {key!r}"
+    return key[1:-1] if _is_array(key) else f"column {key!r}"
+
+
+def _is_array(key: str) -> bool:
+    return key.startswith("(") and key.endswith(")")

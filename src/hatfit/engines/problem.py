@@ -103,7 +103,7 @@ class Problem:
         """Return the Gram matrix of [1 Φ Y]."""
         found = self.tally(exact=exact)
         if found.gram is None:
-            raise no_rows()
+            raise no_rows(self.screen.emptiest(self.rows.head))
         self.sample = found.full_sample(self.design)
         return found.gram
 

@@ -7,7 +7,7 @@ from math import prod
 from typing import Generic, TypeVar
 
 from hatfit.data.source import Batch, Source
-from hatfit.design.screen import Screen
+from hatfit.design.screen import Screen, shown
 from hatfit.engines.threads import Engine
 from hatfit.errors import DataError
 
@@ -35,9 +35,13 @@ class Placeless(Generic[T]):
         return self.function(batch)
 
 
-def no_rows() -> DataError:
+def no_rows(emptiest: str | None = None) -> DataError:
     """Return the error for data in which every row is left out."""
-    return DataError("no rows are left to fit: each has a missing value or a weight of zero.")
+    message = "no rows are left to fit: each has a missing value or a weight of zero."
+    if emptiest is not None:
+        message += f"\n  In the first rows, {shown(emptiest)} has the most gaps."
+        message += " Fill it in, or leave it out of the model."
+    return DataError(message)
 
 
 @dataclass(frozen=True, eq=False)
@@ -77,5 +81,5 @@ class Rows:
         mapped = Placeless(on_batch) if placeless else on_batch
         result = self.engine.reduce(self.source, rows, mapped, skipping_none(merge))
         if result is None:
-            raise no_rows()
+            raise no_rows(screen.emptiest(self.head))
         return result
