@@ -135,9 +135,10 @@ def read(
     Examples
     --------
     >>> import io
-    >>> table = read(io.StringIO("price;area\n1.250,5;30\n"), thousands=".")
-    >>> next(table.select(["price"]).batches(100)).columns
-    {'price': array([1250.5])}
+    >>> import hatfit as hf
+    >>> export = io.StringIO("price;area\n1.250,5;30\n2.250,5;50\n")
+    >>> hf.fit("price ~ area", hf.read(export, thousands=".")).coef
+    array([-249.5,   50. ])
     """
     options = ReadOptions(
         separator=separator_of(separator),
