@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache, partial
 from reprlib import repr as brief
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -26,10 +26,10 @@ from hatfit.data.tables import is_table, open_table
 from hatfit.design.design import X_KEY, Y_KEY, Design, Kind, kind_of
 from hatfit.design.learning import (
     Learner,
+    Outline,
     design_of_bases,
     design_of_formula,
     formula_expressions,
-    plain_name,
     title_of,
 )
 from hatfit.design.screen import Screen
@@ -43,6 +43,8 @@ from hatfit.formula.syntax import Expression, Name, columns_of
 from hatfit.formula.terms import Formula, expand, formula_columns, uses_dot
 from hatfit.numerics.types import Array
 
+Names: TypeAlias = tuple[str, ...]
+
 _ON_HOST = frozenset((np.ndarray, Compressed, Labels))
 
 
@@ -50,21 +52,13 @@ _ON_HOST = frozenset((np.ndarray, Compressed, Labels))
 class TableModel:
     """A formula and its rows, before anything is learned from them."""
 
-    title: str
-    formula: Formula
+    outline: Outline
     rows: Rows
-    screen: Screen
-    responses: tuple[str, ...] | None = None  # Their names, if they came as a separate y.
 
     def problem(self, *, hasty: bool = False) -> Problem:
         """Learn the design. See `design_of_formula` for `hasty`."""
-        learner = Learner(self.rows, self.screen, like_r=True)
-        name = str if self.responses is None else plain_name
-        design = design_of_formula(self.title, self.formula, learner, name, hasty=hasty)
-        if self.responses is not None:
-            responses = (Numeric(self.formula.responses[0], self.responses),)
-            design = replace(design, responses=responses, positional=True)
-        return Problem(design, self.rows, self.screen)
+        design = design_of_formula(self.outline, self.rows, hasty=hasty)
+        return Problem(design, self.rows, self.outline.screen)
 
 
 def formula_model(text: str, data: Any, options: RowOptions) -> TableModel:
@@ -74,28 +68,29 @@ def formula_model(text: str, data: Any, options: RowOptions) -> TableModel:
 
 def formula_models(texts: Sequence[str], data: Any, options: RowOptions) -> list[TableModel]:
     """Open the data of some formulas. They share their rows: those that are complete for all."""
-    table = open_table(data)
-    source = _select(table, texts, options.named)
-    columns = [name for name in source.names if name not in options.named]
-    formulas = [expand(text, columns) for text in texts]
-    if any(map(uses_dot, texts)):  # In y ~ . - id, whatever is in id must not matter.
-        read = {name for part in _read_by(formulas) for name in columns_of(part, columns)}
-        used = [name for name in source.names if name in read or name in options.named]
-        source = table.select(used) if len(used) < len(source.names) else source
+    table, texts, named = open_table(data), tuple(texts), tuple(options.named)
+    source = _select(table, *_wanted(texts, named))
+    header, drop = tuple(source.names), options.drops(table=True)
+    used, outlines = _outlines(texts, header, named, options.weights, drop, options.others)
+    source = table.select(used) if len(used) < len(header) else source
     require_same_order(source.index(None), options.given)
     rows = options.rows_of(source, {})
-    screen = _screen(formulas, rows.source, options)
-    titles = (" ".join(text.split()) for text in texts)
-    return [TableModel(*pair, rows, screen) for pair in zip(titles, formulas, strict=True)]
+    return [TableModel(outline, rows) for outline in outlines]
 
 
-def _select(table: Table, texts: Sequence[str], also: Sequence[str]) -> Source:
-    def wanted(available: Sequence[str]) -> list[str]:
+@lru_cache(maxsize=64)
+def _wanted(texts: Names, also: Names) -> tuple[Names, Names, bool]:
+    """Return the columns to read, those if one is called pi, and whether the rest are read too."""
+
+    def wanted(available: Sequence[str]) -> Names:
         names = (name for text in texts for name in formula_columns(text, available))
-        return list(dict.fromkeys([*names, *also]))
+        return tuple(dict.fromkeys([*names, *also]))
 
-    rest, names = any(map(uses_dot, texts)), wanted(())
-    if (with_pi := wanted(["pi"])) != names:
+    return wanted(()), wanted(["pi"]), any(map(uses_dot, texts))
+
+
+def _select(table: Table, names: Names, with_pi: Names, rest: bool) -> Source:
+    if with_pi != names:
         try:
             return table.select(with_pi, rest=rest)
         except DataError:  # No column has that name, so pi is the number.
@@ -103,13 +98,24 @@ def _select(table: Table, texts: Sequence[str], also: Sequence[str]) -> Source:
     return table.select(names, rest=rest)
 
 
+@lru_cache(maxsize=16)
+def _outlines(
+    texts: Names, header: Names, named: Names, weights: Weights | None, drop: bool, others: Names
+) -> tuple[Names, tuple[Outline, ...]]:
+    """Return the columns that some formulas use, and all that follows from those names alone."""
+    columns = [name for name in header if name not in named]
+    formulas = [expand(text, columns) for text in texts]
+    parts = _read_by(formulas)
+    if any(map(uses_dot, texts)):  # In y ~ . - id, whatever is in id must not matter.
+        read = {name for part in parts for name in columns_of(part, columns)}
+        header = tuple(name for name in header if name in read or name in named)
+    screen = Screen.of(parts, header, weights, drop=drop, others=others)
+    titles = (" ".join(text.split()) for text in texts)
+    return header, tuple(Outline(*pair, screen) for pair in zip(titles, formulas, strict=True))
+
+
 def _read_by(formulas: Sequence[Formula]) -> list[Expression]:
     return [part for each in formulas for part in (*each.responses, *formula_expressions(each))]
-
-
-def _screen(formulas: Sequence[Formula], source: Source, options: RowOptions) -> Screen:
-    read, drop = _read_by(formulas), options.drops(table=True)
-    return Screen.of(read, source.names, options.weights, drop=drop, others=options.others)
 
 
 def array_model(
@@ -235,10 +241,12 @@ def _table_model(
     require_same_order(source.index(None), {Y_KEY: y, **options.given})
     formula = Formula((response,), tuple((x,) for x in inputs), intercept)
     rows = options.rows_of(source, arrays)
-    screen = _screen([formula], rows.source, options)
+    read, drop = _read_by([formula]), options.drops(table=True)
+    screen = Screen.of(read, rows.source.names, options.weights, drop=drop, others=options.others)
     names = tuple(x.name for x in inputs)
     if basis is None:
-        return TableModel(title_of(responses, names, intercept), formula, rows, screen, responses)
+        title = title_of(responses, names, intercept)
+        return TableModel(Outline(title, formula, screen, responses), rows)
     learner, bases = Learner(rows, screen, like_r=False), _bases(basis, flat=index is not None)
     design = design_of_bases(bases, inputs, names, responses, learner, intercept=intercept)
     design = replace(design, responses=(Numeric(response, responses),), positional=True)

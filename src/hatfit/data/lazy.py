@@ -6,8 +6,8 @@ from dataclasses import dataclass
 
 import polars as pl
 
-from hatfit.data.columns import column_of
 from hatfit.data.names import choose
+from hatfit.data.polars_series import from_polars
 from hatfit.data.source import Batch, Column, Source
 from hatfit.errors import DataError
 from hatfit.numerics.types import Indices
@@ -41,12 +41,15 @@ def frames_of(
         stop = first + (total or 0)
         slices = (query.slice(k, min(window, stop - k)) for k in range(first, stop, window))
         for part in [query] if total is None else slices:
-            yield from (frame for frame in part.collect_batches(chunk_size=rows) if frame.height)
+            at_once = total is not None and total <= rows  # Streaming would start a thread.
+            frames = [part.collect()] if at_once else part.collect_batches(chunk_size=rows)
+            yield from (frame for frame in frames if frame.height)
 
 
 def columns_of(frame: pl.DataFrame, stored: Mapping[str, str]) -> dict[str, Column]:
     """Convert a frame's columns, given the name under which each is stored."""
-    return {name: column_of(frame.get_column(key), name) for name, key in stored.items()}
+    rows = slice(0, frame.height)
+    return {name: from_polars(frame.get_column(key), name)[rows] for name, key in stored.items()}
 
 
 @dataclass(frozen=True, slots=True)

@@ -1,6 +1,6 @@
 """Tables that are already in memory."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, ClassVar
 
@@ -20,6 +20,7 @@ class MemorySource:
     values: Mapping[str, Any]
     rows: int
     labels: Any = None
+    convert: Callable[[Any, str], Sliceable] = sliceable
     in_memory: ClassVar[bool] = True
     _columns: dict[str, Sliceable] | None = field(default=None, repr=False)
 
@@ -36,7 +37,7 @@ class MemorySource:
     def batches(self, rows: int) -> Iterator[Batch]:
         """Yield all rows in order, `rows` at a time."""
         if self._columns is None:
-            self._columns = {name: sliceable(v, name) for name, v in self.values.items()}
+            self._columns = {name: self.convert(v, name) for name, v in self.values.items()}
         for start in range(0, self.rows, rows):
             part = slice(start, min(start + rows, self.rows))
             columns = {name: column[part] for name, column in self._columns.items()}
@@ -109,15 +110,17 @@ class PandasTable:
 
 @dataclass(frozen=True, slots=True)
 class ColumnarTable:
-    """A Polars frame, or an Arrow table or record batch."""
+    """A Polars frame, or an Arrow table or record batch. `convert` makes a column."""
 
     frame: Any
     header: Sequence[str]
+    convert: Callable[[Any, str], Sliceable] = sliceable
 
     def select(
         self, names: Sequence[str], *, rest: bool = False, text: Sequence[str] = ()
     ) -> Source:
         """Return a source of the named columns."""
-        fetch = getattr(self.frame, "to_series", None) or self.frame.column
-        chosen = choose(self.header, names, rest=rest)
-        return MemorySource({name: fetch(place) for name, place in chosen.items()}, len(self.frame))
+        frame, chosen = self.frame, choose(self.header, names, rest=rest)
+        fetch = getattr(frame, "to_series", None) or frame.column
+        values = {name: fetch(place) for name, place in chosen.items()}
+        return MemorySource(values, len(frame), convert=self.convert)

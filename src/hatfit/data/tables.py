@@ -80,7 +80,9 @@ def _from_object(data: Any) -> Table:
         case "pandas":
             return PandasTable(data)
         case "polars" if hasattr(data, "height"):
-            return ColumnarTable(data, data.columns)
+            from hatfit.data.polars_series import from_polars
+
+            return ColumnarTable(data, data.columns, from_polars)
         case "polars":
             from hatfit.data.lazy import LazyTable
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property, lru_cache
 from typing import Protocol, TypeVar
 
 import numpy as np
@@ -201,47 +202,90 @@ def formula_expressions(formula: Formula) -> list[Expression]:
     return list(dict.fromkeys([*variables, *formula.offsets]))
 
 
-def design_of_formula(
-    title: str,
-    formula: Formula,
-    learner: Learner,
-    name: Callable[[Expression], str],
-    *,
-    hasty: bool,
-) -> Design:
-    """Learn a formula's design, calling each variable by its `name`.
+@dataclass(frozen=True, eq=False)
+class Outline:
+    """What is known of a design before any row is read. `responses` names a separate y."""
+
+    title: str
+    formula: Formula
+    screen: Screen
+    responses: tuple[str, ...] | None = None
+
+    @cached_property
+    def variables(self) -> dict[Expression, str]:
+        """The variables of the terms, and what each is called."""
+        name = str if self.responses is None else plain_name
+        return {variable: name(variable) for term in self.formula.terms for variable in term}
+
+    @cached_property
+    def bare_columns(self) -> tuple[str, ...] | None:
+        """The columns on the right side, if it has nothing else."""
+        read = formula_expressions(self.formula)
+        names = tuple(x.name for x in read if isinstance(x, Name) and x.name in self.screen.columns)
+        learns = any(is_transform(part) for y in self.formula.responses for part in walk(y))
+        return None if learns or len(names) < len(read) else names
+
+
+def design_of_formula(outline: Outline, reader: Reader, *, hasty: bool) -> Design:
+    """Learn a formula's design.
 
     With `hasty`, levels come from the first rows, which saves a pass. If that is not enough, then
     this or the first pass over the blocks raises `LevelError`.
     """
+    if names := outline.bare_columns:
+        kinds = tuple(map(kind_of, map(reader.head.columns.__getitem__, names)))
+        if "text" not in kinds:
+            return _design_of_numbers(outline, kinds)
+    formula, learner = outline.formula, Learner(reader, outline.screen, like_r=True)
     variables: dict[Expression, Variable] = {}
     requests: dict[Expression, FactorRequest] = {}
     for expression in (*formula.responses, *formula.offsets):
         learner.learn_inner(expression)
-    for expression in dict.fromkeys(variable for term in formula.terms for variable in term):
-        found = _read(expression, name(expression), learner)
+    for expression, label in outline.variables.items():
+        found = _read(expression, label, learner)
         if isinstance(found, FactorRequest):
             requests[expression] = found
         else:
             variables[expression] = found
     check_powers(formula, requests.__contains__)
-    variables |= zip(requests, learner.factors(requests, name, hasty), strict=True)
+    factors = learner.factors(requests, outline.variables.__getitem__, hasty)
+    variables |= zip(requests, factors, strict=True)
+    inputs = learner.kinds(formula_expressions(formula))
+    return _assembled(outline, variables, inputs, learner.inner)
+
+
+@lru_cache(maxsize=16)
+def _design_of_numbers(outline: Outline, kinds: tuple[Kind, ...]) -> Design:
+    """Return a design that learns nothing. A loop of small fits shares one."""
+    check_powers(outline.formula, lambda _: False)
+    variables = {x: Numeric(x, (label,)) for x, label in outline.variables.items()}
+    inputs = dict(zip(outline.bare_columns or (), kinds, strict=True))
+    return _assembled(outline, variables, inputs, {})
+
+
+def _assembled(
+    outline: Outline,
+    variables: Mapping[Expression, Variable],
+    inputs: Mapping[str, Kind],
+    inner: Mapping[Expression, Expansion],
+) -> Design:
+    formula = outline.formula
+    coding = full_rank_coding(formula, lambda x: isinstance(variables[x], Factor))
     terms = [
         Term(tuple(variables[expression] for expression in term), full)
-        for term, full in zip(
-            formula.terms, full_rank_coding(formula, requests.__contains__), strict=True
-        )
+        for term, full in zip(formula.terms, coding, strict=True)
     ]
     _check_width(terms)
     return Design(
-        title,
-        learner.kinds(formula_expressions(formula)),
+        outline.title,
+        inputs,
         _centred_where_possible(terms, formula.intercept),
         formula.intercept,
-        tuple(Numeric(response, (plain_name(response),)) for response in formula.responses),
+        tuple(Numeric(y, outline.responses or (plain_name(y),)) for y in formula.responses),
         formula.offsets,
-        learner.screen.weights,
-        inner=tuple(learner.inner.items()),
+        outline.screen.weights,
+        positional=outline.responses is not None,
+        inner=tuple(inner.items()),
     )
 
 
