@@ -221,3 +221,15 @@ def test_missing_values_can_be_an_error(tmp_path):
     (path := tmp_path / "gap.csv").write_text("x,y\n1,2\n,3\n4,5\n")
     with pytest.raises(hf.DataError, match=r"column 'x' has a missing .* line 3 of .*gap\.csv"):
         hf.fit("y ~ x", path, missing="error")
+
+
+def test_one_formula_follows_the_columns_of_each_table_that_it_meets():
+    y, x = [1.0, 3.0, 2.0, 7.0], [0, 1, 0, 1]
+    assert hf.fit("y ~ .", {"y": y, "x": x}).names == ["(Intercept)", "x"]
+    assert hf.fit("y ~ .", {"y": y, "z": x}).names == ["(Intercept)", "z"]
+    assert hf.fit("y ~ .", {"y": y, "x": list("abab")}).names == ["(Intercept)", "xb"]
+    assert hf.fit("y ~ .", {"y": y, "x": list("cdcd")}).names == ["(Intercept)", "xd"]
+    assert_allclose(hf.fit("y ~ .", {"y": y, "x": [0, 2, 0, 2]}).coef, [1.5, 1.75])
+    data = {"y": y, "x": x, "w": [1, 3, 1, 1]}
+    assert_allclose(hf.fit("y ~ x", data).coef, [1.5, 3.5])
+    assert_allclose(hf.fit("y ~ x", data, weights="w").coef, [1.5, 2.5])

@@ -1,6 +1,7 @@
 import gc
 import gzip
 import io
+import os
 import pickle
 import sys
 from datetime import date, datetime
@@ -179,3 +180,14 @@ def test_a_missing_file_suggests_its_neighbour(save, tmp_path):
 def test_invalid_options_are_refused(save, option):
     with pytest.raises(OptionError, match=list(option)[-1]):
         content(read(save(TEXT), **option))
+
+
+@pytest.mark.parametrize("kind", ["csv", "parquet"])
+def test_a_small_file_is_parsed_again_once_its_bytes_change(tmp_path, kind):
+    path = tmp_path / f"data.{kind}"
+    getattr(pl.DataFrame({"y": [1.5, 2.5]}), f"write_{kind}")(path)
+    source, before = read(path).select(["y"]), path.stat()
+    assert next(source.batches(10)).columns["y"].tolist() == [1.5, 2.5]
+    getattr(pl.DataFrame({"y": [1.5, 7.5]}), f"write_{kind}")(path)
+    os.utime(path, ns=(before.st_atime_ns, before.st_mtime_ns))
+    assert next(source.batches(10)).columns["y"].tolist() == [1.5, 7.5]

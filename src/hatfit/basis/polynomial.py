@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass, replace
-from functools import cached_property
+from functools import cached_property, lru_cache
 from itertools import combinations_with_replacement
 from math import comb
 
@@ -99,34 +99,25 @@ class Monomials(Functions):
         _check_count(len(centers), degree, self.interactions)
         checks.settle(self, degree=degree, centers=centers, reaches=reaches)
 
-    @cached_property
-    def _factors(self) -> dict[tuple[int, ...], int]:
-        """Number the monomials, each written as the inputs that it multiplies."""
-        inputs, factors = range(len(self.centers)), list[tuple[int, ...]]()
-        for degree in range(1, self.degree + 1):
-            if self.interactions:
-                factors += combinations_with_replacement(inputs, degree)
-            else:
-                factors += [(k,) * degree for k in inputs]
-        return {monomial: number for number, monomial in enumerate(factors)}
-
-    @cached_property
-    def _recipe(self) -> Indices:
-        steps = [(self._factors[m[:-1]], m[-1]) for m in self._factors if len(m) > 1]
-        return np.array(steps, np.int64).reshape(-1, 2)
+    @property
+    def _shape(self) -> "_Shape":
+        return _shape(len(self.centers), self.degree, bool(self.interactions))
 
     def names(self, inputs: Sequence[str]) -> list[str]:
         """Return ``x``, ``x^2``, ``a*b`` and so on."""
         checks.require_inputs(len(self.centers), len(inputs))
         return [
-            "*".join(inputs[k] if n == 1 else f"{inputs[k]}^{n}" for k, n in Counter(m).items())
-            for m in self._factors
+            "*".join([inputs[k] if n == 1 else f"{inputs[k]}^{n}" for k, n in powers])
+            for powers in self._shape.powers
         ]
 
     def __call__(self, x: Double) -> Double:
         """Evaluate rows by inputs into rows by functions."""
         checks.require_inputs(len(self.centers), x.high.shape[1])
-        return monomials(x, self.centers, self._recipe) if self.degree else Double(x.high[:, :0])
+        return self._powers(x, self.centers)
+
+    def _powers(self, x: Double, centers: Vector) -> Double:
+        return monomials(x, centers, self._shape.recipe) if self.degree else Double(x.high[:, :0])
 
     def about_zero(self) -> "Monomials":
         """Return the plain powers, which are what the user's coefficients multiply."""
@@ -134,15 +125,14 @@ class Monomials(Functions):
 
     def binomial_expansion(self) -> Double:
         """Write each function, one to a row, in terms of 1 and the plain powers."""
-        monomial = {(): 0} | {m: number + 1 for m, number in self._factors.items()}
-        powers = self.about_zero()(Double(-self.centers[None])).stacked()[:, 0]
+        origin = Double(np.zeros((1, len(self.centers))))
+        powers = self._powers(origin, self.centers).stacked()[:, 0]
         constants = np.concatenate([[[1.0], [0.0]], powers], axis=1)
-        counts = np.zeros((len(self._factors), len(monomial)))
-        which = np.zeros(counts.shape, np.intp)
-        for whole, row in self._factors.items():
-            for kept, rest, ways in _splits(whole):
-                counts[row, monomial[kept]], which[row, monomial[kept]] = ways, monomial[rest]
-        return Double(constants[0][which], constants[1][which]) * Double(counts)
+        rows, kept, rest, ways = self._shape.splits
+        terms = Double(constants[0][rest], constants[1][rest]) * Double(ways)
+        matrix = np.zeros((2, len(self._shape.factors), len(self._shape.factors) + 1))
+        matrix[:, rows, kept] = terms.high, terms.low
+        return Double(*matrix)
 
     def precision(self, epsilon: float) -> Vector:
         """Return the rounding in each function relative to its size, given that of the inputs.
@@ -151,10 +141,56 @@ class Monomials(Functions):
         are tied by no hidden relation, so only the first need allow for it.
         """
         hidden = 1.0 + np.abs(self.centers) / np.where(self.reaches > 0, self.reaches, np.inf)
-        precision = np.array([epsilon * hidden[list(m)].sum() for m in self._factors])
+        sizes = hidden.tolist()
+        precision = epsilon * np.array([sum(sizes[k] for k in m) for m in self._shape.factors])
         if len(self.centers) == 1:
             precision[1:] = _EPSILON
         return precision
+
+
+@dataclass(frozen=True)
+class _Shape:
+    """The tables that all polynomials of one shape share.
+
+    `factors` numbers the monomials, each written as the inputs that it multiplies.
+    """
+
+    factors: dict[tuple[int, ...], int]
+
+    @cached_property
+    def powers(self) -> list[list[tuple[int, int]]]:
+        """For each monomial, its inputs with their exponents."""
+        return [list(Counter(m).items()) for m in self.factors]
+
+    @cached_property
+    def recipe(self) -> Indices:
+        """For each product, the monomial and the input that it is made of."""
+        steps = [(self.factors[m[:-1]], m[-1]) for m in self.factors if len(m) > 1]
+        return np.array(steps, np.int64).reshape(-1, 2)
+
+    @cached_property
+    def splits(self) -> tuple[Indices, Indices, Indices, Vector]:
+        """For each split, its monomial, its two parts with 1 counted first, and its multiple."""
+        column = {(): 0} | {m: number + 1 for m, number in self.factors.items()}
+        lines = (
+            (row, column[kept], column[rest], ways)
+            for whole, row in self.factors.items()
+            for kept, rest, ways in _splits(whole)
+        )
+        table = np.fromiter(lines, (np.float64, 4)).T
+        rows, kept, rest = table[:3].astype(np.int64)
+        return rows, kept, rest, table[3].copy()
+
+
+@lru_cache(maxsize=16)
+def _shape(inputs: int, highest: int, interactions: bool) -> _Shape:
+    factors = list[tuple[int, ...]]()
+    for degree in range(1, highest + 1):
+        if interactions:
+            factors += combinations_with_replacement(range(inputs), degree)
+        else:
+            factors += [(k,) * degree for k in range(inputs)]
+    return _Shape({monomial: number for number, monomial in enumerate(factors)})
 
 
 def _splits(whole: tuple[int, ...]) -> list[tuple[tuple[int, ...], tuple[int, ...], int]]:

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
+from itertools import chain
 
 import numpy as np
 import polars as pl
@@ -19,7 +20,7 @@ from hatfit.data.plan import Part, Plan, make_plan
 from hatfit.data.records import Records, Request
 from hatfit.data.source import Batch, Column, Labels
 from hatfit.data.spelling import Spelling
-from hatfit.data.storage import File
+from hatfit.data.storage import File, small_content
 from hatfit.data.suspects import EndWatch, LevelWatch
 from hatfit.numerics.types import Indices
 
@@ -43,6 +44,7 @@ class DelimitedSource:
     in_memory: bool = False
     _plan: Plan | None = field(default=None, repr=False)
     _watched: bool = field(default=False, repr=False)
+    _kept: tuple[bytes, list[Batch]] | None = field(default=None, repr=False, init=False)
 
     @classmethod
     def open(
@@ -111,9 +113,14 @@ class DelimitedSource:
         self._watched = True
 
     def batches(self, rows: int) -> Iterator[Batch]:
-        """Yield all rows in order, a chunk of text at a time."""
-        for batch, _, _ in self._read(self._planned().request):
-            yield batch
+        """Yield all rows in order, a chunk of text at a time. A small file is parsed once."""
+        batches = (batch for batch, _, _ in self._read(self._planned().request))
+        content = small_content([part.records.text.file for part in self._parts])
+        if content is None:
+            return batches
+        if self._kept is None or self._kept[0] != content:
+            self._kept = content, list(batches)
+        return iter(self._kept[1])
 
     def batches_with_input(self) -> Iterator[tuple[Batch, pl.DataFrame]]:
         """Yield each batch with all of its rows' cells, as they are written.
@@ -192,9 +199,13 @@ def _parse(
 
 def _ahead(parse: Callable[[Chunk], _Parsed], chunks: Iterator[Chunk]) -> Iterator[_Parsed]:
     """Parse a few chunks ahead of the consumer, so that no core waits for the disk."""
+    first = next(chunks, None)
+    if first is None or first.last:  # Nothing is ahead, so a thread would only cost time.
+        yield from [parse(first)] if first else []
+        return
     waiting: deque[Future[_Parsed]] = deque()
     with ThreadPoolExecutor(_READERS) as pool:
-        for chunk in chunks:
+        for chunk in chain([first], chunks):
             waiting.append(pool.submit(parse, chunk))
             if len(waiting) > _READERS:
                 yield waiting.popleft().result()

@@ -5,7 +5,6 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import partial
 from typing import TYPE_CHECKING
 
 from hatfit.data.chunks import LINE_LIMIT, Text
@@ -92,8 +91,7 @@ def find_layout(text: Text, options: ReadOptions, names: Sequence[str]) -> Layou
         part = lines[first : first + window]
         _check_width(part, separators, text)
         present = [s for s in separators if s == separators[0] or any(s in x for x in part)]
-        found = (_best(part, s, wanted, fixed=options.skip is not None) for s in present)
-        best = max(filter(None, found), key=partial(_rank, wanted=len(wanted)), default=None)
+        best = _likeliest(part, present, wanted, fixed=options.skip is not None)
         if len(part) < window or (best and best.body and best.fits and best.matched == len(wanted)):
             break
     if best is None:
@@ -142,8 +140,23 @@ def _rank(best: _Candidate, wanted: int) -> tuple[int, ...]:
     return best.matched == wanted, best.fits, best.matched, several, -best.row.end
 
 
-def _best(lines: list[str], separator: str, wanted: set[str], *, fixed: bool) -> _Candidate | None:
-    """Return the likeliest header if fields are split at this separator."""
+def _likeliest(
+    lines: list[str], separators: Sequence[str], wanted: set[str], *, fixed: bool
+) -> _Candidate | None:
+    """Return the likeliest header under any separator."""
+    best, count = None, len(wanted)
+    for separator in reversed(separators):  # The first is tried even if it is absent, and so last.
+        least = count if best and best.matched == count else 0  # Fewer names could not win.
+        found = _best(lines, separator, wanted, least, fixed=fixed)
+        if found and (best is None or _rank(found, count) >= _rank(best, count)):
+            best = found
+    return best
+
+
+def _best(
+    lines: list[str], separator: str, wanted: set[str], least: int, *, fixed: bool
+) -> _Candidate | None:
+    """Return the likeliest header at this separator that has at `least` so many of the names."""
     reader = split(lines, separator)
     rows = [_Row(fields, reader.line_num) for fields in reader if not is_blank(fields)]
     data = [row for row in rows if not row.is_comment]
@@ -151,11 +164,11 @@ def _best(lines: list[str], separator: str, wanted: set[str], *, fixed: bool) ->
     best, best_score, above = None, None, 0
     for row in rows[:1] if fixed else rows:
         above += not row.is_comment
-        body = [below for below in tail if below.end > row.end]
         for header in _readings(row, separator):
             matched = len(wanted.intersection(map(fold, header.fields))) if wanted else 0
-            if best and matched < best.matched:
+            if matched < (best.matched if best else least):
                 continue
+            body = [below for below in tail if below.end > row.end]
             fits = _fits(header.fields, body, separator) if body else above <= 1 or matched > 0
             leads = above < len(data) and any(map(_NUMBER.fullmatch, data[above].fields))
             score = (matched, fits, _words(header.fields), not row.is_comment, leads)

@@ -1,7 +1,7 @@
 """Parquet files as a source."""
 
 from bisect import bisect_right
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import accumulate
 
@@ -11,9 +11,19 @@ from hatfit.data.lazy import columns_of, frames_of, reading
 from hatfit.data.names import choose
 from hatfit.data.objects import label_of
 from hatfit.data.source import Batch, Column, Labels
-from hatfit.data.storage import File
+from hatfit.data.storage import File, small_content
 from hatfit.errors import DataError
 from hatfit.numerics.types import Indices
+
+_FEW_CELLS = 100_000
+
+
+@dataclass(frozen=True, slots=True)
+class _Kept:
+    """A small file's wanted columns, and the bytes that they were read from."""
+
+    content: bytes
+    frame: pl.DataFrame
 
 
 @dataclass(frozen=True, slots=True)
@@ -25,6 +35,16 @@ class _Part:
     schema: pl.Schema
     rows: int
     first: int = 0
+    kept: _Kept | None = None
+
+    def frames(self, *, everything: bool) -> Iterable[pl.DataFrame]:
+        """Read the wanted columns, or all."""
+        kept = None if everything else self.kept
+        if kept and kept.content == small_content([self.file]):
+            return [kept.frame.slice(self.first, self.rows)] if self.rows else []
+        query = _scan(self.file)
+        query = query if everything else _wanted(query, self.schema, self.stored)
+        return frames_of(query, self.file.name, self.rows, self.first)
 
 
 @dataclass(frozen=True, slots=True)
@@ -47,14 +67,18 @@ class ParquetSource:
         cls, files: Sequence[File], names: Sequence[str], *, rest: bool, text: Sequence[str]
     ) -> "ParquetSource":
         """Find the columns in each file. With `rest`, the first file says which there are."""
-        parts = []
+        parts, content = [], small_content(files)
         for file in files:
             with reading(file.name):
-                schema = _scan(file).collect_schema()
-                rows = _scan(file).select(pl.len()).collect().item()
-            header = schema.names()
-            used = choose(header, names, rest=rest, owner=file.name, loosely=True)
-            parts.append(_Part(file, {name: header[p] for name, p in used.items()}, schema, rows))
+                query = _scan(file)
+                schema = query.collect_schema()
+                header = schema.names()
+                used = choose(header, names, rest=rest, owner=file.name, loosely=True)
+                stored = {name: header[place] for name, place in used.items()}
+                wanted = _wanted(query, schema, stored)
+                kept = _if_few(content, wanted, len(stored)) if content else None
+                rows = kept.frame.height if kept else query.select(pl.len()).collect().item()
+            parts.append(_Part(file, stored, schema, rows, kept=kept))
             names, rest = tuple(used), False
         return cls(parts, {name: _common_type(parts, name) for name in names}, tuple(text))
 
@@ -110,17 +134,14 @@ class ParquetSource:
     def _read(self, *, everything: bool) -> Iterator[tuple[Batch, pl.DataFrame]]:
         start = 0
         for part in self._parts:
-            places = {name: place for place, name in enumerate(part.schema)}
-            wanted = sorted({places[stored] for stored in part.stored.values()})
-            query = _scan(part.file) if everything else _scan(part.file).select(pl.nth(wanted or 0))
-            for frame in frames_of(query, part.file.name, part.rows, part.first):
+            for frame in part.frames(everything=everything):
                 positions = range(start, start + frame.height)
                 yield Batch(self._columns(part, frame), positions, self._locate), frame
                 start = positions.stop
 
     def _columns(self, part: _Part, frame: pl.DataFrame) -> dict[str, Column]:
         for name, stored in part.stored.items():
-            if part.schema[stored] == pl.Null:
+            if isinstance(part.schema[stored], pl.Null):
                 frame = frame.with_columns(frame[stored].cast(self.types[name]))
         columns = columns_of(frame, part.stored)
         for name in self.text:
@@ -139,6 +160,18 @@ def _scan(file: File) -> pl.LazyFrame:
     return pl.scan_parquet(file.path, glob=False, hive_partitioning=False)
 
 
+def _wanted(query: pl.LazyFrame, schema: pl.Schema, stored: Mapping[str, str]) -> pl.LazyFrame:
+    names = set(stored.values())
+    return query.select(pl.nth([place for place, name in enumerate(schema) if name in names] or 0))
+
+
+def _if_few(content: bytes, query: pl.LazyFrame, width: int) -> _Kept | None:
+    """Read the rows if they are few, which takes no longer than counting them."""
+    limit = _FEW_CELLS // max(8, width)
+    frame = query.head(limit).collect()
+    return _Kept(content, frame) if frame.height < limit else None
+
+
 def _as_labels(values: pl.Series) -> Labels:
     values = values.fill_nan(None) if values.dtype.is_float() else values
     codes = values.rank("dense").cast(pl.Int32).fill_null(0) - 1
@@ -152,6 +185,8 @@ def _kind(dtype: pl.DataType) -> str:
 
 
 def _common_type(parts: Sequence[_Part], name: str) -> pl.DataType:
+    if len(parts) == 1:
+        return parts[0].schema[parts[0].stored[name]]
     typed = [(part.schema[part.stored[name]], part.file.name) for part in parts]
     typed = [(dtype, file) for dtype, file in typed if dtype != pl.Null] or typed
     first, first_file = typed[0]

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from functools import partial
+from functools import lru_cache, partial
 
 import polars as pl
 
@@ -44,15 +44,16 @@ class Plan:
             plain = (
                 not spelling.thousands
                 and not {".", ","} <= marks
-                and not _has_numeric_gaps(spelling)
+                and not _has_numeric_gaps(spelling.missing)
             )
             types[part.used[name]] = typed if plain else pl.String()
         return Request(types or {0: pl.String()}, decimal_comma="," in marks, gap=self.gap)
 
 
-def _has_numeric_gaps(spelling: Spelling) -> bool:
+@lru_cache(maxsize=16)
+def _has_numeric_gaps(missing: frozenset[str]) -> bool:
     """Tell whether the user has named a number, such as -999, as a spelling of missing."""
-    return any(map(looks_numeric, spelling.missing))
+    return any(map(looks_numeric, missing))
 
 
 def make_plan(parts: Sequence[Part], options: ReadOptions, text: Sequence[str]) -> Plan:

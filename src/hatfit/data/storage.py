@@ -9,7 +9,7 @@ import sys
 import tempfile
 import weakref
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -18,6 +18,7 @@ from typing import Any, BinaryIO, cast
 from hatfit.errors import DataError, suggestion
 
 _COPY_SIZE = 1 << 20
+_SMALL_SIZE = 1 << 18
 
 
 @dataclass(frozen=True)
@@ -44,8 +45,9 @@ class File:
     @contextmanager
     def open(self) -> Iterator[BinaryIO]:
         """Open the file for reading, and decompress it if it is gzip."""
-        packed = self.signature().startswith(b"\x1f\x8b")
         with self._explaining(), self._open_raw() as raw:
+            packed = raw.read(2) == b"\x1f\x8b"
+            raw.seek(0)
             yield cast(BinaryIO, gzip.GzipFile(fileobj=raw)) if packed else raw
 
     def size(self) -> int:
@@ -70,6 +72,15 @@ class File:
             ) from None
         except OSError as error:
             raise DataError(f"{self.name} cannot be read: {error.strerror or error}") from None
+
+
+def small_content(files: Sequence[File]) -> bytes | None:
+    """Return the bytes of a lone, small file. While they stay the same, it need not be parsed."""
+    if len(files) > 1:
+        return None
+    with files[0].open() as stream:
+        content = stream.read(_SMALL_SIZE)
+    return content if len(content) < _SMALL_SIZE else None
 
 
 def find_files(where: Any) -> tuple[File, ...]:
