@@ -288,3 +288,15 @@ def test_an_unfinished_fit_that_is_worse_than_the_mean_has_a_negative_r2(data):
     fit = hf.fit(X, y, solver=hf.GD(step=1e-6, precondition=False, max_iter=1))
     assert fit.r2 == pytest.approx(1 - np.sum(fit.residuals**2) / np.sum((y - y.mean()) ** 2))
     assert fit.r2 < -1
+
+
+@pytest.mark.parametrize("gaps", [slice(0, None, 7), slice(0, 600), slice(-3, None), [511, 512]])
+def test_incomplete_rows_count_for_nothing_wherever_they_are(data, gaps):
+    X, y = data
+    used = np.delete(np.arange(len(y)), gaps)
+    expected = hf.fit(X[used], y[used])
+    X[gaps, 0], X[gaps, 2], y[gaps] = 1e300, np.nan, np.inf
+    fit = hf.fit(X, y, missing="drop")
+    assert (fit.nobs, fit.n_dropped) == (len(used), len(y) - len(used))
+    assert_allclose([*fit.coef, *fit.se], [*expected.coef, *expected.se], rtol=1e-15)
+    assert fit.interval([[60, 0, 0, 0], [40, 0, 0, 0]])["extrapolated"].to_list() == [True, False]

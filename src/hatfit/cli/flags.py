@@ -21,7 +21,9 @@ def flag(help: str, metavar: str | None = None, *names: str) -> Any:
 def with_groups(command: Callable[..., None]) -> Callable[..., None]:
     """Give a command one flag for each field of the dataclasses among its parameters."""
     own = inspect.signature(command).parameters
-    groups = {name: p.annotation for name, p in own.items() if is_dataclass(p.annotation)}
+    groups: dict[str, Any] = {
+        name: p.annotation for name, p in own.items() if is_dataclass(p.annotation)
+    }
     members = {name: inspect.signature(group).parameters for name, group in groups.items()}
 
     @wraps(command)

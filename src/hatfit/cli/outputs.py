@@ -13,7 +13,8 @@ from hatfit.data.atomic import replacing
 from hatfit.errors import HatfitError, OptionError
 
 _JSON_NAMES = """names coef se t p conf_int cov rss mse residual_sd sigma2_ml r2 adj_r2 f f_p loglik
-aic bic chi2 chi2_p nobs n_dropped rank df_resid aliased condition digits solver converged n_iter"""
+aic bic chi2 chi2_p nobs n_dropped rank df_resid aliased condition digits solver converged n_iter
+ridge"""
 _PICTURES = ("png", "pdf", "svg", "jpg", "jpeg", "webp", "tif", "tiff", "eps")
 
 

@@ -57,7 +57,7 @@ class Sizes:
 
 def _sizes(name: str, text: str) -> list[int]:
     """Read ``3``, ``1,3,9``, ``1:10`` or ``5:30:5``, with both ends included."""
-    sizes = []
+    sizes: list[int] = []
     for part in text.split(","):
         numbers = [int(n) if n.strip().isdecimal() and len(n) < 9 else -1 for n in part.split(":")]
         first, last, step = (numbers * 2 if len(numbers) == 1 else numbers)[:2] + (

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
-from itertools import chain
+from itertools import islice
 
 import numpy as np
 import polars as pl
@@ -199,13 +199,10 @@ def _parse(
 
 def _ahead(parse: Callable[[Chunk], _Parsed], chunks: Iterator[Chunk]) -> Iterator[_Parsed]:
     """Parse a few chunks ahead of the consumer, so that no core waits for the disk."""
-    first = next(chunks, None)
-    if first is None or first.last:  # Nothing is ahead, so a thread would only cost time.
-        yield from [parse(first)] if first else []
-        return
+    yield from map(parse, islice(chunks, 1))  # Often there is no other, or none is wanted.
     waiting: deque[Future[_Parsed]] = deque()
     with ThreadPoolExecutor(_READERS) as pool:
-        for chunk in chain([first], chunks):
+        for chunk in chunks:
             waiting.append(pool.submit(parse, chunk))
             if len(waiting) > _READERS:
                 yield waiting.popleft().result()

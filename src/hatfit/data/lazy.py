@@ -39,11 +39,11 @@ def frames_of(
         rows = max(1, _BATCH_CELLS // max(8, len(query.collect_schema())))
         window = rows * _WINDOW_BATCHES
         stop = first + (total or 0)
-        slices = (query.slice(k, min(window, stop - k)) for k in range(first, stop, window))
+        if total:  # Often there is no other frame, or none is wanted, so nothing is read ahead.
+            yield query.slice(first, min(rows, total)).collect()
+        slices = (query.slice(k, min(window, stop - k)) for k in range(first + rows, stop, window))
         for part in [query] if total is None else slices:
-            at_once = total is not None and total <= rows  # Streaming would start a thread.
-            frames = [part.collect()] if at_once else part.collect_batches(chunk_size=rows)
-            yield from (frame for frame in frames if frame.height)
+            yield from (frame for frame in part.collect_batches(chunk_size=rows) if frame.height)
 
 
 def columns_of(frame: pl.DataFrame, stored: Mapping[str, str]) -> dict[str, Column]:

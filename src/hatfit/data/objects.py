@@ -38,7 +38,7 @@ def label_of(value: object) -> str:
     if isinstance(value, bool | np.bool_):
         return BOOLEANS[bool(value)]
     if isinstance(value, float | np.floating):
-        whole = abs(value) < 1e18 and float(value).is_integer()
+        whole = abs(float(value)) < 1e18 and float(value).is_integer()
         return str(int(value)) if whole else f"{float(str(value)):.15g}"
     return str(value)
 

@@ -12,7 +12,7 @@ from hatfit.design.learning import require_finite
 from hatfit.design.levels import LevelError
 from hatfit.design.screen import Screen, is_clean
 from hatfit.errors import DataError
-from hatfit.numerics.block import Block
+from hatfit.numerics.block import COMPLETE, Block
 from hatfit.numerics.double import Double
 from hatfit.numerics.gram import Gram, GramBuilder
 from hatfit.numerics.types import Matrix
@@ -85,11 +85,15 @@ def tally(design: Design, screen: Screen, batch: Batch, *, exact: bool, trusting
     """Sum up a batch.
 
     With `trusting`, the rows are first taken as they come. The kernel notices any value that is
-    not finite at no cost, and only then are they screened.
+    not finite at no cost, and only then are they screened. Where the columns are the data's own,
+    so that a NaN can only be a missing value, the kernel leaves such rows out itself.
     """
     if trusting:
         try:
-            if (found := _trusted(design, batch, exact)) is not None:
+            found = _trusted(design, batch, exact)
+            if found is None and screen.drop and _is_raw(design):
+                found = _skipping(design, batch, exact)
+            if found is not None:
                 return found
         except LevelError:  # The level may be in a row that is left out.
             pass
@@ -116,6 +120,22 @@ def _trusted(design: Design, batch: Batch, exact: bool) -> Tally | None:
             return None
         sample = own if sample is None else sample.merged(own)
     return Tally(builder.finish(), sample or Sample())
+
+
+def _is_raw(design: Design) -> bool:
+    columns = (*(term.column for term in design.terms), *(y.column for y in design.responses))
+    return all(columns) and not (design.indirect or design.offsets or design.weights)
+
+
+def _skipping(design: Design, batch: Batch, exact: bool) -> Tally | None:
+    builder = GramBuilder(exact=exact)
+    for part in batch.slices(design.slice_rows(copied=False)):
+        block = design.block(part)
+        block.weighting = COMPLETE
+        if not builder.add(block):
+            return None
+    gram = builder.finish()
+    return gram and Tally(gram, Sample(gram.rows, len(batch) - gram.rows))
 
 
 def account(design: Design, block: Block, batch: Batch, inputs: Iterable[str]) -> Sample:

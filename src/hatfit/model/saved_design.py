@@ -113,7 +113,9 @@ def _variable_to_json(variable: Variable) -> dict[str, Any]:
 def _functions_to_json(functions: Functions) -> tuple[str, dict[str, Any]]:
     for family, kind in _FUNCTIONS.items():
         if type(functions) is kind:
-            return family, {f.name: _plain(getattr(functions, f.name)) for f in fields(kind)}
+            return family, {
+                f.name: _plain(getattr(functions, f.name)) for f in fields(_FUNCTIONS[family])
+            }
     raise HatfitError(
         "a basis that is a Python function cannot be saved, because a model file holds no code.\n"
         "  Write it as a formula, such as y ~ sin(x) + I(x^2), or fit the columns that it returns."

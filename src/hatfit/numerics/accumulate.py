@@ -16,10 +16,20 @@ from hatfit.numerics.arithmetic import (
     set_entry,
     two_sum,
 )
-from hatfit.numerics.block import take_roots
+from hatfit.numerics.block import COMPLETE, ROOTS, take_roots
 from hatfit.numerics.compile import inline, kernel, routine, variable
+from hatfit.numerics.gaps import skip_gaps
 from hatfit.numerics.packing import ROW_STRIDE, clear, list_upcoming, pack
-from hatfit.numerics.scaling import FIRST_SCALE, HIGHEST, LARGEST, LOWEST, SCALE, SHIFT, make_room
+from hatfit.numerics.scaling import (
+    FIRST_SCALE,
+    HIGHEST,
+    LARGEST,
+    LOWEST,
+    SCALE,
+    SHIFT,
+    SKIPPED,
+    make_room,
+)
 from hatfit.numerics.simd import (
     BLOCK_ROWS,
     LANES,
@@ -68,16 +78,20 @@ def accumulate(
         clear(block, variable(part), width, width + LANES, min(count, BLOCK_ROWS))
     for j in range(width, width + LANES):
         store(block, (HIGH, j, BLOCK_ROWS), broadcast(0.0))
+    unweighted, has_ones = table[0, ROW_STRIDE] == 0 and weighting == ROOTS, False
     while start < count:
         rows, with_low = min(BLOCK_ROWS, count - start), precision == EXACT_WITH_LOW
-        pack(table, start, rows, block, with_low)
-        heaviest = take_roots(block, rows, weighting)
+        has_ones &= rows == BLOCK_ROWS and facts[SCALE, 0] == 1.0  # They stay from block to block.
+        pack(table, start, rows, block, with_low, variable(has_ones))
+        skipped = skip_gaps(block, rows, width) if weighting == COMPLETE else 0
+        heaviest = facts[SHIFT, 0] if has_ones else take_roots(block, rows, weighting)
+        has_ones = unweighted
         if facts[SCALE, 0] == 0.0:
             _begin(block, rows, width, heaviest, precision != PLAIN, facts)
         elif heaviest > 8.0 * facts[SHIFT, 0]:
             break
         # Rows that only fill the last register have weight zero.
-        rounded, weighted = False, table[0, ROW_STRIDE] != 0 or heaviest != 1.0 or rows % LANES != 0
+        rounded, weighted = False, not unweighted or heaviest != 1.0 or rows % LANES != 0
         for j in range(width - 1, -1, -1):  # The roots in column 0 weight the others first.
             squares, inexact = _shift_and_weight(block, j, rows, weighted, with_low, facts)
             if not (facts[SCALE, j] == 1.0 and squares < LARGEST * LARGEST):
@@ -95,6 +109,7 @@ def accumulate(
             block, rows, width, with_low, starts[start:], columns, values, sums, facts
         ):
             return NOT_FINITE
+        facts[SKIPPED, 0] += skipped
         start += rows
     return start
 

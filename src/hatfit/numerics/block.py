@@ -21,6 +21,7 @@ from hatfit.numerics.types import Floats, Indices, Matrix, Vector
 
 # What the numbers in `Block.weights` are: weights w, standard deviations 1/√w, or √w itself.
 WEIGHTS, SIGMAS, ROOTS = range(3)
+COMPLETE = 3  # In place of weights, for a Gram matrix: a row counts unless it holds a NaN.
 
 
 @dataclass(frozen=True, slots=True, eq=False)

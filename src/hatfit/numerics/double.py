@@ -8,7 +8,7 @@ import numpy as np
 
 from hatfit.numerics import arithmetic
 from hatfit.numerics.arithmetic import HIGH, LOW, Stack, entries, padded, set_entries, stack
-from hatfit.numerics.compile import kernel
+from hatfit.numerics.compile import kernel, variable
 from hatfit.numerics.packing import address_table, pack, scratch_for
 from hatfit.numerics.simd import BLOCK_ROWS, LANES, aligned
 from hatfit.numerics.types import Array, Floats, Indices
@@ -159,7 +159,7 @@ def _apply(operation: int, table: Indices, size: int, scratch: Floats, out: Stac
     block = aligned(scratch, 2)
     for start in range(0, size, BLOCK_ROWS):
         rows = min(BLOCK_ROWS, size - start)
-        pack(table, start, rows, block, size > 0)
+        pack(table, start, rows, block, size > 0, variable(0))
         for r in range(0, rows, LANES):
             a, b = entries(block, 0, r), entries(block, 1, r)
             if operation == _ADD:

@@ -24,7 +24,7 @@ from hatfit.numerics.arithmetic import (
 from hatfit.numerics.block import Block
 from hatfit.numerics.compile import kernel, routine, variable
 from hatfit.numerics.packing import scratch_for
-from hatfit.numerics.scaling import FACTS, HIGHEST, LOWEST, NOISE, SCALE, SHIFT, make_room
+from hatfit.numerics.scaling import FACTS, HIGHEST, LOWEST, NOISE, SCALE, SHIFT, SKIPPED, make_room
 from hatfit.numerics.simd import LANES, load
 from hatfit.numerics.types import Indices, Matrix
 
@@ -125,7 +125,7 @@ class GramBuilder:
             reorder(self._sums, self._dense, places, sums)
             facts[:, places] = facts[:, : self._size].copy()
         centre(sums, facts, self._size, EXACT_ERROR if self._exact else PLAIN_ERROR)
-        gram = Gram(self._size, self._rows, sums, facts)
+        gram = Gram(self._size, self._rows - int(facts[SKIPPED, 0]), sums, facts)
         return gram if self._earlier is None else self._earlier.merged(gram)
 
 

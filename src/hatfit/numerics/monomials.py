@@ -3,7 +3,7 @@
 import numpy as np
 
 from hatfit.numerics.arithmetic import Stack, add, entries, multiply, padded, set_entries
-from hatfit.numerics.compile import kernel
+from hatfit.numerics.compile import kernel, variable
 from hatfit.numerics.double import Double
 from hatfit.numerics.packing import address_table, pack, scratch_for
 from hatfit.numerics.simd import BLOCK_ROWS, LANES, aligned
@@ -34,7 +34,7 @@ def _monomials(
     block = aligned(scratch, inputs)
     for start in range(0, count, BLOCK_ROWS):
         rows = min(BLOCK_ROWS, count - start)
-        pack(table, start, rows, block, count > 0)
+        pack(table, start, rows, block, count > 0, variable(0))
         for j in range(inputs):
             for r in range(0, rows, LANES):
                 set_entries(out, j, start + r, add(entries(block, j, r), (-centers[j], 0.0)))

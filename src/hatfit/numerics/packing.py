@@ -74,10 +74,13 @@ def whole_registers(rows: int) -> int:
 
 
 @routine
-def pack(table: Indices, start: int, rows: int, block: Stack, with_low: bool) -> None:
-    """Copy `rows` rows from `start` on. The last is repeated to fill its register."""
-    first = 0
-    for line in range(len(table)):
+def pack(table: Indices, start: int, rows: int, block: Stack, with_low: bool, spared: int) -> None:
+    """Copy `rows` rows from `start` on. The last is repeated to fill its register.
+
+    If `spared` is 1, the first column is left as it is.
+    """
+    first = spared
+    for line in range(spared, len(table)):
         down, across, width = (
             table[line, ROW_STRIDE],
             table[line, COLUMN_STRIDE],

@@ -57,6 +57,11 @@ def combine(block: Block, matrix: Stack) -> Double:
 
     Weights play no part. Each row of the result depends on that row of the block alone.
     """
+    return Double.columns_of(combinations(block, matrix), block.rows)
+
+
+def combinations(block: Block, matrix: Stack) -> Stack:
+    """Return what `combine` does, as the rows of a stack."""
     table, width = block.table(weighted=False)
     sparse, out = block.sparse, np.empty((2, matrix.shape[1], padded(block.rows)))
     _combine(
@@ -64,7 +69,7 @@ def combine(block: Block, matrix: Stack) -> Double:
         scratch_for(width), np.empty(width, np.int64),
         _in_packed_order(matrix, block), out,
     )  # fmt: skip
-    return Double.columns_of(out, block.rows)
+    return out
 
 
 def transformed(block: Block, matrix: Stack) -> Block:
@@ -179,7 +184,7 @@ def _combine(
     block = aligned(scratch, width)
     for start in range(0, count, BLOCK_ROWS):
         rows = min(BLOCK_ROWS, count - start)
-        pack(table, start, rows, block, with_low)
+        pack(table, start, rows, block, with_low, variable(0))
         list_upcoming(table, start + rows, ahead)
         for k in range(matrix.shape[1]):
             _combine_block(
@@ -209,7 +214,7 @@ def _residual_products(
     residual, weighted, zero = width, width + 1, broadcast(0.0)
     for start in range(0, count, BLOCK_ROWS):
         rows = min(BLOCK_ROWS, count - start)
-        pack(table, start, rows, block, with_low)
+        pack(table, start, rows, block, with_low, variable(0))
         take_roots(block, rows, weighting)
         list_upcoming(table, start + rows, ahead)
         for k in range(matrix.shape[1]):

@@ -13,7 +13,8 @@ SCALE = 0  # The power of two that the column was multiplied by.
 NOISE = 1  # Entry (i, j) of the scaled matrix is off by at most about √(noise[i] noise[j]).
 SHIFT = 2  # What was subtracted from the column while its products were summed.
 LOWEST, HIGHEST = 3, 4  # The range of the column's values.
-FACTS = 5
+SKIPPED = 5  # In column 0 alone: how many rows were left out for holding a NaN.
+FACTS = 6
 
 FIRST_SCALE = 2.0**768  # A column starts here, and its scale only ever falls.
 LARGEST = 2.0**128

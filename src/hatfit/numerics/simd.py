@@ -111,6 +111,11 @@ def sqrt(a: Lanes) -> Lanes:
     """Return the square root. Only kernels can call it."""
 
 
+def unordered(a: Lanes) -> Lanes:
+    """Return one where a value is NaN, and zero elsewhere. Only kernels can call it."""
+
+
+_lanewise(unordered, 1, lambda b, a: b.uitofp(b.fcmp_unordered("uno", a, a), a.type))
 _lanewise(fma, 3, _call("fma"), floats=True)
 _lanewise(sqrt, 1, _call("sqrt"), floats=True)
 _lanewise(min, 2, _choose("<"))

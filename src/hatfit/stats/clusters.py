@@ -16,7 +16,7 @@ from hatfit.design.levels import distinct_values
 from hatfit.errors import DataError
 from hatfit.numerics.arithmetic import Stack, add_product, entry, set_entry, two_sum
 from hatfit.numerics.block import Block, Sparse
-from hatfit.numerics.compile import kernel
+from hatfit.numerics.compile import kernel, variable
 from hatfit.numerics.double import Double
 from hatfit.numerics.gram import Gram
 from hatfit.numerics.packing import address_table, pack, scratch_for
@@ -190,7 +190,7 @@ def _scatter(
     block = aligned(scratch, width)
     for start in range(0, len(codes), BLOCK_ROWS):
         rows = min(BLOCK_ROWS, len(codes) - start)
-        pack(table, start, rows, block, rows > 0)
+        pack(table, start, rows, block, rows > 0, variable(0))
         for r in range(rows):
             upcoming = address + 8 * width * codes[min(start + r + _AHEAD, len(codes) - 1)]
             for j in range(0, 8 * width + 56, 64):

@@ -10,7 +10,8 @@ from hatfit.design.weights import Weights
 from hatfit.numerics.arithmetic import Stack
 from hatfit.numerics.block import Block
 from hatfit.numerics.double import Double
-from hatfit.numerics.products import combine, matmul
+from hatfit.numerics.products import matmul
+from hatfit.numerics.rowwise import lengths, outside
 from hatfit.numerics.types import Mask, Matrix, Vector
 from hatfit.stats.estimate import Estimate
 
@@ -46,19 +47,7 @@ class Uncertainty:
         """Return the standard error in each row."""
         if not self.rank:
             return np.zeros(block.rows)
-        coordinates = combine(block, self.rows).high
-        with np.errstate(all="ignore"):
-            largest = np.abs(coordinates[:, : self.rank]).max(axis=1)
-            coordinates /= np.where(largest > 0, largest, 1.0)[:, None]  # Squares could overflow.
-            variances = _row_sums(coordinates[:, : self.rank] * coordinates[:, -self.rank :])
-            return np.asarray(self.scale * largest * np.sqrt(np.maximum(variances, 0.0)))
-
-
-def _row_sums(terms: Matrix) -> Vector:
-    """Sum each row from left to right. NumPy's order changes with the number of rows."""
-    ones = np.ones(terms.shape[1] + 1)
-    ones[0] = 0.0
-    return combine(Block(len(terms), [Double(terms)]), Double(ones).stacked()).high[:, 0]
+        return self.scale * lengths(block, self.rows, self.rank)
 
 
 def noise_sd(noise: Weights, scale: float, batch: Batch) -> Vector:
@@ -71,9 +60,8 @@ def noise_sd(noise: Weights, scale: float, batch: Batch) -> Vector:
 
 def extrapolated(ranges: Mapping[str, Matrix], batch: Batch) -> Mask:
     """Return the rows in which some numeric input lies outside its range in the fit."""
-    outside = np.zeros(len(batch), bool)
-    for name, (least, greatest) in ranges.items():
+    found = np.zeros(len(batch), bool)
+    for name, extent in ranges.items():
         if isinstance(column := batch.columns.get(name), np.ndarray):
-            values = Double.of(column).high.reshape(len(column), -1)
-            outside |= ((values < least) | (values > greatest)).any(axis=1)
-    return outside
+            found |= outside(Double.of(column), extent)
+    return found
