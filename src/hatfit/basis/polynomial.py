@@ -142,7 +142,7 @@ class Monomials(Functions):
         """
         hidden = 1.0 + np.abs(self.centers) / np.where(self.reaches > 0, self.reaches, np.inf)
         sizes = hidden.tolist()
-        precision = epsilon * np.array([sum(sizes[k] for k in m) for m in self._shape.factors])
+        precision = np.array([epsilon * sum(sizes[k] for k in m) for m in self._shape.factors])
         if len(self.centers) == 1:
             precision[1:] = _EPSILON
         return precision

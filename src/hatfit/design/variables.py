@@ -53,13 +53,16 @@ class Numeric:
         """What the variable is computed from."""
         return (self.expression,)
 
-    @property
+    @cached_property
     def column(self) -> str | None:
         """The data's column, if the variable is just that."""
         return self.expression.name if isinstance(self.expression, Name) else None
 
     def values(self, batch: Batch, known: Known) -> Double:
         """Return a vector, or rows by columns."""
+        stored = None if self.column is None else batch.columns.get(self.column)
+        if type(stored) is np.ndarray:  # There is nothing to evaluate, which small fits notice.
+            return Double.of(stored)
         return numbers(self.expression, batch, known)
 
 

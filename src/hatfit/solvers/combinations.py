@@ -15,8 +15,8 @@ def norms(gram: Gram, matrix: Stack, *, centred: bool = False) -> tuple[Vector, 
     """Return the weighted norm of each combination in `matrix`, and its relative error."""
     size, count = gram.size, matrix.shape[1]
     weights = matrix[:, :, 1:size] / gram.facts[SCALE, 1:size]
-    upper = np.triu(gram.matrix[:, 1:size, 1:size])
-    products = upper + np.triu(upper, 1).transpose(0, 2, 1)
+    upper = gram.matrix[:, 1:size, 1:size]
+    products = np.where(np.tri(size - 1, dtype=bool), upper.transpose(0, 2, 1), upper)
     # Each combination is measured in its own unit, so that its square stays in range.
     lengths = np.sqrt(np.abs(products[HIGH].diagonal()) + gram.facts[NOISE, 1:size])
     weights = np.where(lengths > 0, weights, 0.0)

@@ -114,15 +114,15 @@ class Smoothers(Smoother):
         rotation = np.eye(geometry.rank)
         rotation[ones:, ones:] = spectrum.left.T
         basis = matmul(Double(rotation).stacked(), geometry.inverse[:, geometry.kept])
-        centres = np.r_[0.0, root[0, 1:] / root[0, 0]] if ones else np.zeros(m)
+        centres = np.append(0.0, root[0, 1:] / root[0, 0]) if ones else np.zeros(m)
         plain = basis[HIGH, :, :m].copy()
         if ones:
-            at_centres = Double(np.r_[1.0, centres[1:]]).stacked()
+            at_centres = Double(np.append(1.0, centres[1:])).stacked()
             plain[:, 0] = times_transposed(at_centres, basis, m)[HIGH, 0, : len(plain)]
         lengths = np.hypot.reduce(root[1:], axis=0, initial=0.0)
         growth = np.hypot.reduce(plain * lengths, axis=1).max(initial=1.0)
         is_plain, saturated = growth <= _MOST_GROWTH, geometry.rank == spectrum.rows
-        shares = np.pad(spectrum.shares(strengths), ((0, 0), (ones, 0)))
+        shares = np.hstack([np.zeros((len(strengths), ones)), spectrum.shares(strengths)])
         # Rounding in Z counts only as far as a penalty shrinks, and that in the factor always.
         in_z = (growth if is_plain else 1.0) * shares.max(axis=1, initial=0.0)[:, None]
         offsets = np.hypot.reduce(basis[HIGH, :, :m] * np.hypot.reduce(root, axis=0), axis=1)
@@ -132,7 +132,7 @@ class Smoothers(Smoother):
             residuals,
             0.0 if saturated else least_gap * np.maximum(in_z, in_factor),
             shares,
-            np.pad(spectrum.effects / units, ((ones, 0), (0, 0))),
+            np.vstack([np.zeros((ones, len(units))), spectrum.effects / units]),
             saturated,
             centres,
             plain if is_plain else None,

@@ -63,7 +63,7 @@ class Spectrum:
     @property
     def residual_norms(self) -> Vector:
         """Each response's √RSS without a penalty, or zero if that is too small to measure."""
-        return np.nan_to_num([each.residual_norm for each in self.solutions])
+        return np.fmax([each.residual_norm for each in self.solutions], 0.0)
 
     def shares(self, strengths: Vector) -> Matrix:
         """Return λ / (s² + λ), with a row for each penalty."""

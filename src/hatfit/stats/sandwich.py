@@ -58,9 +58,10 @@ class Rotation:
 
 def _lower_half(gram: Gram) -> Double:
     """Return the lower triangular L for which L + Lᵀ holds the centred, scaled products."""
-    upper = Double.rows_of(gram.matrix, gram.size)[1 : gram.size, 1:]
-    share = np.tri(gram.size - 1) - np.eye(gram.size - 1) / 2
-    return upper.rearranged(lambda part: np.triu(part).T * share)
+    count = gram.size - 1
+    below = np.tri(count, dtype=bool)
+    lower = np.where(below, gram.matrix[:, 1 : gram.size, 1 : gram.size].transpose(0, 2, 1), 0.0)
+    return Double(*lower * (1.0 - np.eye(count) / 2))
 
 
 def products(gram: Gram) -> Matrix:
