@@ -76,7 +76,7 @@ def run(names, log, seconds):
 
 def gist(message):
     """Reduce a message to its kind, by blanking its quotations and numbers."""
-    return re.sub(r"'[^']*'|\d[\d,.e+-]*", "_", message.partition("\n")[0])[:110]
+    return re.sub(r"'[^']*'|\S+\.csv|\d[\d,.e+-]*", "_", message.partition("\n")[0])[:110]
 
 
 def summarise(tables):
