@@ -147,6 +147,8 @@ def _likeliest(
     best, count = None, len(wanted)
     for separator in reversed(separators):  # The first is tried even if it is absent, and so last.
         least = count if best and best.matched == count else 0  # Fewer names could not win.
+        if least > 1 and not any(separator in line for line in lines):
+            continue
         found = _best(lines, separator, wanted, least, fixed=fixed)
         if found and (best is None or _rank(found, count) >= _rank(best, count)):
             best = found
@@ -161,12 +163,15 @@ def _best(
     rows = [_Row(fields, reader.line_num) for fields in reader if not is_blank(fields)]
     data = [row for row in rows if not row.is_comment]
     tail = data[-_BODY_ROWS:]
-    best, best_score, above = None, None, 0
+    best, best_score, above, longest = None, None, 0, max(wanted, key=len, default="")
     for row in rows[:1] if fixed else rows:
         above += not row.is_comment
         for header in _readings(row, separator):
+            needed = best.matched if best else least
+            if needed == len(wanted) and longest not in fold(" ".join(header.fields)):
+                continue  # One search spares a row of numbers the comparison of each field.
             matched = len(wanted.intersection(map(fold, header.fields))) if wanted else 0
-            if matched < (best.matched if best else least):
+            if matched < needed:
                 continue
             body = [below for below in tail if below.end > row.end]
             fits = _fits(header.fields, body, separator) if body else above <= 1 or matched > 0

@@ -171,9 +171,10 @@ class Evidence:
 
     def present(self, cells: Cells) -> Cells:
         """Return the cells that are not a spelling of missing."""
-        present = cells.copy()
-        for gap in self._missing(MISSING_NUMBER):
-            present.pop(gap, None)
+        gaps = self._missing(MISSING_NUMBER).intersection(cells)
+        present = cells.copy() if gaps else cells
+        for gap in gaps:
+            del present[gap]
         return present
 
     def _numbers(self, name: str, cells: Cells, locate: Callable[[str], str]) -> Spelling:
