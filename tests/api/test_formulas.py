@@ -233,3 +233,17 @@ def test_one_formula_follows_the_columns_of_each_table_that_it_meets():
     data = {"y": y, "x": x, "w": [1, 3, 1, 1]}
     assert_allclose(hf.fit("y ~ x", data).coef, [1.5, 3.5])
     assert_allclose(hf.fit("y ~ x", data, weights="w").coef, [1.5, 2.5])
+
+
+def test_float32_inputs_keep_an_ill_conditioned_interaction():
+    data = table().assign(x=lambda d: 8 + d.x / 2, z=lambda d: 12 + d.z / 4)
+    narrow, formula = (
+        data.astype({"x": "float32", "z": "float32"}),
+        "y ~ poly(x, 3, raw = T) * log(z)",
+    )
+    fit, expected = (
+        hf.fit(formula, narrow),
+        hf.fit(formula, narrow.astype({"x": float, "z": float})),
+    )
+    assert fit.aliased == []
+    assert_allclose(fit.coef, expected.coef, rtol=1e-14)

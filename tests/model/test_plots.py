@@ -255,3 +255,10 @@ def test_penalties_and_solvers_draw_in_the_callers_axes(options, kinds):
         ax = Figure().add_subplot()
         assert fit.plot(kind, ax) is ax.figure
         assert ax.lines
+
+
+def test_a_factor_gets_a_test_of_the_whole_term(tmp_path):
+    data = {"y": [1, 3, 2, 6, 4, 9, 7], "x": range(7), "g": list("abcabca")}
+    fit = hf.fit("y ~ x + g", data)
+    fit.report(tmp_path / "r.html")
+    assert f"g</th><td>2</td><td>{fit.anova(2)['f'][1]:#.4g}" in (tmp_path / "r.html").read_text()

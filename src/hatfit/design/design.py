@@ -20,7 +20,7 @@ from hatfit.basis.polynomial import Monomials
 from hatfit.data.source import Batch, Column, Compressed, Labels
 from hatfit.design.evaluate import Value
 from hatfit.design.terms import Term, sparse_of_compressed, sparse_of_entries
-from hatfit.design.variables import Expansion, Known, Numeric, Variable, numbers
+from hatfit.design.variables import Expansion, Factor, Known, Numeric, Variable, numbers
 from hatfit.design.weights import Weights
 from hatfit.formula.syntax import Expression, columns_of
 from hatfit.numerics.arithmetic import Stack
@@ -225,14 +225,17 @@ class Design:
 
     @cached_property
     def _reused(self) -> set[str]:
-        """The narrow inputs that several numeric variables read, as in x + I(x^2) + I(x^3).
+        """The narrow inputs that several terms compute with, as in x + I(x^2) or x * z.
 
         Those share one rounded value, so its rounding does not blur the differences between them.
         """
         narrow = {name for name, kind in self.inputs.items() if kind in _EPSILONS}
-        terms = self.terms if narrow else ()
-        parts = {p for t in terms for v in t.variables if isinstance(v, Numeric) for p in v.inputs}
-        readers = Counter(name for part in parts for name in set(columns_of(part, self.inputs)))
+        products = {
+            tuple(part for v in term.variables if not isinstance(v, Factor) for part in v.inputs)
+            for term in (self.terms if narrow else ())
+        }
+        read = ({n for part in each for n in columns_of(part, self.inputs)} for each in products)
+        readers = Counter(name for names in read for name in names)
         return {name for name in narrow if readers[name] > 1}
 
     @cached_property

@@ -5,19 +5,22 @@ from os import PathLike
 
 from hatfit.data.atomic import replacing
 from hatfit.errors import HatfitError, OptionError
+from hatfit.model.diagnosis import Diagnosis
+from hatfit.model.output import Output
 from hatfit.model.plots import Pictures
 from hatfit.model.predicting import Predicting
 from hatfit.model.wording import sheet
 from hatfit.report.page import Plate, page
 from hatfit.report.panels import Picture
 from hatfit.report.style import detached_figure
+from hatfit.report.summary import Sheet, number, p_value
 from hatfit.stats.checks import check
 from hatfit.stats.clouds import MOST_POINTS
 
 _NO_DATA = "This model holds no data, so the page has no checks and no residuals."
 
 
-def write_report(fit: Predicting, path: str | PathLike[str]) -> None:
+def write_report(fit: Output, path: str | PathLike[str]) -> None:
     """Write the page. A file already at that path is replaced only once it is complete."""
     if not isinstance(path, str | PathLike):
         raise OptionError(f'give the path of a file, such as "fit.html", not {path!r:.60}.')
@@ -30,7 +33,22 @@ def write_report(fit: Predicting, path: str | PathLike[str]) -> None:
                 plates.append(Plate.of(heading, caption, picture().fill(detached_figure)))
             except HatfitError as error:
                 omissions.append(f"{heading}: {str(error).splitlines()[0]}")
-        file.write(page(sheet(fit), checks, plates, omissions).encode())
+        file.write(page(sheet(fit), _terms(fit), checks, plates, omissions).encode())
+
+
+def _terms(fit: Diagnosis) -> Sheet | None:
+    """Return the tests of whole terms, if they say more than those of the coefficients do."""
+    spans = fit._estimate.design.spans
+    if len(spans) < 2 or all(len(span.columns) == 1 for span in spans) or len(fit.coef) > 200:
+        return None
+    try:
+        table = fit.anova(2)
+    except HatfitError:
+        return None
+    columns = zip(*(list(table[name]) for name in ("term", "df", "f", "p")), strict=True)
+    rows = [[term, f"{df:g}", number(f, 4), p_value(p)] for term, df, f, p in columns][:-1]
+    subtitle = "Each term is tested after all those that do not contain it."
+    return Sheet("Terms", subtitle, ["", "df", "F", "p"], rows)
 
 
 def _contents(fit: Predicting) -> Iterator[tuple[str, str, Callable[[], Picture]]]:

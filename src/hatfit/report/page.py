@@ -35,7 +35,11 @@ class Plate:
 
 
 def page(
-    sheet: Sheet, checks: Sequence[Check], plates: Sequence[Plate], omissions: Sequence[str]
+    sheet: Sheet,
+    terms: Sheet | None,
+    checks: Sequence[Check],
+    plates: Sequence[Plate],
+    omissions: Sequence[str],
 ) -> str:
     """Return the page. Every text in it is escaped."""
     environment = Environment(
@@ -49,7 +53,12 @@ def page(
     environment.filters["statistic"] = lambda value: "" if isnan(value) else number(value, 4)
     environment.filters["p_value"] = lambda p: "" if isnan(p) else p_value(p)
     return environment.get_template("page.html").render(
-        sheet=sheet, most_rows=_MOST_ROWS, checks=checks, plates=plates, omissions=omissions
+        sheet=sheet,
+        terms=terms,
+        most_rows=_MOST_ROWS,
+        checks=checks,
+        plates=plates,
+        omissions=omissions,
     )
 
 
