@@ -31,10 +31,10 @@ if TYPE_CHECKING:
     from hatfit.model.fit import Fit as Fit
     from hatfit.model.fits import Fits as Fits
     from hatfit.model.selection import Selection as Selection
-    from hatfit.solvers.cg import CG as CG
-    from hatfit.solvers.gd import GD as GD
+    from hatfit.solvers.descent.cg import CG as CG
+    from hatfit.solvers.descent.gd import GD as GD
+    from hatfit.solvers.descent.sgd import SGD as SGD
     from hatfit.solvers.penalty import Ridge as Ridge
-    from hatfit.solvers.sgd import SGD as SGD
 
 # Each name is imported when first used, so that `hatfit --help` does not wait for Numba.
 _HOMES = {
@@ -50,9 +50,9 @@ _HOMES = {
     "Sigmoid": "basis.sigmoid",
     "Spline": "basis.spline",
     "Ridge": "solvers.penalty",
-    "CG": "solvers.cg",
-    "GD": "solvers.gd",
-    "SGD": "solvers.sgd",
+    "CG": "solvers.descent.cg",
+    "GD": "solvers.descent.gd",
+    "SGD": "solvers.descent.sgd",
     "compare": "api.compare",
     "fit": "api.fit",
     "fit_groups": "api.groups",

@@ -10,7 +10,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import hatfit as hf
-from hatfit.engines import group_tally, members
+from hatfit.engines.grouping import group_tally, members
 from tests import exact
 from tests.hard_problems import FAMILIES, make
 

@@ -1,6 +1,6 @@
 import pytest
 
-from hatfit.data import chunks
+from hatfit.data.text import chunks
 
 
 @pytest.fixture

@@ -12,8 +12,8 @@ import pytest
 import xlsxwriter
 
 from hatfit.data import lazy
-from hatfit.data.chunks import LINE_LIMIT
 from hatfit.data.files import read
+from hatfit.data.text.chunks import LINE_LIMIT
 from hatfit.errors import DataError, OptionError
 from tests.data.reading import content
 

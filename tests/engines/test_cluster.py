@@ -19,8 +19,8 @@ from distributed import Client, LocalCluster
 from numpy.testing import assert_allclose, assert_array_equal
 
 import hatfit as hf
-from hatfit.data import collections
-from hatfit.data.graphs import Scheduler
+from hatfit.data.scattered import collections
+from hatfit.data.scattered.graphs import Scheduler
 from tests import exact, hard_problems
 
 ROWS = 3000

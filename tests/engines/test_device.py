@@ -19,7 +19,7 @@ import hatfit as hf
 from hatfit.api.options import RowOptions
 from hatfit.api.problems import array_model
 from hatfit.data import device as data
-from hatfit.engines import device_arithmetic, device_residuals
+from hatfit.engines.gpu import device_arithmetic, device_residuals
 from hatfit.engines.threads import Threads
 from hatfit.numerics.double import Double
 from hatfit.numerics.scaling import NOISE

@@ -12,8 +12,8 @@ from sklearn.linear_model import Ridge
 import hatfit as hf
 from hatfit.api.fit import open_model
 from hatfit.api.options import RowOptions, engine_of
-from hatfit.solvers import least_norm, ridge
-from hatfit.solvers.shortest import shortest
+from hatfit.solvers.shrinkage import least_norm, ridge
+from hatfit.solvers.shrinkage.shortest import shortest
 from tests import exact
 from tests.hard_problems import FAMILIES, make
 
@@ -206,4 +206,4 @@ def test_the_minimum_norm_solution_is_the_pseudoinverses(rows, rank, columns, in
 def test_a_plain_fit_does_not_import_the_ridge_solver():
     code = "import sys, hatfit; hatfit.fit([1, 2], [1, 3]); print(*sys.modules)"
     modules = subprocess.check_output([sys.executable, "-c", code], text=True).split()
-    assert not {"hatfit.solvers.ridge", "hatfit.api.select"} & set(modules)
+    assert not {"hatfit.solvers.shrinkage.ridge", "hatfit.api.select"} & set(modules)

@@ -10,7 +10,8 @@ from scipy import sparse
 from scipy.sparse.linalg import lsqr
 
 import hatfit as hf
-from hatfit.solvers import closed_form, panels
+from hatfit.solvers import closed_form
+from hatfit.solvers.descent import panels
 
 each_solver = pytest.mark.parametrize("solver", ["gd", "sgd", "cg"])
 

@@ -110,7 +110,7 @@ class Accumulator:
         if penalty is None:
             solutions = direct.solve_gram(design, tally.gram)
         else:
-            from hatfit.solvers.ridge import solve_gram
+            from hatfit.solvers.shrinkage.ridge import solve_gram
 
             solutions = solve_gram(design, tally.gram, penalty)
         require_digits(solutions)

@@ -11,7 +11,7 @@ from hatfit.basis.base import Basis
 from hatfit.errors import OptionError
 from hatfit.report.standings import RIDGE, Entry
 from hatfit.solvers.penalty import Ridge
-from hatfit.stats.validation import Score
+from hatfit.stats.selection.validation import Score
 
 MOST_CANDIDATES = 10_000
 _NO_PENALTY = Ridge(0.0)

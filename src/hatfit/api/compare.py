@@ -7,7 +7,7 @@ from reprlib import repr as brief
 from hatfit.errors import DataError, OptionError
 from hatfit.model.comparison import Comparison
 from hatfit.model.fit import Fit
-from hatfit.stats.nesting import Candidate, Step, difference, is_within, step
+from hatfit.stats.testing.nesting import Candidate, Step, difference, is_within, step
 
 _REMEDIES = {
     "rows": "Fit each to the same rows: first drop those that lack a value for any of the models.",

@@ -71,16 +71,16 @@ class NeweyWest:
 def covariance_of(cov: object, options: RowOptions) -> Callable[[Estimate], Sandwich] | None:
     """Check the option, and note any column that it needs. The classical covariance gives None."""
     if isinstance(cov, Cluster):
-        from hatfit.stats.clusters import clustered
+        from hatfit.stats.robust.clusters import clustered
 
         return partial(clustered, options.add_labels("clusters", cov.groups))
     if isinstance(cov, NeweyWest):
-        from hatfit.stats.newey_west import newey_west
+        from hatfit.stats.robust.newey_west import newey_west
 
         return partial(newey_west, None if cov.lag is None else int(cov.lag))
     kind = one_of("cov", cov, _WORDS, "hf.Cluster(groups)", "hf.NeweyWest(lag)")
     if kind == "classical":
         return None
-    from hatfit.stats.sandwich import heteroskedastic
+    from hatfit.stats.robust.sandwich import heteroskedastic
 
     return partial(heteroskedastic, kind)

@@ -17,9 +17,9 @@ from hatfit.data.columns import library_of
 from hatfit.data.deferred import is_dask
 from hatfit.data.source import Labels
 from hatfit.design.design import Design
-from hatfit.engines.group_tally import INCOMPLETE, USED, GroupTally, tally_groups
-from hatfit.engines.keys import Keys, complete, labels_of, sorted_order
-from hatfit.engines.members import Members
+from hatfit.engines.grouping.group_tally import INCOMPLETE, USED, GroupTally, tally_groups
+from hatfit.engines.grouping.keys import Keys, complete, labels_of, sorted_order
+from hatfit.engines.grouping.members import Members
 from hatfit.engines.problem import Problem
 from hatfit.engines.rows import no_rows
 from hatfit.errors import DataError, OptionError

@@ -5,9 +5,9 @@ from os import PathLike
 from typing import Any
 
 from hatfit.errors import OptionError
-from hatfit.model import saved
 from hatfit.model.fit import Fit
 from hatfit.model.fits import Fits
+from hatfit.model.storage import saved
 
 
 def load(path: str | PathLike[str]) -> Any:

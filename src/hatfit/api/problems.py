@@ -159,7 +159,7 @@ def _matrix_problem(x: Any, y: Any, basis: Any, intercept: bool, options: RowOpt
     model = width, kind_of(matrix), responses, basis, intercept, options
     if _ON_HOST.issuperset(map(type, columns.values())):
         return _problem_of(Rows(source, options.engine), *model)
-    from hatfit.engines.device import copying, placed
+    from hatfit.engines.gpu.device import copying, placed
 
     return placed(_problem_of(Rows(copying(source), options.engine), *model), columns)
 

@@ -20,10 +20,10 @@ from hatfit.model.fit import Fit
 from hatfit.model.selection import Selection
 from hatfit.report.standings import Standings
 from hatfit.solvers.penalty import penalty_of
-from hatfit.stats import folds as rules
-from hatfit.stats import validation
-from hatfit.stats.folds import MOST_FOLDS, Folds
-from hatfit.stats.validation import Score
+from hatfit.stats.selection import folds as rules
+from hatfit.stats.selection import validation
+from hatfit.stats.selection.folds import MOST_FOLDS, Folds
+from hatfit.stats.selection.validation import Score
 
 
 def select(

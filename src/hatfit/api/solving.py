@@ -12,7 +12,7 @@ from hatfit.solvers.penalty import Ridge
 from hatfit.solvers.solution import Solution
 
 if TYPE_CHECKING:
-    from hatfit.solvers.method import Method
+    from hatfit.solvers.descent.method import Method
 
 _NAMES = ("auto", "direct", "gd", "sgd", "cg")
 # Past this the direct solver takes seconds on a sparse matrix, and conjugate gradients far less.
@@ -22,7 +22,7 @@ _MOST_SPARSE_COLUMNS = 2_048
 def solver_of(solver: object) -> "str | Method":
     """Check the `solver` option."""
     if not isinstance(solver, str):
-        from hatfit.solvers.method import Method
+        from hatfit.solvers.descent.method import Method
 
         if isinstance(solver, Method):
             return solver
@@ -35,7 +35,7 @@ def solve(problem: Problem, solver: "str | Method", penalty: Ridge | None) -> li
         solver = "direct" if affordable(problem, penalty) else "cg"
     if solver == "direct":
         return closed_form.solve(problem, penalty)
-    from hatfit.solvers import iterative
+    from hatfit.solvers.descent import iterative
 
     method = getattr(hatfit, solver.upper())() if isinstance(solver, str) else solver
     solutions, failure = iterative.solve(problem, method, penalty)

@@ -31,7 +31,7 @@ def predict(
     Example:
       hatfit predict model.json new.csv --interval prediction -o out.csv
     """  # noqa: D301
-    from hatfit.data.writing import write_rows
+    from hatfit.data.text.writing import write_rows
     from hatfit.model.streaming import predicted_rows
 
     fitted, table = hf.load(model), reading.open(data)

@@ -55,7 +55,7 @@ class FileTable:
         """Return a source of the named columns, or with `rest` of all."""
         options, files = self.options, self.files
         if self._format == "a workbook":
-            from hatfit.data.workbook import sheet_as_text
+            from hatfit.data.text.workbook import sheet_as_text
 
             options = replace(options, separator=",", encoding="utf-8")
             files = tuple(sheet_as_text(file, options, names) for file in files)
@@ -65,7 +65,7 @@ class FileTable:
             from hatfit.data.parquet import ParquetSource
 
             return ParquetSource.open(files, names, rest=rest, text=(*text, *options.text))
-        from hatfit.data.delimited import DelimitedSource
+        from hatfit.data.text.delimited import DelimitedSource
 
         return DelimitedSource.open(files, options, names, rest=rest, text=text)
 

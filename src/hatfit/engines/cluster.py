@@ -11,15 +11,15 @@ from uuid import uuid4
 
 from dask.task_spec import DataNode, Task, TaskRef
 
-from hatfit.data import collections
 from hatfit.data.arrays import JoinedSource
 from hatfit.data.deferred import Deferred, computed
-from hatfit.data.graphs import Graph, Scheduler, fused
-from hatfit.data.mapping import mapped
-from hatfit.data.parcels import Parcel
-from hatfit.data.partition import Partition, UncountedError
-from hatfit.data.partitioned import Partitioned
 from hatfit.data.rebatch import Rebatched
+from hatfit.data.scattered import collections
+from hatfit.data.scattered.graphs import Graph, Scheduler, fused
+from hatfit.data.scattered.mapping import mapped
+from hatfit.data.scattered.parcels import Parcel
+from hatfit.data.scattered.partition import Partition, UncountedError
+from hatfit.data.scattered.partitioned import Partitioned
 from hatfit.data.source import Batch, Labels, Source
 from hatfit.data.tables import is_table
 from hatfit.design.levels import MAX_LEVELS

@@ -135,7 +135,7 @@ def _skipping(design: Design, batch: Batch, exact: bool) -> Tally | None:
         if not builder.add(block):
             return None
     gram = builder.finish()
-    return gram and Tally(gram, Sample(gram.rows, len(batch) - gram.rows))
+    return None if gram is None else Tally(gram, Sample(gram.rows, len(batch) - gram.rows))
 
 
 def account(design: Design, block: Block, batch: Batch, inputs: Iterable[str]) -> Sample:

@@ -8,7 +8,7 @@ from typing import Any
 from hatfit.data.frames import make_table
 from hatfit.errors import suggestion
 from hatfit.report.summary import Sheet, Summary, number, p_value
-from hatfit.stats.checks import Check
+from hatfit.stats.diagnosis.checks import Check
 
 _VERDICTS = {True: "ok", False: "look", None: "n/a"}
 

@@ -10,7 +10,7 @@ import numpy as np
 from hatfit.data.frames import make_table
 from hatfit.model.fit import Fit
 from hatfit.report.summary import Sheet, Summary, number, p_value
-from hatfit.stats.nesting import Step
+from hatfit.stats.testing.nesting import Step
 
 _FIGURES = (
     "nobs",

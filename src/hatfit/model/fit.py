@@ -30,7 +30,7 @@ class Fit(Output, Inverting, Diagnosis):
 
     def save(self, path: str | PathLike[str]) -> None:
         """Write the model as JSON, without its data. `hatfit.load` reads it."""
-        from hatfit.model.saved import save
+        from hatfit.model.storage.saved import save
 
         save([self._estimate.without_data()], None, path, pandas=self._pandas)
 

@@ -98,7 +98,7 @@ class Fits(Mapping[Any, Fit]):
 
     def save(self, path: str | PathLike[str]) -> None:
         """Write the models as one JSON file, without their data. `hatfit.load` reads it."""
-        from hatfit.model.saved import save
+        from hatfit.model.storage.saved import save
 
         estimates = [fit._estimate.without_data() for fit in self.values()]
         save(estimates, list(self), path, pandas=self._first._pandas)

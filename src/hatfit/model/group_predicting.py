@@ -7,7 +7,7 @@ from functools import cache
 import numpy as np
 
 from hatfit.data.source import Batch, Source
-from hatfit.engines.keys import complete, groups_of, keys_of, labels_of
+from hatfit.engines.grouping.keys import complete, groups_of, keys_of, labels_of
 from hatfit.errors import DataError
 from hatfit.model.predicting import for_new_rows
 from hatfit.numerics.block import Block

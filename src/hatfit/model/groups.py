@@ -10,7 +10,7 @@ import numpy as np
 from hatfit.data.deferred import is_dask
 from hatfit.data.frames import make_table
 from hatfit.data.tables import is_table, open_table
-from hatfit.engines.keys import spelling
+from hatfit.engines.grouping.keys import spelling
 from hatfit.errors import DataError
 from hatfit.model.fit import Fit
 from hatfit.model.fits import Fits
@@ -116,7 +116,7 @@ class GroupFits(Fits):
 
     def save(self, path: str | PathLike[str]) -> None:
         """Write the models as one JSON file, without their data. `hatfit.load` reads it."""
-        from hatfit.model.saved import Grouping, save
+        from hatfit.model.storage.saved import Grouping, save
 
         estimates = [self._lazy.estimates[k].without_data() for k in range(len(self))]
         grouping = Grouping(self.by, self.n_dropped, self.empty)

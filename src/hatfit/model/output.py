@@ -39,12 +39,12 @@ class Output(Predicting, Diagnosis):
         >>> figure.axes[0].get_ylabel()
         'y'
         """
-        from hatfit.model.plots import plot
+        from hatfit.model.pictures.plots import plot
 
         return plot(self, kind, ax, x, level)
 
     def report(self, path: str | PathLike[str]) -> None:
         """Write one self-contained HTML page with the summary, the checks and the plots."""
-        from hatfit.model.reporting import write_report
+        from hatfit.model.pictures.reporting import write_report
 
         write_report(self, path)

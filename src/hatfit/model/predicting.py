@@ -109,7 +109,7 @@ class Predicting(Results):
 
     def _predict_in_kind(self, new: Any) -> Any:
         from hatfit.data.device import like
-        from hatfit.engines import device, device_prediction
+        from hatfit.engines.gpu import device, device_prediction
 
         estimate, rows = self._estimate, self._predictor.rows
         design, geometry = estimate.design, estimate.solution.geometry

@@ -5,7 +5,7 @@ from math import inf, isnan
 
 from hatfit.model.results import Results
 from hatfit.report.summary import Sheet, number, p_value
-from hatfit.stats.collinearity import nearly_aliased
+from hatfit.stats.diagnosis.collinearity import nearly_aliased
 from hatfit.stats.likelihood import overall_df
 
 

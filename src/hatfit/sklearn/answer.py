@@ -16,9 +16,10 @@ from hatfit.model.fit import Fit
 from hatfit.model.fits import Fits
 from hatfit.numerics.arithmetic import HIGH, LOW, Stack
 from hatfit.numerics.types import Vector
-from hatfit.solvers import direct, ridge
+from hatfit.solvers import direct
 from hatfit.solvers.passes import Columns
-from hatfit.solvers.shortest import shortest
+from hatfit.solvers.shrinkage import ridge
+from hatfit.solvers.shrinkage.shortest import shortest
 from hatfit.solvers.solution import Geometry, Solution
 from hatfit.stats.estimate import Estimate
 

@@ -16,12 +16,12 @@ from hatfit.sklearn.answer import Answer
 from hatfit.sklearn.inputs import estimator_remedies
 from hatfit.sklearn.linear import LinearModel
 from hatfit.sklearn.solving import warn_unfinished
-from hatfit.solvers.gd import GD
-from hatfit.solvers.history import Progress
-from hatfit.solvers.method import Method
+from hatfit.solvers.descent.gd import GD
+from hatfit.solvers.descent.history import Progress
+from hatfit.solvers.descent.method import Method
+from hatfit.solvers.descent.schedule import Schedule, ScheduledSGD
+from hatfit.solvers.descent.sgd import SGD
 from hatfit.solvers.penalty import penalty_of
-from hatfit.solvers.schedule import Schedule, ScheduledSGD
-from hatfit.solvers.sgd import SGD
 
 _ETA0 = 0.01  # scikit-learn's own.
 

@@ -12,8 +12,8 @@ from hatfit.api import solving
 from hatfit.engines.problem import Problem
 from hatfit.errors import OptionError
 from hatfit.sklearn.answer import Answer
-from hatfit.solvers import dual, least_norm, ridge
 from hatfit.solvers.penalty import Ridge, penalty_of
+from hatfit.solvers.shrinkage import dual, least_norm, ridge
 from hatfit.solvers.solution import Solution
 
 _EVEN_STEPS = 2_000
@@ -52,7 +52,7 @@ def minimise(
 def _iterated(problem: Problem, strength: float, tol: float, limit: int | None) -> list[Solution]:
     if strength:
         return solving.solve(problem, hatfit.CG(tol=tol, max_iter=limit), Ridge(strength))
-    from hatfit.solvers.even_cg import EvenCG
+    from hatfit.solvers.descent.even_cg import EvenCG
 
     found = solving.solve(problem, EvenCG(tol=tol, max_iter=limit or _EVEN_STEPS), None)
     if limit or all(each.converged for each in found):

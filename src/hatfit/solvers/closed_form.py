@@ -19,7 +19,7 @@ CHEAP_COLUMNS, MOST_COLUMNS = 1_024, 5_000
 def solve(problem: Problem, penalty: Ridge | None) -> list[Solution]:
     """Return the solution for each response."""
     if penalty is not None:
-        from hatfit.solvers import ridge
+        from hatfit.solvers.shrinkage import ridge
 
         return ridge.solve(problem, penalty)
     return direct.solve(problem.design, problem, try_plain=direct.plain_pays(problem))
@@ -55,7 +55,8 @@ def completing(
 def _factored(problem: Problem, like: Solution) -> list[Solution]:
     if not like.ridge:
         return solve(problem, None)
-    from hatfit.solvers import passes, penalised
+    from hatfit.solvers import passes
+    from hatfit.solvers.shrinkage import penalised
 
     direct.require_memory(problem.design.size)  # The N × N form would give no geometry.
     rows = passes.Summed(problem.gram(), problem)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from hatfit.design.design import Design
-from hatfit.engines.group_tally import USED, GroupTally
+from hatfit.engines.grouping.group_tally import USED, GroupTally
 from hatfit.engines.threads import Engine, Threads
 from hatfit.numerics.appraisal import COEF_ERROR, IMPROVABLE, RESIDUAL, RESIDUAL_ERROR
 from hatfit.numerics.grams import Appraisals

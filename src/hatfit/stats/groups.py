@@ -8,8 +8,8 @@ from typing import Protocol
 import numpy as np
 
 from hatfit.design.design import Design
-from hatfit.engines.group_tally import GroupTally
-from hatfit.engines.members import Members
+from hatfit.engines.grouping.group_tally import GroupTally
+from hatfit.engines.grouping.members import Members
 from hatfit.numerics.types import Array, Floats, Indices, Matrix, Vector
 from hatfit.solvers import direct
 from hatfit.solvers.groups import Solutions

@@ -1,0 +1,1 @@
+"""Data that is spread over the workers of a Dask cluster."""

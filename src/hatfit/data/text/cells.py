@@ -1,0 +1,121 @@
+"""From a text file's cells to columns."""
+
+import re
+from collections.abc import Callable
+
+import numpy as np
+import polars as pl
+
+from hatfit.data.names import shown, tidy
+from hatfit.data.objects import BOOLEANS
+from hatfit.data.polars_series import labels_of
+from hatfit.data.source import Column, Labels
+from hatfit.data.text import dates
+from hatfit.data.text.spelling import GROUPED, Spelling, decimal_mark, looks_numeric
+from hatfit.data.text.suspects import TOTAL
+from hatfit.errors import DataError
+from hatfit.numerics.types import Array
+
+Place = Callable[[int], str]
+
+
+def convert(cells: pl.Series, name: str, spelling: Spelling, place: Place) -> Column:
+    """Return cells as a column, or raise an error that names the first one that does not belong."""
+    if cells.dtype != pl.String:
+        return cells.to_numpy()
+    if spelling.kind in ("text", "boolean"):
+        return _labels(cells, spelling)
+    cells = cells.str.strip_chars()
+    cells = cells.set(cells.is_in(list(spelling.missing)).fill_null(False), None)
+    if spelling.kind in ("date", "moment"):
+        return _dates(cells, name, spelling, place)
+    return _numbers(cells, name, spelling, place)
+
+
+def _labels(cells: pl.Series, spelling: Spelling) -> Labels:
+    written = labels_of(cells)
+    labels = [tidy(level) for level in written.levels]
+    if spelling.kind == "boolean":
+        labels = [label.upper() if label.upper() in BOOLEANS else label for label in labels]
+    levels = tuple(label for label in dict.fromkeys(labels) if label not in spelling.missing)
+    if levels == written.levels:
+        return written
+    code = {level: i for i, level in enumerate(levels)}
+    renumber = np.array([*(code.get(label, -1) for label in labels), -1], np.int32)
+    return Labels(renumber[written.codes], levels)
+
+
+def _numbers(cells: pl.Series, name: str, spelling: Spelling, place: Place) -> Array:
+    plain = cells.str.replace_all("−", "-", literal=True)
+    if spelling.thousands:
+        plain = _ungrouped(plain, spelling.thousands)
+    decimal = spelling.decimal or decimal_mark(plain.filter(plain.str.contains("[.,]")))
+    if decimal == ",":
+        # A point that is left is a thousands separator or a slip, and must not parse.
+        plain = plain.str.replace(".", "?", literal=True).str.replace(",", ".", literal=True)
+    if spelling.kind == "integer":
+        values = plain.cast(pl.Int64, strict=False)
+        if not values.has_nulls():
+            return values.to_numpy()
+    values = plain.cast(pl.Float64, strict=False)
+    if values.null_count() > cells.null_count():
+        row = _first_failure(cells, values)
+        raise _not_a_number(name, cells[row], place(row), first=row == 0, decimal=decimal or ".")
+    return values.to_numpy()
+
+
+def _ungrouped(cells: pl.Series, thousands: str) -> pl.Series:
+    mark = {" ": r"\s", "'": "['’]", ".": r"\."}.get(thousands, thousands)
+    grouped = cells.str.contains(rf"^[-+]?\d{{1,3}}(?:{mark}\d{{2,3}})*{mark}\d{{3}}(?:[.,]\d*)?$")
+    return cells.str.replace_all(mark, "").zip_with(grouped.fill_null(False), cells)
+
+
+def _first_failure(cells: pl.Series, values: pl.Series) -> int:
+    return int((values.is_null() & cells.is_not_null()).arg_true()[0])
+
+
+def _not_a_number(name: str, cell: str, where: str, *, first: bool, decimal: str) -> DataError:
+    mark = re.search(r"(?<=\d)[^\d]", cell)
+    if mark and mark[0] != decimal and GROUPED.fullmatch(cell):
+        thousands = " " if mark[0].isspace() else mark[0].replace("’", "'")
+        return DataError(
+            f"column {name!r} holds a number with a thousands separator in {where}: {shown(cell)}\n"
+            f"  If that is what it is, give thousands={thousands!r}."
+        )
+    if re.fullmatch(r"[-+]?[0-9]*[.,][0-9]+", cell):
+        remedy = f"The file's other numbers have the decimal mark {decimal!r}. Correct the cell."
+    elif looks_numeric(cell):
+        remedy = "Save the column as plain numbers, in ASCII digits without % or currency signs."
+    elif TOTAL.fullmatch(cell):
+        remedy = "If this is a totals row, remove it, or leave it out with footer=1."
+    elif first and not cell[-1].isdigit() and not re.match(r"[-+$€£¥]?\d|#", cell):
+        remedy = "If this is a row of units, remove it; else correct the cell or leave it empty."
+    else:
+        remedy = "The column holds numbers. Correct the cell, or leave it empty to skip the row."
+    return DataError(
+        f"column {name!r} holds text in {where}: {shown(cell)}\n  {remedy}\n"
+        f"  To read the whole column as labels, give text=[{name!r}]."
+    )
+
+
+def _dates(cells: pl.Series, name: str, spelling: Spelling, place: Place) -> Array:
+    moments = dates.parse_moments(cells, day_first=spelling.day_first)
+    if moments.null_count() > cells.null_count():
+        row = _first_failure(cells, moments)
+        order = "day first" if spelling.day_first else "month first"
+        read_as = f", read {order}," if dates.is_swappable(cells[row]) else ""
+        raise DataError(
+            f"column {name!r} holds dates, but {shown(cells[row])} in {place(row)}{read_as} is not "
+            "one\n  Correct the cell, or leave it empty to skip the row. Remove a row of units."
+            f"\n  To read the whole column as labels, give text=[{name!r}]."
+        )
+    values = moments.to_numpy()
+    if spelling.kind == "moment":
+        return values
+    days = values.astype("datetime64[D]")
+    if len(timed := np.flatnonzero(values > days)):
+        raise DataError(
+            f"column {name!r} holds dates, but has a time of day in {place(int(timed[0]))}\n"
+            "  Dates count days and times count seconds, so write the whole column one way."
+        )
+    return days

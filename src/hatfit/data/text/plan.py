@@ -1,0 +1,98 @@
+"""Deciding how to read each column, from as little of the text as will settle it."""
+
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import lru_cache, partial
+
+import polars as pl
+
+from hatfit.data.options import ReadOptions
+from hatfit.data.text.chunks import Chunk
+from hatfit.data.text.records import Records, Request
+from hatfit.data.text.spelling import Cells, Evidence, Spelling, looks_numeric
+
+_TYPES: Mapping[str, pl.DataType] = {"number": pl.Float64(), "integer": pl.Int64()}
+
+
+@dataclass(frozen=True, slots=True)
+class Part:
+    """One file, and the place of each wanted column in it."""
+
+    records: Records
+    used: Mapping[str, int]
+
+    def place(self, offset: int, row: int) -> str:
+        """Name a row of the chunk at an offset. It is read again, so that no batch holds text."""
+        chunk = next((c for c in self.records.chunks() if c.offset == offset), None)
+        return self.records.place(chunk, row) if chunk else self.records.text.file.name
+
+
+@dataclass(frozen=True, slots=True)
+class Plan:
+    """The spelling of each wanted column, and the usual spelling of a missing number."""
+
+    spellings: Mapping[str, Spelling]
+    gap: str | None
+
+    def request(self, part: Part) -> Request:
+        """Ask for numbers to be parsed, wherever Polars would read them as `convert` does."""
+        types: dict[int, pl.DataType] = {}
+        marks = {s.decimal for s in self.spellings.values() if s.kind in _TYPES}
+        for name, spelling in self.spellings.items():
+            typed = _TYPES.get(spelling.kind, pl.String())
+            plain = (
+                not spelling.thousands
+                and not {".", ","} <= marks
+                and not _has_numeric_gaps(spelling.missing)
+            )
+            types[part.used[name]] = typed if plain else pl.String()
+        return Request(types or {0: pl.String()}, decimal_comma="," in marks, gap=self.gap)
+
+
+@lru_cache(maxsize=16)
+def _has_numeric_gaps(missing: frozenset[str]) -> bool:
+    """Tell whether the user has named a number, such as -999, as a spelling of missing."""
+    return any(map(looks_numeric, missing))
+
+
+def make_plan(parts: Sequence[Part], options: ReadOptions, text: Sequence[str]) -> Plan:
+    """Judge each column from the first chunk, and read on only for those that it leaves open."""
+    names = list(parts[0].used)
+    chunks = ((part, chunk) for part in parts for chunk in part.records.chunks())
+    part, chunk = next(chunks, (parts[0], Chunk(b"", 0, last=True)))
+    layout = part.records.layout
+    sample = list(_distinct(part, chunk, range(len(layout.header))))
+    evidence = Evidence(options, layout.separator, sample, part.used, text)
+    seen = {name: (part, chunk, sample[part.used[name]]) for name in names}
+    spellings: dict[str, Spelling] = {}
+
+    def judge(*, final: bool) -> None:
+        for name, (part, chunk, cells) in list(seen.items()):
+            locate = partial(_locate, part, chunk, name)
+            if spelling := evidence.judge(name, cells, locate, final=final):
+                spellings[name] = spelling
+                del seen[name]
+
+    judge(final=False)
+    while seen and (following := next(chunks, None)):
+        part, chunk = following
+        found = _distinct(part, chunk, [part.used[name] for name in seen])
+        for name, cells in zip(list(seen), found, strict=True):
+            if evidence.present(cells):
+                seen[name] = (part, chunk, cells)
+        judge(final=False)
+    judge(final=True)
+    return Plan({name: spellings[name] for name in names}, next(iter(evidence.gaps), None))
+
+
+def _distinct(part: Part, chunk: Chunk, places: Sequence[int]) -> Iterator[Cells]:
+    frame = part.records.cells(chunk, Request.as_text(places))
+    for place in places:
+        yield Counter(map(str.strip, filter(None, frame[str(place)].to_list())))
+
+
+def _locate(part: Part, chunk: Chunk, name: str, cell: str) -> str:
+    rows = part.records.split(chunk)
+    line = next((line for line, fields in rows if fields[part.used[name]].strip() == cell), 0)
+    return part.records.line(chunk, line)

@@ -1,0 +1,271 @@
+"""What each column of a text file holds, and how it is spelt, judged from its first values."""
+
+import re
+from collections import Counter
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Literal, TypeAlias
+
+from hatfit.data.names import fold, shown
+from hatfit.data.options import ReadOptions
+from hatfit.data.text import dates
+from hatfit.errors import DataError
+
+# "None", "-" and "Na" are fair names for a level, but no number is spelt so.
+MISSING_TEXT = frozenset(
+    (
+        "",
+        "NA",
+        "N/A",
+        "n/a",
+        "N.A.",
+        "n.a.",
+        "#N/A",
+        "<NA>",
+        "NaN",
+        "nan",
+        "NULL",
+        "null",
+        "\\N",
+        ".",
+    )
+)
+MISSING_NUMBER = MISSING_TEXT | {
+    spell(word)
+    for word in ("na", "n/a", "nan", "nat", "null", "none", "nil", "missing", "#na", "(null)")
+    for spell in (str.lower, str.upper, str.title)
+} | {"NaT", "-", "--", "---", "–", "—", "?", "..", "...", "…"}  # fmt: skip
+
+_NUMBER = re.compile(
+    r"[-+−]?(?:(?:\d++[.,]?\d*+|[.,]\d+)(?:e[-+−]?\d+)?|inf|infinity)", re.I | re.A
+)
+_DRESSED = re.compile(
+    r"[-+−(]?[$€£¥]?\s?-?(?:\d{1,3}(?:[,.\s'’]\d{3})+|\d+)(?:[.,]\d+)?\s?[%$€£)]?"
+)
+_FORTRAN = re.compile(r"[-+]?\d?\.\d+[dD][-+]?\d+")
+_MEASURED = re.compile(r"[-+]?\d[\d.,]*\s?[^\d\s]{1,6}")
+GROUPED = re.compile(r"[-+−]?[1-9]\d{0,2}(?:[,.\s'’]\d{3})+(?:[.,]\d+)?")
+_EITHER = re.compile(r"[-+−]?[1-9]\d{0,2}[.,]\d{3}")
+_INTEGER = re.compile(r"[-+]?\d{1,19}", re.A)
+_BAND = re.compile(r"\d{1,3}(?:\+|-\d{1,3})")
+_PLACES = frozenset(
+    ("EU", "EUR", "EMEA", "APAC", "LATAM", "AF", "SA", "OC", "US", "GB", "FR", "ZA")
+)
+_FEW_LEVELS = 20
+
+Kind: TypeAlias = Literal["number", "integer", "date", "moment", "text", "boolean"]
+Cells: TypeAlias = Counter[str]
+
+
+@dataclass(frozen=True, slots=True)
+class Spelling:
+    """How to read one column.
+
+    Attributes
+    ----------
+    kind
+        ``"integer"`` is for integers too long for a float.
+    decimal
+        The decimal mark, or None if no value has shown it yet.
+    trusted
+        Whether the user said that the column is text, so that digits in it are no surprise.
+    verbatim
+        Whether the user also said that its labels are right as written, in whatever case.
+    """
+
+    kind: Kind
+    missing: frozenset[str]
+    decimal: str | None = None
+    thousands: str | None = None
+    day_first: bool = False
+    trusted: bool = False
+    verbatim: bool = False
+
+
+def looks_numeric(cell: str) -> bool:
+    """Tell whether a cell is a number, even one with separators or a currency sign."""
+    bare = cell.strip("='\"")  # Spreadsheets protect a number as '12 or ="12".
+    return bool(_NUMBER.fullmatch(bare) or _DRESSED.fullmatch(bare) or _FORTRAN.fullmatch(bare))
+
+
+def decimal_mark(cells: Iterable[str]) -> str | None:
+    """Return the mark used by most of the numbers that can be read only one way."""
+    votes: Counter[str] = Counter()
+    for cell in cells:
+        mark = max(cell.rfind("."), cell.rfind(","))
+        if mark >= 0 and cell.count(cell[mark]) == 1 and looks_numeric(cell):
+            votes[cell[mark]] += not _EITHER.fullmatch(cell)
+            if votes[cell[mark]] > 100:
+                break
+    return max(+votes, key=votes.__getitem__, default=None)
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """What a file's first rows and the user say about its columns.
+
+    Attributes
+    ----------
+    sample
+        The distinct cells of every column, by place, without outer spaces.
+    used
+        The place of each column that is wanted.
+    text
+        The columns that the model needs as labels.
+    """
+
+    options: ReadOptions
+    separator: str
+    sample: Sequence[Cells]
+    used: Mapping[str, int]
+    text: Sequence[str]
+
+    @cached_property
+    def decimal(self) -> str | None:
+        """The file's decimal mark, for which the wanted columns are the better witnesses."""
+        if self.options.decimal or self.options.thousands in (",", "."):
+            return self.options.decimal or ("," if self.options.thousands == "." else ".")
+        wanted = [self.sample[p] for name, p in self.used.items() if not self._is_text(name)]
+        for columns in (wanted, self.sample):
+            numeric = (cells for cells in columns if _mostly(looks_numeric, self.present(cells)))
+            if mark := decimal_mark(cell for cells in numeric for cell in cells):
+                return mark
+        return None
+
+    @cached_property
+    def gaps(self) -> list[str]:
+        """The spellings of a missing value that the file uses among numbers."""
+        return sorted(
+            gap
+            for cells in self.sample
+            if (found := (self._missing(MISSING_NUMBER) - {""}) & cells.keys())
+            and _mostly(looks_numeric, self.present(cells))
+            for gap in found
+        )
+
+    def judge(
+        self, name: str, cells: Cells, locate: Callable[[str], str], *, final: bool
+    ) -> Spelling | None:
+        """Return a column's spelling, or None if these cells leave it open and more are to come."""
+        present = self.present(cells)
+        if self._is_text(name):
+            return self._labels(name, cells, present, locate)
+        if _is_among(name, self.options.numbers):
+            return self._numbers(name, present, locate)
+        if not present and not final:
+            return None
+        if _mostly(looks_numeric, present) or _has_units(present) or not present:
+            if _are_codes(present) or _are_bands(present):
+                return Spelling("text", self._missing(MISSING_NUMBER), trusted=True)
+            return self._numbers(name, present, locate)
+        if _mostly(dates.is_date, present):
+            return self._dates(name, present, locate, final=final)
+        return self._labels(name, cells, present, locate)
+
+    def _is_text(self, name: str) -> bool:
+        return name in self.text or _is_among(name, self.options.text)
+
+    def _missing(self, usual: Iterable[str]) -> frozenset[str]:
+        return frozenset(usual if self.options.na is None else ("", *self.options.na))
+
+    def present(self, cells: Cells) -> Cells:
+        """Return the cells that are not a spelling of missing."""
+        gaps = self._missing(MISSING_NUMBER).intersection(cells)
+        present = cells.copy() if gaps else cells
+        for gap in gaps:
+            del present[gap]
+        return present
+
+    def _numbers(self, name: str, cells: Cells, locate: Callable[[str], str]) -> Spelling:
+        decimal = self.decimal or decimal_mark(cells) or self._conventional(name, cells, locate)
+        long = all(map(_INTEGER.fullmatch, cells)) and any(abs(int(c)) > 2**53 for c in cells)
+        missing = self._missing(MISSING_NUMBER)
+        return Spelling("integer" if long else "number", missing, decimal, self.options.thousands)
+
+    def _conventional(self, name: str, cells: Cells, locate: Callable[[str], str]) -> str | None:
+        """Settle numbers like 1.234 by the custom that goes with the separator."""
+        custom = "," if self.separator == ";" else "."
+        doubtful = [cell for cell in cells if _EITHER.fullmatch(cell)]
+        for cell in doubtful:
+            if custom not in cell:
+                mark = cell[-4]
+                raise DataError(
+                    f"column {name!r} holds {shown(cell)} in {locate(cell)}, where {mark!r} could "
+                    "be a thousands separator or a decimal mark\n"
+                    f"  Say which, with thousands={mark!r} or decimal={mark!r}."
+                )
+        return custom if doubtful else None
+
+    def _dates(
+        self, name: str, cells: Cells, locate: Callable[[str], str], *, final: bool
+    ) -> Spelling | None:
+        swappable = [cell for cell in cells if dates.is_swappable(cell)]
+        day_first = self.options.day_first
+        if day_first is None and swappable:
+            day_first = dates.day_comes_first(swappable)
+            if day_first is None and not final:
+                return None
+            if day_first is None:
+                raise DataError(
+                    f"column {name!r} holds the date {shown(swappable[0])} in "
+                    f"{locate(swappable[0])}, whose day and month could be swapped\n"
+                    "  No date in the file settles it. Give day_first=True or day_first=False."
+                )
+        kind: Kind = "moment" if any(":" in cell for cell in cells) else "date"
+        return Spelling(kind, self._missing(MISSING_NUMBER), day_first=bool(day_first))
+
+    def _labels(
+        self, name: str, cells: Cells, present: Cells, locate: Callable[[str], str]
+    ) -> Spelling:
+        if _is_among(name, self.options.text):
+            return Spelling("text", self._missing([""]), trusted=True, verbatim=True)
+        if "NA" in cells and self.options.na is None and self._could_be_a_place(present):
+            raise DataError(
+                f"column {name!r} holds 'NA' in {locate('NA')}, among codes such as "
+                f"{shown(next(iter(present)))}, so it could be a level or a missing value\n"
+                f"  Say which: text=[{name!r}] keeps it, and na=['NA'] skips those rows."
+            )
+        if present and all(cell.lower() in ("true", "false") for cell in present):
+            return Spelling("boolean", self._missing(MISSING_NUMBER), trusted=name in self.text)
+        return Spelling(
+            "text", self._missing({*MISSING_TEXT, *self.gaps}), trusted=name in self.text
+        )
+
+    def _could_be_a_place(self, present: Cells) -> bool:
+        """Tell whether NA could be North America or Namibia, and occurs in no other column."""
+        codes = all(re.fullmatch("[A-Z]{2,5}", cell) for cell in present)
+        places = not _PLACES.isdisjoint(present)
+        return codes and places and sum("NA" in other for other in self.sample) <= 1
+
+
+def _is_among(name: str, names: Sequence[str]) -> bool:
+    return any(fold(name) == fold(other) for other in names)
+
+
+def _mostly(test: Callable[[str], object], cells: Cells) -> bool:
+    """Tell whether at least half of the cells pass, stopping as soon as that is certain."""
+    half, passed, failed = cells.total() / 2, 0, 0
+    for cell, times in cells.items():
+        passed, failed = (passed + times, failed) if test(cell) else (passed, failed + times)
+        if passed >= half or failed > half:
+            break
+    return passed >= half > 0
+
+
+def _has_units(cells: Cells) -> bool:
+    """Tell whether cells are many different amounts with one unit, as in 3.7 kg."""
+    if len(cells) <= _FEW_LEVELS or not all(map(_MEASURED.fullmatch, cells)):
+        return False
+    return len({cell.lstrip("+-0123456789., ") for cell in cells}) == 1
+
+
+def _are_codes(cells: Cells) -> bool:
+    """Tell whether digits are names, such as 007, whose zeros a number would lose."""
+    return all(map(str.isdigit, cells)) and any(len(c) > 2 and c[0] == "0" for c in cells)
+
+
+def _are_bands(cells: Cells) -> bool:
+    """Tell whether cells are a few counts and recurring bands, as in 0, 1, 2 and 3+."""
+    bands = [cell for cell in cells if not cell.isdigit()] if len(cells) <= _FEW_LEVELS else []
+    return bool(bands) and all(_BAND.fullmatch(band) and cells[band] > 2 for band in bands)

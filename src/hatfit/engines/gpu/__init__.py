@@ -1,0 +1,1 @@
+"""Passes over arrays that live on a device, through the array API."""

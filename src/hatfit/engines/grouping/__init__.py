@@ -1,0 +1,1 @@
+"""Passes that keep groups of rows apart."""

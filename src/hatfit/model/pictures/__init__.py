@@ -1,0 +1,1 @@
+"""Gathering what plots and the report show."""

@@ -1,0 +1,1 @@
+"""The iterative solvers: gradient descent, its stochastic form, and conjugate gradients."""

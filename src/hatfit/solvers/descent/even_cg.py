@@ -1,0 +1,35 @@
+"""Conjugate gradients that end at the shortest minimiser, where there are many."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import Literal
+
+import numpy as np
+
+from hatfit.solvers.descent.cg import CG
+from hatfit.solvers.descent.coordinates import Diagonal
+from hatfit.solvers.descent.krylov import conjugate_steps
+from hatfit.solvers.descent.objective import Objective, Point, curvature_between
+
+
+@dataclass(frozen=True, kw_only=True)
+class EvenCG(CG):
+    """Conjugate gradients on columns that are centred, and all scaled alike.
+
+    Every step then lies in the span of the centred rows, as the shortest minimiser does. Scaling
+    each column by itself converges sooner, but to the shortest in other units.
+    """
+
+    precondition: bool | Literal["diagonal"] = "diagonal"
+
+    def iterates(self, objective: Objective, start: Point) -> Iterator[Point]:
+        """Yield the point after each iteration, in the objective's own coordinates."""
+        frame = objective.frame
+        assert isinstance(frame, Diagonal)
+        scaled, ratios = np.flatnonzero(frame.scales[1:]) + 1, np.ones(objective.size)
+        ratios[scaled] = frame.scales[scaled].min(initial=np.inf) / frame.scales[scaled]
+        even = replace(objective, frame=replace(frame, scales=frame.scales * ratios))
+        point, first = start, Point(start.z / ratios, start.gradient * ratios, start.loss)
+        for found in conjugate_steps(even, first):
+            previous, point = point, Point(found.z * ratios, found.gradient / ratios, found.loss)
+            yield replace(point, curvature=curvature_between(previous, point))

@@ -1,0 +1,103 @@
+"""The first pass of an iterative solver: each column's centre and spread, and the rows' account."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+import numpy as np
+
+from hatfit.data.source import Batch
+from hatfit.engines.rows import no_rows
+from hatfit.engines.tally import Sample, account, not_finite
+from hatfit.errors import DataError
+from hatfit.numerics.types import Mask, Matrix, Vector
+from hatfit.solvers.descent.panels import Held, Panels
+from hatfit.solvers.descent.sweeps import BULK, MASS, SQUARES, SUM, add_moments
+
+_Found = tuple[Matrix, Sample]
+
+
+@dataclass(frozen=True, eq=False)
+class Scales:
+    """The weighted moments of each column of [1 Φ Y].
+
+    Attributes
+    ----------
+    weight
+        The mean weight of a row.
+    means, deviations
+        The standard deviation divides by Σ w. It is zero if it could be rounding.
+    full
+        Whether the column has an entry in every row, as a dense one does.
+    """
+
+    weight: float
+    means: Vector
+    deviations: Vector
+    full: Mask
+
+    def spreads(self, intercept: bool) -> Vector:
+        """Return the root mean square of each column: about its mean, beside an intercept."""
+        return self.deviations if intercept else np.hypot(self.deviations, self.means)
+
+
+def scales_of(passes: Panels) -> Scales:
+    """Measure the columns, and leave the account of the rows in the problem."""
+    size, rows = len(passes.order), _first_pass(passes)
+    mass, sample = rows[0, MASS], passes.problem.sample
+    assert sample is not None
+    missing = np.maximum(1.0 - rows[:, MASS] / mass, 0.0)
+    full = missing < 1e-13
+    with np.errstate(all="ignore"):
+        means, squares, units = rows[:, SUM] / mass, rows[:, SQUARES] / mass, np.ones(size)
+        variances, bulk = squares - means * means, rows[:, BULK] / mass
+        sound = (bulk == 0) | ((variances > 1e-4 * squares) & (squares > 1e-250))
+    if not sound[1:].all():  # Sums about zero cancelled or left the range, so move the columns.
+        units = np.ldexp(1.0, np.frexp(bulk)[1])
+        rows = _moved(passes, means, 1.0 / units) / mass
+        absent = np.where(full, 0.0, missing) * (means / units)
+        offsets = rows[:, SUM] - absent
+        variances = rows[:, SQUARES] + absent * (means / units) - offsets * offsets
+        means = means + offsets * units
+    deviations = np.sqrt(np.maximum(variances, 0.0)) * units
+    back = np.argsort(passes.order)
+    means, deviations = means[back], deviations[back]
+    deviations[deviations <= 32 * passes.design.precision * np.abs(means)] = 0.0
+    return Scales(mass / sample.rows, means, deviations, full[back])
+
+
+def _first_pass(passes: Panels) -> Matrix:
+    problem, design, reader = passes.problem, passes.design, passes.reader
+    size, screen, rows = len(passes.order), problem.screen, passes.slice_rows
+    zeros, ones, known = np.zeros(size), np.ones(size), problem.sample
+
+    def on_batch(batch: Batch) -> _Found:
+        sums, sample = np.zeros((size, 4)), Sample()
+        for part in batch.slices(rows):
+            screened = screen.apply(part)
+            sample = sample.merged(Sample(0, screened.incomplete, screened.weightless))
+            if len(used := screened.batch):
+                panel, block = reader.panel(used)
+                add_moments(panel, zeros, ones, False, sums)
+                if not np.isfinite(sums[:, BULK]).all():
+                    raise not_finite(design, used)
+                inputs = design.inputs if known is None else ()
+                sample = sample.merged(account(design, block, used, inputs))
+        return sums, sample
+
+    found = passes.run(on_batch, lambda a, b: (a[0] + b[0], a[1].merged(b[1])))
+    if found is None:
+        raise DataError("the data has no rows.")
+    if not found[1].rows:
+        raise no_rows()
+    problem.sample = known or found[1]
+    return found[0]
+
+
+def _moved(passes: Panels, shifts: Vector, scales: Vector) -> Matrix:
+    def on_panels(panels: Iterable[Held]) -> Matrix:
+        sums = np.zeros((len(shifts), 4))
+        for panel, _block in panels:
+            add_moments(panel, shifts, scales, True, sums)
+        return sums
+
+    return passes.total(on_panels)

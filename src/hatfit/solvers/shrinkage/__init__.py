@@ -1,0 +1,1 @@
+"""Ridge regression in closed form, the choice of its penalty, and its limit at zero."""

@@ -1,0 +1,1 @@
+"""The projection, the influence of rows, and checks of the assumptions."""
