@@ -139,7 +139,7 @@ def test_an_ordinary_fit_needs_no_correction_and_only_square_matrices_cross(
     problem, crossed = hard_problems.make("ordinary", ROWS, 20), []
     for module in ("device_rows", "device_gram"):
         monkeypatch.setattr(
-            f"hatfit.engines.{module}.to_host", lambda a: crossed.append(a) or data.to_host(a)
+            f"hatfit.engines.gpu.{module}.to_host", lambda a: crossed.append(a) or data.to_host(a)
         )
     monkeypatch.delattr(device_residuals, "residual_products")
     assert_right(moved(problem, put).fit(), problem.truth, 14.5)

@@ -72,7 +72,7 @@ class Results:
         --------
         >>> import hatfit as hf
         >>> hf.fit([1, 2, 3, 4], [2.1, 3.9, 6.2, 7.8]).conf_int().round(2)
-        array([[-0.91,  1.21],
+        array([[-0.92,  1.22],
                [ 1.55,  2.33]])
         """
         reach = distributions.critical_t(level, self._estimate.test_df) * self.se

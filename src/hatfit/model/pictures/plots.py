@@ -150,7 +150,7 @@ class Pictures:
     def of_solver(self, kind: str, ax: Axes | None) -> Figure:
         """Draw a plot of the solver or of the penalty."""
         module, function = _OF_SOLVERS[kind]
-        draw = getattr(import_module(f"hatfit.model.{module}"), function)
+        draw = getattr(import_module(f"hatfit.model.pictures.{module}"), function)
         return draw(self.fit._estimate, ax)  # type: ignore[no-any-return]
 
 
