@@ -3,10 +3,10 @@
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, fields, is_dataclass
 from itertools import islice
-from numbers import Real
 from reprlib import repr as brief
 from typing import Any
 
+from hatfit.arguments import is_real
 from hatfit.basis.base import Basis
 from hatfit.errors import OptionError
 from hatfit.report.standings import RIDGE, Entry
@@ -36,7 +36,7 @@ class Candidate:
         found: dict[str, float] = {}
         for basis in self.model if isinstance(self.model, list | tuple) else [self.model]:
             for field in fields(basis) if is_dataclass(basis) else ():
-                if _is_number(value := getattr(basis, field.name)):
+                if is_real(value := getattr(basis, field.name)):
                     name = f"{type(basis).__name__} {field.name}"
                     found[name + "′" * sum(key.startswith(name) for key in found)] = float(value)
         strength = self.penalty.strength
@@ -78,7 +78,7 @@ def of_bases(candidates: Any, basis: Any, ridge: Any) -> list[Candidate]:
     for label, each in _labelled([basis] if candidates is None else candidates, _label):
         if isinstance(each, Ridge) and ridge is not None:
             raise OptionError("give the penalties once: as the candidates, or as ridge=.")
-        if _is_number(each) or isinstance(each, str):
+        if is_real(each) or isinstance(each, str):
             raise OptionError(
                 f"a candidate must be a basis, a list of bases or an hf.Ridge, not {brief(each)}.\n"
                 "  Write [hf.Polynomial(d) for d in ...] for degrees, ridge=[...] for penalties, "
@@ -119,10 +119,6 @@ def _labelled(given: Any, label: Any) -> Iterator[tuple[str, Any]]:
 
 def _too_many() -> OptionError:
     return OptionError(f"there are more than {MOST_CANDIDATES:,} candidates. Use a coarser grid.")
-
-
-def _is_number(value: object) -> bool:
-    return isinstance(value, Real) and not isinstance(value, bool)
 
 
 def _penalty(given: Any) -> Ridge:

@@ -3,11 +3,11 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
-from numbers import Integral
 from reprlib import repr as brief
 from typing import Any
 
-from hatfit.api.options import RowOptions, one_of
+from hatfit.api.options import RowOptions
+from hatfit.arguments import invalid, is_count, one_of
 from hatfit.data.columns import is_scalar
 from hatfit.errors import OptionError
 from hatfit.stats.estimate import Estimate, Sandwich
@@ -62,10 +62,8 @@ class NeweyWest:
     lag: int | None = None
 
     def __post_init__(self) -> None:
-        lag: object = self.lag
-        counted = isinstance(lag, Integral) and not isinstance(lag, bool) and int(lag) >= 0
-        if lag is not None and not counted:
-            raise OptionError(f"lag must be a whole number from 0 up, not {brief(lag)}.")
+        if self.lag is not None and not is_count(self.lag, 0):
+            raise invalid("lag", "a whole number from 0 up", self.lag)
 
 
 def covariance_of(cov: object, options: RowOptions) -> Callable[[Estimate], Sandwich] | None:

@@ -1,14 +1,14 @@
 """Checking the options that say which rows count, and where the work runs."""
 
-from collections.abc import Callable, Collection, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import partial
 from inspect import Parameter, signature
 from math import inf
 from numbers import Integral
-from reprlib import repr as brief
 from typing import Any, NoReturn
 
+from hatfit.arguments import invalid, is_count, one_of, unknown_option
 from hatfit.data.arrays import JoinedSource, as_rows
 from hatfit.data.columns import column_of
 from hatfit.data.deferred import Deferred, computed, is_dask
@@ -16,7 +16,7 @@ from hatfit.data.source import Column, Source
 from hatfit.design.weights import SIGMA_KEY, WEIGHTS_KEY, Weights
 from hatfit.engines.rows import Rows
 from hatfit.engines.threads import Threads
-from hatfit.errors import DataError, OptionError, suggestion
+from hatfit.errors import DataError, OptionError
 from hatfit.numerics.types import Array
 
 _MOST_THREADS = 1024
@@ -27,33 +27,17 @@ def refuse_unknown(function: Callable[..., Any], unknown: Iterable[str]) -> NoRe
     """Raise the error for a keyword that a function does not take."""
     parameters = signature(function).parameters.values()
     known = [each.name for each in parameters if each.kind is Parameter.KEYWORD_ONLY]
-    name = next(iter(unknown))
-    raise OptionError(
-        f"{function.__name__}() has no option {name!r}.{suggestion(name, known)}\n"
-        f"  Its options are {', '.join(known)}."
-    )
-
-
-def one_of(option: str, value: object, choices: Collection[str], *others: str) -> str:
-    """Return an option that must be one of some words. `others` describes what else it may be."""
-    if isinstance(value, str) and value in choices:
-        return value
-    *most, last = *map(repr, choices), *others
-    listed = f"{', '.join(most)} or {last}" if most else last
-    raise OptionError(f"{option} must be {listed}, not {brief(value)}.")
+    raise unknown_option(f"{function.__name__}()", next(iter(unknown)), known)
 
 
 def engine_of(threads: object, progress: object) -> Threads:
     """Return the engine that the options ask for."""
     if threads is None and progress is None:
         return _ALL_CORES
-    counted = isinstance(threads, Integral) and 1 <= int(threads) <= _MOST_THREADS
-    if threads is not None and (not counted or isinstance(threads, bool)):
-        raise OptionError(
-            f"threads must be None or a count from 1 to {_MOST_THREADS}, not {brief(threads)}."
-        )
+    if threads is not None and not is_count(threads, 1, _MOST_THREADS):
+        raise invalid("threads", f"None or a count from 1 to {_MOST_THREADS}", threads)
     if progress is not None and not isinstance(progress, bool):
-        raise OptionError(f"progress must be None, True or False, not {brief(progress)}.")
+        raise invalid("progress", "None, True or False", progress)
     return Threads(int(threads) if isinstance(threads, Integral) else None, progress)
 
 
@@ -89,7 +73,7 @@ class RowOptions:
     ) -> "RowOptions":
         """Check the options."""
         if client is not None and not (hasattr(client, "gather") and hasattr(client, "get")):
-            raise OptionError(f"client must be a dask.distributed.Client, not {brief(client)}.")
+            raise invalid("client", "a dask.distributed.Client", client)
         options = RowOptions(engine, client=client)
         if missing is not None:
             options.missing = one_of("missing", missing, ("drop", "error"))

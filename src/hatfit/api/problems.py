@@ -9,6 +9,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from hatfit.api.options import RowOptions, require_same_order
+from hatfit.arguments import flag
 from hatfit.basis.base import Basis
 from hatfit.basis.custom import Custom
 from hatfit.data.arrays import (
@@ -122,21 +123,20 @@ def array_model(
     x: Any, y: Any, basis: Any, intercept: object, options: RowOptions
 ) -> Problem | TableModel:
     """Open ``hf.fit(X, y)``, where X is an array or a table."""
-    if intercept is not True and not isinstance(intercept, bool | np.bool_):
-        raise OptionError(f"intercept must be True or False, not {brief(intercept)}.")
+    intercept = intercept is True or flag("intercept", intercept)
     if type(x) is not np.ndarray and library_of(x) and not is_table(x):
         name = getattr(x, "name", None)
         table = open_table({"x" if name in (None, "") else str(name): x})
-        return _table_model(table, getattr(x, "index", None), y, basis, bool(intercept), options)
+        return _table_model(table, getattr(x, "index", None), y, basis, intercept, options)
     if is_table(x):
-        return _table_model(open_table(x), None, y, basis, bool(intercept), options)
+        return _table_model(open_table(x), None, y, basis, intercept, options)
     if (lazy := type(x) is not np.ndarray and is_dask(x)) and hasattr(x, "to_frame"):
         table = open_table(x.to_frame("x" if x.name in (None, "") else str(x.name)))
-        return _table_model(table, (), y, basis, bool(intercept), options)
+        return _table_model(table, (), y, basis, intercept, options)
     if options.named or isinstance(y, str):
         name = y if isinstance(y, str) else options.named[0]
         raise OptionError(f"{name!r} names a column, but X is an array. Give the values instead.")
-    return (_dask_problem if lazy else _matrix_problem)(x, y, basis, bool(intercept), options)
+    return (_dask_problem if lazy else _matrix_problem)(x, y, basis, intercept, options)
 
 
 def _matrix_problem(x: Any, y: Any, basis: Any, intercept: bool, options: RowOptions) -> Problem:

@@ -3,17 +3,16 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
-from numbers import Integral
-from reprlib import repr as brief
 from typing import Any
 
 from hatfit.api import candidates as reading
 from hatfit.api.candidates import Candidate
 from hatfit.api.covariance import covariance_of
 from hatfit.api.fit import estimates_of, open_model
-from hatfit.api.options import RowOptions, engine_of, one_of, refuse_unknown
+from hatfit.api.options import RowOptions, engine_of, refuse_unknown
 from hatfit.api.problems import TableModel, formula_models
 from hatfit.api.solving import solve, solver_of
+from hatfit.arguments import invalid, one_of, whole
 from hatfit.engines.problem import Problem
 from hatfit.errors import DataError, OptionError
 from hatfit.model.fit import Fit
@@ -99,7 +98,7 @@ def select(
         refuse_unknown(select, unknown)
     criterion = one_of("criterion", criterion, ("cv", "loo", "aic", "bic"))
     if not isinstance(one_se, bool):
-        raise OptionError(f"one_se must be True or False, not {brief(one_se)}.")
+        raise invalid("one_se", "True or False", one_se)
     options = RowOptions.of(engine_of(threads, progress), weights, sigma, missing, client)
     robust, splitter = covariance_of(cov, options), _Splitter(folds, seed, groups, time, options)
     if criterion != "cv" and splitter.given:
@@ -186,8 +185,8 @@ class _Splitter:
         asked = {"folds": folds, "groups": groups, "time": None if time is False else time}
         self.given = [name for name, value in asked.items() if value is not None]
         counted = folds is None or not hasattr(folds, "__len__")
-        self._count = _whole("folds", folds, 2, MOST_FOLDS) if counted and folds is not None else 5
-        self._seed = _whole("seed", seed, 0, 2**64 - 1)
+        self._count = whole("folds", folds, 2, MOST_FOLDS) if counted and folds is not None else 5
+        self._seed = whole("seed", seed, 0, 2**64 - 1)
         kinds = [name for name in self.given if name != "folds" or not counted]
         if len(kinds) > 1:
             raise OptionError(f"{kinds[0]}= and {kinds[1]}= each decide the folds. Give only one.")
@@ -207,15 +206,3 @@ class _Splitter:
     def described(self, folds: Folds) -> str:
         how = {"time": " in time order", "groups": " of whole groups"}.get(self._kind or "", "")
         return f"{folds.count}-fold cross-validation{how}"
-
-
-def _whole(option: str, value: object, least: int, most: int) -> int:
-    if (
-        isinstance(value, bool)
-        or not isinstance(value, Integral)
-        or not least <= int(value) <= most
-    ):
-        raise OptionError(
-            f"{option} must be a whole number from {least} to {most:,}, not {brief(value)}."
-        )
-    return int(value)

@@ -3,7 +3,7 @@
 from typing import TYPE_CHECKING
 
 import hatfit
-from hatfit.api.options import one_of
+from hatfit.arguments import one_of
 from hatfit.design.design import X_KEY
 from hatfit.engines.problem import Problem
 from hatfit.errors import ConvergenceError

@@ -1,13 +1,13 @@
 """Checks on the options of a basis, and on the constants of a saved one."""
 
 from collections.abc import Sequence
-from numbers import Integral
 from reprlib import repr as brief
 from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from hatfit.arguments import invalid, whole
 from hatfit.errors import DataError, OptionError
 from hatfit.numerics.types import Floats
 
@@ -17,25 +17,10 @@ Centers: TypeAlias = int | ArrayLike
 
 
 def count(name: str, value: object, least: int, most: int) -> int:
-    """Return an option that must be a whole number from `least` to `most`."""
+    """Return an option that must be a whole number from `least` to `most`, such as 3 or 3.0."""
     if isinstance(value, float) and value.is_integer():
         value = int(value)
-    if (
-        isinstance(value, bool)
-        or not isinstance(value, Integral)
-        or not least <= int(value) <= most
-    ):
-        raise OptionError(
-            f"{name} must be a whole number from {least} to {most:,}, not {brief(value)}."
-        )
-    return int(value)
-
-
-def flag(name: str, value: object) -> bool:
-    """Return an option that must be true or false."""
-    if not isinstance(value, bool | np.bool_):
-        raise OptionError(f"{name} must be True or False, not {brief(value)}.")
-    return bool(value)
+    return whole(name, value, least, most)
 
 
 def numbers(name: str, value: object, *, dimensions: int) -> Floats:
@@ -54,7 +39,7 @@ def positive(name: str, value: object, *, dimensions: int = 0) -> Any:
     """Return an option that must be a positive number, or a tuple of them."""
     array = numbers(name, value, dimensions=dimensions)
     if not array.size or not is_positive(array):
-        raise OptionError(f"{name} must be positive, not {brief(value)}.")
+        raise invalid(name, "positive", value)
     return frozen(array)
 
 

@@ -9,6 +9,7 @@ from math import comb
 
 import numpy as np
 
+from hatfit.arguments import flag
 from hatfit.basis import checks
 from hatfit.basis.base import Basis, Functions, Scan
 from hatfit.errors import OptionError
@@ -48,7 +49,7 @@ class Polynomial(Basis):
         checks.settle(
             self,
             degree=checks.count("Polynomial's degree", self.degree, 0, MAX_DEGREE),
-            interactions=checks.flag("Polynomial's interactions", self.interactions),
+            interactions=flag("Polynomial's interactions", self.interactions),
         )
 
     def __repr__(self) -> str:

@@ -6,6 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
+from hatfit.arguments import flag
 from hatfit.basis import checks
 from hatfit.basis.base import Basis, Scan
 from hatfit.basis.bspline import bsplines, curvature_normals, linear_beyond, reflect
@@ -61,8 +62,8 @@ class Spline(Basis):
             degree=checks.count("Spline's degree", self.degree, 1, MAX_DEGREE),
             knots=_positions("knots", self.knots),
             boundary=_positions("boundary", self.boundary),
-            natural=checks.flag("Spline's natural", self.natural),
-            intercept=checks.flag("Spline's intercept", self.intercept),
+            natural=flag("Spline's natural", self.natural),
+            intercept=flag("Spline's intercept", self.intercept),
         )
         if self.natural and self.degree != 3:
             raise OptionError("a natural spline is cubic. Leave out degree, or natural.")
@@ -134,8 +135,8 @@ class Splines(EachInput):
             self,
             knots=tuple(checks.constants("knots", row, 1) for row in self.knots),
             degree=checks.count("degree", self.degree, 1, MAX_DEGREE),
-            natural=checks.flag("natural", self.natural),
-            intercept=checks.flag("intercept", self.intercept),
+            natural=flag("natural", self.natural),
+            intercept=flag("intercept", self.intercept),
         )
         checks.require(self.degree == 3 or not self.natural, "a natural spline must be cubic")
         for gaps in map(np.diff, self.knots):

@@ -3,11 +3,11 @@
 import warnings
 from collections.abc import Callable
 from functools import cached_property
-from reprlib import repr as brief
 from typing import Any
 
 import numpy as np
 
+from hatfit.arguments import one_of
 from hatfit.data.arrays import JoinedSource
 from hatfit.data.columns import is_foreign
 from hatfit.data.deferred import is_dask
@@ -16,7 +16,7 @@ from hatfit.data.source import Batch, Source
 from hatfit.design.design import X_KEY, Design
 from hatfit.design.weights import Weights
 from hatfit.engines.threads import Threads
-from hatfit.errors import DataError, OptionError
+from hatfit.errors import DataError
 from hatfit.model.new_rows import conformed, input_names, source_of
 from hatfit.model.noise import noise_of, unknown_noise
 from hatfit.model.results import Results
@@ -241,9 +241,7 @@ class Predicting(Results):
 
 
 def _is_for_observation(kind: object) -> bool:
-    if not isinstance(kind, str) or kind not in ("confidence", "prediction"):
-        raise OptionError(f"kind must be 'confidence' or 'prediction', not {brief(kind)}.")
-    return kind == "prediction"
+    return one_of("kind", kind, ("confidence", "prediction")) == "prediction"
 
 
 class _Means:

@@ -4,12 +4,11 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from math import inf
 from numbers import Integral, Real
-from reprlib import repr as brief
 from typing import Any
 
 import numpy as np
 
-from hatfit.errors import OptionError
+from hatfit.arguments import invalid
 
 
 @dataclass(frozen=True, slots=True)
@@ -63,5 +62,4 @@ def enforce(estimator: object, rules: Mapping[str, Rule]) -> None:
     """Refuse the first parameter that breaks its rule."""
     for name, rule in rules.items():
         if not rule.accepts(value := getattr(estimator, name)):
-            owner = type(estimator).__name__
-            raise OptionError(f"{owner}'s {name} must be {rule.wanted}, not {brief(value)}.")
+            raise invalid(f"{type(estimator).__name__}'s {name}", rule.wanted, value)

@@ -1,12 +1,9 @@
 """The ridge penalty, as the user asks for it."""
 
 from dataclasses import KW_ONLY, dataclass
-from math import inf
-from numbers import Real
-from reprlib import repr as brief
-from typing import Literal
+from typing import Any, Literal
 
-from hatfit.errors import OptionError
+from hatfit.arguments import invalid, is_number
 
 
 @dataclass(frozen=True)
@@ -33,18 +30,15 @@ class Ridge:
 
     def __post_init__(self) -> None:
         strength = self.strength
-        is_number = isinstance(strength, Real) and not isinstance(strength, bool)
-        if not (0 <= float(strength) < inf if is_number else str(strength) == "auto"):
-            raise OptionError(
-                f"ridge must be a number from 0 up, 'auto' or hf.Ridge(...), not {brief(strength)}."
-            )
+        if not (is_number(strength, 0) or str(strength) == "auto"):
+            raise invalid("ridge", "a number from 0 up, 'auto' or hf.Ridge(...)", strength)
         if not isinstance(self.standardize, bool):
-            raise OptionError(f"standardize must be True or False, not {brief(self.standardize)}.")
+            raise invalid("standardize", "True or False", self.standardize)
 
 
-def penalty_of(ridge: object) -> Ridge | None:
+def penalty_of(ridge: Any) -> Ridge | None:
     """Read the `ridge` option. No penalty gives None."""
     if type(ridge) is float and ridge == 0.0:
         return None
-    penalty = ridge if isinstance(ridge, Ridge) else Ridge(ridge)  # type: ignore[arg-type]
+    penalty = ridge if isinstance(ridge, Ridge) else Ridge(ridge)
     return None if penalty.strength == 0 else penalty

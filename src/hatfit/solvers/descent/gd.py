@@ -4,9 +4,10 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from math import inf, isfinite
 
+from hatfit.arguments import is_number
 from hatfit.solvers.descent.coordinates import dot
 from hatfit.solvers.descent.krylov import largest_curvature
-from hatfit.solvers.descent.method import Method, UnstableError, is_number, is_step
+from hatfit.solvers.descent.method import Method, UnstableError, is_step
 from hatfit.solvers.descent.objective import Objective, Point, curvature_between
 
 

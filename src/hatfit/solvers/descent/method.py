@@ -3,12 +3,10 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
-from math import inf
-from numbers import Integral, Real
-from reprlib import repr as brief
 from typing import Any, ClassVar, Literal, Self
 
-from hatfit.errors import OptionError, suggestion
+from hatfit.arguments import invalid, is_count, is_number, unknown_option
+from hatfit.errors import OptionError
 from hatfit.solvers.descent.history import Progress
 from hatfit.solvers.descent.objective import Objective, Point
 
@@ -36,10 +34,7 @@ class Method(ABC):
     def __new__(cls, *_: Any, **options: Any) -> Self:  # noqa: D102
         known = [name for name in cls.__dataclass_fields__ if name not in _CONSTANTS]
         for name in sorted(options.keys() - known):
-            raise OptionError(
-                f"{cls.__name__} has no option {name!r}.{suggestion(name, known)}\n"
-                f"  Its options are {', '.join(known)}."
-            )
+            raise unknown_option(cls.__name__, name, known)
         return super().__new__(cls)
 
     def __post_init__(self) -> None:
@@ -55,7 +50,7 @@ class Method(ABC):
     def require(self, option: str, valid: bool, wanted: str) -> None:
         """Refuse an option's value unless it is valid."""
         if not valid:
-            raise OptionError(f"{option} must be {wanted}, not {brief(getattr(self, option))}.")
+            raise invalid(option, wanted, getattr(self, option))
 
     @abstractmethod
     def iterates(self, objective: Objective, start: Point) -> Iterator[Point]:
@@ -69,16 +64,6 @@ class Method(ABC):
 
 
 _CONSTANTS = ("name", "budget", "local_steps")
-
-
-def is_number(value: object, least: float, below: float = inf) -> bool:
-    """Tell whether a value is a number in a half-open range."""
-    return isinstance(value, Real) and not isinstance(value, bool) and least <= float(value) < below
-
-
-def is_count(value: object, least: int = 1) -> bool:
-    """Tell whether a value is a whole number of at least so much."""
-    return isinstance(value, Integral) and is_number(value, least)
 
 
 def is_step(value: object) -> bool:

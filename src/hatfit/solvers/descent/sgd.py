@@ -12,11 +12,12 @@ from math import isfinite
 
 import numpy as np
 
+from hatfit.arguments import is_count, is_number
 from hatfit.numerics.types import Vector
 from hatfit.solvers.descent.coordinates import Diagonal, dot
 from hatfit.solvers.descent.gd import too_long
 from hatfit.solvers.descent.krylov import largest_curvature
-from hatfit.solvers.descent.method import Method, UnstableError, is_count, is_number, is_step
+from hatfit.solvers.descent.method import Method, UnstableError, is_step
 from hatfit.solvers.descent.objective import Objective, Point, curvature_between
 from hatfit.solvers.descent.panels import scratch_for
 from hatfit.solvers.descent.sweeps import Descent, descend, finish_epoch

@@ -3,13 +3,12 @@
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from math import nan
-from reprlib import repr as brief
 from typing import Any
 
 import numpy as np
 
+from hatfit.arguments import invalid, is_count
 from hatfit.design.design import Span
-from hatfit.errors import OptionError
 from hatfit.numerics.arithmetic import HIGH, Stack, stack
 from hatfit.numerics.products import times_transposed
 from hatfit.numerics.types import Indices, Mask, Matrix, Vector
@@ -30,8 +29,8 @@ class Contribution:
 
 def anova(estimate: Estimate, kind: object) -> dict[str, Any]:
     """Return the columns of the table of type 1 or 2."""
-    if isinstance(kind, bool) or not isinstance(kind, int | np.integer) or kind not in (1, 2):
-        raise OptionError(f"type must be 1 or 2, not {brief(kind)}.")
+    if not is_count(kind, 1, 2):
+        raise invalid("type", "1 or 2", kind)
     subspace.refuse_penalty(estimate, "analysis of variance")
     terms = list(_sequential(estimate) if kind == 1 else _marginal(estimate))
     df = np.array([len(term.components) for term in terms], np.int64)
