@@ -83,7 +83,7 @@ def accumulate(
         rows, with_low = min(BLOCK_ROWS, count - start), precision == EXACT_WITH_LOW
         has_ones &= rows == BLOCK_ROWS and facts[SCALE, 0] == 1.0  # They stay from block to block.
         pack(table, start, rows, block, with_low, variable(has_ones))
-        skipped = skip_gaps(block, rows, width) if weighting == COMPLETE else 0
+        skipped = skip_gaps(block, rows, width, with_low) if weighting == COMPLETE else 0
         heaviest = facts[SHIFT, 0] if has_ones else take_roots(block, rows, weighting)
         has_ones = unweighted
         if facts[SCALE, 0] == 0.0:

@@ -108,7 +108,7 @@ def factorise(
             root, inverse, facts, precision, report, first, last, size, predictors, room, exact
         )
     amplification, perturbation = unscale(root, inverse, facts, report, size)
-    if predictors > 32 and amplification < inf:
+    if predictors > 32 and 1e-11 < amplification < inf:
         amplification = _amplification(inverse, facts, report[STATUS, :predictors] == KEPT)
     return Factor(size, predictors, root, inverse, report, amplification, perturbation)
 

@@ -115,6 +115,11 @@ def unordered(a: Lanes) -> Lanes:
     """Return one where a value is NaN, and zero elsewhere. Only kernels can call it."""
 
 
+def where(flag: Lanes, a: Lanes, b: Lanes) -> Lanes:
+    """Return a where the flag is not zero, and b elsewhere. Only kernels can call it."""
+
+
+_lanewise(where, 3, lambda b, flag, *ab: b.select(b.fcmp_ordered("!=", flag, flag.type(None)), *ab))
 _lanewise(unordered, 1, lambda b, a: b.uitofp(b.fcmp_unordered("uno", a, a), a.type))
 _lanewise(fma, 3, _call("fma"), floats=True)
 _lanewise(sqrt, 1, _call("sqrt"), floats=True)
