@@ -12,6 +12,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import hatfit as hf
 from hatfit.data.source import Batch
+from hatfit.model.streaming import _OneBatch
 from tests import reference
 
 R_CASES = [
@@ -108,7 +109,7 @@ def test_a_file_and_a_batch_give_what_a_frame_gives(data, tmp_path):
     expected = fit.interval(frame, "prediction")
     assert fit.interval(tmp_path / "new.csv", "prediction").equals(expected)
     batch = Batch({name: data[name] for name in "xzw"}, range(500, 580))
-    assert pl.DataFrame(fit._interval_columns(batch, "prediction", 0.95)).equals(expected)
+    assert fit.interval(_OneBatch(batch), "prediction").equals(expected)
 
 
 def test_new_weights_come_from_the_column_or_an_argument(data):

@@ -4,19 +4,18 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import partial
 from inspect import Parameter, signature
-from math import inf
 from numbers import Integral
 from typing import Any, NoReturn
 
 from hatfit.arguments import invalid, is_count, one_of, unknown_option
-from hatfit.data.arrays import JoinedSource, as_rows
+from hatfit.data.arrays import as_rows, with_arrays
 from hatfit.data.columns import column_of
 from hatfit.data.deferred import Deferred, computed, is_dask
 from hatfit.data.source import Column, Source
-from hatfit.design.weights import SIGMA_KEY, WEIGHTS_KEY, Weights
+from hatfit.design.weights import SIGMA_KEY, Weights, chosen, one_each, weights_of
 from hatfit.engines.rows import Rows
 from hatfit.engines.threads import Threads
-from hatfit.errors import DataError, OptionError
+from hatfit.errors import DataError
 from hatfit.numerics.types import Array
 
 _MOST_THREADS = 1024
@@ -77,32 +76,20 @@ class RowOptions:
         options = RowOptions(engine, client=client)
         if missing is not None:
             options.missing = one_of("missing", missing, ("drop", "error"))
-        if weights is not None and sigma is not None:
-            raise OptionError(
-                "give weights or sigma, not both. Use sigma if the standard deviations are known, "
-                "and weights if only their ratios are."
-            )
-        if sigma is not None:
-            options.weights = Weights(options._weights_source(SIGMA_KEY, sigma), known=True)
-        elif weights is not None:
-            options.weights = Weights(options._weights_source(WEIGHTS_KEY, weights), known=False)
+        if (given := chosen(weights, sigma)) is not None:
+            options._add_weights(*given)
         return options
 
-    def _weights_source(self, key: str, given: Any) -> str | float:
+    def _add_weights(self, key: str, given: Any) -> None:
+        if is_dask(given) and getattr(given, "ndim", 0):
+            self.weights = Weights(key, known=key == SIGMA_KEY)
+            self.deferred[key] = Deferred(given, partial(_each_row, key.strip("()")))
+            return
+        self.weights, arrays = weights_of(key, given, as_rows)
         if isinstance(given, str):
             self.named.append(given)
-            return given
-        name = key.strip("()")
-        if is_dask(given) and hasattr(given, "ndim") and given.ndim:
-            self.deferred[key] = Deferred(given, partial(_each_row, name))
-            return key
-        values = as_rows(given, name, allow_masked=True)
-        if values.ndim == 0:
-            if not 0 < float(values) < inf:
-                raise DataError(f"{name} is {float(values):g}. It must be finite, and positive.")
-            return float(values)
-        self.arrays[key], self.given[key] = _flat(name, values), given
-        return key
+        elif arrays:
+            self.arrays[key], self.given[key] = arrays[key], given
 
     def add_labels(self, option: str, given: Any) -> str:
         """Take a column's name or a label for each row, such as its cluster. Return its key."""
@@ -127,17 +114,11 @@ class RowOptions:
             from hatfit.engines.cluster import spread
 
             return spread(lead, beside, self.engine, self.client)
-        return Rows(JoinedSource(lead, computed(beside)) if beside else lead, self.engine)
+        return Rows(with_arrays(lead, computed(beside)), self.engine)
 
 
 def _each_row(name: str, given: Any) -> Array:
-    return _flat(name, as_rows(given, name, allow_masked=True))
-
-
-def _flat(name: str, values: Array) -> Array:
-    if values.ndim == 2 and values.shape[1] != 1:
-        raise DataError(f"{name} has shape {values.shape}, but must be one number for each row.")
-    return values.reshape(-1)
+    return one_each(name, as_rows(given, name, allow_masked=True))
 
 
 def require_same_order(index: Any, arguments: Mapping[str, Any]) -> None:

@@ -9,7 +9,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from hatfit.data.columns import column_of, is_foreign, library_of
-from hatfit.data.source import Batch, Column, Compressed, Labels, Source
+from hatfit.data.source import Batch, Column, Compressed, Labels, Overlay, Source
 from hatfit.errors import DataError
 from hatfit.numerics.types import Array, Indices
 
@@ -144,46 +144,31 @@ class ArraySource:
 
 
 @dataclass(frozen=True, slots=True)
-class JoinedSource:
+class JoinedSource(Overlay):
     """A table's columns, with arrays of one value for each of its rows."""
 
-    table: Source
     arrays: Mapping[str, Column]
 
     def __post_init__(self) -> None:
-        if self.table.rows is not None:
-            require_rows(self.table.rows, "the data", self.arrays)
+        if self.source.rows is not None:
+            require_rows(self.source.rows, "the data", self.arrays)
 
     @property
     def names(self) -> Sequence[str]:
         """The keys of each batch's columns."""
-        return (*self.table.names, *self.arrays)
-
-    @property
-    def in_memory(self) -> bool:
-        """Whether the rows are at hand."""
-        return self.table.in_memory
-
-    @property
-    def rows(self) -> int | None:
-        """The number of rows, if that is known without reading them."""
-        return self.table.rows
-
-    @property
-    def expected_rows(self) -> int:
-        """The number of rows, or an estimate of it."""
-        return self.table.expected_rows
+        return (*self.source.names, *self.arrays)
 
     def batches(self, rows: int) -> Iterator[Batch]:
         """Yield all rows in order."""
         stop = 0
-        for batch in self.table.batches(rows):
+        for batch in self.source.batches(rows):
             start, stop = stop, stop + len(batch)
             arrays = {name: column[start:stop] for name, column in self.arrays.items()}
             if all(len(column) == len(batch) for column in arrays.values()):
                 yield Batch({**batch.columns, **arrays}, batch.positions, batch.locate)
         require_rows(stop, "the data", self.arrays)
 
-    def index(self, positions: Indices | None) -> Any | None:
-        """Return the pandas index of these rows, if there is one."""
-        return self.table.index(positions)
+
+def with_arrays(source: Source, arrays: Mapping[str, Column]) -> Source:
+    """Return a source with some arrays beside its columns. With none, it is the source itself."""
+    return JoinedSource(source, arrays) if arrays else source

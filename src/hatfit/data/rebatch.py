@@ -6,8 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from hatfit.data.source import Batch, Column, Labels, Source
-from hatfit.numerics.types import Indices
+from hatfit.data.source import Batch, Column, Labels, Overlay
 
 _MOST_CELLS = 1 << 22
 
@@ -40,27 +39,10 @@ def joined_column(parts: Sequence[Any]) -> Column:
 
 
 @dataclass(frozen=True, slots=True)
-class Rebatched:
+class Rebatched(Overlay):
     """A source whose batches have at least `least` rows, as far as a bound on memory allows."""
 
-    source: Source
     least: int
-    in_memory: bool = False
-
-    @property
-    def names(self) -> Sequence[str]:
-        """The keys of each batch's columns."""
-        return self.source.names
-
-    @property
-    def rows(self) -> int | None:
-        """The number of rows, if that is known without reading them."""
-        return self.source.rows
-
-    @property
-    def expected_rows(self) -> int:
-        """The number of rows, or an estimate of it."""
-        return self.source.expected_rows
 
     def batches(self, rows: int) -> Iterator[Batch]:
         """Yield all rows in order."""
@@ -72,7 +54,3 @@ class Rebatched:
                 waiting = []
         if waiting:
             yield joined(waiting)
-
-    def index(self, positions: Indices | None) -> Any | None:
-        """Return the pandas index of these rows, if there is one."""
-        return self.source.index(positions)

@@ -146,6 +146,37 @@ class Source(Protocol):
         """Return the pandas index of these rows (or of all), or None if the data is not pandas."""
 
 
+@dataclass(frozen=True, slots=True)
+class Overlay:
+    """The base of a source with the same rows as another, in batches of its own making."""
+
+    source: Source
+
+    @property
+    def names(self) -> Sequence[str]:
+        """The keys of each batch's columns."""
+        return self.source.names
+
+    @property
+    def in_memory(self) -> bool:
+        """Whether the rows are at hand."""
+        return self.source.in_memory
+
+    @property
+    def rows(self) -> int | None:
+        """The number of rows, if that is known without reading them."""
+        return self.source.rows
+
+    @property
+    def expected_rows(self) -> int:
+        """The number of rows, or an estimate of it."""
+        return self.source.expected_rows
+
+    def index(self, positions: Indices | None) -> Any | None:
+        """Return the pandas index of these rows, if there is one."""
+        return self.source.index(positions)
+
+
 class Table(Protocol):
     """Data with named columns, before any are chosen."""
 

@@ -1,15 +1,18 @@
 """How much each row counts."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from math import inf
+from typing import Any
 
 import numpy as np
 
-from hatfit.data.source import Batch
+from hatfit.data.source import Batch, Column
 from hatfit.design.variables import numbers
-from hatfit.errors import DataError
+from hatfit.errors import DataError, OptionError
 from hatfit.formula.syntax import Name
 from hatfit.numerics.block import SIGMAS, WEIGHTS
-from hatfit.numerics.types import Mask, Vector
+from hatfit.numerics.types import Array, Mask, Vector
 
 # The keys under which arrays of the user's join the columns of the data.
 WEIGHTS_KEY, SIGMA_KEY = "(weights)", "(sigma)"
@@ -57,3 +60,41 @@ class Weights:
                 f"It must be finite, and {rule}."
             )
         return values == 0  # type: ignore[no-any-return]
+
+
+def chosen(weights: Any, sigma: Any) -> tuple[str, Any] | None:
+    """Return the key and the value of whichever option was given."""
+    if sigma is None:
+        return None if weights is None else (WEIGHTS_KEY, weights)
+    if weights is not None:
+        raise OptionError(
+            "give weights or sigma, not both. Use sigma if the standard deviations are known, "
+            "and weights if only their ratios are."
+        )
+    return SIGMA_KEY, sigma
+
+
+def weights_of(
+    key: str, given: Any, read: Callable[..., Array]
+) -> tuple[Weights, dict[str, Column]]:
+    """Return the rule for a column's name, a number or an array, and any array under its key.
+
+    `read` is `as_numbers`, or `as_rows` if an array may stay on its device.
+    """
+    known = key == SIGMA_KEY
+    if isinstance(given, str):
+        return Weights(given, known), {}
+    name = key.strip("()")
+    values = read(given, name, allow_masked=True)
+    if values.ndim:
+        return Weights(key, known), {key: one_each(name, values)}
+    if not 0 < float(values) < inf:
+        raise DataError(f"{name} is {float(values):g}. It must be finite, and positive.")
+    return Weights(float(values), known), {}
+
+
+def one_each(name: str, values: Array) -> Array:
+    """Return a vector or a single column as a vector."""
+    if values.ndim == 2 and values.shape[1] != 1:
+        raise DataError(f"{name} has shape {values.shape}, but must be one number for each row.")
+    return values.reshape(-1)

@@ -11,7 +11,7 @@ from uuid import uuid4
 
 from dask.task_spec import DataNode, Task, TaskRef
 
-from hatfit.data.arrays import JoinedSource
+from hatfit.data.arrays import with_arrays
 from hatfit.data.deferred import Deferred, computed
 from hatfit.data.rebatch import Rebatched
 from hatfit.data.scattered import collections
@@ -157,7 +157,7 @@ def spread(
     elif hasattr(lead, "parts"):
         source = collections.of_files(lead, beside, scheduler)
     else:
-        return Rows(JoinedSource(lead, computed(beside)) if beside else lead, here)
+        return Rows(with_arrays(lead, computed(beside)), here)
     return _SpreadRows(source, Workers(here))
 
 

@@ -1,6 +1,6 @@
 """The first pass over a batch: its Gram matrix, and an account of its rows."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass, field
 from math import isfinite
 
@@ -97,16 +97,37 @@ def tally(design: Design, screen: Screen, batch: Batch, *, exact: bool, trusting
                 return found
         except LevelError:  # The level may be in a row that is left out.
             pass
-    builder, sample = GramBuilder(exact=exact), Sample()
-    for part in batch.slices(design.slice_rows(copied=True)):
+    builder = GramBuilder(exact=exact)
+
+    def add(used: Batch) -> Block | None:
+        block = design.block(used)
+        return block if builder.add(block) else None
+
+    parts = batch.slices(design.slice_rows(copied=True))
+    sample = screened_pass(design, screen, parts, add, design.indirect)
+    return Tally(builder.finish(), sample)
+
+
+def screened_pass(
+    design: Design,
+    screen: Screen,
+    parts: Iterable[Batch],
+    add: Callable[[Batch], Block | None],
+    inputs: Collection[str],
+) -> Sample:
+    """Hand the rows that pass the screen to `add`, and return the account of all of them.
+
+    `add` returns the block that it made, or None if a value in it is not finite.
+    """
+    sample = Sample()
+    for part in parts:
         screened = screen.apply(part)
         sample = sample.merged(Sample(0, screened.incomplete, screened.weightless))
-        if len(screened.batch):
-            block = design.block(screened.batch)
-            if not builder.add(block):
-                raise not_finite(design, screened.batch)
-            sample = sample.merged(account(design, block, screened.batch, design.indirect))
-    return Tally(builder.finish(), sample)
+        if len(used := screened.batch):
+            if (block := add(used)) is None:
+                raise not_finite(design, used)
+            sample = sample.merged(_account(design, block, used, inputs))
+    return sample
 
 
 def _trusted(design: Design, batch: Batch, exact: bool) -> Tally | None:
@@ -115,7 +136,7 @@ def _trusted(design: Design, batch: Batch, exact: bool) -> Tally | None:
         if design.indirect and not all(is_clean(part.columns[name]) for name in design.indirect):
             return None
         block = design.block(part)
-        own = account(design, block, part, design.indirect)
+        own = _account(design, block, part, design.indirect)
         if not (isfinite(own.log_weights) and builder.add(block)):
             return None
         sample = own if sample is None else sample.merged(own)
@@ -138,7 +159,7 @@ def _skipping(design: Design, batch: Batch, exact: bool) -> Tally | None:
     return None if gram is None else Tally(gram, Sample(gram.rows, len(batch) - gram.rows))
 
 
-def account(design: Design, block: Block, batch: Batch, inputs: Iterable[str]) -> Sample:
+def _account(design: Design, block: Block, batch: Batch, inputs: Iterable[str]) -> Sample:
     """Count a block's rows, and find the ranges of those `inputs` that are dense and numeric."""
     ranges = {}
     for name in inputs:

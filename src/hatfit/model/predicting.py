@@ -187,19 +187,6 @@ class Predicting(Results):
             source_of(design, new)  # The fault may lie with the inputs.
             raise unknown_noise(noise, in_table=True) from None
 
-    def _interval_columns(
-        self, batch: Batch, kind: str, level: float, *, weights: Any = None, sigma: Any = None
-    ) -> dict[str, Array]:
-        """Return the columns of `interval` for one batch, which holds any column of the noise."""
-        noise = noise_of(self._estimate, weights, sigma)[0] if _is_for_observation(kind) else None
-        if (
-            noise is not None
-            and isinstance(noise.source, str)
-            and noise.source not in batch.columns
-        ):
-            raise unknown_noise(noise, in_table=True)
-        return self._intervals(batch, level, noise)
-
     def _intervals(
         self, source: Source | Batch, level: float, noise: Weights | None, *, warn: bool = True
     ) -> dict[str, Array]:

@@ -11,7 +11,7 @@ from uuid import uuid4
 
 from dask.task_spec import DataNode
 
-from hatfit.data.arrays import ArraySource, JoinedSource
+from hatfit.data.arrays import ArraySource, with_arrays
 from hatfit.data.deferred import Deferred
 from hatfit.data.memory import PandasTable
 from hatfit.data.names import choose
@@ -139,7 +139,7 @@ def _frame_source(
 ) -> Source:
     source = PandasTable(frame).select(names)
     arrays = {key: convert(frame[key]) for key, convert in inside.items()}
-    return JoinedSource(source, arrays) if arrays else source
+    return with_arrays(source, arrays)
 
 
 def _file_source(part: Parcel) -> Source:

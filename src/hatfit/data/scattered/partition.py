@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
-from hatfit.data.arrays import JoinedSource
+from hatfit.data.arrays import with_arrays
 from hatfit.data.columns import library_of
 from hatfit.data.rebatch import Rebatched, joined_column
 from hatfit.data.source import Batch, Column, Source, row_number
@@ -56,7 +56,7 @@ class Partition:
             self._require_length(source.rows)
         for key, cuts in taken.items():
             _require_same_labels(own, key, cuts)
-        return JoinedSource(source, arrays) if arrays else source
+        return with_arrays(source, arrays)
 
     def batches(self, source: Source, rows: int, least: int = 0) -> Iterator[Batch]:
         """Yield the rows at their positions in all the data, or from zero if those are unknown."""

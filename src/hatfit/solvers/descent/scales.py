@@ -7,8 +7,9 @@ import numpy as np
 
 from hatfit.data.source import Batch
 from hatfit.engines.rows import no_rows
-from hatfit.engines.tally import Sample, account, not_finite
+from hatfit.engines.tally import Sample, screened_pass
 from hatfit.errors import DataError
+from hatfit.numerics.block import Block
 from hatfit.numerics.types import Mask, Matrix, Vector
 from hatfit.solvers.descent.panels import Held, Panels
 from hatfit.solvers.descent.sweeps import BULK, MASS, SQUARES, SUM, add_moments
@@ -69,20 +70,17 @@ def _first_pass(passes: Panels) -> Matrix:
     problem, design, reader = passes.problem, passes.design, passes.reader
     size, screen, rows = len(passes.order), problem.screen, passes.slice_rows
     zeros, ones, known = np.zeros(size), np.ones(size), problem.sample
+    inputs = design.inputs if known is None else ()
 
     def on_batch(batch: Batch) -> _Found:
-        sums, sample = np.zeros((size, 4)), Sample()
-        for part in batch.slices(rows):
-            screened = screen.apply(part)
-            sample = sample.merged(Sample(0, screened.incomplete, screened.weightless))
-            if len(used := screened.batch):
-                panel, block = reader.panel(used)
-                add_moments(panel, zeros, ones, False, sums)
-                if not np.isfinite(sums[:, BULK]).all():
-                    raise not_finite(design, used)
-                inputs = design.inputs if known is None else ()
-                sample = sample.merged(account(design, block, used, inputs))
-        return sums, sample
+        sums = np.zeros((size, 4))
+
+        def add(used: Batch) -> Block | None:
+            panel, block = reader.panel(used)
+            add_moments(panel, zeros, ones, False, sums)
+            return block if np.isfinite(sums[:, BULK]).all() else None
+
+        return sums, screened_pass(design, screen, batch.slices(rows), add, inputs)
 
     found = passes.run(on_batch, lambda a, b: (a[0] + b[0], a[1].merged(b[1])))
     if found is None:

@@ -9,7 +9,7 @@ from hatfit.data.source import Batch
 from hatfit.design.design import Design
 from hatfit.engines.problem import Problem
 from hatfit.engines.rows import no_rows
-from hatfit.engines.tally import Sample, account, not_finite
+from hatfit.engines.tally import Sample, screened_pass
 from hatfit.numerics.block import Block, Sparse
 from hatfit.numerics.double import Double
 from hatfit.numerics.simd import BLOCK_ROWS
@@ -33,15 +33,14 @@ class Transposed:
         design, screen = problem.design, problem.screen
 
         def read(batch: Batch) -> tuple[list[Block], Sample]:
-            screened = screen.apply(batch)
-            used, left_out = screened.batch, Sample(0, screened.incomplete, screened.weightless)
-            if not len(used):
-                return [], left_out
-            block = design.block(used)
-            values = [block.sparse.values, *(part.high for part in block.dense)]
-            if not all(np.isfinite(part).all() for part in values):
-                raise not_finite(design, used)
-            return [block], left_out.merged(account(design, block, used, design.inputs))
+            blocks: list[Block] = []
+
+            def add(used: Batch) -> Block | None:
+                blocks.append(block := design.block(used))
+                values = [block.sparse.values, *(part.high for part in block.dense)]
+                return block if all(np.isfinite(part).all() for part in values) else None
+
+            return blocks, screened_pass(design, screen, [batch], add, design.inputs)
 
         found = problem.rows.engine.reduce(
             problem.rows.source, _SLICE_ROWS, read, lambda a, b: (a[0] + b[0], a[1].merged(b[1]))
