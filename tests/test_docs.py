@@ -71,7 +71,7 @@ def test_the_reference_has_every_public_name():
 @pytest.mark.parametrize(
     ("what", "constant"),
     [
-        ("Columns of a formula", "design.learning.MAX_COLUMNS"),
+        ("Columns of a formula", "design.of_formula.MAX_COLUMNS"),
         ("Levels of a factor", "design.levels.MAX_LEVELS"),
         ("Characters", "formula.parser.MAX_LENGTH"),
         ("Brackets", "formula.precedence.MAX_DEPTH"),

@@ -81,7 +81,7 @@ class RowOptions:
         return options
 
     def _add_weights(self, key: str, given: Any) -> None:
-        if is_dask(given) and getattr(given, "ndim", 0):
+        if is_dask(given) and hasattr(given, "ndim") and given.ndim:
             self.weights = Weights(key, known=key == SIGMA_KEY)
             self.deferred[key] = Deferred(given, partial(_each_row, key.strip("()")))
             return

@@ -25,14 +25,9 @@ from hatfit.data.deferred import Deferred, computed, is_dask
 from hatfit.data.source import Column, Compressed, Labels, Source, Table
 from hatfit.data.tables import is_table, open_table
 from hatfit.design.design import X_KEY, Y_KEY, Design, Kind, kind_of
-from hatfit.design.learning import (
-    Learner,
-    Outline,
-    design_of_bases,
-    design_of_formula,
-    formula_expressions,
-    title_of,
-)
+from hatfit.design.learning import Learner
+from hatfit.design.of_bases import design_of_bases, title_of
+from hatfit.design.of_formula import Outline, design_of_formula, formula_expressions
 from hatfit.design.screen import Screen
 from hatfit.design.terms import Term
 from hatfit.design.variables import Numeric
@@ -234,9 +229,11 @@ def _table_model(
     inputs = tuple(Name(name) for name in source.names if name not in named)
     if hasattr(index, "equals"):
         source.labels = index  # type: ignore[attr-defined]
-    response, responses, arrays = Name(y), (y,), {}
-    if not isinstance(y, str):
-        responses, values = _lazy_responses(y, options.drops(table=True))  # type: ignore[assignment]
+    responses: Names
+    if isinstance(y, str):
+        response, responses, arrays = Name(y), (y,), {}
+    else:
+        responses, values = _lazy_responses(y, options.drops(table=True))
         response, arrays = Name(Y_KEY), {Y_KEY: values}
     require_same_order(source.index(None), {Y_KEY: y, **options.given})
     formula = Formula((response,), tuple((x,) for x in inputs), intercept)

@@ -1,8 +1,8 @@
 """Choosing a solver and running it."""
 
+from collections.abc import Callable
 from typing import TYPE_CHECKING
 
-import hatfit
 from hatfit.arguments import one_of
 from hatfit.design.design import X_KEY
 from hatfit.engines.problem import Problem
@@ -37,11 +37,18 @@ def solve(problem: Problem, solver: "str | Method", penalty: Ridge | None) -> li
         return closed_form.solve(problem, penalty)
     from hatfit.solvers.descent import iterative
 
-    method = getattr(hatfit, solver.upper())() if isinstance(solver, str) else solver
+    method = _default_method(solver) if isinstance(solver, str) else solver
     solutions, failure = iterative.solve(problem, method, penalty)
     if failure is not None:
         raise _unfinished(failure, problem, solutions)
     return solutions
+
+
+def _default_method(name: str) -> "Method":
+    from hatfit.solvers.descent import cg, gd, sgd
+
+    methods: dict[str, Callable[[], Method]] = {"gd": gd.GD, "sgd": sgd.SGD, "cg": cg.CG}
+    return methods[name]()
 
 
 def affordable(problem: Problem, penalty: Ridge | None) -> bool:

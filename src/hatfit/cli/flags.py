@@ -153,9 +153,9 @@ class Solving:
         name = settings.pop("solver", None)
         if not settings:
             return given(solver=name)
-        kind = getattr(hf, name.upper()) if name in ("gd", "sgd", "cg") else None
+        kinds: dict[str | None, Any] = {"gd": hf.GD, "sgd": hf.SGD, "cg": hf.CG}
         for setting in settings:
-            if kind is None or setting not in inspect.signature(kind).parameters:
+            if name not in kinds or setting not in inspect.signature(kinds[name]).parameters:
                 stray = setting.replace("_", "-")
                 raise OptionError(f"--{stray} is no setting of --solver {name or 'auto'}.")
         if self.precondition is not None:
@@ -163,4 +163,4 @@ class Solving:
             settings["precondition"] = words.get(self.precondition, self.precondition)
         if self.start is not None:
             settings["start"] = hf.load(self.start)
-        return {"solver": kind(**settings)}  # type: ignore[misc]
+        return {"solver": kinds[name](**settings)}

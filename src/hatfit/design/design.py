@@ -16,11 +16,18 @@ from typing import Literal, TypeAlias
 
 import numpy as np
 
-from hatfit.basis.polynomial import Monomials
 from hatfit.data.source import Batch, Column, Compressed, Labels
-from hatfit.design.evaluate import Value
+from hatfit.design.centring import about_zero, lone_powers
 from hatfit.design.terms import Term, sparse_of_compressed, sparse_of_entries
-from hatfit.design.variables import Expansion, Factor, Known, Numeric, Variable, numbers
+from hatfit.design.variables import (
+    Expansion,
+    Factor,
+    Known,
+    Numeric,
+    Variable,
+    inner_values,
+    numbers,
+)
 from hatfit.design.weights import Weights
 from hatfit.formula.syntax import Expression, columns_of
 from hatfit.numerics.arithmetic import Stack
@@ -214,7 +221,7 @@ class Design:
             first, own = term.variables[0], precision[columns.start : columns.stop]
             plain = [v for v in term.variables if isinstance(v, Numeric)]
             own[:] = max(map(self._epsilon, plain), default=precision[0])
-            if (powers := _powers(term)) is not None:
+            if (powers := lone_powers(term)) is not None:
                 own[:] = powers.precision(self._epsilon(first))
         return precision
 
@@ -241,7 +248,9 @@ class Design:
     @cached_property
     def expansion(self) -> Stack | None:
         """Each working column, one to a row, in terms of the user's; None if they are the same."""
-        centred = [(powers, at) for term, at in self.placed() if (powers := _powers(term)) and at]
+        centred = [
+            (powers, at) for term, at in self.placed() if (powers := lone_powers(term)) and at
+        ]
         if not any(powers.centers.any() for powers, _ in centred):
             return None
         matrix = Double(np.eye(self.size)).stacked()
@@ -259,10 +268,7 @@ class Design:
 
     def known(self, batch: Batch) -> Known:
         """Evaluate the transforms that stand inside other expressions."""
-        known: dict[Expression, Value] = {}
-        for expression, variable in self.inner:
-            known[expression] = variable.values(batch, known)[:, 0]
-        return known
+        return inner_values(self.inner, batch)
 
     def offset(self, batch: Batch, known: Known) -> Double | None:
         """Return the part of the response whose coefficient is fixed at one."""
@@ -297,18 +303,3 @@ class Design:
             if self.weights is not None:
                 block.weights, block.weighting = self.weights.values(batch), self.weights.weighting
         return block
-
-
-def _powers(term: Term) -> Monomials | None:
-    """Return the functions of a term that is a polynomial alone."""
-    functions = getattr(term.variables[0], "functions", None)
-    return functions if isinstance(functions, Monomials) and len(term.variables) == 1 else None
-
-
-def about_zero(term: Term) -> Term:
-    """Return a term whose polynomials are plain powers."""
-    variables = list(term.variables)
-    for k, variable in enumerate(variables):
-        if isinstance(variable, Expansion) and isinstance(variable.functions, Monomials):
-            variables[k] = replace(variable, functions=variable.functions.about_zero())
-    return Term(tuple(variables), term.full)

@@ -1,32 +1,25 @@
-"""Learning a design from its data: the constants of bases and the levels of factors."""
+"""Learning variables from their data: the constants of bases and the levels of factors."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property, lru_cache
 from typing import Protocol, TypeVar
 
 import numpy as np
 
 from hatfit.basis.base import Basis
-from hatfit.basis.inputs import numbered
-from hatfit.data.source import Batch, Labels
-from hatfit.design.design import X_KEY, Y_KEY, Design, Kind, about_zero, kind_of
-from hatfit.design.evaluate import Value, evaluate
-from hatfit.design.levels import MAX_LEVELS, LevelError, Seen
+from hatfit.data.source import Batch
+from hatfit.design.centring import uncentred
+from hatfit.design.design import Kind, kind_of
+from hatfit.design.levels import LevelError, Seen
 from hatfit.design.screen import Screen, is_transform, walk
-from hatfit.design.terms import Term
 from hatfit.design.transforms import BasisRequest, FactorRequest, request_of
-from hatfit.design.variables import Expansion, Factor, Known, Numeric, Variable, numbers
+from hatfit.design.variables import Expansion, Factor, inner_values, numbers
 from hatfit.errors import DataError, FormulaError
-from hatfit.formula.coding import full_rank_coding
 from hatfit.formula.syntax import Call, Expression, Name, columns_of
-from hatfit.formula.terms import Formula, check_powers
 from hatfit.numerics.double import Double
 from hatfit.numerics.types import Indices, Matrix
 
 T = TypeVar("T")
-
-MAX_COLUMNS = MAX_LEVELS
 
 
 class Reader(Protocol):
@@ -48,14 +41,6 @@ class Reader(Protocol):
 
         It is `placeless` if it makes no use of the rows' positions.
         """
-
-
-def _known(inner: Mapping[Expression, Expansion], batch: Batch) -> Known:
-    """Evaluate the inner transforms that are learned so far."""
-    known: dict[Expression, Value] = {}
-    for expression, variable in inner.items():
-        known[expression] = variable.values(batch, known)[:, 0]
-    return known
 
 
 @dataclass(slots=True)
@@ -113,7 +98,7 @@ class Learner:
                 )
                 if learned is None or len(learned.names) != 1:
                     raise FormulaError(f"{part} cannot stand inside {expression}. Make it a term.")
-                (self.inner[part],) = about_zero(Term((learned,), (False,))).variables  # type: ignore[assignment]
+                self.inner[part] = uncentred(learned)
 
     def factors(
         self,
@@ -125,7 +110,7 @@ class Learner:
         inner = self.inner  # The function may go to a worker, so it holds nothing of the reader.
 
         def levels(batch: Batch) -> list[Seen]:
-            known = _known(inner, batch)
+            known = inner_values(inner.items(), batch)
             return [Seen.of(request.expression, batch, known) for request in requests.values()]
 
         if not requests:
@@ -154,7 +139,7 @@ class _Scan:
         inner, expressions = self.learner.inner, self.expressions
 
         def on_batch(batch: Batch) -> T:
-            known = _known(inner, batch)
+            known = inner_values(inner.items(), batch)
             parts = [numbers(expression, batch, known) for expression in expressions]
             for expression, part in zip(expressions, parts, strict=True):
                 if not isinstance(expression, Name):
@@ -194,176 +179,3 @@ def _factor(label: str, request: FactorRequest, seen: Seen) -> Factor:
             "estimate.\n  Leave it out of the model."
         )
     return Factor(label, request.expression, tuple(levels))
-
-
-def formula_expressions(formula: Formula) -> list[Expression]:
-    """Return what a formula's right side reads, each variable once."""
-    variables = (variable for term in formula.terms for variable in term)
-    return list(dict.fromkeys([*variables, *formula.offsets]))
-
-
-@dataclass(frozen=True, eq=False)
-class Outline:
-    """What is known of a design before any row is read. `responses` names a separate y."""
-
-    title: str
-    formula: Formula
-    screen: Screen
-    responses: tuple[str, ...] | None = None
-
-    @cached_property
-    def variables(self) -> dict[Expression, str]:
-        """The variables of the terms, and what each is called."""
-        name = str if self.responses is None else plain_name
-        return {variable: name(variable) for term in self.formula.terms for variable in term}
-
-    @cached_property
-    def bare_columns(self) -> tuple[str, ...] | None:
-        """The columns on the right side, if it has nothing else."""
-        read = formula_expressions(self.formula)
-        names = tuple(x.name for x in read if isinstance(x, Name) and x.name in self.screen.columns)
-        learns = any(is_transform(part) for y in self.formula.responses for part in walk(y))
-        return None if learns or len(names) < len(read) else names
-
-
-def design_of_formula(outline: Outline, reader: Reader, *, hasty: bool) -> Design:
-    """Learn a formula's design.
-
-    With `hasty`, levels come from the first rows, which saves a pass. If that is not enough, then
-    this or the first pass over the blocks raises `LevelError`.
-    """
-    if names := outline.bare_columns:
-        kinds = tuple(map(kind_of, map(reader.head.columns.__getitem__, names)))
-        if "text" not in kinds:
-            return _design_of_numbers(outline, kinds)
-    formula, learner = outline.formula, Learner(reader, outline.screen, like_r=True)
-    variables: dict[Expression, Variable] = {}
-    requests: dict[Expression, FactorRequest] = {}
-    for expression in (*formula.responses, *formula.offsets):
-        learner.learn_inner(expression)
-    for expression, label in outline.variables.items():
-        found = _read(expression, label, learner)
-        if isinstance(found, FactorRequest):
-            requests[expression] = found
-        else:
-            variables[expression] = found
-    check_powers(formula, requests.__contains__)
-    factors = learner.factors(requests, outline.variables.__getitem__, hasty)
-    variables |= zip(requests, factors, strict=True)
-    inputs = learner.kinds(formula_expressions(formula))
-    return _assembled(outline, variables, inputs, learner.inner)
-
-
-@lru_cache(maxsize=16)
-def _design_of_numbers(outline: Outline, kinds: tuple[Kind, ...]) -> Design:
-    """Return a design that learns nothing. A loop of small fits shares one."""
-    check_powers(outline.formula, lambda _: False)
-    variables = {x: Numeric(x, (label,)) for x, label in outline.variables.items()}
-    inputs = dict(zip(outline.bare_columns or (), kinds, strict=True))
-    return _assembled(outline, variables, inputs, {})
-
-
-def _assembled(
-    outline: Outline,
-    variables: Mapping[Expression, Variable],
-    inputs: Mapping[str, Kind],
-    inner: Mapping[Expression, Expansion],
-) -> Design:
-    formula = outline.formula
-    coding = full_rank_coding(formula, lambda x: isinstance(variables[x], Factor))
-    terms = [
-        Term(tuple(variables[expression] for expression in term), full)
-        for term, full in zip(formula.terms, coding, strict=True)
-    ]
-    _check_width(terms)
-    return Design(
-        outline.title,
-        inputs,
-        _centred_where_possible(terms, formula.intercept),
-        formula.intercept,
-        tuple(Numeric(y, outline.responses or (plain_name(y),)) for y in formula.responses),
-        formula.offsets,
-        outline.screen.weights,
-        positional=outline.responses is not None,
-        inner=tuple(inner.items()),
-    )
-
-
-def plain_name(expression: Expression) -> str:
-    """Write an expression, leaving a bare column without back-quotes."""
-    return expression.name if isinstance(expression, Name) else str(expression)
-
-
-def _read(
-    expression: Expression, label: str, learner: Learner
-) -> Numeric | Expansion | FactorRequest:
-    if isinstance(expression, Call) and is_transform(expression):
-        request = request_of(expression)
-        is_basis = isinstance(request, BasisRequest)
-        for part in request.inputs if is_basis else (request.expression,):  # type: ignore[union-attr]
-            learner.learn_inner(part)
-        return (
-            learner.transform(expression, request) if isinstance(request, BasisRequest) else request
-        )
-    learner.learn_inner(expression)
-    row = learner.reader.head if isinstance(expression, Name) else learner.reader.head[:1]
-    value = row.columns.get(expression.name) if isinstance(expression, Name) else None
-    if value is None:
-        value = evaluate(expression, row.columns, _known(learner.inner, row))  # type: ignore[assignment]
-    if isinstance(value, Labels):
-        return FactorRequest(expression)
-    return Numeric(expression, (label,))
-
-
-def _check_width(terms: Sequence[Term]) -> None:
-    if (count := sum(term.width for term in terms)) > MAX_COLUMNS:
-        widest = max(terms, key=lambda term: term.width)
-        raise FormulaError(
-            f"the formula expands to {count:,} columns, and the limit is {MAX_COLUMNS:,}.\n"
-            f"  The widest term is {widest.name}, with {widest.width:,}."
-        )
-
-
-def _centred_where_possible(terms: Iterable[Term], intercept: bool) -> tuple[Term, ...]:
-    """Centring a polynomial adds a constant to it, which only an intercept can take back."""
-    return tuple(t if intercept and len(t.variables) == 1 else about_zero(t) for t in terms)
-
-
-def distinct(names: Sequence[str], taken: Iterable[str], number: int) -> tuple[str, ...]:
-    """Return the names of a basis's columns, marked with its number if any is taken."""
-    return tuple(names if set(names).isdisjoint(taken) else (f"{n}#{number}" for n in names))
-
-
-def design_of_bases(
-    bases: Sequence[Basis],
-    inputs: tuple[Expression, ...],
-    names: tuple[str, ...],
-    responses: tuple[str, ...],
-    learner: Learner,
-    *,
-    intercept: bool,
-) -> Design:
-    """Learn the design of ``hf.fit(X, y, basis=...)``."""
-    terms, taken = [], set[str]()
-    for number, basis in enumerate(bases, start=1):
-        label = basis.family + (str(number) if len(bases) > 1 else "")
-        variable = learner.expansion(inputs, basis, names, numbered(label, names, 1)[0])
-        variable = replace(variable, names=distinct(variable.names, taken, number))
-        taken.update(variable.names)
-        terms.append(Term((variable,), (False,)))
-    return Design(
-        title_of(responses, [term.name for term in terms], intercept),
-        learner.kinds(inputs),
-        _centred_where_possible(terms, intercept),
-        intercept,
-        (Numeric(Name(Y_KEY), responses),),
-        weights=learner.screen.weights,
-        array_names=names if inputs == (Name(X_KEY),) else (),
-    )
-
-
-def title_of(responses: Sequence[str], terms: Sequence[str], intercept: bool) -> str:
-    """Write an array model as a formula."""
-    shown = [*terms[:2], "…", terms[-1]] if len(terms) > 6 else list(terms)
-    left = responses[0] if len(responses) == 1 else "Y"
-    return f"{left} ~ {' + '.join(([] if intercept else ['0']) + shown) or '1'}"

@@ -134,7 +134,9 @@ def _row_wise_parts(expression: Expression) -> Iterator[Expression]:
 def _is_lenient(expression: Expression) -> bool:
     if isinstance(expression, Binary):
         return any(symbol in _LENIENT for symbol, _ in expression.steps)
-    return isinstance(expression, Missing) or getattr(expression, "function", None) in _LENIENT
+    return isinstance(expression, Missing) or (
+        isinstance(expression, Call) and expression.function in _LENIENT
+    )
 
 
 def _cells(column: Array | Compressed) -> Array:

@@ -1,6 +1,6 @@
 """The variables of a model: numbers, basis functions of numbers, and factors."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TypeAlias
@@ -78,6 +78,14 @@ class Expansion:
     def values(self, batch: Batch, known: Known) -> Double:
         """Return rows by functions."""
         return self.functions(Double.side_by_side([numbers(x, batch, known) for x in self.inputs]))
+
+
+def inner_values(inner: Iterable[tuple[Expression, Expansion]], batch: Batch) -> Known:
+    """Evaluate the transforms that stand inside other expressions. Each may use earlier ones."""
+    known: dict[Expression, Value] = {}
+    for expression, variable in inner:
+        known[expression] = variable.values(batch, known)[:, 0]
+    return known
 
 
 @dataclass(frozen=True)

@@ -18,7 +18,7 @@ from hatfit.data.arrays import ArraySource, as_numbers
 from hatfit.data.columns import library_of
 from hatfit.data.source import Source
 from hatfit.design.design import X_KEY, Design
-from hatfit.design.learning import title_of
+from hatfit.design.of_bases import title_of
 from hatfit.engines.problem import Problem
 from hatfit.errors import DataError
 from hatfit.numerics.gram import Gram

@@ -9,13 +9,13 @@
 If the factor is good but a coefficient or the residual is not, a cheap pass corrects them.
 """
 
-import os
 from dataclasses import replace
 from math import inf, log10
 from typing import Protocol
 
 import numpy as np
 
+from hatfit.engines.machine import physical_memory
 from hatfit.engines.problem import Problem
 from hatfit.errors import DataError
 from hatfit.numerics import appraisal
@@ -78,9 +78,9 @@ def plain_pays(problem: Problem) -> bool:
 
 def _memory(size: int) -> tuple[int, float]:
     """Return the bytes that the matrices of so many columns need, and those that there are."""
-    if size <= 2000 or not hasattr(os, "sysconf"):
+    if size <= 2000:
         return 0, inf
-    return 8 * 16 * size * size, os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
+    return 8 * 16 * size * size, physical_memory()
 
 
 def fits_in_memory(size: int) -> bool:

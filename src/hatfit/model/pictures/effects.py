@@ -152,7 +152,7 @@ class Scene:
 
 def _first_periods(x: Input, variable: Numeric | Expansion) -> Input:
     """Narrow an input to two periods of its waves, since more would be a blur."""
-    waves = getattr(variable, "functions", None)
+    waves = variable.functions if isinstance(variable, Expansion) else None
     if not isinstance(waves, Harmonics) or not x.extent or not isinstance(variable.inputs[0], Name):
         return x
     return replace(x, extent=(x.extent[0], min(x.extent[1], x.extent[0] + 2 * waves.periods[0])))

@@ -3,7 +3,6 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
-from importlib import import_module
 from reprlib import repr as brief
 from typing import Any
 
@@ -13,22 +12,25 @@ from matplotlib.figure import Figure
 
 from hatfit.errors import HatfitError, OptionError, suggestion
 from hatfit.model.inputs import Input
+from hatfit.model.pictures.convergence_plots import contours, convergence
 from hatfit.model.pictures.effects import Scene
 from hatfit.model.pictures.residual_plots import residuals_of
+from hatfit.model.pictures.ridge_plots import ridge_path
 from hatfit.model.predicting import Predicting
 from hatfit.report import coefficients, projection
 from hatfit.report.basis_functions import draw_family
 from hatfit.report.diagnostics import PANELS
 from hatfit.report.effects import draw_effects, draw_fit
 from hatfit.report.panels import Picture
+from hatfit.stats.estimate import Estimate
 
 _MOST_PANELS, _MOST_CURVES, _MOST_COEFFICIENTS = 12, 8, 40
 
-# The plots of solvers and penalties draw themselves: their modules and functions.
-_OF_SOLVERS = {
-    "convergence": ("convergence_plots", "convergence"),
-    "contours": ("convergence_plots", "contours"),
-    "ridge": ("ridge_plots", "ridge_path"),
+# These draw themselves, on one pair of axes.
+_OF_SOLVERS: Mapping[str, Callable[[Estimate, Axes | None], Figure]] = {
+    "convergence": convergence,
+    "contours": contours,
+    "ridge": ridge_path,
 }
 
 
@@ -149,9 +151,7 @@ class Pictures:
 
     def of_solver(self, kind: str, ax: Axes | None) -> Figure:
         """Draw a plot of the solver or of the penalty."""
-        module, function = _OF_SOLVERS[kind]
-        draw = getattr(import_module(f"hatfit.model.pictures.{module}"), function)
-        return draw(self.fit._estimate, ax)  # type: ignore[no-any-return]
+        return _OF_SOLVERS[kind](self.fit._estimate, ax)
 
 
 _KINDS: Mapping[str, Callable[[Pictures], Picture]] = {

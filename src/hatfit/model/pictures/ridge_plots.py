@@ -14,7 +14,7 @@ from hatfit.stats.estimate import Estimate
 _POINTS = 85
 
 
-def ridge_path(estimate: Estimate, ax: Axes | None = None) -> Figure:
+def ridge_path(estimate: Estimate, ax: Axes | None) -> Figure:
     """Draw each coefficient over the penalties that make a difference. This reads the rows."""
     design, solution = estimate.design, estimate.solution
     prepared = Prepared.of(replace(estimate.rows), solution.standardized)

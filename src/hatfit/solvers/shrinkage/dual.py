@@ -11,7 +11,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from hatfit.data.arrays import ArraySource
-from hatfit.design.design import Design, about_zero
+from hatfit.design.centring import about_zero
+from hatfit.design.design import Design
 from hatfit.design.screen import Screen
 from hatfit.design.terms import Term
 from hatfit.design.variables import Numeric
