@@ -77,7 +77,7 @@ def test_the_reference_has_every_public_name():
         ("Brackets", "formula.precedence.MAX_DEPTH"),
         ("Terms after", "formula.terms.MAX_TERMS"),
         ("Variables in all", "formula.terms.MAX_WORK"),
-        ("Values in a vector", "formula.syntax.MAX_RANGE"),
+        ("Values in a vector", "formula.constants.MAX_RANGE"),
         ("Gaussian or sigmoid", "basis.checks.MAX_FUNCTIONS"),
         ("Columns of a polynomial", "basis.checks.MAX_FUNCTIONS"),
         ("Degree of raw powers", "basis.polynomial.MAX_DEGREE"),

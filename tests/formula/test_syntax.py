@@ -5,8 +5,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from hatfit.errors import FormulaError
+from hatfit.formula.constants import constant
 from hatfit.formula.parser import parse_expression
-from hatfit.formula.syntax import Call, Name, Number, Text, columns_of, constant
+from hatfit.formula.syntax import Call, Name, Number, Text, columns_of
 
 
 @pytest.mark.parametrize(

@@ -5,8 +5,9 @@ from dataclasses import replace
 from typing import Any, TypeVar
 
 from hatfit.api.covariance import covariance_of
+from hatfit.api.formulas import TableModel, formula_model
 from hatfit.api.options import RowOptions, engine_of, refuse_unknown
-from hatfit.api.problems import TableModel, array_model, formula_model
+from hatfit.api.problems import array_model
 from hatfit.api.solving import solve, solver_of
 from hatfit.data.tables import is_table
 from hatfit.design.levels import LevelError

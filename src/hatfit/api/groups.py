@@ -10,8 +10,8 @@ import numpy as np
 
 from hatfit.api.covariance import covariance_of
 from hatfit.api.fit import estimates_of, with_levels
+from hatfit.api.formulas import formula_model
 from hatfit.api.options import RowOptions, engine_of, refuse_unknown
-from hatfit.api.problems import formula_model
 from hatfit.api.solving import solve, solver_of
 from hatfit.data.columns import library_of
 from hatfit.data.deferred import is_dask

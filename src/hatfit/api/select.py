@@ -9,8 +9,8 @@ from hatfit.api import candidates as reading
 from hatfit.api.candidates import Candidate
 from hatfit.api.covariance import covariance_of
 from hatfit.api.fit import estimates_of, open_model
+from hatfit.api.formulas import TableModel, formula_models
 from hatfit.api.options import RowOptions, engine_of, refuse_unknown
-from hatfit.api.problems import TableModel, formula_models
 from hatfit.api.solving import solve, solver_of
 from hatfit.arguments import invalid, one_of, whole
 from hatfit.engines.problem import Problem

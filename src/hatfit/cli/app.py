@@ -16,7 +16,7 @@ from hatfit.cli.flags import Reading, with_groups
 from hatfit.cli.predict import predict
 from hatfit.cli.select import select
 from hatfit.errors import FormulaError, HatfitError, OptionError
-from hatfit.report.summary import printable
+from hatfit.terminal import printable
 
 FAILED, MISUSED, INTERRUPTED = 1, 2, 130
 

@@ -10,7 +10,8 @@ from hatfit.data.objects import label_of
 from hatfit.data.source import Labels
 from hatfit.design.comparison import by_level, is_boolean, labelled
 from hatfit.errors import FormulaError
-from hatfit.formula.syntax import Constant, Expression, Number, Text
+from hatfit.formula.constants import Constant
+from hatfit.formula.syntax import Expression, Number, Text
 from hatfit.numerics.double import Double
 from hatfit.numerics.types import Array
 

@@ -30,6 +30,7 @@ from hatfit.design.conversion import (
 )
 from hatfit.design.functions import FUNCTIONS, SPELLINGS, WHOLE_COLUMN, Signature
 from hatfit.errors import DataError, FormulaError, suggestion
+from hatfit.formula.constants import constant
 from hatfit.formula.syntax import (
     NAMED_NUMBERS,
     TRANSFORMS,
@@ -43,7 +44,6 @@ from hatfit.formula.syntax import (
     Number,
     Text,
     Unary,
-    constant,
     ungrouped,
 )
 from hatfit.numerics.double import Double

@@ -14,7 +14,8 @@ from hatfit.basis.spline import Spline
 from hatfit.basis.standard import Standardized
 from hatfit.data.objects import label_of
 from hatfit.errors import FormulaError, OptionError, suggestion
-from hatfit.formula.syntax import FACTORS, Call, Expression, Name, columns_of, constant
+from hatfit.formula.constants import constant
+from hatfit.formula.syntax import FACTORS, Call, Expression, Name, columns_of
 
 
 @dataclass(frozen=True, slots=True)

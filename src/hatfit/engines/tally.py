@@ -62,8 +62,7 @@ class Tally:
 
     def merged(self, other: "Tally") -> "Tally":
         """Return the tally of both sets of rows."""
-        a, b = self.gram, other.gram
-        return Tally(a.merged(b) if a and b else a or b, self.sample.merged(other.sample))
+        return Tally(merged_grams(self.gram, other.gram), self.sample.merged(other.sample))
 
     def full_sample(self, design: Design) -> Sample:
         """Return the sample with the ranges of all inputs."""
@@ -74,6 +73,11 @@ class Tally:
         ranges = {name: extent[:, at] for name, at in design.direct.items()}
         ranges.update(sample.ranges)
         return Sample(sample.rows, sample.incomplete, sample.weightless, sample.log_weights, ranges)
+
+
+def merged_grams(a: Gram | None, b: Gram | None) -> Gram | None:
+    """Merge the Gram matrices of two sets of rows. An empty set has none."""
+    return a.merged(b) if a and b else a or b
 
 
 def may_trust(design: Design, screen: Screen) -> bool:

@@ -1,8 +1,8 @@
 """The message for a syntax error: the place, and what the writer probably meant."""
 
 import re
-import unicodedata
 
+from hatfit import terminal
 from hatfit.errors import FormulaError
 
 _CONTEXT = 50
@@ -64,14 +64,8 @@ def _pointed(text: str, position: int) -> str:
     start, stop = max(position - _CONTEXT, 0), position + _CONTEXT
     before = ("..." if start else "") + _printable(text[start:position])
     after = _printable(text[position:stop]) + ("..." if stop < len(text) else "")
-    return f"  {before}{after}".rstrip() + f"\n  {' ' * sum(map(_width, before))}^"
+    return f"  {before}{after}".rstrip() + f"\n  {' ' * terminal.width(before)}^"
 
 
 def _printable(text: str) -> str:
     return "".join(character if character.isprintable() else " " for character in text)
-
-
-def _width(character: str) -> int:
-    if unicodedata.combining(character):
-        return 0
-    return 2 if unicodedata.east_asian_width(character) in "WF" else 1

@@ -1,14 +1,11 @@
 """The syntax tree of a formula. ``str`` writes a tree as R does, and that text parses back."""
 
 import math
-import operator
 import re
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from decimal import Decimal
 from typing import TypeAlias
-
-from hatfit.errors import FormulaError
 
 # Combining accents and the vowel signs of Indic scripts and Thai are not ``\w``.
 NAME_PATTERN = r"(?:[^\W\d]|\.(?!\d))[\w.\u0300-\u036f\u0900-\u0eff]*"
@@ -17,7 +14,7 @@ TRANSFORMS = FACTORS | {
     *("scale", "poly", "bs", "ns", "gaussian", "sigmoid", "fourier", "offset", "cbind")
 }
 NAMED_NUMBERS = {"pi": math.pi, "np.pi": math.pi, "np.e": math.e}
-MAX_RANGE = 100_000
+SHORT_BOOLEANS = {"T": True, "F": False}
 
 _PLAIN_NAME = re.compile(NAME_PATTERN)
 _RESERVED = frozenset(
@@ -26,7 +23,6 @@ _RESERVED = frozenset(
     | {f"{module}.{word}" for module in ("numpy", "math") for word in ("pi", "e", "nan", "inf")}
 )
 _UNSPACED = frozenset({"^", "/", ":", "%%", "%/%"})
-_SHORT_BOOLEANS = {"T": True, "F": False}
 
 
 @dataclass(frozen=True, slots=True)
@@ -150,7 +146,6 @@ class Binary:
 Expression: TypeAlias = (
     Name | Number | Text | Boolean | Missing | Vector | Call | Group | Unary | Binary
 )
-Constant: TypeAlias = "float | str | bool | tuple[Constant, ...]"
 
 
 @dataclass(frozen=True, slots=True)
@@ -227,85 +222,5 @@ def _data_arguments(expression: Expression) -> tuple[Expression, ...]:
         return children(expression)
     named = tuple(value for name, value in expression.keywords if name == "x")
     further = () if expression.function in FACTORS else expression.arguments[1:]
-    data = (a for a in further if not (isinstance(a, Name) and a.name in _SHORT_BOOLEANS))
+    data = (a for a in further if not (isinstance(a, Name) and a.name in SHORT_BOOLEANS))
     return (*expression.arguments[:1], *data, *named)
-
-
-def constant(expression: Expression) -> Constant:
-    """Return the value of an argument that reads no data. Numbers are floats.
-
-    Examples
-    --------
-    >>> from hatfit.formula.parser import parse_expression
-    >>> constant(parse_expression("c(-1/2, 1:3)"))
-    (-0.5, 1.0, 2.0, 3.0)
-    """
-    try:
-        return _value(expression)
-    except FormulaError:
-        raise
-    except (ArithmeticError, ValueError) as error:
-        raise FormulaError(f"{expression} is not a finite real number.") from error
-
-
-def _value(expression: Expression) -> Constant:
-    match expression:
-        case Number(value):
-            return float(value)
-        case Text() | Boolean():
-            return expression.value
-        case Missing():
-            return math.nan
-        case Name(name) if name in NAMED_NUMBERS or name in _SHORT_BOOLEANS:
-            return (NAMED_NUMBERS | _SHORT_BOOLEANS)[name]
-        case Group(inner) | Unary("+", inner):
-            return _value(inner)
-        case Unary("-", operand):
-            return -_number(_value(operand), operand)
-        case Vector(items):
-            values: list[Constant] = []
-            for item in map(_value, items):
-                values.extend(item if isinstance(item, tuple) else [item])
-                _check_length(len(values))
-            return tuple(values)
-        case Call("sqrt" | "exp" | "log" | "log2" | "log10" as function, (argument,), ()):
-            return float(getattr(math, function)(_number(_value(argument), argument)))
-        case Binary(first, steps) if all(symbol in _OPERATIONS for symbol, _ in steps):
-            result = _value(first)
-            for symbol, operand in steps:
-                left, right = _number(result, expression), _number(_value(operand), operand)
-                result = _OPERATIONS[symbol](left, right)
-            return result
-    quoted = f' If it is text, write "{expression.name}".' if isinstance(expression, Name) else ""
-    raise FormulaError(
-        f"{expression} must be a constant: a number, quoted text, TRUE, FALSE or c(...).{quoted}"
-    )
-
-
-def _number(value: Constant, source: Expression) -> float:
-    if isinstance(value, str | tuple):
-        raise FormulaError(f"arithmetic on constants takes single numbers, unlike {source}.")
-    return float(value)
-
-
-def _range(start: float, stop: float) -> Constant:
-    count = math.floor(abs(stop - start)) + 1
-    _check_length(count)
-    return tuple(start + math.copysign(step, stop - start) for step in range(count))
-
-
-def _check_length(count: int) -> None:
-    if count > MAX_RANGE:
-        raise FormulaError(f"a vector in a formula holds at most {MAX_RANGE:,} values.")
-
-
-_OPERATIONS: dict[str, Callable[[float, float], Constant]] = {
-    "+": operator.add,
-    "-": operator.sub,
-    "*": operator.mul,
-    "/": operator.truediv,
-    "%%": operator.mod,
-    "%/%": operator.floordiv,
-    "^": math.pow,
-    ":": _range,
-}

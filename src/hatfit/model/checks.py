@@ -7,13 +7,13 @@ from typing import Any
 
 from hatfit.data.frames import make_table
 from hatfit.errors import suggestion
-from hatfit.report.summary import Sheet, Summary, number, p_value
+from hatfit.report.summary import Sheet, Summarised, Summary, number, p_value
 from hatfit.stats.diagnosis.checks import Check
 
 _VERDICTS = {True: "ok", False: "look", None: "n/a"}
 
 
-class Checks(tuple[Check, ...]):
+class Checks(Summarised, tuple[Check, ...]):
     """A sequence of `Check` records, which are also found by name: ``checks["normality"]``."""
 
     _pandas: bool
@@ -51,12 +51,6 @@ class Checks(tuple[Check, ...]):
         ]
         advice = [(check.name, check.advice) for check in self]
         return Summary.of(Sheet("Checks", "", ["", "Statistic", "p", ""], rows, advice))
-
-    def __repr__(self) -> str:
-        return str(self.summary())
-
-    def _repr_html_(self) -> str:
-        return self.summary().html
 
 
 def _letters(name: str) -> str:

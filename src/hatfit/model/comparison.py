@@ -9,7 +9,7 @@ import numpy as np
 
 from hatfit.data.frames import make_table
 from hatfit.model.fit import Fit
-from hatfit.report.summary import Sheet, Summary, number, p_value
+from hatfit.report.summary import Sheet, Summarised, Summary, number, p_value
 from hatfit.stats.testing.nesting import Step
 
 _FIGURES = (
@@ -34,7 +34,7 @@ _SHOWN = {
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Comparison:
+class Comparison(Summarised):
     """Fits of the same rows. A step is the F test of one with the one before, if nested."""
 
     fits: tuple[Fit, ...]
@@ -64,12 +64,6 @@ class Comparison:
         subtitle = f"{self.fits[0].nobs:,} rows, standard errors in brackets"
         note = "Each F test is with the model before. Only nested, unpenalised models have one."
         return Summary.of(Sheet("Comparison", subtitle, ["", *labels], rows, key, [note]))
-
-    def __repr__(self) -> str:
-        return str(self.summary())
-
-    def _repr_html_(self) -> str:
-        return self.summary().html
 
 
 def _coefficients(fit: Fit) -> dict[str, str]:

@@ -8,10 +8,10 @@ from hatfit.model.diagnosis import Diagnosis
 from hatfit.model.inverting import Inverting
 from hatfit.model.output import Output
 from hatfit.model.wording import sheet
-from hatfit.report.summary import Summary
+from hatfit.report.summary import Summarised, Summary
 
 
-class Fit(Output, Inverting, Diagnosis):
+class Fit(Output, Inverting, Diagnosis, Summarised):
     """A fitted linear model. It is immutable, and computes each result when first asked.
 
     It keeps no copy of the data. Results for each row read the data again.
@@ -33,12 +33,6 @@ class Fit(Output, Inverting, Diagnosis):
         from hatfit.model.storage.saved import save
 
         save([self._estimate.without_data()], None, path, pandas=self._pandas)
-
-    def __repr__(self) -> str:
-        return str(self.summary())
-
-    def _repr_html_(self) -> str:
-        return self.summary().html
 
     def __reduce__(self) -> Any:
         return partial(Fit, pandas=self._pandas), (self._estimate.without_data(),)

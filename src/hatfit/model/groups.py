@@ -16,8 +16,8 @@ from hatfit.model.fit import Fit
 from hatfit.model.fits import Fits
 from hatfit.model.results import frozen
 from hatfit.numerics.types import Array, Indices, Matrix, Vector
-from hatfit.report.summary import printable
 from hatfit.stats.groups import OK, Estimates, Stacked
+from hatfit.terminal import aligned, printable
 
 _MOST_SHOWN, _WIDEST = 12, 6
 
@@ -149,10 +149,8 @@ class GroupFits(Fits):
             keys = map(str, label if isinstance(label, tuple) else [label])
             numbers = (f"{value:.5g}" for value in self.coef[k, :_WIDEST])
             rows.append([*keys, f"{self.nobs[k]:,}", *numbers, *cut, status * (status != OK)])
-        rows = [list(map(printable, row)) for row in rows]
-        widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-        sides = "<" * len(self.by) + ">" * (len(widths) - len(self.by) - 1) + "<"
-        return ["  ".join(map("{:{}{}}".format, row, sides, widths)).rstrip() for row in rows]
+        figures = len(rows[0]) - len(self.by) - 1
+        return aligned(rows, "<" * len(self.by) + ">" * figures + "<")
 
 
 class _Lazy(Mapping[Hashable, Fit]):

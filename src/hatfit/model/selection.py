@@ -11,7 +11,7 @@ from hatfit.errors import HatfitError
 from hatfit.model.fit import Fit
 from hatfit.numerics.types import Indices, Matrix, Vector
 from hatfit.report.standings import Standings, sheet
-from hatfit.report.summary import Summary
+from hatfit.report.summary import Summarised, Summary
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Selection:
+class Selection(Summarised):
     """The candidates of `select`, their scores, and the best of them.
 
     Attributes
@@ -97,12 +97,6 @@ class Selection:
         from hatfit.report.selection import draw
 
         return draw(self._standings, ax)
-
-    def __repr__(self) -> str:
-        return str(self.summary())
-
-    def _repr_html_(self) -> str:
-        return self.summary().html
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(replace(self, _folds=None))

@@ -9,8 +9,9 @@ from math import isnan
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from matplotlib.figure import Figure
 
-from hatfit.report.summary import Sheet, number, p_value, printable
+from hatfit.report.summary import Sheet, number, p_value
 from hatfit.stats.diagnosis.checks import Check
+from hatfit.terminal import printable
 
 _DOTS_PER_INCH, _CSS_PIXELS_PER_INCH = 130, 90
 _MOST_ROWS = 1000

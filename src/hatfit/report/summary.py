@@ -1,10 +1,11 @@
 """The summary of a fit, as text for a terminal and as HTML for a notebook."""
 
-import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass
 from html import escape
 from math import isfinite, isnan
+
+from hatfit.terminal import aligned, printable
 
 _MOST_ROWS = 120
 
@@ -48,6 +49,20 @@ class Summary(str):
         return self.html
 
 
+class Summarised:
+    """A result that shows as its summary, at a prompt and in a notebook."""
+
+    def summary(self) -> Summary:
+        """Return the result as text."""
+        raise NotImplementedError
+
+    def __repr__(self) -> str:
+        return str(self.summary())
+
+    def _repr_html_(self) -> str:
+        return self.summary().html
+
+
 def number(value: float, digits: int = 6) -> str:
     """Write a number to so many significant digits."""
     if not isfinite(value) or value == 0:
@@ -62,11 +77,6 @@ def p_value(p: float) -> str:
     return "<1e-300" if p < 1e-300 else f"{p:.1e}" if p < 1e-4 else f"{p:.4f}"
 
 
-def printable(text: str) -> str:
-    """Spell out the characters that a terminal would act on."""
-    return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
-
-
 def _abridged(sheet: Sheet) -> list[Sequence[str]]:
     rows, half = list(sheet.rows), _MOST_ROWS // 4
     if len(rows) <= _MOST_ROWS:
@@ -75,19 +85,8 @@ def _abridged(sheet: Sheet) -> list[Sequence[str]]:
     return [*rows[:half], gap, *rows[-half:]]
 
 
-def _width(text: str) -> int:
-    wide = sum(unicodedata.east_asian_width(c) in "WF" for c in text)
-    return len(text) + wide - sum(unicodedata.combining(c) > 0 for c in text)
-
-
 def _text(sheet: Sheet) -> str:
-    table = [[printable(cell) for cell in row] for row in (sheet.header, *_abridged(sheet))]
-    widths = [max(map(_width, column)) for column in zip(*table, strict=True)]
-    lines = []
-    for row in table:
-        gaps = [" " * (width - _width(cell)) for cell, width in zip(row, widths, strict=True)]
-        right = (gap + cell for gap, cell in zip(gaps[1:], row[1:], strict=True))
-        lines.append("  ".join([row[0] + gaps[0], *right]).rstrip())
+    lines = aligned([sheet.header, *_abridged(sheet)], "<" + ">" * (len(sheet.header) - 1))
     indent = max((len(label) for label, _ in sheet.figures), default=0)
     paragraphs = (
         [printable(line) for line in (sheet.title, sheet.subtitle) if line],

@@ -12,8 +12,9 @@ from typing import Any
 import numpy as np
 from sklearn.utils.validation import check_array, validate_data
 
+from hatfit.api.formulas import TableModel
 from hatfit.api.options import RowOptions, engine_of
-from hatfit.api.problems import TableModel, array_model
+from hatfit.api.problems import array_model
 from hatfit.data.arrays import ArraySource, as_numbers
 from hatfit.data.columns import library_of
 from hatfit.data.source import Source

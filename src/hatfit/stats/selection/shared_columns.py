@@ -13,7 +13,7 @@ from hatfit.design.terms import Term
 from hatfit.design.variables import Expansion, Variable
 from hatfit.engines.problem import Problem, task_rows
 from hatfit.engines.rows import no_rows
-from hatfit.engines.tally import Sample, Tally, may_trust, tally
+from hatfit.engines.tally import Sample, Tally, may_trust, merged_grams, tally
 from hatfit.errors import DataError
 from hatfit.numerics.arithmetic import stack
 from hatfit.numerics.gram import Gram
@@ -52,7 +52,7 @@ class Sums:
         grams = list(parts.values())
         training = _before(grams)
         if not folds.ordered:
-            training = list(map(_merged, training, _before(grams[::-1])[::-1]))
+            training = list(map(merged_grams, training, _before(grams[::-1])[::-1]))
         splits = {k: (a, parts[k]) for k, a in zip(parts, training, strict=True) if a is not None}
         if len(splits) < 2 or total.sample.rows < folds.count:
             raise DataError(
@@ -95,15 +95,11 @@ def _by_fold(problem: Problem, folds: Folds) -> dict[int, Tally]:
     return found or {0: Tally(None, Sample())}
 
 
-def _merged(a: Gram | None, b: Gram | None) -> Gram | None:
-    return a.merged(b) if a and b else a or b
-
-
 def _before(grams: list[Gram]) -> list[Gram | None]:
     """Return, for each Gram matrix, the merge of all the earlier ones."""
     merges: list[Gram | None] = [None]
     for gram in grams[:-1]:
-        merges.append(_merged(merges[-1], gram))
+        merges.append(merged_grams(merges[-1], gram))
     return merges
 
 
