@@ -59,7 +59,7 @@ class Weights:
                 f"{self.option} is {values[row]:g} in {batch.place(row)}. "
                 f"It must be finite, and {rule}."
             )
-        return values == 0  # type: ignore[no-any-return]
+        return np.equal(values, 0)
 
 
 def chosen(weights: Any, sigma: Any) -> tuple[str, Any] | None:

@@ -83,7 +83,7 @@ class BasisFeatures(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         X = inputs.features(self, X, reset=False, matrix=True)
 
         def on_block(block: Block, batch: Batch) -> Matrix:
-            if not np.isfinite(batch.columns[X_KEY]).all():  # type: ignore[arg-type]
+            if not np.isfinite(np.asarray(batch.columns[X_KEY])).all():
                 inputs.require_finite(X)
             return block.in_full()[:, 1 : design.predictors]
 

@@ -20,8 +20,10 @@ from hatfit.data.columns import library_of
 from hatfit.data.source import Source
 from hatfit.design.design import X_KEY, Design
 from hatfit.design.of_bases import title_of
+from hatfit.design.variables import Numeric
 from hatfit.engines.problem import Problem
 from hatfit.errors import DataError
+from hatfit.formula.syntax import Name
 from hatfit.numerics.gram import Gram
 from hatfit.numerics.types import Array
 
@@ -132,7 +134,7 @@ def require_finite(X: Any) -> None:
 def renamed(design: Design, names: tuple[str, ...]) -> Design:
     """Return the design of a matrix's own columns, with the names that they had in a frame."""
     (term,) = design.terms
-    term = replace(term, variables=(replace(term.variables[0], names=names),))  # type: ignore[arg-type]
+    term = replace(term, variables=(Numeric(Name(X_KEY), names),))
     title = title_of(design.response_names, names, design.intercept)
     return replace(design, title=title, terms=(term,), array_names=names)
 

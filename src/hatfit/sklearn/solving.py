@@ -22,13 +22,14 @@ _LEAST_TOL = 1e-14
 
 def strengths_of(alpha: Any, problem: Problem) -> list[float]:
     """Return the penalty of each target."""
-    strengths, count = np.ravel(alpha).astype(float).tolist(), len(problem.design.response_names)
+    strengths: list[float] = np.ravel(alpha).astype(float).tolist()
+    count = len(problem.design.response_names)
     if len(strengths) not in (1, count):
         raise OptionError(
             f"alpha has {len(strengths)} values, but y has {count} target(s). "
             "Give one value, or one for each target."
         )
-    return strengths * (count // len(strengths))  # type: ignore[no-any-return]
+    return strengths * (count // len(strengths))
 
 
 def minimise(

@@ -39,7 +39,7 @@ class Folds:
 
     def holds(self, fold: int, batch: Batch) -> Mask:
         """Mark the rows of a fold."""
-        return self.of(batch) == fold  # type: ignore[no-any-return]
+        return np.equal(self.of(batch), fold)
 
     def trains(self, fold: int, batch: Batch) -> Mask:
         """Mark the rows from which a fold is predicted."""
