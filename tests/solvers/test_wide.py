@@ -139,3 +139,15 @@ def test_auto_turns_to_cg_where_the_matrix_is_too_large(tmp_path):
         assert np.array_equal(copy.predict(X[:9]), fit.predict(X[:9]))
     with pytest.raises(hf.OptionError, match="as a number"):
         hf.fit(X, y, ridge="auto", solver="cg")
+
+
+@each_solver
+def test_an_interpolating_fit_has_residuals_and_notices_changed_data(wide, solver):
+    for seed in range(5):
+        rng = np.random.default_rng(seed)
+        X, y = rng.normal(size=(10, 600)), rng.normal(size=10)
+        fit = hf.fit(X, y, solver=solver)
+        assert np.allclose(fit.fitted, y, atol=1e-4)
+    y[3] += 0.01
+    with pytest.raises(hf.DataError, match="has changed"):
+        _ = fit.residuals

@@ -60,7 +60,8 @@ def over_rows(
     expected = 1.0 if solution.residual_norm else 0.0
     tolerance = max(1e-11, 10.0 ** (2 - solution.digits)) if expected else 1e-24
     if solution.n_iter and expected:  # Its residuals are measured well, however far it got.
-        tolerance = min(tolerance, 1e-8 + 1e-10 * solution.total_norm / unit)
+        rounding = 1e-10 * solution.total_norm / unit  # All of the residual, if it interpolates.
+        tolerance = min(tolerance, 1e-8) + rounding
     if not abs(squares - expected) <= tolerance or rows != estimate.sample.rows:
         raise data_changed()
     return result
