@@ -300,3 +300,16 @@ def test_incomplete_rows_count_for_nothing_wherever_they_are(data, gaps):
     assert (fit.nobs, fit.n_dropped) == (len(used), len(y) - len(used))
     assert_allclose([*fit.coef, *fit.se], [*expected.coef, *expected.se], rtol=1e-15)
     assert fit.interval([[60, 0, 0, 0], [40, 0, 0, 0]])["extrapolated"].to_list() == [True, False]
+
+
+@pytest.mark.parametrize("unit", [1e-160, 1e160, 1e200])
+@pytest.mark.parametrize("solver", ["direct", "cg"])
+def test_a_coefficient_beyond_float64_is_refused(unit, solver):
+    x, y = np.array([1.0, 2.0, 4.0, 5.0]), np.array([1.0, 3.0, 2.0, 6.0])
+    with pytest.raises(hf.DataError, match="too large or too small for float64"):
+        hf.fit(x * unit, y / unit, solver=solver)
+
+
+def test_an_integer_beyond_float64_is_refused():
+    with pytest.raises(hf.DataError, match="beyond 1e308"):
+        hf.fit([10**400, 1, 2], [1, 2, 3])

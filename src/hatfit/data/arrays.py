@@ -88,7 +88,10 @@ def _from_objects(cells: Array, name: str) -> Array:
             f"{name} holds {kind}{where}: {cell!r:.60}\n"
             "  Arrays must be numbers. For categories, give a table and a formula."
         )
-    return cells.astype(np.float64)
+    try:
+        return cells.astype(np.float64)
+    except OverflowError as error:
+        raise DataError(f"{name} holds a number beyond 1e308. Change its units.") from error
 
 
 def _is_number(cell: object) -> bool:

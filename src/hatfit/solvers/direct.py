@@ -33,6 +33,7 @@ MOST_DIGITS = 15.0
 _PLAIN_TOLERANCE, EXACT_TOLERANCE = 2e-13, 2e-15
 _PLAIN_COLUMNS, _PLAIN_PRODUCTS = 40, 3e7
 _MOST_CORRECTIONS = 3
+_SMALLEST = 1e-308
 _DEVICE_TOLERANCE = 1e-13  # On a device, a correction costs more than the Gram matrix did.
 
 
@@ -217,8 +218,22 @@ def _solutions(factor: Factor, user_inverse: Stack, found: Matrix) -> list[Solut
     for y in range(m, factor.size):
         row = found[1 + y - m]
         residual, explained, *errors, _ = row[m:].tolist()
+        _require_in_range(row[:m], geometry, residual + explained)
         error = max(covariance_error, *errors, 10**-MOST_DIGITS)
         digits = round(max(0.0, -log10(error)), 1)
         negated = factor.inverse[:, y : y + 1]
         solutions.append(Solution(row[:m], negated, residual, explained, digits, geometry))
     return solutions
+
+
+def _require_in_range(coef: Vector, geometry: Geometry, spread: float) -> None:
+    """Refuse coefficients that overflowed or underflowed: the residuals depend on them."""
+    if all(_SMALLEST < abs(each) < inf for each in coef.tolist()):
+        return  # The usual case, which a small fit must not pay microseconds for.
+    finest = float(np.fmin.reduce(geometry.unit_errors, initial=inf, where=geometry.kept))
+    lost = np.count_nonzero(np.isfinite(coef)) < geometry.rank or finest == inf
+    if geometry.rank and (lost or (spread and finest * spread < _SMALLEST)):
+        raise DataError(
+            "a coefficient is too large or too small for float64, which holds 1e-308 to 1e308.\n"
+            "  Change the units of the response or of the inputs."
+        )
