@@ -46,8 +46,8 @@ class Outline:
     @cached_property
     def bare_columns(self) -> tuple[str, ...] | None:
         """The columns on the right side, if it has nothing else."""
-        read = formula_expressions(self.formula)
-        names = tuple(x.name for x in read if isinstance(x, Name) and x.name in self.screen.columns)
+        read, columns = formula_expressions(self.formula), set(self.screen.columns)
+        names = tuple(x.name for x in read if isinstance(x, Name) and x.name in columns)
         learns = any(is_transform(part) for y in self.formula.responses for part in walk(y))
         return None if learns or len(names) < len(read) else names
 
