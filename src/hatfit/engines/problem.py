@@ -49,7 +49,7 @@ def task_rows(rows: int, size: int, dense: int) -> int:
     least = max(BLOCK_ROWS, 12 * size if size == dense else size * size * 100 / cycles)
     while rows / tasks * cycles > _LONGEST_TASK:
         tasks *= 2
-    while tasks > 1 and rows / tasks < least:
+    while tasks > 1 and rows / tasks < (least if tasks > 2 else least / 8):
         tasks //= 2
     return -(-rows // (tasks * BLOCK_ROWS)) * BLOCK_ROWS
 

@@ -192,7 +192,8 @@ def _as_times(column: Array | Labels, name: str, kind: Kind) -> Array:
     """Return dates or times in the fit's unit. Plain numbers are taken to be in it already."""
     if isinstance(column, Labels):
         try:
-            column = np.array([*column.levels, "NaT"], "datetime64")[column.codes]
+            times = np.array(column.levels, "datetime64" if column.levels else "datetime64[D]")
+            column = np.append(times, np.array("NaT", times.dtype))[column.codes]
         except ValueError as error:
             raise DataError(
                 f"column {name!r} must hold dates such as 2024-03-31: {error}"

@@ -41,8 +41,8 @@ BLUR = 2  # The square of the remainder is off by about the square of this, from
 FLOOR = 3  # The remainder is off by about this, from arithmetic on the uncentred values.
 _NORM = 4
 
-# A column is DOUBTFUL if it was dropped only because the Gram matrix is too coarse to judge it.
-DROPPED, KEPT, DOUBTFUL = 0.0, 1.0, -1.0
+# A dropped column has the status 0, or DOUBTFUL if the Gram matrix was too coarse to judge it.
+KEPT, DOUBTFUL = 1.0, -1.0
 
 _PANEL = 16  # So many rows are reduced together, while each earlier row is in cache.
 _NARROW = 200  # Up to this size the whole factor stays in cache, and one call makes it.

@@ -25,13 +25,14 @@ from hatfit.numerics.block import Block
 from hatfit.numerics.compile import kernel, routine, variable
 from hatfit.numerics.packing import scratch_for
 from hatfit.numerics.scaling import FACTS, HIGHEST, LOWEST, NOISE, SCALE, SHIFT, SKIPPED, make_room
-from hatfit.numerics.simd import LANES, load
+from hatfit.numerics.simd import BLOCK_ROWS, LANES, load
 from hatfit.numerics.types import Indices, Matrix
 
 # The error of a sum of products, relative to the two columns' norms. These allow for repeated
 # values, whose roundings all lean one way. On varied data the error is 100 times smaller.
 PLAIN_ERROR, EXACT_ERROR = 2.0**-51, 2.0**-93
 ROUNDING = 2.0**-102  # The error of a few double-double operations.
+_WORK_PER_CALL = 1 << 31  # Ctrl-C is noticed between calls.
 
 
 @dataclass(slots=True)
@@ -97,20 +98,22 @@ class GramBuilder:
         else:
             precision = EXACT if self._exact else PLAIN
         scratch = scratch_for(width)
+        step = (_WORK_PER_CALL // (width * width * BLOCK_ROWS) + 1) * BLOCK_ROWS
         while start < block.rows:
+            end = min(block.rows, start + step)
             if not self._rows:
                 self._dense, self._size, self._places = width, width + sparse.width, block.places
                 self._sums = stack(self._size + 3, self._size)
                 self._facts = np.zeros((FACTS, self._sums.shape[2]))
             stop = accumulate(
-                table, width, start, block.rows, block.weighting, precision,
+                table, width, start, end, block.weighting, precision,
                 sparse.starts, sparse.columns, sparse.values,
                 scratch, np.empty(width + 1, np.int64), self._sums, self._facts,
             )  # fmt: skip
             if stop == NOT_FINITE:
                 return False
             self._rows, start = self._rows + stop - start, stop
-            if stop < block.rows:  # Go on with new shifts.
+            if stop < end:  # Go on with new shifts.
                 self._earlier, self._rows = self.finish(), 0
         return True
 
