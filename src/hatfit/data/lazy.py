@@ -12,8 +12,8 @@ from hatfit.data.source import Batch, Column, Source
 from hatfit.errors import DataError
 from hatfit.numerics.types import Indices
 
-_BATCH_CELLS = 1_000_000
-_WINDOW_BATCHES = 24
+_BATCH_CELLS = 500_000
+_WINDOW_BATCHES = 48
 _ROWS_GUESS = 1_000_000
 
 

@@ -11,7 +11,7 @@ from hatfit.data.storage import File
 from hatfit.errors import DataError
 
 LINE_LIMIT = 4 << 20
-CHUNK_BYTES = 4 << 20
+CHUNK_BYTES = 8 << 20
 FIRST_BYTES = 256 << 10  # The first chunk is studied cell by cell, so it is kept small.
 LAST_BYTES = 64 << 10  # The last chunk is at least this long, so that it holds the whole footer.
 
