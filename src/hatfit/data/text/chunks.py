@@ -103,7 +103,7 @@ class Text:
             try:
                 while read := reader.read(size + _rest_of_line(reader, size)):
                     yield (read.encode() if isinstance(read, str) else read).removeprefix(mark)
-                    size, mark = CHUNK_BYTES, b""
+                    size, mark = min(2 * size, CHUNK_BYTES), b""
             except UnicodeError:
                 raise self.undecodable(f"of {self.file.name}") from None
 
