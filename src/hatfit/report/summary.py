@@ -1,5 +1,6 @@
 """The summary of a fit, as text for a terminal and as HTML for a notebook."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
 from html import escape
@@ -49,12 +50,12 @@ class Summary(str):
         return self.html
 
 
-class Summarised:
+class Summarised(ABC):
     """A result that shows as its summary, at a prompt and in a notebook."""
 
+    @abstractmethod
     def summary(self) -> Summary:
         """Return the result as text."""
-        raise NotImplementedError
 
     def __repr__(self) -> str:
         return str(self.summary())

@@ -1,5 +1,6 @@
 """Regressors that descend the gradient: of all the rows, or of a few at a time."""
 
+from abc import abstractmethod
 from collections.abc import Mapping
 from math import inf
 from typing import Any, ClassVar, Self
@@ -48,8 +49,9 @@ class DescentModel(LinearModel):
     verbose: int
     warm_start: bool
 
+    @abstractmethod
     def _method(self, start: Matrix | None) -> Method:
-        raise NotImplementedError
+        """Return the solver that the parameters describe."""
 
     @estimator_remedies()
     def fit(
