@@ -104,6 +104,8 @@ def polars_ds(inputs, target="y", by=None, **options):
     solve = pds.lin_reg(*inputs.names, target=target, add_bias=True, solver="choleskey", **options)
     if by is not None:
         return inputs.timed(lambda frame: lambda: frame.group_by(by).agg(solve))
+    if "weights" in options:  # Its weighted fit needs each column in one chunk.
+        return inputs.timed(lambda frame: lambda: frame.rechunk().select(solve))
     return inputs.timed(lambda frame: lambda: frame.select(solve))
 
 
