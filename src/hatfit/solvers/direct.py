@@ -15,7 +15,7 @@ from typing import Protocol
 
 import numpy as np
 
-from hatfit.engines.machine import physical_memory
+from hatfit.engines.machine import usable_memory
 from hatfit.engines.problem import Problem
 from hatfit.errors import DataError
 from hatfit.numerics import appraisal
@@ -81,7 +81,7 @@ def _memory(size: int) -> tuple[int, float]:
     """Return the bytes that the matrices of so many columns need, and those that there are."""
     if size <= 2000:
         return 0, inf
-    return 8 * 16 * size * size, physical_memory()
+    return 8 * 16 * size * size, usable_memory()
 
 
 def fits_in_memory(size: int) -> bool:

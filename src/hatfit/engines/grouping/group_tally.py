@@ -11,7 +11,7 @@ from hatfit.data.source import Batch, Column, Labels
 from hatfit.design.design import Design
 from hatfit.design.screen import Screen
 from hatfit.engines.grouping.keys import Keys, groups_of, keys_of
-from hatfit.engines.machine import physical_memory
+from hatfit.engines.machine import usable_memory
 from hatfit.engines.problem import Problem
 from hatfit.engines.rows import Placeless
 from hatfit.engines.tally import Sample, Tally, not_finite
@@ -170,7 +170,7 @@ def _merged(parts: list[GroupTally]) -> GroupTally:
 
 def _require_memory(count: int, size: int) -> None:
     needed = 3 * 16 * count * size * (size + 3)  # Two tallies, and the one they merge into.
-    if needed > 1e9 and needed > (memory := physical_memory()):
+    if needed > 1e9 and needed > (memory := usable_memory()):
         raise DataError(
             f"{count:,} groups of {size - 1:,} coefficients need {needed / 1e9:,.0f} GB, and "
             f"this machine has {memory / 1e9:,.0f} GB.\n  Use fewer groups or fewer columns."
