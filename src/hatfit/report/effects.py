@@ -90,8 +90,17 @@ def draw_effects(axes: Sequence[Axes], effects: Sequence[Effect], response: str)
     for ax, effect in zip(axes, effects, strict=True):
         _draw(ax, effect, "")
         ax.set_ylabel(style.literal(response))
-    limits = np.array([ax.get_ylim() for ax, e in zip(axes, effects, strict=True) if _is_drawn(e)])
-    for ax in axes if len(limits) else ():
+    drawn = [ax for ax, effect in zip(axes, effects, strict=True) if _is_drawn(effect)]
+    _share_heights(axes, drawn)
+    for ax, effect in zip(axes, effects, strict=True):
+        if effect.grouping:
+            legend_on_top(ax, columns=4, title=effect.grouping)
+    _share_heights(axes, drawn)  # A legend has made room for itself.
+
+
+def _share_heights(axes: Sequence[Axes], drawn: Sequence[Axes]) -> None:
+    limits = np.array([ax.get_ylim() for ax in drawn])
+    for ax in axes if drawn else ():
         ax.set_ylim(limits.min(), limits.max())
 
 
@@ -105,22 +114,35 @@ def _draw(ax: Axes, effect: Effect, coverage: str) -> None:
     elif effect.cloud is not None:
         draw_cloud(ax, effect.cloud, effect.axis.shown)
     for number, curve in enumerate(effect.curves):
-        if effect.axis.levels:
-            _draw_means(ax, curve, coverage)
+        x = _placed(effect, curve.x, number)
+        if effect.axis.levels and effect.grouping:
+            look = {"color": style.colour(number), "fmt": style.marker(number), "mec": style.BLACK}
+            _draw_means(ax, x, curve, label=style.literal(curve.label), **look)
+        elif effect.axis.levels:
+            label = f"mean, with its {coverage} interval"
+            _draw_means(ax, x, curve, label=label, color=style.VERMILION, fmt="D")
         elif effect.grouping:
-            _draw_group(ax, effect.axis.shown(curve.x), curve, number)
+            _draw_group(ax, x, curve, number)
         else:
-            _draw_curve(ax, effect.axis.shown(curve.x), curve, coverage)
+            _draw_curve(ax, x, curve, coverage)
     if not _is_drawn(effect):
         say(ax, "The data does not determine\nthis effect on its own.")
     effect.axis.dress(ax)
+
+
+def _placed(effect: Effect, positions: Vector, number: int) -> Array:
+    """Return where some of one curve's positions are drawn. At a level, curves stand abreast."""
+    if not (effect.axis.levels and effect.grouping):
+        return effect.axis.shown(positions)
+    level = np.round(positions)
+    return level + 0.8 * ((number + 0.5 + positions - level) / len(effect.curves) - 0.5)
 
 
 def _draw_points(ax: Axes, effect: Effect, points: Points) -> None:
     groups = np.zeros(len(points.x)) if effect.groups is None else effect.groups
     for number in range(len(effect.curves)):
         own, look = groups == number, dot_style(len(points.x))
-        x, y = effect.axis.shown(points.x[own]), points.y[own]
+        x, y = _placed(effect, points.x[own], number), points.y[own]
         colour = style.colour(number) if effect.grouping else style.SLATE
         if effect.sigmas is not None:
             bars = {"ecolor": colour, "elinewidth": 0.8, "alpha": 0.7 * look["alpha"]}
@@ -149,7 +171,6 @@ def _draw_group(ax: Axes, x: Array, curve: Curve, number: int) -> None:
     ax.fill_between(x, *curve.confidence, color=colour, alpha=0.18, linewidth=0)
 
 
-def _draw_means(ax: Axes, curve: Curve, coverage: str) -> None:
-    reach, label = np.abs(curve.confidence - curve.mean), f"mean, with its {coverage} interval"
-    look: dict[str, Any] = {"color": style.VERMILION, "markersize": 5, "capsize": 4, "zorder": 3}
-    ax.errorbar(curve.x, curve.mean, reach, fmt="D", label=label, **look)
+def _draw_means(ax: Axes, x: Vector, curve: Curve, **look: Any) -> None:
+    reach = np.abs(curve.confidence - curve.mean)
+    ax.errorbar(x, curve.mean, reach, markersize=5, capsize=4, zorder=3, **look)

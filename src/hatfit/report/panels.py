@@ -92,7 +92,7 @@ def legend_on_top(ax: Axes, *, columns: int, title: str = "") -> None:
     if not labels:
         return
     width, height = np.divide(ax.bbox.size, ax.figure.dpi)  # Inches, before any layout adds some.
-    columns = max(1, min(columns, int(17 * width / (3 + max(map(len, labels))))))
+    columns = max(1, min(columns, int(17 * width / (7 + max(map(len, labels))))))
     lines, (bottom, top) = -(-len(labels) // columns) + bool(title), ax.get_ylim()
     share = min(0.6, (0.05 + 0.19 * lines) / height)
     ax.set_ylim(bottom, top + (top - bottom) * share / (1 - share))

@@ -88,6 +88,25 @@ def test_partial_effects_hold_the_other_inputs_at_typical_values():
     assert [ax.get_xlabel() for ax in fit.plot(x="age").axes] == ["age"]
 
 
+def test_an_interaction_with_a_factor_shows_beside_a_third_input():
+    fit = hf.fit("y ~ dose * site + age", DATA)
+    dose, _, age = fit.plot().axes
+    held = {"age": np.sort(DATA["age"])[30]}
+    for level in ("north", "south"):
+        x, mean = line(dose, level)
+        assert_allclose(mean, fit.predict({"dose": x, "site": level, **held}))
+    expected = fit.predict(DATA.assign(**held)) + fit.residuals
+    assert_allclose(np.sort(points(dose)[1]), np.sort(expected))
+    assert age.get_legend() is None
+
+
+def test_two_factors_that_interact_show_the_mean_of_each_cell():
+    ax = hf.fit("y ~ factor(cyl) * site", DATA).plot().axes[0]
+    means = {bars.get_label(): bars.lines[0].get_ydata() for bars in ax.containers}
+    for site, rows in DATA.groupby("site"):
+        assert_allclose(means[site].astype(float), rows.groupby("cyl")["y"].mean())
+
+
 def test_dates_stay_dates():
     days = np.arange("2020-01-01", "2020-03-01", dtype="datetime64[D]")
     for times in days, days.astype("datetime64[ns]"):

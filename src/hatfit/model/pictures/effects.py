@@ -2,15 +2,17 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
 from hatfit.basis.fourier import Harmonics
 from hatfit.data.source import Batch, Labels
+from hatfit.design.terms import Term
 from hatfit.design.variables import Expansion, Factor, Numeric
 from hatfit.design.weights import Weights
 from hatfit.errors import HatfitError
-from hatfit.formula.syntax import Name
+from hatfit.formula.syntax import Name, columns_of
 from hatfit.model.inputs import Input, inputs_of
 from hatfit.model.new_rows import batch_of
 from hatfit.model.predicting import Predicting
@@ -19,12 +21,12 @@ from hatfit.numerics.products import combine
 from hatfit.numerics.types import Matrix, Vector
 from hatfit.report.basis_functions import Family
 from hatfit.report.effects import Axis, Curve, Effect
-from hatfit.stats.clouds import Points, clouds, sample_of, scattered
+from hatfit.stats.clouds import Cloud, Points, clouds, sample_of, scattered
 from hatfit.stats.residuals import Visit, each_row
 from hatfit.stats.roots import spaced
 
 _POINTS = 1000
-_MOST_LEVELS = 60
+_MOST_LEVELS, _MOST_CURVES = 60, 8
 _MOST_FUNCTIONS = 200
 
 
@@ -60,14 +62,15 @@ class Scene:
 
     def rows_along(self, x: Input, at: Vector) -> Batch:
         """Return rows that differ only in one input."""
-        columns = {
-            each.name: each.column(at if each is x else np.full(len(at), self.typical[each.name]))
-            for each in self.inputs
-        }
+        positions = {name: np.full(len(at), held) for name, held in self.typical.items()}
+        positions[x.name] = at
+        columns = {each.name: each.column(positions[each.name]) for each in self.inputs}
         return batch_of(self.fit._estimate.design, columns, len(at))
 
-    def curve(self, at: Vector, rows: Batch, level: float, noise: Weights | None = None) -> Curve:
-        """Return the mean in some rows, with a band for a new observation if it has this noise."""
+    def curve(self, x: Input, level: float, noise: Weights | None = None) -> Curve:
+        """Return the mean along an input, with a band for a new observation of this noise."""
+        at = _grid(x)
+        rows = self.rows_along(x, at)
 
         def band(own: Weights | None) -> tuple[Vector, Matrix]:
             columns = self.fit._intervals(rows, level, own, warn=False)
@@ -75,24 +78,22 @@ class Scene:
 
         return Curve(at, *band(None), None if noise is None else band(noise)[1])
 
+    def _curve_of_level(self, x: Input, by: Input, number: int, level: float) -> Curve:
+        held = replace(self, typical={**self.typical, by.name: number})
+        return replace(held.curve(x, level), label=by.levels[number])
+
     def whole(self, x: Input, by: Input | None, level: float) -> Effect:
         """Return the data and the curve of a model with no other inputs than these."""
-        effect = Effect(_axis(x), [], "" if by is None else by.name)
+        effect = Effect(_axis(x), [])
         if self.has_rows:
-            effect = self._with_data(effect, x, by)
-        if by is None:
-            noise = self.fit._estimate.design.weights or Weights(1.0, known=False)
-            at, uniform = _grid(x), not isinstance(noise.source, str)
-            curves = [self.curve(at, self.rows_along(x, at), level, noise if uniform else None)]
-            return replace(effect, curves=curves)
-        curves = []
-        for number, label in enumerate(by.levels):
-            at = _grid(_where_seen(x, effect, number))
-            rows = replace(self, typical={**self.typical, by.name: number}).rows_along(x, at)
-            curves.append(replace(self.curve(at, rows, level), label=label))
-        return replace(effect, curves=curves)
+            effect = self._with_data(effect, x)
+        if by is not None:
+            return self._grouped(effect, x, by, level)
+        noise = self.fit._estimate.design.weights or Weights(1.0, known=False)
+        uniform = not isinstance(noise.source, str)
+        return replace(effect, curves=[self.curve(x, level, noise if uniform else None)])
 
-    def _with_data(self, effect: Effect, x: Input, by: Input | None) -> Effect:
+    def _with_data(self, effect: Effect, x: Input) -> Effect:
         estimate = self.fit._estimate
         design, row = estimate.design, estimate.solution.fitted_row(estimate.design.size)
 
@@ -102,32 +103,41 @@ class Scene:
 
         (cloud,) = clouds(estimate, coordinates)
         effect, weights = replace(effect, cloud=cloud), design.weights
-        if isinstance(cloud, Points) and by is not None:
-            effect = replace(effect, groups=each_row(estimate, lambda v: by.positions(v.batch)))
         if not isinstance(cloud, Points) or weights is None:
             return effect
         values = each_row(estimate, lambda visit: weights.values(visit.batch))
         return replace(effect, sigmas=values) if weights.known else replace(effect, weights=values)
 
+    def _grouped(self, effect: Effect, x: Input, by: Input, level: float) -> Effect:
+        """Give a panel a curve for each level of a factor, which spans that level's points."""
+        if isinstance(effect.cloud, Points):
+            groups = each_row(self.fit._estimate, lambda visit: by.positions(visit.batch))
+            effect = replace(effect, groups=groups)
+        numbers = range(len(by.levels))
+        curves = [self._curve_of_level(_where_seen(x, effect, k), by, k, level) for k in numbers]
+        return replace(effect, curves=curves, grouping=by.name)
+
     def partial(self, chosen: Sequence[Input], level: float) -> list[Effect]:
-        """Return each input's curve with the others held, and the residuals placed about it."""
-        grids = [_grid(x) for x in chosen]
-        curves = [
-            self.curve(at, self.rows_along(x, at), level)
-            for x, at in zip(chosen, grids, strict=True)
-        ]
-        pairs = list(zip(chosen, curves, strict=True))
-        knots = [_corners(curve) for curve in curves]
+        """Return each input's curves with the others held, and the residuals placed about them."""
+        panels, effects = [self._panel(x, level) for x in chosen], []
+        found: Sequence[Cloud | None] = [None] * len(panels)
+        if self.has_rows:
+            found = clouds(self.fit._estimate, lambda visit: [p.points(visit) for p in panels])
+        for panel, cloud in zip(panels, found, strict=True):
+            effect = Effect(_axis(panel.x), panel.curves, cloud=cloud)
+            effects.append(self._grouped(effect, panel.x, panel.by, level) if panel.by else effect)
+        return effects
 
-        def coordinates(visit: Visit) -> list[tuple[Vector, Vector]]:
-            places = [x.positions(visit.batch) for x in chosen]
-            return [
-                (_spread_out(x, at, visit.batch), np.interp(at, *own) + visit.residuals.high)
-                for x, at, own in zip(chosen, places, knots, strict=True)
-            ]
+    def _panel(self, x: Input, level: float) -> "_Panel":
+        if (by := self._partner(x)) is None:
+            return _Panel(x, None, [self.curve(x, level)])
+        return _Panel(x, by, [self._curve_of_level(x, by, k, level) for k in range(len(by.levels))])
 
-        found = clouds(self.fit._estimate, coordinates) if self.has_rows else [None] * len(pairs)
-        return [Effect(_axis(x), [c], cloud=n) for (x, c), n in zip(pairs, found, strict=True)]
+    def _partner(self, x: Input) -> Input | None:
+        """Return the first factor of few levels that shares a term with an input."""
+        terms = map(_columns_in, self.fit._estimate.design.terms)
+        shared = {name for names in terms if x.name in names for name in names} - {x.name}
+        return next((by for by in self.inputs if by.name in shared and has_few_levels(by)), None)
 
     def families(self, x: Input) -> list[Family]:
         """Return the functions that vary with a numeric input: each basis, then all the rest."""
@@ -148,6 +158,37 @@ class Scene:
         varying = varying[:: 1 + len(varying) // _MOST_FUNCTIONS]
         names = [name for each in variables for name in each.names]
         return Family(_axis(x), at, values[:, varying], [names[j] for j in varying])
+
+
+@dataclass(frozen=True, eq=False)
+class _Panel:
+    """An input's curve, or its curve at each level of a factor that it interacts with."""
+
+    x: Input
+    by: Input | None
+    curves: Sequence[Curve]
+
+    @cached_property
+    def _knots(self) -> list[tuple[Vector, Vector]]:
+        return list(map(_corners, self.curves))
+
+    def points(self, visit: Visit) -> tuple[Vector, Vector]:
+        """Return the partial residuals: each row's residual, added to its own curve."""
+        at = self.x.positions(visit.batch)
+        means = [np.interp(at, *knots) for knots in self._knots]
+        if self.by is not None:
+            groups = self.by.positions(visit.batch)
+            means = [np.select([groups == k for k in range(len(means))], means, np.nan)]
+        return _spread_out(self.x, at, visit.batch), means[0] + visit.residuals.high
+
+
+def has_few_levels(x: Input) -> bool:
+    """Tell whether an input is a factor whose levels can each have a curve."""
+    return 0 < len(x.levels) <= _MOST_CURVES
+
+
+def _columns_in(term: Term) -> set[str]:
+    return {name for v in term.variables for each in v.inputs for name in columns_of(each)}
 
 
 def _first_periods(x: Input, variable: Numeric | Expansion) -> Input:
@@ -202,8 +243,8 @@ def _spread_out(x: Input, positions: Vector, batch: Batch) -> Vector:
 
 
 def _where_seen(x: Input, effect: Effect, group: int) -> Input:
-    """Narrow an input to the range that one group's points cover."""
-    if not isinstance(effect.cloud, Points):
+    """Narrow a numeric input to the range that one group's points cover."""
+    if x.levels or not isinstance(effect.cloud, Points):
         return x
     own = effect.cloud.x[effect.groups == group]
     return replace(x, extent=(own.min(), own.max())) if len(np.unique(own)) > 1 else x

@@ -13,7 +13,7 @@ from matplotlib.figure import Figure
 from hatfit.errors import HatfitError, OptionError, suggestion
 from hatfit.model.inputs import Input
 from hatfit.model.pictures.convergence_plots import contours, convergence
-from hatfit.model.pictures.effects import Scene
+from hatfit.model.pictures.effects import Scene, has_few_levels
 from hatfit.model.pictures.residual_plots import residuals_of
 from hatfit.model.pictures.ridge_plots import ridge_path
 from hatfit.model.predicting import Predicting
@@ -24,7 +24,7 @@ from hatfit.report.effects import draw_effects, draw_fit
 from hatfit.report.panels import Picture
 from hatfit.stats.estimate import Estimate
 
-_MOST_PANELS, _MOST_CURVES, _MOST_COEFFICIENTS = 12, 8, 40
+_MOST_PANELS, _MOST_COEFFICIENTS = 12, 40
 
 # These draw themselves, on one pair of axes.
 _OF_SOLVERS: Mapping[str, Callable[[Estimate, Axes | None], Figure]] = {
@@ -74,7 +74,7 @@ class Pictures:
         if not self.has_inputs or not self._scene.inputs:
             return self.coefficients()
         x, *others = sorted(self._scene.inputs, key=lambda each: bool(each.levels))
-        grouped = len(others) == 1 and not x.levels and 0 < len(others[0].levels) <= _MOST_CURVES
+        grouped = len(others) == 1 and not x.levels and has_few_levels(others[0])
         if (others and not grouped) or (self.x is not None and self._chosen([]) != [x]):
             return self.effects()
         effect = self._scene.whole(x, others[0] if others else None, self.level)
