@@ -69,6 +69,10 @@ def test_groups_are_stacked_in_json_and_predict_by_their_key(hatfit):
     assert (record["labels"], record["coef"]) == (["a", "b", "c"], fits.coef.tolist())
     out = pl.read_csv(io.StringIO(hatfit("predict", "m", "data.csv")[1]))
     assert_array_equal(out["fit"], fits.predict("data.csv"))
+    out = pl.read_csv(
+        io.StringIO(hatfit("predict", "m", "data.csv", "--interval", "prediction")[1])
+    )
+    assert_array_equal(out["upper"], fits.interval("data.csv", "prediction")["upper"])
 
 
 def test_show_repeats_what_fit_printed(hatfit):

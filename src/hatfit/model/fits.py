@@ -1,6 +1,6 @@
 """The fits of several responses to one design."""
 
-from collections.abc import Hashable, Iterator, Mapping
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from itertools import islice
 from os import PathLike
 from typing import Any
@@ -65,10 +65,13 @@ class Fits(Mapping[Any, Fit]):
 
     def table(self, level: float = 0.95) -> Any:
         """Return the rows of every `Fit.table`, after a column that names the `response`."""
-        tables = [fit._table_columns(level) for fit in self.values()]
-        stacked = {name: np.concatenate([table[name] for table in tables]) for name in tables[0]}
-        labels = [label for label in self for _ in self.names]
-        return make_table({"response": labels, **stacked}, pandas=self._first._pandas)
+        return self._one_below_another([fit.table(level) for fit in self.values()])
+
+    def _one_below_another(self, tables: Sequence[Any], index: Any = None) -> Any:
+        columns = {name: np.concatenate([t[name] for t in tables]) for name in tables[0].columns}
+        labels = [label for label in self for _ in range(len(tables[0]))]
+        pandas = self._first._pandas or index is not None
+        return make_table({"response": labels, **columns}, pandas=pandas, index=index)
 
     def predict(self, new: Any) -> Matrix:
         """Return the predictions, with a row for each new row and a column for each label."""
@@ -83,6 +86,22 @@ class Fits(Mapping[Any, Fit]):
             return lazily(self.predict, new, inputs, list(self))  # type: ignore[no-any-return]
         source = source_of(self._first._estimate.design, new)
         return np.column_stack([fit._predict(source) for fit in self.values()])
+
+    def interval(
+        self,
+        new: Any,
+        kind: str = "confidence",
+        level: float = 0.95,
+        *,
+        weights: Any = None,
+        sigma: Any = None,
+    ) -> Any:
+        """Return the rows of every `Fit.interval`, after a column that names the `response`."""
+        fits = self.values()
+        tables = [fit.interval(new, kind, level, weights=weights, sigma=sigma) for fit in fits]
+        index = getattr(tables[0], "index", None)
+        stacked = None if index is None else index.append([index] * (len(self) - 1))
+        return self._one_below_another(tables, stacked)
 
     def summary(self) -> Summary:
         """Return the summary of each fit."""

@@ -1,24 +1,38 @@
 """Predicting each new row with the fit of its own group."""
 
 import warnings
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from functools import cache
 
 import numpy as np
 
-from hatfit.data.source import Batch, Source
+from hatfit.data.source import Batch, Source, Table
+from hatfit.design.design import Design
 from hatfit.engines.grouping.keys import complete, groups_of, keys_of, labels_of
 from hatfit.errors import DataError
+from hatfit.model.new_rows import input_names
 from hatfit.model.predicting import for_new_rows
 from hatfit.numerics.block import Block
 from hatfit.numerics.double import Double
 from hatfit.numerics.numbering import numbered
 from hatfit.numerics.products import combine
-from hatfit.numerics.types import Floats, Indices, Vector
+from hatfit.numerics.types import Array, Floats, Indices, Vector
 from hatfit.stats.groups import Estimates, Stacked
 from hatfit.stats.prediction import Predictor
 
 Find = Callable[[Hashable], int | None]
+
+_INTERVAL_ROWS = 1 << 20  # Each group costs a call in each batch, so batches are long.
+
+
+def select(
+    design: Design, key: Mapping[str, Hashable], table: Table, also: Sequence[str]
+) -> Source:
+    """Return a model's inputs, the columns of a group's `key` and some others, typed as fitted."""
+    text = [name for name, kind in design.inputs.items() if kind == "text"]
+    text += [name for name, value in key.items() if isinstance(value, str)]
+    names = list(dict.fromkeys([*input_names(design), *key, *also]))
+    return table.select(names, text=text, rest=not names)
 
 
 def predict(
@@ -49,6 +63,30 @@ def predict(
             stacklevel=3,
         )
     return values
+
+
+def intervals(
+    of_group: Callable[[int, Batch], dict[str, Array]],
+    by: Sequence[str],
+    find: Find,
+    source: Source,
+) -> dict[str, Array]:
+    """Return the columns of an interval, which `of_group` gives for some rows of one group."""
+    parts = [_unknown(0)]
+    for batch in source.batches(_INTERVAL_ROWS):
+        groups, columns = _groups(batch, by, find), _unknown(len(batch))
+        order = np.argsort(groups, kind="stable")
+        for rows in np.split(order, np.flatnonzero(np.diff(groups[order])) + 1):
+            if (group := int(groups[rows[0]])) >= 0:
+                for name, values in of_group(group, batch[rows]).items():
+                    columns[name][rows] = values
+        parts.append(columns)
+    return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+
+
+def _unknown(rows: int) -> dict[str, Array]:
+    numbers = {name: np.full(rows, np.nan) for name in ("fit", "se", "lower", "upper")}
+    return {**numbers, "extrapolated": np.zeros(rows, bool)}
 
 
 def _groups(batch: Batch, by: Sequence[str], find: Find) -> Indices:

@@ -9,11 +9,14 @@ import numpy as np
 
 from hatfit.data.deferred import is_dask
 from hatfit.data.frames import make_table
+from hatfit.data.source import Batch, Source
 from hatfit.data.tables import is_table, open_table
 from hatfit.engines.grouping.keys import spelling
 from hatfit.errors import DataError
+from hatfit.model import group_predicting
 from hatfit.model.fit import Fit
 from hatfit.model.fits import Fits
+from hatfit.model.noise import interval_rows
 from hatfit.model.results import frozen
 from hatfit.numerics.types import Array, Indices, Matrix, Vector
 from hatfit.stats.groups import OK, Estimates, Stacked
@@ -94,24 +97,53 @@ class GroupFits(Fits):
 
         It is NaN where an input or a key is missing. A group that has no fit is an error.
         """
-        from hatfit.model.group_predicting import predict
-
-        inputs, lazy = self._first._estimate.design.inputs, self._lazy
-        wanted = list(dict.fromkeys([*inputs, *self.by]))
-        if not is_table(new):
-            raise DataError(f"give a table or a dict with the columns {str(wanted)[1:-1]}.")
-        if is_dask(new):
+        if is_dask(new) and is_table(new):
             from hatfit.engines.cluster import lazily
 
-            return lazily(self.predict, new, wanted)  # type: ignore[no-any-return]
-        text = [name for name, kind in inputs.items() if kind == "text"]
-        first = lazy.labels[0] if isinstance(lazy.labels[0], tuple) else [lazy.labels[0]]
-        text += [name for name, key in zip(self.by, first, strict=True) if isinstance(key, str)]
-        source = open_table(new).select(wanted, text=text)
-        return predict(lazy.estimates, self._stacked, self.by, lazy.find, source)
+            return lazily(self.predict, new, self._wanted)  # type: ignore[no-any-return]
+        source, lazy = self._select(new, ()), self._lazy
+        return group_predicting.predict(lazy.estimates, self._stacked, self.by, lazy.find, source)
+
+    def interval(
+        self,
+        new: Any,
+        kind: str = "confidence",
+        level: float = 0.95,
+        *,
+        weights: Any = None,
+        sigma: Any = None,
+    ) -> Any:
+        """Return a row of `Fit.interval` for each row of a table, from the fit of its group."""
+        select, lazy = partial(self._select, new), self._lazy
+        noise, source = interval_rows(self._first._estimate, select, kind, weights, sigma)
+
+        def of_group(k: int, rows: Batch) -> dict[str, Array]:
+            return self[lazy.labels[k]]._intervals(rows, level, noise, warn=False)
+
+        columns = group_predicting.intervals(of_group, self.by, lazy.find, source)
+        # This warns once for all the groups that leave some rows undetermined.
+        columns["fit"] = group_predicting.predict(
+            lazy.estimates, self._stacked, self.by, lazy.find, source
+        )
+        index = source.index(None)
+        return make_table(columns, pandas=lazy.pandas or index is not None, index=index)
+
+    @property
+    def _wanted(self) -> list[str]:
+        return list(dict.fromkeys([*self._first._estimate.design.inputs, *self.by]))
+
+    def _select(self, new: Any, also: Sequence[str]) -> Source:
+        if not is_table(new):
+            raise DataError(f"give a table or a dict with the columns {str(self._wanted)[1:-1]}.")
+        key = self._key(self._lazy.labels[0])
+        return group_predicting.select(self._first._estimate.design, key, open_table(new), also)
+
+    def _key(self, label: Any) -> dict[str, Hashable]:
+        """Return a label's value in each of the `by` columns."""
+        return dict(zip(self.by, label if len(self.by) > 1 else [label], strict=True))
 
     def _title(self, label: Any, fit: Fit) -> str:
-        keys = zip(self.by, label if len(self.by) > 1 else [label], strict=True)
+        keys = self._key(label).items()
         return f"{fit._estimate.design.title}, for {', '.join(f'{k} = {v!r}' for k, v in keys)}"
 
     def save(self, path: str | PathLike[str]) -> None:
@@ -145,8 +177,7 @@ class GroupFits(Fits):
         cut = ["..."] * (len(self.names) > _WIDEST)
         rows = [[*self.by, "nobs", *self.names[:_WIDEST], *cut, ""]]
         for k, status in enumerate(self.status[:_MOST_SHOWN].tolist()):
-            label = self._lazy.labels[k]
-            keys = map(str, label if isinstance(label, tuple) else [label])
+            keys = map(str, self._key(self._lazy.labels[k]).values())
             numbers = (f"{value:.5g}" for value in self.coef[k, :_WIDEST])
             rows.append([*keys, f"{self.nobs[k]:,}", *numbers, *cut, status * (status != OK)])
         figures = len(rows[0]) - len(self.by) - 1

@@ -1,9 +1,11 @@
 """How noisy a new observation is: as an argument says, or else as in the fit."""
 
+from collections.abc import Callable, Sequence
 from typing import Any
 
-from hatfit.data.arrays import as_numbers
-from hatfit.data.source import Column
+from hatfit.arguments import one_of
+from hatfit.data.arrays import JoinedSource, as_numbers
+from hatfit.data.source import Column, Source
 from hatfit.design.weights import SIGMA_KEY, WEIGHTS_KEY, Weights, chosen, weights_of
 from hatfit.errors import DataError, OptionError
 from hatfit.stats.estimate import Estimate
@@ -20,6 +22,33 @@ def noise_of(estimate: Estimate, weights: Any, sigma: Any) -> tuple[Weights, dic
     if own.source in (WEIGHTS_KEY, SIGMA_KEY):
         raise unknown_noise(own)
     return own, {}
+
+
+def interval_rows(
+    estimate: Estimate,
+    select: Callable[[Sequence[str]], Source],
+    kind: Any,
+    weights: Any,
+    sigma: Any,
+) -> tuple[Weights | None, Source]:
+    """Return the noise that a kind of interval includes, and new rows with any column it reads.
+
+    `select` opens the model's inputs, and some further columns.
+    """
+    if one_of("kind", kind, ("confidence", "prediction")) == "confidence":
+        return None, select(())
+    noise, arrays = noise_of(estimate, weights, sigma)
+    if arrays:
+        return noise, JoinedSource(select(()), arrays)
+    if not isinstance(noise.source, str):
+        return noise, select(())
+    try:
+        return noise, select([noise.source])
+    except DataError:
+        if noise is not estimate.design.weights:
+            raise
+        select(())  # The fault may lie with the inputs.
+        raise unknown_noise(noise, in_table=True) from None
 
 
 def unknown_noise(own: Weights, *, in_table: bool = False) -> DataError:

@@ -2,13 +2,11 @@
 
 import warnings
 from collections.abc import Callable
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 
-from hatfit.arguments import one_of
-from hatfit.data.arrays import JoinedSource
 from hatfit.data.columns import is_foreign
 from hatfit.data.deferred import is_dask
 from hatfit.data.frames import make_table
@@ -16,9 +14,8 @@ from hatfit.data.source import Batch, Source
 from hatfit.design.design import X_KEY, Design
 from hatfit.design.weights import Weights
 from hatfit.engines.threads import Threads
-from hatfit.errors import DataError
 from hatfit.model.new_rows import conformed, input_names, source_of
-from hatfit.model.noise import noise_of, unknown_noise
+from hatfit.model.noise import interval_rows
 from hatfit.model.results import Results
 from hatfit.numerics.block import Block
 from hatfit.numerics.types import Array, Matrix, Vector
@@ -164,28 +161,10 @@ class Predicting(Results):
         >>> table["lower"].to_numpy().round(2), table["extrapolated"].to_list()
         (array([ 4.03, 10.11]), [False, True])
         """
-        noise = None
-        if _is_for_observation(kind):
-            noise, source = self._noisy_source(new, weights, sigma)
-        else:
-            source = source_of(self._estimate.design, new)
+        select = partial(source_of, self._estimate.design, new)
+        noise, source = interval_rows(self._estimate, select, kind, weights, sigma)
         columns, index = self._intervals(source, level, noise), source.index(None)
         return make_table(columns, pandas=self._pandas or index is not None, index=index)
-
-    def _noisy_source(self, new: Any, weights: Any, sigma: Any) -> tuple[Weights, Source]:
-        design = self._estimate.design
-        noise, arrays = noise_of(self._estimate, weights, sigma)
-        if arrays:
-            return noise, JoinedSource(source_of(design, new), arrays)
-        if not isinstance(noise.source, str):
-            return noise, source_of(design, new)
-        try:
-            return noise, source_of(design, new, [noise.source])
-        except DataError:
-            if noise is not design.weights:
-                raise
-            source_of(design, new)  # The fault may lie with the inputs.
-            raise unknown_noise(noise, in_table=True) from None
 
     def _intervals(
         self, source: Source | Batch, level: float, noise: Weights | None, *, warn: bool = True
@@ -225,10 +204,6 @@ class Predicting(Results):
             return block.in_full()[:, design.shown]
 
         return for_new_rows(design, source_of(design, new), on_block, (columns,), width=design.size)
-
-
-def _is_for_observation(kind: object) -> bool:
-    return one_of("kind", kind, ("confidence", "prediction")) == "prediction"
 
 
 class _Means:

@@ -80,12 +80,10 @@ class Results:
 
     def table(self, level: float = 0.95) -> Any:
         """Return a table of `term`, `coef`, `se`, `t`, `p`, `lower` and `upper`."""
-        return make_table(self._table_columns(level), pandas=self._pandas)
-
-    def _table_columns(self, level: float) -> dict[str, Any]:
         lower, upper = self.conf_int(level).T
-        columns = {"term": self.names, "coef": self.coef, "se": self.se, "t": self.t, "p": self.p}
-        return {**columns, "lower": lower, "upper": upper}
+        columns: dict[str, Any] = {"term": self.names, "coef": self.coef, "se": self.se}
+        columns |= {"t": self.t, "p": self.p, "lower": lower, "upper": upper}
+        return make_table(columns, pandas=self._pandas)
 
     @property
     def rss(self) -> float:

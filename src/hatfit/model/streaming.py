@@ -2,7 +2,8 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any
+from functools import partial
+from typing import Any, cast
 
 import numpy as np
 import polars as pl
@@ -13,8 +14,9 @@ from hatfit.data.source import Batch
 from hatfit.errors import DataError, OptionError
 from hatfit.model.fit import Fit
 from hatfit.model.fits import Fits
-from hatfit.model.new_rows import input_names
-from hatfit.model.noise import noise_of, unknown_noise
+from hatfit.model.group_predicting import select
+from hatfit.model.groups import GroupFits
+from hatfit.model.noise import interval_rows
 from hatfit.numerics.types import Array, Indices
 
 
@@ -47,12 +49,10 @@ def predicted_rows(
     model: Fit | Fits, table: FileTable, interval: str | None, level: float, **noise: Any
 ) -> tuple[tuple[str, bool], Iterator[pl.DataFrame]]:
     """Return the file's dialect, and its rows with the predictions or the intervals added."""
-    by = getattr(model, "by", ())
     if interval is None and noise:
         raise OptionError(f"{next(iter(noise))}= is for prediction intervals only.")
-    if interval is not None and by:
-        raise OptionError("a grouped model gives no intervals for a whole file.")
-    source = _source(model, table, interval == "prediction", noise)
+    fits = _by_suffix(model)
+    source = _source(next(iter(fits.values())), table, interval or "confidence", noise)
 
     def columns(fit: Any, new: _OneBatch) -> dict[str, Array]:
         if interval is None:
@@ -61,7 +61,6 @@ def predicted_rows(
         return {name: np.asarray(found[name]) for name in found.columns}
 
     def frames() -> Iterator[pl.DataFrame]:
-        fits = {"": model} if isinstance(model, Fit) or by else {f"_{k}": model[k] for k in model}
         frame = None
         for batch, frame in source.batches_with_input():
             for suffix, fit in fits.items():
@@ -74,23 +73,22 @@ def predicted_rows(
     return source.dialect(), frames()
 
 
-def _source(model: Fit | Fits, table: FileTable, noisy: bool, noise: dict[str, Any]) -> FileSource:
-    label, first = (None, model) if isinstance(model, Fit) else next(iter(model.items()))
-    design, by = first._estimate.design, getattr(model, "by", ())
-    keys = zip(by, label if isinstance(label, tuple) else [label], strict=False)
-    text = [name for name, kind in design.inputs.items() if kind == "text"]
-    text += [name for name, key in keys if isinstance(key, str)]
-    names = list(dict.fromkeys([*input_names(design), *by]))
-    source = table.select(names, text=text, rest=not names)
-    own = noise_of(first._estimate, noise.get("weights"), noise.get("sigma"))[0] if noisy else None
-    if own is None or not isinstance(own.source, str) or own.source in names:
-        return source
-    try:
-        return table.select([*names, own.source], text=text)
-    except DataError:
-        if noise:
-            raise
-        raise unknown_noise(own, in_table=True) from None
+def _by_suffix(model: Fit | Fits) -> dict[str, Fit | GroupFits]:
+    """Return what gives one result for each row, by what the names of its columns end with."""
+    if isinstance(model, Fit | GroupFits):
+        return {"": model}
+    return {f"_{label}": fit for label, fit in model.items()}
+
+
+def _source(
+    model: Fit | GroupFits, table: FileTable, kind: str, noise: dict[str, Any]
+) -> FileSource:
+    if isinstance(model, Fit):
+        estimate, opened = model._estimate, partial(select, model._estimate.design, {}, table)
+    else:
+        estimate, opened = model._first._estimate, partial(model._select, table)
+    _, source = interval_rows(estimate, opened, kind, noise.get("weights"), noise.get("sigma"))
+    return cast(FileSource, source)
 
 
 def _free(name: str, frame: pl.DataFrame) -> str:
