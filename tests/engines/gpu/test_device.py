@@ -1,8 +1,4 @@
-"""The device engine's own code, on every array library at hand.
-
-Like a GPU library, array-api-strict refuses to mix devices or to hand their arrays to NumPy.
-PyTorch's tensors on the CPU are made to count as a device. CUDA tensors and CuPy need a GPU.
-"""
+"""Fitting arrays on a device."""
 
 import pickle
 import subprocess
@@ -10,7 +6,6 @@ import sys
 from dataclasses import replace
 from fractions import Fraction
 
-import array_api_strict as strict
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
@@ -19,78 +14,17 @@ import hatfit as hf
 from hatfit.api.options import RowOptions
 from hatfit.api.problems import array_model
 from hatfit.data import device as data
-from hatfit.engines.gpu import device_arithmetic, device_residuals
+from hatfit.engines.gpu import device_residuals
 from hatfit.engines.threads import Threads
 from hatfit.numerics.double import Double
 from hatfit.numerics.scaling import NOISE
 from tests import exact, hard_problems
-
-ROWS = 9000  # Two chunks of two blocks, and a remainder.
-
-
-def on_strict(values, device="device1"):
-    return strict.asarray(values, device=strict.Device(device))
-
-
-@pytest.fixture(autouse=True)
-def small_chunks(monkeypatch):
-    monkeypatch.setattr(device_arithmetic, "CHUNK_VALUES", 1 << 16)
-
-
-@pytest.fixture
-def torch():
-    return pytest.importorskip("torch")
-
-
-@pytest.fixture(
-    params=[
-        "strict",
-        "torch",
-        pytest.param("cuda", marks=pytest.mark.cuda),
-        pytest.param("cupy", marks=pytest.mark.cuda),
-    ]
-)
-def put(request, monkeypatch):
-    if request.param == "strict":
-        return on_strict
-    if request.param == "cupy":
-        cupy = pytest.importorskip("cupy")
-        return cupy.asarray if cupy.is_available() else pytest.skip("no GPU")
-    torch = pytest.importorskip("torch")
-    if request.param == "torch":
-        monkeypatch.setattr(data, "on_host", lambda array: False)
-        return torch.tensor
-    if not torch.cuda.is_available():
-        pytest.skip("no GPU")
-    return lambda values: torch.tensor(values, device="cuda")
-
-
-@pytest.fixture
-def rows_copied(monkeypatch):
-    """The length of each slice of the user's arrays that came to the host."""
-    lengths, sliced, whole = [], data.DeviceColumn.__getitem__, data.readable
-
-    def counted(function):
-        def call(*arguments):
-            values = function(*arguments)
-            lengths.extend([len(values)] if values.ndim and len(values) > 1 else [])
-            return values
-
-        return call
-
-    monkeypatch.setattr(data.DeviceColumn, "__getitem__", counted(sliced))
-    monkeypatch.setattr(data, "readable", counted(whole))
-    return lengths
+from tests.engines.gpu.arrays import ROWS, on_strict, ordinary
 
 
 def moved(problem, put):
     arrays = {name: getattr(problem, name) for name in ("X", "y", "weights", "sigma")}
     return replace(problem, **{name: put(a) for name, a in arrays.items() if np.ndim(a)})
-
-
-def ordinary(rows=ROWS, columns=4):
-    problem = hard_problems.make("ordinary", rows, columns)
-    return problem.X, problem.y
 
 
 def positive(rows=ROWS):
@@ -329,42 +263,6 @@ def test_bad_shapes_are_refused(put):
     ]:
         with pytest.raises(hf.DataError, match=message):
             hf.fit(put(given), put(response))
-    with pytest.raises(hf.DataError, match="3 column"):
-        hf.fit(X, y).predict(put(X[:, :3]))
-
-
-@pytest.mark.parametrize("family", ["ordinary", "unix_seconds", "single_precision"])
-def test_predictions_are_made_on_the_device_and_keep_their_digits(put, rows_copied, family):
-    problem = hard_problems.make(family, ROWS, 4)
-    fit, new = problem.fit(), put(problem.X)
-    values = fit.predict(new)
-    assert not rows_copied
-    assert (type(values), values.device) == (type(new), new.device)
-    assert_allclose(data.to_host(values), fit.fitted, rtol=0, atol=1e-15 * abs(fit.fitted).max())
-
-
-@pytest.mark.parametrize("family", ["large_residual_condition_1e10", "unix_nanoseconds_int64"])
-def test_predictions_that_float64_would_spoil_are_made_on_the_host(put, family):
-    problem = hard_problems.make(family, 500, 4)
-    noisy = problem.y + 1e3 * np.random.default_rng(0).normal(size=500)
-    fit = hf.fit(problem.X, noisy)
-    assert_array_equal(data.to_host(fit.predict(put(problem.X))), fit.fitted)
-
-
-def test_predictions_for_one_row_and_for_several_responses(put):
-    X, y = ordinary(50)
-    fits = hf.fit(X, np.column_stack([y, -y]))
-    assert_allclose(data.to_host(fits.predict(put(X))), fits.predict(X), atol=1e-14)
-    assert_array_equal(data.to_host(fits[0].predict(put(X[0]))), fits[0].predict(X[0]))
-
-
-def test_a_device_without_float64_is_fitted_on_the_host():
-    X, y = (array.astype(np.float32) for array in ordinary())
-    new = on_strict(X, "no_float64")
-    fit = hf.fit(new, on_strict(y, "no_float64"))
-    assert_array_equal(fit.coef, hf.fit(X, y).coef)
-    assert fit.predict(new).device == new.device
-    assert_array_equal(data.to_host(fit.predict(new)), fit.fitted.astype(np.float32))
 
 
 def test_cpu_tensors_are_read_in_place(torch):
