@@ -302,6 +302,24 @@ def test_incomplete_rows_count_for_nothing_wherever_they_are(data, gaps):
     assert fit.interval([[60, 0, 0, 0], [40, 0, 0, 0]])["extrapolated"].to_list() == [True, False]
 
 
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize(
+    ("formula", "offset", "x_unit", "y_unit"),
+    [
+        ("y ~ poly(x, 3, raw = TRUE)", 3000, 1, 1e299),  # Only the intercept overflows.
+        ("y ~ poly(x, 3, raw = TRUE)", 0, 3e-104, 1e-3),  # Only the error per unit of noise does.
+        ("y ~ x", 0, 1e-300, 1e300),
+    ],
+)
+def test_an_overflow_is_refused_and_never_read_as_zero(formula, offset, x_unit, y_unit):
+    x, y = np.random.default_rng(0).uniform(-1, 1, (2, 40))
+    data = {"x": (offset + x) * x_unit, "y": y * y_unit, "g": np.arange(40) % 2}
+    with pytest.raises(hf.DataError, match="too large or too small for float64"):
+        hf.fit(formula, data)
+    with pytest.raises(hf.DataError, match="too large or too small for float64"):
+        hf.fit_groups(formula, data, by="g")
+
+
 @pytest.mark.parametrize("unit", [1e-160, 1e160, 1e200])
 @pytest.mark.parametrize("solver", ["direct", "cg"])
 def test_a_coefficient_beyond_float64_is_refused(unit, solver):

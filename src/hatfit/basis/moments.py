@@ -30,7 +30,8 @@ class Moments:
     def of(x: Vector, degree: int) -> "Moments":
         """Summarise some values, up to the power ``2 * degree + 1``."""
         least, greatest = float(x.min()), float(x.max())
-        origin = min(max(float(x.mean()), least), greatest)
+        with np.errstate(over="ignore"):  # Any origin within the range will do.
+            origin = min(max(float(x.mean()), least), greatest)
         unit = _unit(greatest - least)
         scaled = (x - origin) / unit
         diagonal, beside = _lanczos(lambda v: scaled * v, np.ones(len(x)), degree)

@@ -52,6 +52,8 @@ def appraise_into(
             coefficient, error = -inverse[HIGH, y, i], slack * out[0, i]
             if report[STATUS, i] != KEPT:
                 out[0, i] = out[row, i] = np.nan
+            elif not (abs(coefficient) < np.inf and out[0, i] < np.inf):
+                out[row, i], unsure = np.inf, True  # It or its error overflowed, so it is refused.
             elif abs(coefficient) > error or not negligible:
                 out[row, i], worst = coefficient, max(worst, error / abs(coefficient))
             else:

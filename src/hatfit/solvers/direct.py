@@ -178,7 +178,9 @@ def _correct(factor: Factor, passes: Passes) -> None:
     root, inverse, report = factor.root, factor.inverse, factor.report
     sizes = report[REMAINDER, m:size] + report[BLUR, m:size] + report[FLOOR, m:size]
     units = np.ldexp(1.0, np.frexp(sizes)[1])[:, None]  # Products with these stay in range.
-    products = passes.residual_products(factor.inverse[:, m:size] / units)
+    with np.errstate(over="ignore"):  # The coefficients are then refused as out of range.
+        residuals = inverse[:, m:size] / units
+    products = passes.residual_products(residuals)
     effects = times_transposed(products, inverse[:, :m], m)
     effects[:, :, :m] *= factor.kept
     inverse[:, m:size] = added(inverse[:, m:size], -units * matmul(effects[:, :, :m], inverse))

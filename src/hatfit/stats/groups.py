@@ -37,7 +37,8 @@ class Stacked:
         df = np.full(len(nobs), inf)
         if design.weights is None or not design.weights.known:
             df = nobs - np.count_nonzero(~np.isnan(coef), axis=1).astype(np.float64)
-            se = se * (solutions.residual_norm / np.sqrt(np.where(df > 0, df, nan)))[:, None]
+            with np.errstate(over="ignore"):
+                se = se * (solutions.residual_norm / np.sqrt(np.where(df > 0, df, nan)))[:, None]
         return Stacked(coef.copy(), se.copy(), solutions.negated, nobs, df)
 
     @staticmethod
