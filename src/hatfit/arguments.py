@@ -3,6 +3,7 @@
 from collections.abc import Collection, Sequence
 from math import inf
 from numbers import Integral, Real
+from os import PathLike
 from reprlib import repr as brief
 
 import numpy as np
@@ -50,6 +51,12 @@ def flag(option: str, value: object) -> bool:
     if isinstance(value, bool | np.bool_):
         return bool(value)
     raise invalid(option, "True or False", value)
+
+
+def require_path(value: object) -> None:
+    """Refuse what is not the path of a file, such as a file that is already open."""
+    if not isinstance(value, str | PathLike):
+        raise OptionError(f"give the path of a file, not {brief(value)}.")
 
 
 def one_of(option: str, value: object, choices: Collection[str], *others: str) -> str:

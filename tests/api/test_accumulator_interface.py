@@ -74,3 +74,10 @@ def test_a_residual_too_small_to_measure_spares_the_coefficients(data):
 def test_an_empty_accumulator_has_no_fit():
     with pytest.raises(hf.DataError, match="no rows"):
         hf.Accumulator().fit()
+
+
+def test_a_ragged_response_and_a_formula_are_refused():
+    with pytest.raises(hf.DataError, match="equal length"):
+        hf.Accumulator().update([1, 2], [[1, 2], [3]])
+    with pytest.raises(hf.OptionError, match="no formula"):
+        hf.Accumulator().update("y ~ x", {"x": [1], "y": [2]})

@@ -280,3 +280,11 @@ def test_a_file_of_many_batches_is_merged_group_by_group(tmp_path, monkeypatch):
     assert list(ours) == list(whole)
     assert_allclose([ours.coef, ours.se], [whole.coef, whole.se], rtol=1e-14)
     assert_allclose(ours["s7"].residuals, whole["s7"].residuals, atol=1e-14)
+
+
+def test_a_wrong_label_or_a_single_fits_attribute_says_what_there_is():
+    fits = hf.fit_groups("y ~ x", sample(groups=3), by="g")
+    with pytest.raises(KeyError, match="They are 0, 1, 2"):
+        fits[9]
+    with pytest.raises(AttributeError, match=r"fits\[label\]\.r2"):
+        _ = fits.r2

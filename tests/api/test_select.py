@@ -309,3 +309,11 @@ def test_the_ridge_path_passes_through_the_fits(columns):
     j, (strength, value) = int(line.get_label()[1:]), line.get_xydata()[30]
     fit = hf.fit(X, y, ridge=hf.Ridge(strength, standardize=True))
     assert_allclose(value, fit.coef[j] * X[:, j - 1].std(), 1e-9)
+
+
+def test_formulas_may_come_from_a_generator_but_must_come_first():
+    data = {"x": [1, 2, 3, 4, 5, 6], "y": [1.1, 3.8, 9.2, 15.9, 25.1, 35.8]}
+    formulas = (f"y ~ I(x^{power})" for power in (1, 2, 3))
+    assert hf.select(formulas, data, criterion="loo").label == "y ~ I(x^2)"
+    with pytest.raises(hf.OptionError, match="formulas come first"):
+        hf.select(data, ["y ~ x"])

@@ -70,7 +70,9 @@ class Accumulator:
     def update(self, X: Any, y: Any, weights: Any = None) -> None:
         """Add a chunk of rows. If it is refused, the accumulator stays as it was."""
         options = RowOptions.of(self._engine, weights, None, self._missing)
-        if np.shape(y)[:1] == (0,) and np.shape(X)[:1] == (0,):
+        if isinstance(X, str) and "~" in X:
+            raise OptionError("an Accumulator takes no formula. Give it X and y, as numbers.")
+        if _is_empty(X) and _is_empty(y):
             return
         model = array_model(X, y, self._basis, self._intercept, options)
         problem = model.problem() if isinstance(model, TableModel) else model
@@ -117,6 +119,10 @@ class Accumulator:
         require_digits(solutions)
         estimates = [Estimate(design, tally.sample, each, k) for k, each in enumerate(solutions)]
         return fit_or_fits(estimates, numbered=not self._state.named, pandas=self._state.pandas)
+
+
+def _is_empty(rows: Any) -> bool:
+    return not rows if isinstance(rows, list | tuple) else np.shape(rows)[:1] == (0,)
 
 
 def require_digits(solutions: Sequence[Solution]) -> None:

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from itertools import pairwise
-from reprlib import repr as brief
 
 from hatfit.errors import DataError, OptionError
 from hatfit.model.comparison import Comparison
@@ -35,7 +34,10 @@ def compare(*fits: Fit) -> Comparison:
     """
     for fit in fits:
         if not isinstance(fit, Fit):
-            raise OptionError(f"compare takes fits, as in hf.compare(a, b), not {brief(fit)}.")
+            raise OptionError(
+                f"compare takes single fits, not a {type(fit).__name__}. "
+                "Write hf.compare(a, b), or hf.compare(*fits) for a list."
+            )
     if len(fits) < 2:
         raise OptionError("compare needs at least two fits: hf.compare(a, b).")
     candidates = [Candidate(fit._estimate) for fit in fits]

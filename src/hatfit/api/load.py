@@ -4,7 +4,6 @@ from importlib.util import find_spec
 from os import PathLike
 from typing import Any
 
-from hatfit.errors import OptionError
 from hatfit.model.fit import Fit
 from hatfit.model.fits import Fits
 from hatfit.model.storage import saved
@@ -29,8 +28,6 @@ def load(path: str | PathLike[str]) -> Any:
     ...     hf.load(path).predict([10])
     array([21.])
     """
-    if not isinstance(path, str | PathLike):
-        raise OptionError(f"load() takes the path of a file, not a {type(path).__name__}.")
     model = saved.read(path)
     pandas = model.pandas and find_spec("pandas") is not None
     if model.labels is not None and (groups := model.grouping) is not None:

@@ -1,8 +1,9 @@
 """Choosing among models."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
+from itertools import islice
 from typing import Any
 
 from hatfit.api import candidates as reading
@@ -104,6 +105,10 @@ def select(
     if criterion != "cv" and splitter.given:
         raise OptionError(f'{splitter.given[0]}= is for criterion="cv", not {criterion!r}.')
     first, second = X if formulas is None else formulas, y if data is None else data
+    if isinstance(first, Iterator) and candidates is None:  # Such as a generator of formulas.
+        first = list(islice(first, reading.MOST_CANDIDATES + 1))
+    if reading.are_formulas(second) and "~" in str(second):
+        raise OptionError("the formulas come first: hf.select(formulas, data).")
     if reading.are_formulas(first):
         entries = reading.of_formulas(first, candidates, ridge)
         problems = _formula_problems(entries, second, basis, intercept, options)

@@ -43,7 +43,7 @@ class Orthogonal(Basis):
         if len(scan.inputs) != 1:
             raise OptionError(
                 f"orthogonal polynomials take one input, not {len(scan.inputs)}. "
-                "Use Polynomial for several."
+                "For several, write raw = TRUE."
             )
         name, needed = scan.inputs[0], self.degree + 1
 

@@ -3,7 +3,7 @@
 from collections.abc import Hashable, Iterator, Mapping, Sequence
 from itertools import islice
 from os import PathLike
-from typing import Any
+from typing import TYPE_CHECKING, Any, NoReturn
 
 import numpy as np
 
@@ -36,7 +36,18 @@ class Fits(Mapping[Any, Fit]):
         self._fits = fits
 
     def __getitem__(self, label: Any) -> Fit:
-        return self._fits[label]
+        try:
+            return self._fits[label]
+        except KeyError:
+            listed = ", ".join(map(repr, islice(self, _MOST_SHOWN)))
+            more = ", …" * (len(self) > _MOST_SHOWN)
+            raise KeyError(f"no fit has the label {label!r}. They are {listed}{more}.") from None
+
+    if not TYPE_CHECKING:  # A type checker would take any name for an attribute.
+
+        def __getattr__(self, name: str) -> NoReturn:
+            hint = f": each fit has its own, as in fits[label].{name}" * hasattr(Fit, name)
+            raise AttributeError(f"{type(self).__name__} has no attribute {name!r}{hint}")
 
     def __iter__(self) -> Iterator[Any]:
         return iter(self._fits)

@@ -135,3 +135,10 @@ def test_parts_that_do_not_fit_together_never_reach_a_kernel(tmp_path):
         except hf.HatfitError:
             refused += 1
     assert refused > 100
+
+
+def test_what_is_not_a_path_is_refused():
+    fit = hf.fit([0, 1, 2], [1, 3, 4])
+    for function in (fit.save, fit.report, hf.load):
+        with pytest.raises(hf.OptionError, match="path of a file"):
+            function(None)

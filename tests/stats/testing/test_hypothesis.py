@@ -77,6 +77,7 @@ def test_redundant_equations_count_once():
 @pytest.mark.parametrize(
     ("text", "message"),
     [
+        ("b:a = 0", "no coefficient 'b:a'"),
         ("a * b = 0", "not linear"),
         ("a / b = 2", "not linear"),
         ("log(a) = 0", "not linear"),

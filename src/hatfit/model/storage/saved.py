@@ -9,6 +9,7 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
+from hatfit.arguments import require_path
 from hatfit.data.atomic import replacing
 from hatfit.errors import DataError, HatfitError
 from hatfit.model.storage.saved_design import design_from_json, design_to_json
@@ -50,6 +51,7 @@ def save(
     pandas: bool = False,
 ) -> None:
     """Write estimates that share a design."""
+    require_path(path)
     model = {
         "design": design_to_json(estimates[0].design),
         **estimates_to_json(estimates),
@@ -68,6 +70,7 @@ def save(
 
 def read(path: str | PathLike[str]) -> Saved:
     """Read and check a file."""
+    require_path(path)
     content = _parsed(path)
     version = content.get("version")
     if isinstance(version, int) and version > VERSION:

@@ -8,7 +8,7 @@ from math import isfinite
 
 from hatfit.errors import FormulaError, suggestion
 from hatfit.formula.parser import parse_equations
-from hatfit.formula.syntax import Binary, Expression, Group, Name, Number, Unary
+from hatfit.formula.syntax import Binary, Call, Expression, Group, Name, Number, Unary
 
 # A sum of multiples of the coefficients, by their numbers, and of the constant one. None is zero.
 Linear = dict[int, Fraction]
@@ -17,6 +17,7 @@ CONSTANT = -1
 _QUOTED = r"`(?:[^`\\]|\\.)+`"
 _NUMBER = re.compile(r"[0-9.]+(?:[eE][-+]?[0-9]+)?")
 _LARGEST = Fraction(10) ** 300
+_MOST_BITS = 10_000  # Of an exact power, which could otherwise fill the memory.
 
 
 @dataclass(frozen=True, slots=True)
@@ -88,39 +89,48 @@ def _linear(expression: Expression, numbers: Mapping[str, int]) -> Linear:
             return _linear(inner, numbers)
         case Unary("-", inner):
             return _plus({}, _linear(inner, numbers), Fraction(-1))
+        case _ if _is_like_a_name(expression, numbers):
+            raise _unknown(str(expression).replace("`", ""), numbers)
         case Binary(first, steps):
             total = _linear(first, numbers)
             for symbol, operand in steps:
                 total = _applied(symbol, total, _linear(operand, numbers), expression)
             return total
-        case Name(name):
-            raise FormulaError(
-                f"the model has no coefficient {name!r}.{suggestion(name, numbers)}\n"
-                "  Spell it as in fit.names."
-            )
     raise _not_linear(expression)
 
 
+def _is_like_a_name(expression: Expression, numbers: Mapping[str, int]) -> bool:
+    """Tell a misspelt name, such as ``b:a`` or ``factor(g)``, from a function of coefficients."""
+    match expression:
+        case Name() | Binary(_, ((":", _), *_)):
+            return True
+        case Call(function):
+            return any(name.startswith(f"{function}(") for name in numbers)
+    return False
+
+
 def _applied(symbol: str, left: Linear, right: Linear, whole: Expression) -> Linear:
-    a, b = (
-        side.get(CONSTANT, Fraction(0)) if _is_constant(side) else None for side in (left, right)
-    )
-    if symbol in ("+", "-"):
-        return _plus(left, right, Fraction(1 if symbol == "+" else -1))
-    if symbol == "*" and a is not None:
-        return _plus({}, right, a)
-    if symbol == "*" and b is not None:
-        return _plus({}, left, b)
-    if symbol == "/" and b:
-        return _plus({}, left, 1 / b)
-    small = a and b is not None and abs(b) * (a.numerator * a.denominator).bit_length() < 1e4
-    if symbol == "^" and small and a and b is not None and b.denominator == 1:
-        return {CONSTANT: a ** int(b)}
+    match symbol, _constant(left), _constant(right):
+        case "+", _, _:
+            return _plus(left, right, Fraction(1))
+        case "-", _, _:
+            return _plus(left, right, Fraction(-1))
+        case "*", Fraction() as factor, _:
+            return _plus({}, right, factor)
+        case "*", _, Fraction() as factor:
+            return _plus({}, left, factor)
+        case "/", _, Fraction() as divisor if divisor:
+            return _plus({}, left, 1 / divisor)
+        case "^", Fraction() as base, Fraction() as power if base and power.denominator == 1:
+            bits = abs(power) * (base.numerator * base.denominator).bit_length()
+            if bits < _MOST_BITS:
+                return {CONSTANT: base ** int(power)}
     raise _not_linear(whole)
 
 
-def _is_constant(side: Linear) -> bool:
-    return side.keys() <= {CONSTANT}
+def _constant(side: Linear) -> Fraction | None:
+    """Return the value of a side that holds no coefficient."""
+    return side.get(CONSTANT, Fraction(0)) if side.keys() <= {CONSTANT} else None
 
 
 def _plus(left: Linear, right: Linear, factor: Fraction) -> Linear:
@@ -131,6 +141,14 @@ def _plus(left: Linear, right: Linear, factor: Fraction) -> Linear:
         if not total[j]:
             del total[j]
     return total
+
+
+def _unknown(name: str, numbers: Mapping[str, int]) -> FormulaError:
+    reordered = (known for known in numbers if set(known.split(":")) == set(name.split(":")))
+    return FormulaError(
+        f"the model has no coefficient {name!r}.{suggestion(next(reordered, name), numbers)}\n"
+        "  Spell it as in fit.names. To test a whole term, use fit.anova(type=2)."
+    )
 
 
 def _not_linear(expression: Expression) -> FormulaError:
