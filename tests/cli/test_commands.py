@@ -148,6 +148,13 @@ def test_a_failure_leaves_the_old_output_whole(hatfit, tmp_path):
         (["predict", "m.json", "data.csv", "-o", "link.csv"], 2, "already read"),
         (["predict", "m.json", "d*.csv", "-o", "data.csv"], 2, "already read"),
         (["predict", "m.json", "data.csv", "--interval", "both"], 2, "'prediction'"),
+        (["predict", "m.json", "data.csv", "--level", "0.9"], 2, "--level needs --interval"),
+        (["fit", "data.csv", "y ~ x", "--cov", "cluster"], 2, "--cluster COLUMN"),
+        (["fit", "data.csv", "y ~ x", "--by", "g", "--solver", "gd"], 2, "Leave out --solver"),
+        (["select", "y ~ x", "data.csv"], 2, "the file comes first"),
+        (["select", "data.csv", "y ~ x", "--standardize"], 2, "needs --ridge"),
+        (["select", "data.csv", "y ~ x", "--degree", "5:1"], 2, "such as 1:10"),
+        (["select", "data.csv", "y ~ x", "--criterion", "aic", "--folds", "3"], 2, "--folds is"),
         (["show", "data.csv"], 1, "not a saved model"),
     ],
 )

@@ -28,6 +28,12 @@ Examples:
   hatfit show co2.json
 """
 
+_CALLS = {
+    "hf.Cluster(groups)": "--cluster COLUMN",
+    "hf.NeweyWest(lag)": "--newey-west LAG",
+    ", 'auto' or hf.Ridge(...)": " or 'auto'",
+}
+
 app = typer.Typer(
     name="hatfit",
     epilog=_EXAMPLES,
@@ -84,5 +90,8 @@ def _with_flags(message: str) -> str:
     """Write the library's options, such as ``footer=1``, as the flags that set them."""
     names = [field.name for field in fields(Reading)]
     names += ["weights", "sigma", "missing", "solver", "ridge", "max_iter", "tol", "step"]
+    names += ["cov", "criterion", "folds", "groups", "time"]
+    for call, flag in _CALLS.items():
+        message = message.replace(call, flag)
     option = rf"(?<![\w'\"])({'|'.join(names)})=(?:\[?('[^']*'|\"[^\"]*\"|\w+)\]?)?"
     return re.sub(option, lambda m: f"--{m[1].replace('_', '-')} {m[2] or ''}".strip(), message)

@@ -40,10 +40,11 @@ def fit(
       hatfit fit readings.csv "volts ~ poly(load, 2, raw = TRUE)" --sigma error --json
       hatfit fit "sales/*.parquet" "log(units) ~ log(price)" --by store
     """  # noqa: D301
-    if "~" in data and "~" not in formula and not Path(data).expanduser().exists():
-        raise OptionError('the file comes first: hatfit fit DATA "y ~ x".')
-    if standardize and ridge is None:
-        raise OptionError("--standardize needs --ridge.")
+    check_request(data, formula, ridge, standardize)
+    if by:
+        outputs.require_no_pictures()
+        if solving.options():
+            raise OptionError("--by always uses the direct solver. Leave out --solver.")
     table = reading.open(data)
     outputs.check(table.paths)
     options = noise.options() | covariance.options() | solving.options() | running.options()
@@ -54,6 +55,14 @@ def fit(
     else:
         result = hf.fit(formula, table, **options)
     _present(result, outputs)
+
+
+def check_request(data: str, formula: str, ridge: str | None, standardize: bool) -> None:
+    """Refuse arguments in the wrong order, and a flag that would have no effect."""
+    if "~" in data and "~" not in formula and not Path(data).expanduser().exists():
+        raise OptionError('the file comes first, and then the formula: DATA "y ~ x".')
+    if standardize and ridge is None:
+        raise OptionError("--standardize needs --ridge.")
 
 
 def show(model: Model, *, outputs: Outputs) -> None:

@@ -36,10 +36,15 @@ class Outputs:
         if self.plot_kind and not self.plot:
             raise OptionError("--plot-kind needs --plot, to say where the picture goes.")
 
+    def require_no_pictures(self) -> None:
+        """Refuse the files that cannot be made of several fits."""
+        if self.plot or self.report:
+            raise OptionError("--plot and --report need a single response, and no groups.")
+
     def write_files(self, result: Any, drawn: Any = None) -> None:
         """Save a fit and report on it. The picture is of `drawn`, or else of the fit."""
-        if (self.plot or self.report) and isinstance(result, Mapping):
-            raise OptionError("--plot and --report need a single response, and no groups.")
+        if isinstance(result, Mapping):
+            self.require_no_pictures()
         if self.save:
             result.save(self.save)
         if self.plot:

@@ -7,7 +7,7 @@ from typing import Annotated
 
 import hatfit as hf
 from hatfit.cli.fit import Data, Model
-from hatfit.cli.flags import Noise, Reading, flag
+from hatfit.cli.flags import Noise, Reading, flag, given
 from hatfit.cli.outputs import check_targets
 from hatfit.data.atomic import replacing
 from hatfit.errors import OptionError
@@ -21,7 +21,7 @@ def predict(
     *,
     output: Annotated[Path | None, flag("Write here.", "FILE.csv", "--output", "-o")] = None,
     interval: Annotated[str | None, flag("Add intervals.", "confidence|prediction")] = None,
-    level: Annotated[float, flag("Their coverage; by default 0.95.", "P")] = 0.95,
+    level: Annotated[float | None, flag("Their coverage; by default 0.95.", "P")] = None,
     noise: Noise,
     reading: Reading,
 ) -> None:
@@ -34,12 +34,15 @@ def predict(
     from hatfit.data.text.writing import write_rows
     from hatfit.model.streaming import predicted_rows
 
+    options = given(level=level) | noise.options()
+    if options and interval is None:
+        raise OptionError(f"--{next(iter(options))} needs --interval.")
     fitted, table = hf.load(model), reading.open(data)
     check_targets([output] if output else [], [model, *table.paths])
     suffix = output.suffix.lower() if output else ""
     if suffix in _NOT_TEXT:
         raise OptionError(f"predictions are written as text. Name a .csv or .tsv, not {output}.")
-    (separator, commas), rows = predicted_rows(fitted, table, interval, level, **noise.options())
+    (separator, commas), rows = predicted_rows(fitted, table, interval, **options)
     if suffix == ".tsv" or separator != ";":
         separator = "\t" if suffix == ".tsv" else ";" if commas else ","
     with replacing(output) if output else nullcontext(sys.stdout.buffer) as file:

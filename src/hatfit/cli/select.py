@@ -1,17 +1,19 @@
 """The command that chooses among models."""
 
+import re
 from dataclasses import asdict, dataclass
 from typing import Annotated, Any
 
 from typer import Argument
 
 import hatfit as hf
-from hatfit.cli.fit import Data, Standardize
+from hatfit.cli.fit import Data, Standardize, check_request
 from hatfit.cli.flags import Covariance, Noise, Reading, Running, flag, given, number_or_name
 from hatfit.cli.outputs import Outputs, print_json, record_of
 from hatfit.errors import OptionError
 
 _MOST_SIZES = 1000
+_RANGE = re.compile(r"(\d{1,8})(?::(\d{1,8}))?(?::(\d{1,8}))?")
 _TERMS = {
     "degree": "poly({}, {}, raw = TRUE)",
     "df": "bs({}, df = {})",
@@ -57,17 +59,17 @@ class Sizes:
 
 def _sizes(name: str, text: str) -> list[int]:
     """Read ``3``, ``1,3,9``, ``1:10`` or ``5:30:5``, with both ends included."""
+    wrong = OptionError(
+        f"--{name} takes whole numbers up to {_MOST_SIZES}, such as 1:10, 5:30:5 or 1,3,9, "
+        f"not {text!r}."
+    )
     sizes: list[int] = []
-    for part in text.split(","):
-        numbers = [int(n) if n.strip().isdecimal() and len(n) < 9 else -1 for n in part.split(":")]
-        first, last, step = (numbers * 2 if len(numbers) == 1 else numbers)[:2] + (
-            numbers[2:3] or [1]
-        )
-        if len(numbers) > 3 or step < 1 or not 0 <= first <= last <= _MOST_SIZES:
-            raise OptionError(
-                f"--{name} takes whole numbers up to {_MOST_SIZES}, such as 1:10, 5:30:5 or 1,3,9, "
-                f"not {text!r}."
-            )
+    for part in text.replace(" ", "").split(","):
+        if not (found := _RANGE.fullmatch(part)):
+            raise wrong
+        first, last, step = int(found[1]), int(found[2] or found[1]), int(found[3] or 1)
+        if not step or not first <= last <= _MOST_SIZES:
+            raise wrong
         sizes += range(first, last + 1, step)
     return sizes
 
@@ -110,6 +112,7 @@ def select(
       hatfit select co2.csv "co2 ~ year" --degree 1:10 --plot errors.png
       hatfit select cars.csv "mpg ~ wt" "mpg ~ wt + hp" "mpg ~ wt * hp" --criterion bic
     """  # noqa: D301
+    check_request(data, formulas[0], ridge, standardize)
     table = reading.open(data)
     outputs.check(table.paths)
     options = scoring.options() | noise.options() | covariance.options() | running.options()

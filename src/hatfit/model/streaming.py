@@ -11,7 +11,7 @@ import polars as pl
 from hatfit.data.files import FileSource, FileTable
 from hatfit.data.names import choose
 from hatfit.data.source import Batch
-from hatfit.errors import DataError, OptionError
+from hatfit.errors import DataError
 from hatfit.model.fit import Fit
 from hatfit.model.fits import Fits
 from hatfit.model.group_predicting import select
@@ -46,18 +46,19 @@ class _OneBatch:
 
 
 def predicted_rows(
-    model: Fit | Fits, table: FileTable, interval: str | None, level: float, **noise: Any
+    model: Fit | Fits, table: FileTable, interval: str | None, **options: Any
 ) -> tuple[tuple[str, bool], Iterator[pl.DataFrame]]:
-    """Return the file's dialect, and its rows with the predictions or the intervals added."""
-    if interval is None and noise:
-        raise OptionError(f"{next(iter(noise))}= is for prediction intervals only.")
+    """Return the file's dialect, and its rows with the predictions or the intervals added.
+
+    `options` are those of `Fit.interval`.
+    """
     fits = _by_suffix(model)
-    source = _source(next(iter(fits.values())), table, interval or "confidence", noise)
+    source = _source(next(iter(fits.values())), table, interval or "confidence", options)
 
     def columns(fit: Any, new: _OneBatch) -> dict[str, Array]:
         if interval is None:
             return {"fit": fit.predict(new)}
-        found = fit.interval(new, interval, level, **noise)
+        found = fit.interval(new, interval, **options)
         return {name: np.asarray(found[name]) for name in found.columns}
 
     def frames() -> Iterator[pl.DataFrame]:
@@ -81,13 +82,13 @@ def _by_suffix(model: Fit | Fits) -> dict[str, Fit | GroupFits]:
 
 
 def _source(
-    model: Fit | GroupFits, table: FileTable, kind: str, noise: dict[str, Any]
+    model: Fit | GroupFits, table: FileTable, kind: str, options: dict[str, Any]
 ) -> FileSource:
     if isinstance(model, Fit):
         estimate, opened = model._estimate, partial(select, model._estimate.design, {}, table)
     else:
         estimate, opened = model._first._estimate, partial(model._select, table)
-    _, source = interval_rows(estimate, opened, kind, noise.get("weights"), noise.get("sigma"))
+    _, source = interval_rows(estimate, opened, kind, options.get("weights"), options.get("sigma"))
     return cast(FileSource, source)
 
 
