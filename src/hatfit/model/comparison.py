@@ -84,8 +84,10 @@ def _chi2_rows(fits: Sequence[Fit]) -> list[list[str]]:
 
 
 def _test_rows(steps: Sequence[Step | None]) -> list[list[str]]:
+    if not any(steps):
+        return []
     cells = [(f"{s.df:,}", number(s.f), p_value(s.p)) if s else ("", "", "") for s in steps]
-    return [list(row) for row in zip(("Tested df", "F", "p"), *cells, strict=True)] * any(steps)
+    return [list(row) for row in zip(("Tested df", "F", "p"), *cells, strict=True)]
 
 
 def _described(fit: Fit) -> str:

@@ -6,6 +6,7 @@ from typing import TypeAlias
 
 import numpy as np
 
+from hatfit.basis.sample import scrambled
 from hatfit.data.source import Batch
 from hatfit.numerics.types import Array, Vector
 from hatfit.stats.estimate import Estimate
@@ -95,9 +96,7 @@ def _cell(values: Vector, edges: Vector) -> Vector:
 
 def scattered(batch: Batch) -> Vector:
     """Return a number from 0 to 1 for each row, which looks random and is always the same."""
-    mixed = (batch.position_array() + 1).astype(np.uint64) * np.uint64(0x9E3779B97F4A7C15)
-    mixed = (mixed ^ (mixed >> np.uint64(29))) * np.uint64(0xBF58476D1CE4E5B9)
-    return np.asarray((mixed >> np.uint64(11)) * 2.0**-53)
+    return np.asarray(scrambled(batch.position_array()) * 2.0**-64)
 
 
 def sample_of(estimate: Estimate) -> list[Batch]:
@@ -105,7 +104,7 @@ def sample_of(estimate: Estimate) -> list[Batch]:
     share = _SAMPLE_ROWS / estimate.sample.rows
 
     def chosen(visit: Visit) -> list[Batch]:
-        rows = np.flatnonzero(scattered(visit.batch) < share)
+        rows = np.flatnonzero(scattered(visit.batch) <= share)
         return [visit.batch[rows]] if len(rows) else []
 
     return over_rows(estimate, chosen, list.__add__)

@@ -12,10 +12,12 @@ from matplotlib.figure import Figure
 
 from hatfit.errors import HatfitError, OptionError, suggestion
 from hatfit.model.inputs import Input
+from hatfit.model.pictures.basis_plots import families
 from hatfit.model.pictures.convergence_plots import contours, convergence
-from hatfit.model.pictures.effects import Scene, has_few_levels
+from hatfit.model.pictures.effects import has_few_levels, partial_effects, whole_effect
 from hatfit.model.pictures.residual_plots import residuals_of
 from hatfit.model.pictures.ridge_plots import ridge_path
+from hatfit.model.pictures.scene import Scene
 from hatfit.model.predicting import Predicting
 from hatfit.report import coefficients, projection
 from hatfit.report.basis_functions import draw_family
@@ -77,7 +79,7 @@ class Pictures:
         grouped = len(others) == 1 and not x.levels and has_few_levels(others[0])
         if (others and not grouped) or (self.x is not None and self._chosen([]) != [x]):
             return self.effects()
-        effect = self._scene.whole(x, others[0] if others else None, self.level)
+        effect = whole_effect(self._scene, x, others[0] if others else None, self.level)
         return Picture(lambda axes: draw_fit(axes[0], effect, self._response, self.level))
 
     def effects(self) -> Picture:
@@ -85,7 +87,7 @@ class Pictures:
         inputs = self._scene.inputs
         if not inputs:
             raise HatfitError('the model has no inputs. Try kind="coefficients".')
-        effects = self._scene.partial(self._chosen(inputs), self.level)
+        effects = partial_effects(self._scene, self._chosen(inputs), self.level)
         held = "typical values" if self._scene.has_rows else "mid-range or baseline"
         title = f"Partial effects, with {100 * self.level:g}% bands: other inputs at {held}"
         if len(effects) < len(inputs):
@@ -126,16 +128,16 @@ class Pictures:
         numeric = [each for each in self._scene.inputs if each.extent is not None]
         direct = self.fit._estimate.design.direct
         chosen = self._chosen([each for each in numeric if each.name not in direct] or numeric)
-        found = (self._scene.families(each) for each in chosen if each.extent is not None)
-        families = [family for own in found for family in own][:_MOST_PANELS]
-        if not families:
+        found = (families(self._scene, each) for each in chosen if each.extent is not None)
+        shown = [family for own in found for family in own][:_MOST_PANELS]
+        if not shown:
             raise HatfitError("the model has no functions of a numeric input to draw.")
 
         def draw(axes: Sequence[Axes]) -> None:
-            for ax, family in zip(axes, families, strict=True):
+            for ax, family in zip(axes, shown, strict=True):
                 draw_family(ax, family)
 
-        return Picture(draw, len(families), title="Basis functions")
+        return Picture(draw, len(shown), title="Basis functions")
 
     def projection(self) -> Picture:
         """Return the triangle of the response, its projection and the residual."""
@@ -148,10 +150,6 @@ class Pictures:
             lambda axes: projection.draw_projection(axes[0], *facts, centred=centred),
             size=projection.figure_size(*lengths),
         )
-
-    def of_solver(self, kind: str, ax: Axes | None) -> Figure:
-        """Draw a plot of the solver or of the penalty."""
-        return _OF_SOLVERS[kind](self.fit._estimate, ax)
 
 
 _KINDS: Mapping[str, Callable[[Pictures], Picture]] = {
@@ -167,7 +165,7 @@ _KINDS: Mapping[str, Callable[[Pictures], Picture]] = {
 
 def plot(fit: Predicting, kind: object, ax: Any, x: Any, level: float) -> Figure:
     """Draw one kind of plot."""
-    kinds, pictures = [*_KINDS, *_OF_SOLVERS], Pictures(fit, x, level)
+    kinds = [*_KINDS, *_OF_SOLVERS]
     if not isinstance(kind, str) or kind not in kinds:
         raise OptionError(
             f"there is no kind of plot {brief(kind)}.{suggestion(str(kind), kinds)}\n"
@@ -176,5 +174,5 @@ def plot(fit: Predicting, kind: object, ax: Any, x: Any, level: float) -> Figure
     if x is not None and kind not in ("fit", "effects", "basis"):
         raise OptionError(f"x chooses the inputs of 'fit', 'effects' and 'basis', not of {kind!r}.")
     if kind in _OF_SOLVERS:
-        return pictures.of_solver(kind, ax)
-    return _KINDS[kind](pictures).show(ax)
+        return _OF_SOLVERS[kind](fit._estimate, ax)
+    return _KINDS[kind](Pictures(fit, x, level)).show(ax)

@@ -3,11 +3,14 @@
 from collections.abc import Callable, Iterator
 from os import PathLike
 
+from hatfit.arguments import require_path
 from hatfit.data.atomic import replacing
-from hatfit.errors import HatfitError, OptionError
+from hatfit.errors import HatfitError
 from hatfit.model.diagnosis import Diagnosis
 from hatfit.model.output import Output
+from hatfit.model.pictures.convergence_plots import convergence
 from hatfit.model.pictures.plots import Pictures
+from hatfit.model.pictures.ridge_plots import ridge_path
 from hatfit.model.predicting import Predicting
 from hatfit.model.wording import sheet
 from hatfit.report.page import Plate, page
@@ -22,8 +25,7 @@ _NO_DATA = "This model holds no data, so the page has no checks and no residuals
 
 def write_report(fit: Output, path: str | PathLike[str]) -> None:
     """Write the page. A file already at that path is replaced only once it is complete."""
-    if not isinstance(path, str | PathLike):
-        raise OptionError(f'give the path of a file, such as "fit.html", not {path!r:.60}.')
+    require_path(path)
     has_rows = fit._estimate.problem is not None
     with replacing(path) as file:
         checks = check(fit._estimate) if has_rows else []
@@ -70,14 +72,11 @@ def _contents(fit: Predicting) -> Iterator[tuple[str, str, Callable[[], Picture]
     if estimate.design.has_basis:
         yield "Basis", "The curve is a weighted sum of these functions.", pictures.basis
     if estimate.solution.ridge:
-        yield "Ridge", "How the penalty shrinks the coefficients.", _of_solver(pictures, "ridge")
+        caption = "How the penalty shrinks the coefficients."
+        yield "Ridge", caption, lambda: Picture(lambda axes: ridge_path(estimate, axes[0]))
     else:
         caption = "The fit is the nearest point to the response that the columns can reach."
         yield "Projection", caption, pictures.projection
     if fit.solver != "direct" and estimate.solution.history is not None:
         caption = "How the solver approached the minimiser."
-        yield "Convergence", caption, _of_solver(pictures, "convergence")
-
-
-def _of_solver(pictures: Pictures, kind: str) -> Callable[[], Picture]:
-    return lambda: Picture(lambda axes: pictures.of_solver(kind, axes[0]))
+        yield "Convergence", caption, lambda: Picture(lambda axes: convergence(estimate, axes[0]))

@@ -13,7 +13,50 @@ from hatfit.stats.estimate import Estimate
 LEVEL = 0.01  # With four tests, a sound model then fails one of them about one time in 25.
 MOST_INFLATION, MOST_DISTANCE = 10.0, 1.0
 
-_TESTS = ("Breusch-Pagan", "Durbin-Watson", "Normality", "Curvature")
+
+@dataclass(frozen=True, slots=True)
+class _Test:
+    """A test of the residuals, and what to say if they pass, if they fail, or if it is moot."""
+
+    name: str
+    good: str
+    bad: str
+    moot: str
+
+
+_EQUAL_VARIANCE = _Test(
+    "Breusch-Pagan",
+    good="There is no sign that the size of the noise depends on the predictors.",
+    bad='The size of the noise depends on the predictors: use cov="HC3", give weights, or '
+    "transform the response.",
+    moot="The predictors or the sizes of the residuals do not vary, so there is no test.",
+)
+_EQUAL_VARIANCE_IF_ROBUST = replace(
+    _EQUAL_VARIANCE,
+    bad="The size of the noise depends on the predictors: the covariance allows for that, but "
+    "prediction intervals do not.",
+)
+_INDEPENDENCE = _Test(
+    "Durbin-Watson",
+    good="There is no sign that neighbouring rows are correlated.",
+    bad="Neighbouring rows are correlated: look for a missing term, or use "
+    "cov=hf.NeweyWest(lag) for a time series and hf.Cluster(groups) for groups.",
+    moot="There are too few rows to test for correlation.",
+)
+_NORMALITY = _Test(
+    "Normality",
+    good="The residuals are consistent with normal noise.",
+    bad="The residuals are not normal, which matters most to prediction intervals: look for "
+    "outliers, or transform the response.",
+    moot="This test needs at least 8 residuals that vary.",
+)
+_CURVATURE = _Test(
+    "Curvature",
+    good="There is no sign of a curve that the model misses.",
+    bad="The residuals curve with the fitted values: add a power, a spline or an interaction, "
+    "or transform the response.",
+    moot="The fitted values vary too little to show a missed curve.",
+)
 
 
 @dataclass(frozen=True, slots=True)
@@ -38,72 +81,27 @@ class Check:
 def check(estimate: Estimate) -> list[Check]:
     """Return all the checks. They read the rows three times."""
     found = residual_tests.survey(estimate)
+    variance = _EQUAL_VARIANCE if estimate.sandwich is None else _EQUAL_VARIANCE_IF_ROBUST
+    tests = variance, _INDEPENDENCE, _NORMALITY, _CURVATURE
     if estimate.df_resid <= 1 or not estimate.residual_norm:
         why = "The fit leaves too little residual to test."
-        tests = [Check(name, nan, nan, None, why) for name in _TESTS]
+        checks = [Check(test.name, nan, nan, None, why) for test in tests]
     else:
-        tests = [
-            _equal_variance(estimate),
-            _independence(estimate, found),
-            _normality(found),
-            _curvature(estimate),
+        checks = [
+            _judged(variance, residual_tests.breusch_pagan(estimate)),
+            _judged(_INDEPENDENCE, residual_tests.durbin_watson(estimate, found)),
+            _judged(_NORMALITY, residual_tests.normality(found)),
+            _judged(_CURVATURE, residual_tests.curvature(estimate)),
         ]
     if estimate.solution.ridge:  # The verdicts are a guide, but their p-values ignore the penalty.
-        tests = [replace(test, p=nan) for test in tests]
-    return [*tests, _collinearity(estimate), _influence(found)]
+        checks = [replace(each, p=nan) for each in checks]
+    return [*checks, _collinearity(estimate), _influence(found)]
 
 
-def _judged(name: str, outcome: Outcome, *, good: str, bad: str, moot: str) -> Check:
+def _judged(test: _Test, outcome: Outcome) -> Check:
     ok = None if isnan(outcome.p) else outcome.p >= LEVEL
-    return Check(
-        name, outcome.statistic, outcome.p, ok, moot if ok is None else good if ok else bad
-    )
-
-
-def _equal_variance(estimate: Estimate) -> Check:
-    remedy = 'use cov="HC3", give weights, or transform the response'
-    if estimate.sandwich is not None:
-        remedy = "the covariance allows for that, but prediction intervals do not"
-    return _judged(
-        _TESTS[0],
-        residual_tests.breusch_pagan(estimate),
-        good="There is no sign that the size of the noise depends on the predictors.",
-        bad=f"The size of the noise depends on the predictors: {remedy}.",
-        moot="The predictors or the sizes of the residuals do not vary, so there is no test.",
-    )
-
-
-def _independence(estimate: Estimate, found: Survey) -> Check:
-    return _judged(
-        _TESTS[1],
-        residual_tests.durbin_watson(estimate, found),
-        good="There is no sign that neighbouring rows are correlated.",
-        bad="Neighbouring rows are correlated: look for a missing term, or use "
-        "cov=hf.NeweyWest(lag) for a time series and hf.Cluster(groups) for groups.",
-        moot="There are too few rows to test for correlation.",
-    )
-
-
-def _normality(found: Survey) -> Check:
-    return _judged(
-        _TESTS[2],
-        residual_tests.normality(found),
-        good="The residuals are consistent with normal noise.",
-        bad="The residuals are not normal, which matters most to prediction intervals: look for "
-        "outliers, or transform the response.",
-        moot="This test needs at least 8 residuals that vary.",
-    )
-
-
-def _curvature(estimate: Estimate) -> Check:
-    return _judged(
-        _TESTS[3],
-        residual_tests.curvature(estimate),
-        good="There is no sign of a curve that the model misses.",
-        bad="The residuals curve with the fitted values: add a power, a spline or an interaction, "
-        "or transform the response.",
-        moot="The fitted values vary too little to show a missed curve.",
-    )
+    advice = test.moot if ok is None else test.good if ok else test.bad
+    return Check(test.name, outcome.statistic, outcome.p, ok, advice)
 
 
 def _collinearity(estimate: Estimate) -> Check:
