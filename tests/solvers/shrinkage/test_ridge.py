@@ -12,6 +12,7 @@ from sklearn.linear_model import Ridge
 import hatfit as hf
 from hatfit.api.fit import open_model
 from hatfit.api.options import RowOptions, engine_of
+from hatfit.solvers import direct
 from hatfit.solvers.shrinkage import least_norm, ridge
 from hatfit.solvers.shrinkage.shortest import shortest
 from tests import exact
@@ -207,3 +208,15 @@ def test_a_plain_fit_does_not_import_the_ridge_solver():
     code = "import sys, hatfit; hatfit.fit([1, 2], [1, 3]); print(*sys.modules)"
     modules = subprocess.check_output([sys.executable, "-c", code], text=True).split()
     assert not {"hatfit.solvers.shrinkage.ridge", "hatfit.api.select"} & set(modules)
+
+
+@pytest.mark.parametrize("strength", [1e-9, 1.0, 1e7])
+@pytest.mark.parametrize("overlap", [0.0, 1e6])
+def test_sums_in_float64_cost_a_wide_design_no_digits(monkeypatch, strength, overlap):
+    monkeypatch.setattr(direct, "plain_pays", lambda _: True)
+    X, y, w = data(400, 42)
+    X += overlap * X[:, :1]
+    truth = exact.solve(X, y, weights=w, ridge=strength)
+    fit = hf.fit(X, y, weights=w, ridge=strength)
+    assert exact.score(fit.coef, truth.coef) >= 14.5
+    assert exact.score([fit.rss, fit.r2], [truth.rss, truth.r2]) >= 14

@@ -4,33 +4,40 @@ So it climbs the steps of the direct solver, and is as accurate.
 """
 
 from dataclasses import dataclass, replace
-from fractions import Fraction
-from math import hypot, nan, sqrt
+from math import hypot, isnan, nan, sqrt
 
 import numpy as np
 
 from hatfit.numerics.arithmetic import HIGH, Stack
-from hatfit.numerics.block import Block
 from hatfit.numerics.double import Double
 from hatfit.numerics.gram import Gram
 from hatfit.numerics.products import added, matmul
 from hatfit.numerics.types import Vector
 from hatfit.solvers import direct
 from hatfit.solvers.direct import Layout, Passes
-from hatfit.solvers.passes import Columns, Held, Summed
+from hatfit.solvers.passes import Columns, Summed
 from hatfit.solvers.shrinkage.combinations import exact_norms, norms
+from hatfit.solvers.shrinkage.penalty_rows import PenaltyRows
 from hatfit.solvers.solution import Solution
 
 
-def solve(layout: Layout, rows: Summed, strength: float, standardize: bool) -> list[Solution]:
-    """Return the solution for each response, under a penalty that may be zero."""
-    found = minimisers(layout, rows, strength, standardize)
+def solve(
+    layout: Layout, rows: Summed, strength: float, standardize: bool, *, plain: bool = False
+) -> list[Solution]:
+    """Return the solution for each response, under a penalty that may be zero.
+
+    With `plain`, the first pass was summed in float64, and is made again if that does not suffice.
+    """
     if not strength or layout.predictors == 1:
-        return found
-    roots = sqrt(strength) * scales(layout, rows.first, standardize)
-    residuals = exact_norms(rows.first, rows, residual_rows(found, layout.size), 2.0**-52)
-    pairs = zip(found, residuals.tolist(), strict=True)
-    return [_of_the_data(*pair, roots, strength, standardize) for pair in pairs]
+        return direct.solve(layout, rows)
+    penalty = _penalty(layout, rows.first, strength, standardize)
+    both = _Penalised(rows, penalty, plain)
+    found = direct.solve(Columns.taken_as_exact(layout), both, try_plain=plain)
+    residuals = [_less_penalty(each, penalty) for each in found]
+    if any(map(isnan, residuals)):
+        matrix = residual_rows(found, layout.size)
+        residuals = exact_norms(rows.first, rows, matrix, 2.0**-52).tolist()
+    return [_of_the_data(*pair, penalty) for pair in zip(found, residuals, strict=True)]
 
 
 def minimisers(
@@ -42,20 +49,19 @@ def minimisers(
     """
     if not strength or layout.predictors == 1:
         return direct.solve(layout, rows)
-    roots = _roots(layout, whole or rows.first, strength, standardize)
-    return direct.solve(Columns.taken_as_exact(layout), _Penalised(rows, _rows(layout, roots)))
+    penalty = _penalty(layout, whole or rows.first, strength, standardize)
+    return direct.solve(Columns.taken_as_exact(layout), _Penalised(rows, penalty))
 
 
 def solve_gram(layout: Layout, gram: Gram, strength: float, standardize: bool) -> list[Solution]:
     """Solve from a Gram matrix alone, as `direct.solve_gram` does."""
     if not strength or layout.predictors == 1:
         return direct.solve_gram(layout, gram)
-    roots = _roots(layout, gram, strength, standardize)
-    both = gram.merged(_rows(layout, roots).gram().uncentred())
-    found = direct.solve_gram(Columns.taken_as_exact(layout), both)
+    penalty = _penalty(layout, gram, strength, standardize)
+    found = direct.solve_gram(Columns.taken_as_exact(layout), gram.merged(penalty.gram()))
     residuals, errors = norms(gram, residual_rows(found, layout.size))
     pairs = zip(found, np.where(errors > 1e-6, nan, residuals).tolist(), strict=True)
-    return [_of_the_data(*pair, roots.high, strength, standardize) for pair in pairs]
+    return [_of_the_data(*pair, penalty) for pair in pairs]
 
 
 def residual_rows(solutions: list[Solution], size: int) -> Stack:
@@ -90,61 +96,51 @@ def users_columns(layout: Layout) -> Stack:
     return inverse
 
 
-def _roots(layout: Layout, gram: Gram, strength: float, standardize: bool) -> Double:
-    """Return the root of each coefficient's penalty."""
-    high, count = sqrt(strength), layout.predictors - 1
-    low = float(Fraction(strength) / Fraction(high) - Fraction(high)) / 2  # Newton's step.
-    roots = Double(np.full(count, high), np.full(count, low))
-    return roots * Double(scales(layout, gram, standardize)) if standardize else roots
-
-
-def _rows(layout: Layout, roots: Double) -> Held:
-    """Return the penalty's rows. Each takes a user's coefficient from the working ones."""
-    size, m = layout.size, layout.predictors
-    if layout.expansion is None:
-        rows = roots.rearranged(lambda part: np.eye(m - 1, size - 1) * part[:, None])
-    else:
-        rows = Double.columns_of(layout.expansion[:, 1:size], m)[1:] * roots[:, None]
-    return Held(lambda: [Block(m - 1, [rows])])
+def _penalty(layout: Layout, gram: Gram, strength: float, standardize: bool) -> PenaltyRows:
+    return PenaltyRows(layout, float(strength), scales(layout, gram, True) if standardize else None)
 
 
 @dataclass(frozen=True, slots=True)
 class _Penalised:
-    """The data's rows, and below them the penalty's, whose column of ones is zero."""
+    """The data's rows, and below them the penalty's."""
 
-    data: Passes
-    penalty: Held
+    data: Summed
+    penalty: PenaltyRows
+    plain: bool = False
 
     def gram(self, *, exact: bool) -> Gram:
-        return self.data.gram(exact=exact).merged(self.penalty.gram().uncentred())
+        data: Passes = self.data.passes if exact and self.plain else self.data
+        return data.gram(exact=exact).merged(self.penalty.gram())
 
     def transformed_gram(self, matrix: Stack) -> Gram:
-        extra = self.penalty.transformed_gram(_without_ones(matrix))
-        return self.data.transformed_gram(matrix).merged(extra.uncentred())
+        return self.data.transformed_gram(matrix).merged(self.penalty.transformed_gram(matrix))
 
     def residual_products(self, matrix: Stack) -> Stack:
-        extra = self.penalty.residual_products(_without_ones(matrix))
-        return added(self.data.residual_products(matrix), _without_ones(extra))
+        return added(self.data.residual_products(matrix), self.penalty.residual_products(matrix))
 
 
-def _without_ones(matrix: Stack) -> Stack:
-    matrix = matrix.copy()
-    matrix[:, :, 0] = 0.0
-    return matrix
+def _penalty_norm(solution: Solution, penalty: PenaltyRows) -> float:
+    terms = (penalty.roots * solution.coef[1:]).tolist()
+    return hypot(*(term for term in terms if not isnan(term)))
 
 
-def _of_the_data(
-    solution: Solution, residual: float, roots: Vector, strength: float, standardize: bool
-) -> Solution:
+def _less_penalty(solution: Solution, penalty: PenaltyRows) -> float:
+    """Return the norm of the data's own residuals, or NaN if the subtraction would cost a bit."""
+    both = solution.residual_norm
+    share = _penalty_norm(solution, penalty) / both if both else nan
+    return both * sqrt(1.0 - share * share) if share < 0.6 else nan
+
+
+def _of_the_data(solution: Solution, residual: float, penalty: PenaltyRows) -> Solution:
     """Take the penalty's rows out of the sums of squares and out of the hat matrix's trace."""
-    assert solution.geometry is not None
-    penalty = hypot(*np.nan_to_num(roots * solution.coef[1:]))
-    leverage = np.nansum(np.square(roots * solution.geometry.unit_errors[1:]))
+    geometry = solution.geometry
+    assert geometry is not None
+    leverage = np.square(penalty.roots * geometry.unit_errors[1:]).sum(where=geometry.kept[1:])
     return replace(
         solution,
         residual_norm=residual,
-        explained_norm=hypot(solution.explained_norm, penalty),
-        ridge=float(strength),
-        standardized=standardize,
-        effective_rank=max(0.0, solution.geometry.rank - float(leverage)),
+        explained_norm=hypot(solution.explained_norm, _penalty_norm(solution, penalty)),
+        ridge=penalty.strength,
+        standardized=penalty.scales is not None,
+        effective_rank=max(0.0, geometry.rank - float(leverage)),
     )

@@ -21,10 +21,16 @@ from hatfit.solvers.solution import Solution
 
 def solve(problem: Problem, penalty: Ridge) -> list[Solution]:
     """Return the solution for each response. ``"auto"`` gives each a penalty of its own."""
-    prepared, strength = Prepared.of(problem, penalty.standardize), penalty.strength
+    design, strength, standardize = problem.design, penalty.strength, penalty.standardize
     if isinstance(strength, str):
+        prepared = Prepared.of(problem, standardize)
         return prepared.solve(prepared.best_strengths())
-    return prepared.solve([strength] * len(problem.design.response_names))
+    # Standard deviations from float64 sums would be a different penalty, which no pass corrects.
+    if direct.plain_pays(problem) and not (standardize or problem.on_device):
+        direct.require_memory(design.size)
+        rows = Summed(problem.gram(exact=False), problem)
+        return penalised.solve(design, rows, strength, standardize, plain=True)
+    return Prepared.of(problem, standardize).solve([strength] * len(design.response_names))
 
 
 def solve_gram(layout: Layout, gram: Gram, penalty: Ridge | Sequence[float]) -> list[Solution]:
