@@ -1,14 +1,16 @@
-"""The speed of `hatfit.sklearn`: beside `hf.fit` on large data, and scikit-learn on small."""
+"""The speed of `hatfit.sklearn`: beside `hf.fit` on large data, and scikit-learn on the rest."""
 
 from functools import partial
 
 import numpy as np
 import pandas as pd
 import polars as pl
+from scipy import sparse
 from sklearn import linear_model
 
 import hatfit as hf
 from benchmarks import timing
+from benchmarks.iterative import scattered
 from hatfit import sklearn as estimators
 
 FORMS = {
@@ -18,6 +20,7 @@ FORMS = {
 }
 LARGE = [(5_000_000, 5), (2_000_000, 20), (500_000, 100)]
 SMALL = [(100, 5), (1_000, 20)]
+SPARSE_COLUMNS = [300, 1_000, 2_000, 5_000]
 TEN_PERCENT_OVER = round(1 / 1.1, 3)
 # What each estimator asks of the core by default, given the number of rows.
 OPTIONS = {
@@ -73,9 +76,40 @@ def small_races(words):
                 yield work, timing.Race(ours, {"scikit-learn": theirs}, 1, loops=10)
 
 
+def one_hot(shape, factors=4):
+    rng, (rows, columns) = np.random.default_rng(0), shape
+    levels = sparse.eye_array(columns // factors, format="csr")
+    parts = [levels[rng.integers(levels.shape[0], size=rows)] for _ in range(factors)]
+    X = sparse.hstack(parts, format="csr")
+    return X, X @ rng.normal(size=columns) + rng.normal(size=rows)
+
+
+def peer_races(words):
+    """Up to 2,048 sparse columns hatfit finds every digit, and the peer stops at four to six."""
+    kinds = {"random": scattered, "skewed": partial(scattered, skewed=True), "one-hot": one_hot}
+    cases = [
+        (f"sparse, {name}, 20k x {columns}, {kind}", name, partial(make, (20_000, columns)))
+        for name in ["Ridge", "LinearRegression"]
+        for kind, make in kinds.items()
+        for columns in SPARSE_COLUMNS
+    ]
+    cases += [
+        (f"wide, Ridge, {rows // 1000}k x 130", "Ridge", partial(data, rows, 130, "NumPy"))
+        for rows in (100_000, 750_000)
+    ]
+    for work, name, make in cases:
+        if timing.chosen(work, words):
+            given = make()
+            ours, theirs = (
+                partial(fitting, each, name, *given) for each in (estimators, linear_model)
+            )
+            yield work, timing.Race(ours, {"scikit-learn": theirs}, 1)
+
+
 def races(words):
     yield from large_races(words)
     yield from small_races(words)
+    yield from peer_races(words)
 
 
 if __name__ == "__main__":

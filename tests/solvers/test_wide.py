@@ -119,7 +119,7 @@ def test_more_columns_than_rows(wide, solver):
 
 def test_auto_turns_to_cg_where_the_matrix_is_too_large(tmp_path):
     X, y = scattered(150_000, 6_000, entries=20)
-    assert hf.fit(X[:2000, :300], y[:2000]).solver == "direct"
+    assert hf.fit(X[:2000, :100], y[:2000]).solver == "direct"
     fit = hf.fit(X, y)
     tracemalloc.start()
     alone = hf.fit(X, y, threads=1)
@@ -151,3 +151,26 @@ def test_an_interpolating_fit_has_residuals_and_notices_changed_data(wide, solve
     y[3] += 0.01
     with pytest.raises(hf.DataError, match="has changed"):
         _ = fit.residuals
+
+
+def test_auto_takes_the_exact_form_for_few_dense_rows():
+    rng = np.random.default_rng(5)
+    X, y = rng.normal(size=(30, 5_100)) + 1e6, rng.normal(size=30)
+    fit = hf.fit(X, y, intercept=False)
+    assert (fit.solver, fit.df_resid) == ("direct", 0)
+    assert fit.predict(X) == pytest.approx(y, abs=1e-13)
+    assert fit.coef == pytest.approx(np.linalg.lstsq(X, y)[0], abs=1e-9)
+
+
+@pytest.mark.parametrize("ridge", [0.0, 1e-12])
+def test_auto_turns_to_the_exact_form_where_cg_fails(monkeypatch, ridge):
+    monkeypatch.setattr(closed_form, "CHEAP_COLUMNS", 12)
+    monkeypatch.setattr(closed_form, "MOST_COLUMNS", 100)
+    rng = np.random.default_rng(6)
+    X = np.geomspace(1, 1e-7, 120)[:, None] * rng.normal(size=(120, 400))
+    y = rng.normal(size=120)
+    assert not hf.fit(X, y, ridge=ridge, intercept=False, solver=hf.CG(max_iter=300)).converged
+    fit = hf.fit(X, y, ridge=ridge, intercept=False)
+    assert fit.solver == "direct"
+    truth = X.T @ np.linalg.solve(X @ X.T + ridge * np.eye(120), y)
+    assert fit.coef == pytest.approx(truth, rel=1e-8)

@@ -16,9 +16,10 @@ if find_spec("sklearn") is None:
         name="sklearn",
     )
 
-from hatfit.sklearn.descent import GDRegressor, SGDRegressor
 from hatfit.sklearn.exact import LinearRegression, Ridge
 from hatfit.sklearn.features import BasisFeatures
+from hatfit.sklearn.gd import GDRegressor
 from hatfit.sklearn.ridge_cv import RidgeCV
+from hatfit.sklearn.sgd import SGDRegressor
 
 __all__ = ["BasisFeatures", "GDRegressor", "LinearRegression", "Ridge", "RidgeCV", "SGDRegressor"]

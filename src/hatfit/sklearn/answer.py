@@ -1,7 +1,10 @@
 """What a fitted estimator knows, and the sums from which it can go on to more rows."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -17,8 +20,9 @@ from hatfit.model.fits import Fits
 from hatfit.numerics.arithmetic import HIGH, LOW, Stack
 from hatfit.numerics.types import Vector
 from hatfit.solvers import direct
+from hatfit.solvers.closed_form import require_same_data
 from hatfit.solvers.passes import Columns
-from hatfit.solvers.shrinkage import ridge
+from hatfit.solvers.shrinkage import least_norm, ridge
 from hatfit.solvers.shrinkage.shortest import shortest
 from hatfit.solvers.solution import Geometry, Solution
 from hatfit.stats.estimate import Estimate
@@ -48,14 +52,47 @@ class Answer:
         return _answer(estimates_of(problem, solutions, None), problem.from_pandas, geometry)
 
     @property
+    def settled(self) -> "Answer":
+        """The answer whose fit and geometry are the ones to show."""
+        return self
+
+    @property
     def fits(self) -> list[Fit]:
         """The fit of each target."""
         return [self.fit] if isinstance(self.fit, Fit) else list(self.fit.values())
 
 
+class Provisional(Answer):
+    """Exact coefficients of least norm, from a solver that did not find the rank.
+
+    The direct solver finds it when it is first needed, or before the rows are left behind.
+    """
+
+    @cached_property
+    def settled(self) -> Answer:
+        """The same coefficients, with the direct solver's fit."""
+        estimates = [fit._estimate for fit in self.fits]
+        problem = replace(estimates[0].rows, sample=None)
+        solutions, geometry = least_norm.solve(problem)
+        for estimate, solution in zip(estimates, solutions, strict=True):
+            require_same_data(estimate.solution, solution)
+        fit = _fit_of(estimates_of(problem, solutions, None), problem.from_pandas)
+        return Answer(fit, self.rows, geometry)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        answer: Answer = self
+        with suppress(DataError):  # Rows that have changed must not keep a model from being saved.
+            answer = self.settled
+        return Answer, (answer.fit, answer.rows, answer.geometry)
+
+
+def _fit_of(estimates: Sequence[Estimate], pandas: bool) -> Fit | Fits:
+    return fit_or_fits(estimates, numbered=True, pandas=pandas)
+
+
 def _answer(estimates: Sequence[Estimate], pandas: bool, geometry: Geometry | None) -> Answer:
     rows = np.concatenate([_shortest_row(each.design, each.solution) for each in estimates], axis=1)
-    return Answer(fit_or_fits(estimates, numbered=True, pandas=pandas), rows, geometry)
+    return Answer(_fit_of(estimates, pandas), rows, geometry)
 
 
 def _shortest_row(design: Design, solution: Solution) -> Stack:

@@ -1,12 +1,11 @@
-"""Regressors that descend the gradient: of all the rows, or of a few at a time."""
+"""What the regressors that descend the gradient share: their loss, their start and their fit."""
 
 from abc import abstractmethod
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from math import inf
 from typing import Any, ClassVar, Self
 
 import numpy as np
-from sklearn.utils import check_random_state
 
 from hatfit.api.solving import solve
 from hatfit.engines.problem import Problem
@@ -17,14 +16,9 @@ from hatfit.sklearn.answer import Answer
 from hatfit.sklearn.inputs import estimator_remedies
 from hatfit.sklearn.linear import LinearModel
 from hatfit.sklearn.solving import warn_unfinished
-from hatfit.solvers.descent.gd import GD
 from hatfit.solvers.descent.history import Progress
 from hatfit.solvers.descent.method import Method
-from hatfit.solvers.descent.schedule import Schedule, ScheduledSGD
-from hatfit.solvers.descent.sgd import SGD
 from hatfit.solvers.penalty import penalty_of
-
-_ETA0 = 0.01  # scikit-learn's own.
 
 
 class DescentModel(LinearModel):
@@ -53,6 +47,10 @@ class DescentModel(LinearModel):
     def _method(self, start: Matrix | None) -> Method:
         """Return the solver that the parameters describe."""
 
+    @property
+    def _report(self) -> Callable[[Progress], None] | None:
+        return _print_loss if self.verbose else None
+
     @estimator_remedies()
     def fit(
         self,
@@ -67,7 +65,7 @@ class DescentModel(LinearModel):
             coef_init = self.coef_ if coef_init is None else coef_init
             intercept_init = self.intercept_ if intercept_init is None else intercept_init
         problem, _, weights = self._problem(X, y, sample_weight)
-        method = self._method(_start(problem, coef_init, intercept_init))
+        method = self._method(start_of(problem, coef_init, intercept_init))
         self._descend(problem, weights, method, seen=0.0)
         unfinished = any(f.n_iter == self.max_iter and not f.converged for f in self._answer.fits)
         if unfinished and self.tol:
@@ -87,7 +85,7 @@ class DescentModel(LinearModel):
         self.t_ = 1.0 + seen + self.n_iter_ * fits[0].nobs
 
 
-def _start(problem: Problem, coef: Any, intercept: Any) -> Matrix | None:
+def start_of(problem: Problem, coef: Any, intercept: Any) -> Matrix | None:
     """Return each target's starting coefficients, intercept first."""
     if coef is None and intercept is None:
         return None
@@ -105,217 +103,5 @@ def _start(problem: Problem, coef: Any, intercept: Any) -> Matrix | None:
     return start[:, design.shown]
 
 
-def _report(progress: Progress) -> None:
+def _print_loss(progress: Progress) -> None:
     print(f"iteration {progress.iteration}: loss {progress.loss:.6g}")
-
-
-class GDRegressor(DescentModel):
-    """Least squares by batch gradient descent: see `hatfit.GD`.
-
-    Parameters
-    ----------
-    loss, penalty, alpha, fit_intercept, verbose, warm_start
-        As for `SGDRegressor`, but by default there is no penalty.
-    max_iter, tol
-        Stop after so many iterations, or when the fitted values are within ``tol * ‖residuals‖``
-        of the minimiser's. With None, run them all.
-    learning_rate, eta0
-        By default the columns are preconditioned and the step is chosen. ``"constant"``, or any
-        `eta0`, asks for the textbook method in X's own units, with `eta0` as its step.
-    momentum
-        The share of the last move that is added to each step.
-
-    Attributes
-    ----------
-    coef_, intercept_, fit_, n_features_in_, feature_names_in_
-        As for `LinearRegression`. ``fit_.history`` has the loss after each iteration.
-    n_iter_
-        The number of iterations.
-
-    Examples
-    --------
-    >>> GDRegressor().fit([[1], [2], [3]], [3, 5, 7]).coef_.round(9)
-    array([2.])
-    """
-
-    _keeps_single_column = True
-    _rules: ClassVar[Mapping[str, rules.Rule]] = {
-        **DescentModel._rules,
-        "learning_rate": rules.among("auto", "constant"),
-        "momentum": rules.NONE | rules.SHARE,
-    }
-
-    def __init__(
-        self,
-        loss: str = "squared_error",
-        *,
-        penalty: str | None = "l2",
-        alpha: float = 0.0,
-        fit_intercept: bool = True,
-        max_iter: int = 1000,
-        tol: float | None = 1e-9,
-        learning_rate: str = "auto",
-        eta0: float | None = None,
-        momentum: float | None = None,
-        verbose: int = 0,
-        warm_start: bool = False,
-    ) -> None:
-        self.loss, self.penalty, self.alpha = loss, penalty, alpha
-        self.fit_intercept, self.max_iter, self.tol = fit_intercept, max_iter, tol
-        self.learning_rate, self.eta0, self.momentum = learning_rate, eta0, momentum
-        self.verbose, self.warm_start = verbose, warm_start
-
-    def _method(self, start: Matrix | None) -> Method:
-        textbook = self.learning_rate == "constant" or self.eta0 is not None
-        return GD(
-            step=self.eta0,
-            momentum=0.0 if textbook and self.momentum is None else self.momentum,
-            precondition=not textbook,
-            tol=self.tol or 0.0,
-            max_iter=self.max_iter,
-            start=start,
-            callback=_report if self.verbose else None,
-        )
-
-
-class SGDRegressor(DescentModel):
-    """Least squares by stochastic gradient descent: see `hatfit.SGD`.
-
-    By default it needs no scaling and no step, and converges to the minimiser itself. Giving
-    `learning_rate` or `eta0` asks for scikit-learn's method, with its rule for stopping.
-
-    Parameters
-    ----------
-    loss
-        Only ``"squared_error"``.
-    penalty, alpha
-        ``"l2"`` adds alpha · ‖coef_‖² / 2 to half the mean squared error. None adds nothing.
-    fit_intercept
-        Whether to fit a constant too.
-    max_iter
-        The most epochs.
-    tol, n_iter_no_change
-        By default, stop when the fitted values are within ``tol * ‖residuals‖`` of the
-        minimiser's. In scikit-learn's method, stop when so many epochs in a row have not lowered
-        the loss by `tol`. With None, run all the epochs.
-    shuffle, random_state
-        Whether each epoch takes the rows in a new order, and the source of those orders.
-    verbose
-        Whether to print the loss after each epoch.
-    learning_rate, eta0, power_t
-        The step for row t is `eta0` if ``"constant"``, and ``eta0 / t**power_t`` if
-        ``"invscaling"``. ``"adaptive"`` divides it by 5 whenever the loss stalls. `eta0` alone
-        means ``"invscaling"``, and a schedule alone starts from 0.01.
-    warm_start
-        Whether `fit` starts from the present coefficients.
-    average
-        Whether to report the mean of the iterates.
-    early_stopping
-        Only False.
-    l1_ratio, epsilon, validation_fraction
-        Without effect, as in scikit-learn with this loss, this penalty and no early stopping.
-
-    Attributes
-    ----------
-    coef_, intercept_, fit_, n_features_in_, feature_names_in_
-        As for `LinearRegression`, but `intercept_` is always an array.
-    n_iter_, t_
-        The epochs of the last call, and one more than the rows visited since the start.
-
-    Examples
-    --------
-    >>> model = SGDRegressor(penalty=None, random_state=0).fit([[1], [2], [3]], [3, 5, 7])
-    >>> model.coef_.round(6), model.intercept_.round(6)
-    (array([2.]), array([1.]))
-    """
-
-    _rules: ClassVar[Mapping[str, rules.Rule]] = {
-        **DescentModel._rules,
-        "shuffle": rules.FLAG,
-        "random_state": rules.SEED,
-        "learning_rate": rules.among("auto", "constant", "invscaling", "adaptive"),
-        "power_t": rules.NUMBER,
-        "early_stopping": rules.FALSE.because("for fewer epochs, lower max_iter"),
-        "n_iter_no_change": rules.COUNT,
-        "average": rules.FLAG,
-    }
-
-    def __init__(
-        self,
-        loss: str = "squared_error",
-        *,
-        penalty: str | None = "l2",
-        alpha: float = 1e-4,
-        l1_ratio: float | None = 0.15,
-        fit_intercept: bool = True,
-        max_iter: int = 1000,
-        tol: float | None = 1e-9,
-        shuffle: bool = True,
-        verbose: int = 0,
-        epsilon: float = 0.1,
-        random_state: Any = None,
-        learning_rate: str = "auto",
-        eta0: float | None = None,
-        power_t: float = 0.25,
-        early_stopping: bool = False,
-        validation_fraction: float = 0.1,
-        n_iter_no_change: int = 5,
-        warm_start: bool = False,
-        average: bool = False,
-    ) -> None:
-        self.loss, self.penalty, self.alpha, self.l1_ratio = loss, penalty, alpha, l1_ratio
-        self.fit_intercept, self.max_iter, self.tol = fit_intercept, max_iter, tol
-        self.shuffle, self.verbose, self.epsilon = shuffle, verbose, epsilon
-        self.random_state, self.learning_rate = random_state, learning_rate
-        self.eta0, self.power_t, self.early_stopping = eta0, power_t, early_stopping
-        self.validation_fraction, self.n_iter_no_change = validation_fraction, n_iter_no_change
-        self.warm_start, self.average = warm_start, average
-
-    @estimator_remedies()
-    def partial_fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Take one epoch of scikit-learn's method on these rows, from the present coefficients.
-
-        The default step is scikit-learn's, shortened where it would be unstable. `fit_` describes
-        these rows alone.
-        """
-        is_first = not self.__sklearn_is_fitted__()
-        problem, _, weights = self._problem(X, y, sample_weight, reset=is_first)
-        if self.average:
-            raise OptionError("average=True is for fit. With partial_fit, leave it out.")
-        start = None if is_first else _start(problem, self.coef_, self.intercept_)
-        seen = 0.0 if is_first else getattr(self, "t_", 1.0) - 1.0
-        self._descend(problem, weights, self._scheduled(start, 1, seen), seen)
-        return self
-
-    def _adopt(self, answer: Answer) -> Self:
-        super()._adopt(answer)
-        self.intercept_ = np.full(len(answer.fits), self.intercept_)
-        return self
-
-    @property
-    def _is_automatic(self) -> bool:
-        return self.learning_rate == "auto" and self.eta0 is None
-
-    def _order(self, seen: float = 0.0) -> dict[str, Any]:
-        """Return the options for visiting the rows. Each chunk gets an order of its own."""
-        seed = int(check_random_state(self.random_state).randint(2**31)) + int(seen)
-        return {"average": bool(self.average), "shuffle": bool(self.shuffle), "seed": seed}
-
-    def _method(self, start: Matrix | None) -> Method:
-        if not self._is_automatic:
-            return self._scheduled(start, self.max_iter, 0.0)
-        tol, report = self.tol or 0.0, _report if self.verbose else None
-        return SGD(tol=tol, max_iter=self.max_iter, start=start, callback=report, **self._order())
-
-    def _scheduled(self, start: Matrix | None, epochs: int, seen: float) -> Method:
-        schedule = Schedule(
-            self.eta0 or _ETA0,
-            self.power_t if self.learning_rate in ("auto", "invscaling") else 0.0,
-            seen,
-            capped=self._is_automatic,
-            tol=-inf if self.tol is None else self.tol,
-            patience=self.n_iter_no_change,
-            adaptive=self.learning_rate == "adaptive",
-            report=_report if self.verbose else None,
-        )
-        return ScheduledSGD.of(schedule, epochs, start, **self._order(seen))

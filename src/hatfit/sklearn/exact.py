@@ -1,6 +1,7 @@
 """Least squares and ridge regression, which can take more rows at any time."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from functools import cached_property
 from typing import Any, ClassVar, Self
 
@@ -62,8 +63,16 @@ class ExactModel(LinearModel):
         self._forget()
         return self
 
+    def __getstate__(self) -> dict[str, Any]:
+        """Sum the rows if the solver only put that off, since a pickle leaves them behind."""
+        state, answer = dict(super().__getstate__()), vars(self).get("_answer")
+        if self._sums is None and answer and answer.fits[0]._estimate.solution.owes_geometry:
+            with suppress(HatfitError):
+                state["_sums"] = self._sums_of_fit()
+        return state
+
     def _sums_of_fit(self) -> Sums:
-        """Read the rows of a fit again, which was too wide to need their Gram matrix."""
+        """Read the rows of a fit again, whose solver did not need their Gram matrix."""
         fits = self._answer.fits if "_answer" in vars(self) else []
         if not fits or fits[0]._estimate.problem is None:
             raise HatfitError(
@@ -134,9 +143,9 @@ class LinearRegression(ExactModel):
 
     @property
     def _geometry(self) -> Geometry:
-        if self._answer.geometry is None:
+        if (geometry := self._answer.settled.geometry) is None:
             raise AttributeError("rank_ and singular_ are unknown, as X was too wide to factor.")
-        return self._answer.geometry
+        return geometry
 
     @property
     def rank_(self) -> int:
@@ -160,7 +169,7 @@ class Ridge(ExactModel):
     alpha
         The penalty, or one for each target.
     max_iter, tol
-        Those of `hatfit.CG`, for an X with too many columns to solve directly.
+        Those of `hatfit.CG`, for an X with too many columns to solve exactly.
     solver, random_state
         Without effect: scikit-learn's solvers all seek the minimiser that this one finds.
     fit_intercept, copy_X, positive

@@ -18,7 +18,7 @@ from hatfit.numerics.arithmetic import HIGH, LOW, Stack, stack
 from hatfit.numerics.products import combine
 from hatfit.numerics.types import Array, Matrix, Vector
 from hatfit.sklearn import inputs
-from hatfit.sklearn.answer import Answer, Sums
+from hatfit.sklearn.answer import Answer, Provisional, Sums
 from hatfit.sklearn.rules import Rule, enforce
 
 _UNIT_WEIGHT = Weights(1.0, known=False)
@@ -66,7 +66,7 @@ class LinearModel(MultiOutputMixin, RegressorMixin, BaseEstimator):  # type: ign
     @cached_property
     def fit_(self) -> Fit | Fits:
         """The full `Fit`, or `Fits` if there are several targets."""
-        return self._answer.fit
+        return self._answer.settled.fit
 
     def _threads(self) -> int | None:
         return None
@@ -95,7 +95,7 @@ class LinearModel(MultiOutputMixin, RegressorMixin, BaseEstimator):  # type: ign
     def _adopt(self, answer: Answer) -> Self:
         self._forget()
         self._answer = answer
-        _ = self.coef_, self.intercept_, self.fit_
+        _ = self.coef_, self.intercept_, None if isinstance(answer, Provisional) else self.fit_
         return self
 
     def _coefficient_rows(self) -> Stack:
@@ -132,7 +132,7 @@ class LinearModel(MultiOutputMixin, RegressorMixin, BaseEstimator):  # type: ign
         shape = means.shape if np.ndim(self.coef_) == 2 else means.shape[:1]
         if not return_std:
             return means.reshape(shape)
-        deviations = np.column_stack([_deviations(fit, X) for fit in self._answer.fits])
+        deviations = np.column_stack([_deviations(fit, X) for fit in self._answer.settled.fits])
         return means.reshape(shape), deviations.reshape(shape)
 
 

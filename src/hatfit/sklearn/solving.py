@@ -11,7 +11,7 @@ import hatfit
 from hatfit.api import solving
 from hatfit.engines.problem import Problem
 from hatfit.errors import OptionError
-from hatfit.sklearn.answer import Answer
+from hatfit.sklearn.answer import Answer, Provisional
 from hatfit.solvers.penalty import Ridge, penalty_of
 from hatfit.solvers.shrinkage import dual, least_norm, ridge
 from hatfit.solvers.solution import Solution
@@ -35,12 +35,17 @@ def strengths_of(alpha: Any, problem: Problem) -> list[float]:
 def minimise(
     problem: Problem, strengths: Sequence[float], tol: float, max_iter: int | None = None
 ) -> Answer:
-    """Solve directly if that is affordable, and otherwise by conjugate gradients."""
-    design, strongest = problem.design, max(strengths)
+    """Solve exactly if that is affordable, and otherwise by conjugate gradients to `tol`."""
+    design, penalty, alike = problem.design, penalty_of(max(strengths)), len(set(strengths)) == 1
     is_dense_and_wide = design.dense_size == design.size and dual.pays(problem)
-    if solving.affordable(problem, penalty_of(strongest)) or (is_dense_and_wide and not strongest):
-        if not strongest:
+    if solving.affordable(problem, penalty) or (is_dense_and_wide and not penalty):
+        if not penalty:
+            if solutions := solving.refined(problem, None, shortest=True):
+                answer = Answer.of(problem, solutions)
+                return Provisional(answer.fit, answer.rows)
             return Answer.of(problem, *least_norm.solve(problem))
+        if alike:
+            return Answer.of(problem, solving.solve(problem, "auto", penalty))
         return Answer.of(problem, ridge.Prepared.of(problem).solve(strengths))
     tol = max(tol, _LEAST_TOL)
     found = {each: _iterated(problem, each, tol, max_iter) for each in dict.fromkeys(strengths)}
@@ -52,7 +57,7 @@ def minimise(
 
 def _iterated(problem: Problem, strength: float, tol: float, limit: int | None) -> list[Solution]:
     if strength:
-        return solving.solve(problem, hatfit.CG(tol=tol, max_iter=limit), Ridge(strength))
+        return solving.iterated(problem, Ridge(strength), hatfit.CG(tol=tol, max_iter=limit))
     from hatfit.solvers.descent.even_cg import EvenCG
 
     found = solving.solve(problem, EvenCG(tol=tol, max_iter=limit or _EVEN_STEPS), None)
@@ -60,7 +65,7 @@ def _iterated(problem: Problem, strength: float, tol: float, limit: int | None) 
         return found
     # The columns' units are too uneven for that method. The fit matters more than the norm.
     start = np.array([each.coef[problem.design.shown] for each in found])
-    return solving.solve(problem, hatfit.CG(tol=tol, start=start), None)
+    return solving.iterated(problem, None, hatfit.CG(tol=tol, start=start))
 
 
 def warn_unfinished(max_iter: int | None) -> None:

@@ -65,6 +65,8 @@ class Solution:
         None if the solver did not need it.
     ridge, standardized, effective_rank
         The penalty λ, whether it is on standardised columns, and the trace of the hat matrix.
+    owes_geometry
+        Whether this stands in for the direct solver's, so that it is shown and saved with one.
     """
 
     coef: Vector
@@ -80,6 +82,7 @@ class Solution:
     ridge: float = 0.0
     standardized: bool = False
     effective_rank: float | None = None
+    owes_geometry: bool = False
 
     @property
     def total_norm(self) -> float:

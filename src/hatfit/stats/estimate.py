@@ -84,8 +84,9 @@ class Estimate:
         return solution.geometry
 
     def cheap_geometry(self) -> Geometry | None:
-        """Return the geometry if it is at hand, or can be made in a moment."""
-        if self.solution.geometry is None and self.design.size <= closed_form.CHEAP_COLUMNS:
+        """Return the geometry if it is at hand, is owed, or can be made in a moment."""
+        is_due = self.solution.owes_geometry or self.design.size <= closed_form.CHEAP_COLUMNS
+        if self.solution.geometry is None and is_due:
             with suppress(HatfitError):
                 return self.geometry
         return self.solution.geometry

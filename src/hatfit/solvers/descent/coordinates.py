@@ -1,7 +1,7 @@
 """Coordinates in which the loss is round: the preconditioners of the iterative solvers."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from math import sqrt
 
@@ -13,15 +13,11 @@ from hatfit.numerics.products import matmul
 from hatfit.numerics.types import Indices, Matrix, Vector
 from hatfit.solvers.descent.coefficients import exact_dot, with_intercept
 from hatfit.solvers.descent.scales import Scales
+from hatfit.solvers.descent.vectors import dot
 from hatfit.solvers.solution import Geometry
 
 # Whitening in float64 is allowed to cancel so much. Beyond it, blocks are whitened exactly.
 _MOST_CANCELLATION = 1e3
-
-
-def dot(a: Vector, b: Vector) -> float:
-    """Return a · b. BLAS would be faster, but its bits depend on its number of threads."""
-    return float(np.einsum("i,i", a, b))
 
 
 @dataclass(frozen=True, eq=False)
@@ -88,6 +84,15 @@ class Diagonal:
             spreads, means = np.hypot(spreads, means * intercept), np.zeros(m)
         lengths = np.hypot(spreads * sqrt(found.weight), roots)
         return Diagonal(np.divide(1.0, lengths, out=np.zeros(m), where=lengths > 0), shifts, means)
+
+    def evened(self) -> "Diagonal":
+        """Return the coordinates in which all columns have the least of these scales.
+
+        Every gradient then lies in the span of the centred rows, as the shortest minimiser does.
+        """
+        scales, used = self.scales.copy(), np.flatnonzero(self.scales[1:]) + 1
+        scales[used] = scales[used].min(initial=np.inf)
+        return replace(self, scales=scales)
 
     def combination(self, z: Vector) -> Vector:
         """Return the combination of the shifted columns that z stands for."""
@@ -171,7 +176,7 @@ class Whitened:
         m = len(self.user_basis)
         if self.exact:
             return np.eye(m, m + 2, 1)
-        return np.pad(self.basis[HIGH, :, :m], [(0, 0), (0, len(self.shifts) - m)])
+        return np.hstack([self.basis[HIGH, :, :m], np.zeros((m, len(self.shifts) - m))])
 
     def combination(self, z: Vector) -> Vector:
         """Return the combination of a panel's columns that z stands for."""

@@ -16,8 +16,7 @@ from hatfit.solvers.descent.objective import Objective, Point, curvature_between
 class EvenCG(CG):
     """Conjugate gradients on columns that are centred, and all scaled alike.
 
-    Every step then lies in the span of the centred rows, as the shortest minimiser does. Scaling
-    each column by itself converges sooner, but to the shortest in other units.
+    Scaling each column by itself converges sooner, but to the shortest in other units.
     """
 
     precondition: bool | Literal["diagonal"] = "diagonal"
@@ -26,9 +25,8 @@ class EvenCG(CG):
         """Yield the point after each iteration, in the objective's own coordinates."""
         frame = objective.frame
         assert isinstance(frame, Diagonal)
-        scaled, ratios = np.flatnonzero(frame.scales[1:]) + 1, np.ones(objective.size)
-        ratios[scaled] = frame.scales[scaled].min(initial=np.inf) / frame.scales[scaled]
-        even = replace(objective, frame=replace(frame, scales=frame.scales * ratios))
+        even, ratios = replace(objective, frame=frame.evened()), np.ones(objective.size)
+        np.divide(frame.evened().scales, frame.scales, out=ratios, where=frame.scales > 0)
         point, first = start, Point(start.z / ratios, start.gradient * ratios, start.loss)
         for found in conjugate_steps(even, first):
             previous, point = point, Point(found.z * ratios, found.gradient / ratios, found.loss)

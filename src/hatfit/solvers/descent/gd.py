@@ -5,10 +5,10 @@ from dataclasses import dataclass, replace
 from math import inf, isfinite
 
 from hatfit.arguments import is_number
-from hatfit.solvers.descent.coordinates import dot
 from hatfit.solvers.descent.krylov import largest_curvature
 from hatfit.solvers.descent.method import Method, UnstableError, is_step
 from hatfit.solvers.descent.objective import Objective, Point, curvature_between
+from hatfit.solvers.descent.vectors import dot
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -9,7 +9,6 @@ import numpy as np
 
 from hatfit.engines.problem import Problem
 from hatfit.numerics.double import Double
-from hatfit.numerics.products import added, residual_products
 from hatfit.numerics.types import Mask, Vector
 from hatfit.solvers import closed_form
 from hatfit.solvers.descent.coefficients import (
@@ -18,12 +17,13 @@ from hatfit.solvers.descent.coefficients import (
     with_intercept,
     without_aliased,
 )
-from hatfit.solvers.descent.coordinates import Diagonal, dot
+from hatfit.solvers.descent.coordinates import Diagonal
 from hatfit.solvers.descent.history import History, Progress
 from hatfit.solvers.descent.method import Method, UnstableError
 from hatfit.solvers.descent.objective import Objective, Point
 from hatfit.solvers.descent.setting import Setting, settings
 from hatfit.solvers.descent.stopping import FLOOR, Stopping, Verdict
+from hatfit.solvers.descent.vectors import norm
 from hatfit.solvers.penalty import Ridge
 from hatfit.solvers.solution import Solution
 
@@ -88,9 +88,7 @@ class _Run:
         """Add an iterate to the history, and tell whether the callback asks to stop."""
         objective, method, history = self.objective, self.setting.method, self.history
         design, unit, iteration = objective.columns.design, objective.unit, len(history.rows)
-        row = history.add(
-            point.loss * unit * unit, sqrt(dot(point.gradient, point.gradient)) * unit
-        )
+        row = history.add(point.loss * unit * unit, norm(point.gradient) * unit)
         keeps = design.predictors + design.intercept == 3 if method.path is None else method.path
         if not keeps and method.callback is None:
             return False
@@ -113,7 +111,7 @@ class _Run:
 
     def solution(self, point: Point, verdict: Verdict) -> Solution:
         setting, objective, design = self.setting, self.objective, self.setting.problem.design
-        factored, penalty = setting.factored, setting.penalty
+        factored = setting.factored
         working = setting.carried(objective.coefficients(point.z), objective.columns.design, design)
         working, user, kept = self._identified(working, verdict.converged)
         coef = np.where(kept, user.high, np.nan)
@@ -132,8 +130,8 @@ class _Run:
             converged=verdict.converged,
             n_iter=len(self.history.rows) - 1,
             history=self.history.columns(design.names if self.history.path else ()),
-            ridge=float(penalty.strength) if penalty else 0.0,
-            standardized=bool(penalty and penalty.standardize),
+            ridge=setting.strength,
+            standardized=setting.standardize,
             effective_rank=factored.effective_rank if factored else None,
         )
 
@@ -162,14 +160,9 @@ class _Run:
 
     def _residual_norm(self, working: Double, verdict: Verdict) -> float:
         problem, objective = self.setting.problem, self.objective
-        size, unit = problem.design.size, objective.unit
-        if size <= closed_form.MOST_COLUMNS:
-            row = np.zeros((2, size))
-            row[:, : objective.size] = working.stacked()[:, 0, : objective.size]
-            row[0, objective.size + objective.response] = -1.0
-            stack = Double(*(row / unit)).stacked()
-            sums = problem.reduce(lambda block, _: residual_products(block, stack), added, width=0)
-            return unit * sqrt(sums[0, 0, size])
+        unit = objective.unit
+        if problem.design.size <= closed_form.MOST_COLUMNS:
+            return unit * sqrt(objective.exact_products(working).high[-1])
         if not objective.penalised:
             return unit * sqrt(2 * objective.rows * verdict.loss)
         there = objective.starting_from(

@@ -6,12 +6,13 @@ from math import inf, sqrt
 
 import numpy as np
 
-from hatfit.solvers.descent.coordinates import dot
 from hatfit.solvers.descent.objective import Objective, Point
+from hatfit.solvers.descent.vectors import dot, norm
 
 # Once the squared gradient has fallen so far, its recurrence holds only rounding.
 _WORN_OUT = 1e-26
 _FLATTEST = 1e-16  # A curvature below this share of another cannot be told from zero.
+_BY_INDEX = 2
 
 
 def conjugate_steps(objective: Objective, point: Point) -> Iterator[Point]:
@@ -47,7 +48,7 @@ def largest_curvature(objective: Objective, precision: float = 1e-2) -> float:
     if objective.whitened:
         return 1.0
     vector = np.random.default_rng(0).standard_normal(objective.size)
-    length, previous = sqrt(dot(vector, vector)), np.zeros(objective.size)
+    length, previous = norm(vector), np.zeros(objective.size)
     largest, diagonal, beside = 0.0, [], list[float]()
     for k in range(min(objective.size, 200)):
         vector = vector / length
@@ -55,7 +56,7 @@ def largest_curvature(objective: Objective, precision: float = 1e-2) -> float:
         diagonal.append(dot(vector, bent))
         before, largest = largest, _eigenvalue(diagonal, beside, k)
         vector, previous = bent - diagonal[-1] * vector - length * previous, vector
-        length = sqrt(dot(vector, vector))
+        length = norm(vector)
         if not length > 1e-12 * largest or (k >= 5 and largest - before <= precision * largest):
             break
         beside.append(length)
@@ -66,8 +67,9 @@ def _eigenvalue(diagonal: list[float], beside: list[float], k: int) -> float:
     """Return the k-th smallest eigenvalue of a symmetric tridiagonal matrix."""
     if not beside or not np.isfinite(diagonal[-1] + beside[-1]):
         return diagonal[-1]
-    from scipy.linalg import eigvalsh_tridiagonal
+    # SciPy's wrapper of this routine takes longer than an iteration of a small problem.
+    from scipy.linalg.lapack import dstebz
 
     unit = max(diagonal)
     scaled = np.divide(diagonal, unit), np.divide(beside, unit)
-    return unit * float(eigvalsh_tridiagonal(*scaled, select="i", select_range=(k, k))[0])
+    return unit * float(dstebz(*scaled, _BY_INDEX, 0.0, 0.0, k + 1, k + 1, 0.0, "E")[1][0])

@@ -10,12 +10,13 @@ from functools import cached_property
 
 import numpy as np
 
-from hatfit.numerics.arithmetic import HIGH
+from hatfit.numerics.arithmetic import HIGH, stack
 from hatfit.numerics.double import Double
 from hatfit.numerics.types import Matrix, Vector
 from hatfit.solvers.descent.coefficients import exact_dot, in_user_columns
-from hatfit.solvers.descent.coordinates import Diagonal, Whitened, dot
+from hatfit.solvers.descent.coordinates import Diagonal, Whitened
 from hatfit.solvers.descent.panels import Panels
+from hatfit.solvers.descent.vectors import dot
 
 
 @dataclass(frozen=True, slots=True)
@@ -136,6 +137,18 @@ class Objective:
         if self.penalised:
             bent += frame.pull_slopes(self.roots * (self.roots * frame.slopes(direction)))
         return bent
+
+    def exact_products(self, coefficients: Double) -> Double:
+        """Return Σ w r x for each column of [1 Φ Y], then Σ w r², in double-double.
+
+        r is ŷ − y over the unit, at these coefficients of the problem's own design.
+        """
+        problem = self.columns.problem
+        row = stack(1, problem.design.size)
+        row[:, :, : self.size] = coefficients.stacked()[:, :, : self.size]
+        row[HIGH, 0, self.size + self.response] = -1.0
+        sums = problem.residual_products(row / self.unit)
+        return Double.rows_of(sums, problem.design.size + 1)[0]
 
     def coefficients(self, z: Vector) -> Double:
         """Return the coefficients of the passes' design."""

@@ -15,10 +15,11 @@ from hatfit.design.screen import Screen
 from hatfit.engines.problem import Problem
 from hatfit.engines.threads import Threads
 from hatfit.numerics.arithmetic import Stack
-from hatfit.numerics.block import Block, Sparse
+from hatfit.numerics.block import NO_SPARSE, Block, Sparse
 from hatfit.numerics.packing import COLUMN_STRIDE, ROW_STRIDE, WIDTH
 from hatfit.numerics.products import transformed
 from hatfit.numerics.types import Floats, Indices, Vector
+from hatfit.solvers.costs import is_sparse, row_entries
 from hatfit.solvers.descent.sweeps import Panel, add_gradient
 
 T = TypeVar("T")
@@ -76,6 +77,8 @@ class Reader:
 
 def _entries(sparse: Sparse) -> tuple[Indices, Indices, Vector]:
     """Return the entries that count. A row at a factor's baseline has one that does not."""
+    if sparse is NO_SPARSE:
+        return sparse.starts, sparse.columns, sparse.values[0]
     used = sparse.columns >= 0
     starts = np.concatenate([[0], np.cumsum(used)])[sparse.starts]
     return starts, sparse.columns[used], sparse.values[0][used]
@@ -105,16 +108,14 @@ class Panels:
         return self.design.packed_order
 
     @cached_property
+    def places(self) -> Indices:
+        """The inverse of `order`."""
+        return np.argsort(self.order)
+
+    @cached_property
     def entries(self) -> int:
         """About how many numbers a row of a panel holds."""
-        design = self.design
-        if self.basis is not None:
-            return len(self.order)
-        if design.inputs.get(X_KEY) != "sparse":
-            return design.dense_size + 3 * sum(map(design.is_sparse, design.terms))
-        matrix = self.problem.rows.head.columns[X_KEY]
-        assert isinstance(matrix, Compressed)
-        return design.dense_size + len(matrix.values) // len(matrix)
+        return row_entries(self.problem) if self.basis is None else len(self.order)
 
     @property
     def slice_rows(self) -> int:
@@ -132,7 +133,7 @@ class Panels:
         design = self.design
         if self.basis is not None or not self.problem.in_memory:
             return self.entries
-        if design.inputs.get(X_KEY) == "sparse":
+        if is_sparse(self.problem):
             matrix = self.problem.rows.head.columns[X_KEY]
             return 1 if getattr(matrix, "values", np.zeros(0)).dtype == float else self.entries
         viewed = (at for name, at in design.direct.items() if design.inputs.get(name) == "number")
@@ -154,12 +155,15 @@ class Panels:
 
     def total(self, function: Callable[[Iterable[Held]], Floats]) -> Floats:
         """Add up a function's results for the panels of each task."""
-        reader, engine = self.reader, self.problem.rows.engine
-        if isinstance(engine, Threads) and self._worth_keeping():
-            if self._kept is None:
-                self._kept = self.run(lambda batch: [list(reader.panels(batch))], add)
-            return reduce(np.add, engine.map(function, self._kept or []))
-        return np.asarray(self.run(lambda batch: function(reader.panels(batch)), add))
+        engine = self.problem.rows.engine
+        if not (isinstance(engine, Threads) and (self._kept or self._worth_keeping())):
+            reader = self.reader
+            return np.asarray(self.run(lambda batch: function(reader.panels(batch)), add))
+        if self._kept is None:
+            self._kept = self.run(lambda batch: [list(self.reader.panels(batch))], add) or []
+        if len(self._kept) == 1:
+            return function(self._kept[0])
+        return reduce(np.add, engine.map(function, self._kept))
 
     def _worth_keeping(self) -> bool:
         problem, copied = self.problem, self._copied if self._all_used else self.entries
@@ -168,7 +172,7 @@ class Panels:
 
     def has_sparse_shift(self, shifts: Vector) -> bool:
         """Tell whether any sparse column is shifted. `shifts` is in packed order."""
-        return self.basis is None and bool(shifts[self.design.dense_size :].any())
+        return self.basis is None and bool(np.count_nonzero(shifts[self.design.dense_size :]))
 
     def products(self, shifts: Vector, combination: Vector) -> tuple[Vector, float]:
         """Return Σ w r x for each shifted column x, and Σ w r², where r is a combination of them.
@@ -184,9 +188,8 @@ class Panels:
                 add_gradient(panel, shifts, shifted, v, scratch_for(panel), out)
             return out
 
-        packed, sums = self.total(on_panels), np.empty(len(v))
-        sums[self.order] = packed[:-1]
-        return sums, float(packed[-1])
+        packed = self.total(on_panels)
+        return packed[self.places], float(packed[-1])
 
     def shuffled(self, generator: np.random.Generator | None, multiple: int) -> Iterator[Held]:
         """Yield the rows in a random order, in panels of a multiple of so many rows.

@@ -29,12 +29,15 @@ class Scales:
         The standard deviation divides by Σ w. It is zero if it could be rounding.
     full
         Whether the column has an entry in every row, as a dense one does.
+    constant
+        Whether it does not vary even by rounding.
     """
 
     weight: float
     means: Vector
     deviations: Vector
     full: Mask
+    constant: Mask
 
     def spreads(self, intercept: bool) -> Vector:
         """Return the root mean square of each column: about its mean, beside an intercept."""
@@ -60,10 +63,10 @@ def scales_of(passes: Panels) -> Scales:
         variances = rows[:, SQUARES] + absent * (means / units) - offsets * offsets
         means = means + offsets * units
     deviations = np.sqrt(np.maximum(variances, 0.0)) * units
-    back = np.argsort(passes.order)
+    back = passes.places
     means, deviations = means[back], deviations[back]
     deviations[deviations <= 32 * passes.design.precision * np.abs(means)] = 0.0
-    return Scales(mass / sample.rows, means, deviations, full[back])
+    return Scales(mass / sample.rows, means, deviations, full[back], variances[back] <= 0)
 
 
 def _first_pass(passes: Panels) -> Matrix:

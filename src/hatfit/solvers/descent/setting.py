@@ -8,13 +8,14 @@ from math import frexp, ldexp, sqrt
 import numpy as np
 
 from hatfit.data.arrays import as_numbers
-from hatfit.design.design import X_KEY, Design
+from hatfit.design.design import Design
 from hatfit.engines.problem import Problem
 from hatfit.errors import OptionError
 from hatfit.numerics.block import Block
 from hatfit.numerics.double import Double
 from hatfit.numerics.types import Vector
 from hatfit.solvers import closed_form, passes
+from hatfit.solvers.costs import is_sparse
 from hatfit.solvers.descent.coefficients import in_user_columns, in_working_columns
 from hatfit.solvers.descent.coordinates import Corner, Diagonal, Whitened
 from hatfit.solvers.descent.method import Method
@@ -96,16 +97,25 @@ class Setting:
         assert sample is not None
         return sample.rows
 
+    @property
+    def strength(self) -> float:
+        """λ."""
+        return float(self.penalty.strength) if self.penalty else 0.0
+
+    @property
+    def standardize(self) -> bool:
+        """Whether the penalty is on standardised columns."""
+        return self.penalty is not None and self.penalty.standardize
+
     @cached_property
     def roots(self) -> Vector:
         """The root of each coefficient's penalty in J."""
         design = self.problem.design
         roots = np.zeros(design.predictors)
-        if self.penalty is not None:
-            roots[1:] = sqrt(float(self.penalty.strength) / self.rows)
-            if self.penalty.standardize:
-                spreads = self.plain.scales.spreads(design.intercept)[: design.predictors]
-                roots *= np.where(spreads > 0, spreads, 1.0)
+        roots[1:] = sqrt(self.strength / self.rows)
+        if self.standardize:
+            spreads = self.plain.scales.spreads(design.intercept)[: design.predictors]
+            roots *= np.where(spreads > 0, spreads, 1.0)
         return roots
 
     @cached_property
@@ -134,7 +144,7 @@ class Setting:
         if method.precondition is False:
             plain = Diagonal.plain(design.size, design.predictors, design.intercept)
             return self._objective(self.plain, plain, start), judge
-        sparse = design.inputs.get(X_KEY) == "sparse" and design.size > _FEW_SPARSE_COLUMNS
+        sparse = is_sparse(self.problem) and design.size > _FEW_SPARSE_COLUMNS
         local = method.local_steps and (sparse or whitened is None)
         if local or method.precondition is not True:
             columns, frame = self._standardised(through_intercept=not method.local_steps)
@@ -164,7 +174,7 @@ class Setting:
 
     def _corner(self, columns: Columns) -> Corner | None:
         """Factor the dense columns beside a large factor: timestamps and bases need that."""
-        design, penalty = columns.panels.design, self.penalty
+        design = columns.panels.design
         order = design.packed_order[: design.dense_size]
         places = order[order < design.predictors]
         if len(places) < 3 or not len(order) <= closed_form.CHEAP_COLUMNS < design.size:
@@ -173,8 +183,7 @@ class Setting:
             lambda block, _: Block(block.rows, block.dense, block.weights, block.weighting)
         )
         layout = passes.Columns(len(order), len(places), design.intercept, design.precision[order])
-        strength, standardize = (penalty.strength, penalty.standardize) if penalty else (0, False)
-        geometry = penalised.solve_gram(layout, gram, float(strength), standardize)[0].geometry
+        geometry = penalised.solve_gram(layout, gram, self.strength, self.standardize)[0].geometry
         assert geometry is not None
         return Corner.of(geometry, places, design.predictors, self.rows)
 

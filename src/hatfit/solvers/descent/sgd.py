@@ -14,13 +14,14 @@ import numpy as np
 
 from hatfit.arguments import is_count, is_number
 from hatfit.numerics.types import Vector
-from hatfit.solvers.descent.coordinates import Diagonal, dot
+from hatfit.solvers.descent.coordinates import Diagonal
 from hatfit.solvers.descent.gd import too_long
 from hatfit.solvers.descent.krylov import largest_curvature
 from hatfit.solvers.descent.method import Method, UnstableError, is_step
 from hatfit.solvers.descent.objective import Objective, Point, curvature_between
 from hatfit.solvers.descent.panels import scratch_for
 from hatfit.solvers.descent.sweeps import Descent, descend, finish_epoch
+from hatfit.solvers.descent.vectors import dot
 
 _BLOWN_UP = 1e4  # A loss so many times the first is not noise.
 _TRAVEL = 4.0  # Where the curvature is one, steps that add up to this leave 2% of the error.
@@ -128,11 +129,11 @@ class Epochs:
         for panel, _block in passes.shuffled(self.generator, self.batch):
             scratch = scratch_for(panel)
             descend(panel, shifts, shifted, state, step, int(self.batch), even, scratch, sums)
+        if not len(state.scales):
+            return state.z, state.total / state.steps[0]
         finish_epoch(state, step)
-        moves = np.array([state.z, state.total / state.steps[0]])
-        if len(state.scales):
-            moves = moves[:, np.argsort(passes.order)[: self.objective.size]]
-        return moves[0], moves[1]
+        back = passes.places[: self.objective.size]
+        return state.z[back], state.total[back] / state.steps[0]
 
     def _state(self, anchor: Point) -> Descent:
         objective, frame, order = self.objective, self.objective.frame, self.objective.passes.order
@@ -148,11 +149,8 @@ class Epochs:
             drift, scales, shrinkage = np.ascontiguousarray(packed[:, order])
         else:
             matrix, stiffness = np.ascontiguousarray(frame.matrix[:, order]), objective.stiffness
-        z, total, stamps = (
-            np.zeros(len(drift)),
-            np.zeros(len(drift)),
-            np.zeros(len(drift), np.int64),
-        )
+        z, total = np.zeros(len(drift)), np.zeros(len(drift))
+        stamps = np.zeros(len(drift), np.int64)
         return Descent(
             z, base, base.copy(), drift, matrix, matrix.T.copy(), stiffness, scales, shrinkage,
             total, stamps, np.zeros(1, np.int64),
@@ -193,7 +191,7 @@ def _searching(epochs: Epochs, point: Point, longest: float) -> Iterator[Point]:
     earlier: tuple[Vector, Vector] | None = None
     for epoch in count():
         move = epochs.run(point, step, epoch)[epochs.options.average]
-        bent = objective.bend(move)
+        bent = move if objective.whitened else objective.bend(move)
         curvature = dot(move, bent)
         if not (isfinite(curvature) and curvature > 0):
             step /= 4

@@ -10,9 +10,9 @@ from itertools import islice
 from math import inf, sqrt
 
 from hatfit.numerics.types import Vector
-from hatfit.solvers.descent.coordinates import dot
 from hatfit.solvers.descent.krylov import conjugate_steps
 from hatfit.solvers.descent.objective import Objective, Point
+from hatfit.solvers.descent.vectors import dot
 
 _LONGEST_PROBE = 200
 FLOOR = 1e-12  # An exact fit leaves no residual to compare with, so this share of y stands in.

@@ -1,0 +1,139 @@
+"""Sparse problems that `auto` solves to the last digit by conjugate gradients."""
+
+import pickle
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy import sparse
+
+import hatfit as hf
+from hatfit.sklearn import LinearRegression, Ridge
+from hatfit.solvers import closed_form, costs
+from tests import exact
+
+ROWS, COLUMNS = 600, 40
+WEIGHTS = np.arange(ROWS) % 5 / 3
+
+
+@pytest.fixture(autouse=True)
+def slow_factor(monkeypatch):
+    """Treat a few columns as a thousand would be, so that the oracle stays quick."""
+    monkeypatch.setattr(costs, "steps_in_exact_time", lambda _: 600)
+    monkeypatch.setattr(closed_form, "CHEAP_COLUMNS", 12)
+
+
+def scattered():
+    rng = np.random.default_rng(0)
+    X = sparse.random_array((ROWS, COLUMNS), density=0.15, format="csr", rng=rng)
+    return X, 3 + X @ rng.normal(size=COLUMNS) + rng.normal(size=ROWS)
+
+
+def one_hot():
+    rng = np.random.default_rng(1)
+    X = np.hstack([np.eye(10)[rng.integers(10, size=ROWS)] for _ in range(4)])
+    return sparse.csr_array(X), 3 + X @ rng.normal(size=COLUMNS) + rng.normal(size=ROWS)
+
+
+def uneven():
+    X, y = scattered()
+    stamps = 1.7e9 + np.arange(ROWS)[:, None]
+    return sparse.hstack([X * np.geomspace(1e-6, 1e6, COLUMNS), stamps], format="csr"), y + 1e9
+
+
+def beside(column):
+    X, y = scattered()
+    return sparse.hstack([X, column(X)], format="csr"), y
+
+
+@pytest.mark.parametrize("options", [{}, {"weights": WEIGHTS}, {"intercept": False}])
+@pytest.mark.parametrize(
+    ("make", "ridge"),
+    [(make, ridge) for make in (scattered, uneven) for ridge in (0.0, 1e-9, 1.0, 1e6)]
+    + [(one_hot, 0.01), (one_hot, 1.0)],
+)
+def test_every_digit_is_right(make, ridge, options):
+    X, y = make()
+    fit = hf.fit(X, y, ridge=ridge, **options)
+    truth = exact.solve(X.toarray(), y, ridge=ridge, **options)
+    assert (fit.solver, fit.digits) == ("cg", 15)
+    assert exact.score(fit.coef, truth.coef) == 15
+    assert exact.score([fit.rss, fit.r2], [truth.rss, truth.r2]) >= 14.5
+
+
+@pytest.mark.parametrize("ridge", [0.0, 2.0])
+def test_the_statistics_are_the_direct_solvers_even_after_saving(ridge, tmp_path):
+    X, y = scattered()
+    direct = hf.fit(X, y, ridge=ridge, solver="direct")
+    hf.fit(X, y, ridge=ridge).save(tmp_path / "model.json")
+    pickled = pickle.loads(pickle.dumps(hf.fit(X, y, ridge=ridge)))
+    for fit in hf.fit(X, y, ridge=ridge), hf.load(tmp_path / "model.json"), pickled:
+        assert_allclose(fit.se, direct.se, rtol=1e-14)
+        assert (fit.aliased, fit.df_resid) == ([], direct.df_resid)
+    assert "Std. error" in str(hf.fit(X, y, ridge=ridge))
+
+
+def test_each_response_is_solved_alike_on_any_threads():
+    X, y = scattered()
+    fits = hf.fit(X, np.c_[y, y[::-1]], ridge=1.0)
+    assert_array_equal(fits[1].coef, hf.fit(X, y[::-1], ridge=1.0, threads=1).coef)
+
+
+@pytest.mark.parametrize(
+    "column",
+    [
+        lambda X: X[:, :1] + X[:, 1:2],
+        lambda X: X[:, :1] + 1e-9 * X[:, 1:2].power(2),
+        lambda _: np.zeros((ROWS, 1)),
+        lambda _: np.full((ROWS, 1), 0.1),
+        lambda _: 1e17 + 16.0 * (np.arange(ROWS)[:, None] % 3),
+    ],
+)
+@pytest.mark.parametrize("dtype", [np.float64, np.float32])
+def test_dependent_columns_are_treated_as_the_direct_solver_does(column, dtype):
+    X, y = beside(column)
+    X = X.astype(dtype)
+    assert hf.fit(X, y).solver == "direct"
+    for ridge in 1e-12, 1.0:
+        fit, direct = (hf.fit(X, y, ridge=ridge, solver=each) for each in ("auto", "direct"))
+        assert_allclose(*np.nan_to_num([fit.coef, direct.coef]), rtol=1e-14, atol=1e-25)
+    model, chunked = LinearRegression().fit(X, y), LinearRegression().partial_fit(X, y)
+    assert_allclose(model.coef_, chunked.coef_, rtol=1e-10, atol=1e-13)
+
+
+def test_a_budget_that_runs_out_leaves_it_to_the_direct_solver(monkeypatch):
+    monkeypatch.setattr(costs, "steps_in_exact_time", lambda _: 50)
+    X, y = scattered()
+    mixed = X @ sparse.diags_array([1.0, 0.9], offsets=[0, 1], shape=(COLUMNS, COLUMNS))
+    assert hf.fit(mixed, y, ridge=0.01).solver == "direct"
+
+
+def test_changed_columns_are_noticed():
+    X, y = scattered()
+    fit, model = hf.fit(X, y, ridge=1.0), LinearRegression().fit(X, y)
+    X.data *= 2
+    for read in lambda: fit.se, lambda: model.fit_:
+        with pytest.raises(hf.DataError, match="has changed"):
+            read()
+    assert_array_equal(pickle.loads(pickle.dumps(model)).predict(X), model.predict(X))
+
+
+@pytest.mark.parametrize("intercept", [True, False])
+@pytest.mark.parametrize("make", [one_hot, uneven])
+def test_the_shortest_coefficients_need_no_factor_until_the_rank_is_asked_for(make, intercept):
+    X, y = make()
+    model = LinearRegression(fit_intercept=intercept).fit(X, y)
+    dense = LinearRegression(fit_intercept=intercept).fit(X.toarray(), y)
+    assert "fit_" not in vars(model)
+    assert_allclose(model.coef_, dense.coef_, rtol=1e-15, atol=1e-14 * (make is one_hot))
+    for each in pickle.loads(pickle.dumps(model)), model:
+        assert (each.rank_, each.fit_.aliased) == (dense.rank_, dense.fit_.aliased)
+        assert_allclose(each.predict(X, return_std=True), dense.predict(X, return_std=True))
+
+
+@pytest.mark.parametrize("kind", [LinearRegression, Ridge])
+def test_more_rows_can_follow_even_after_a_pickle(kind):
+    X, y = one_hot()
+    model, whole = kind().fit(X[:500], y[:500]), kind().fit(X.toarray(), y)
+    for each in pickle.loads(pickle.dumps(model)), model:
+        assert_allclose(each.partial_fit(X[500:], y[500:]).coef_, whole.coef_, atol=1e-14)
