@@ -98,9 +98,10 @@ def fit(
     options = RowOptions.of(engine_of(threads, progress), weights, sigma, missing, client)
     method, penalty, robust = solver_of(solver), penalty_of(ridge), covariance_of(cov, options)
     first, second = X if formula is None else formula, y if data is None else data
-    model = open_model(first, second, basis, intercept, options)
-    problem, solutions = with_levels(model, lambda problem: solve(problem, method, penalty))
-    estimates = estimates_of(problem, solutions, robust)
+    with options:
+        model = open_model(first, second, basis, intercept, options)
+        problem, solutions = with_levels(model, lambda problem: solve(problem, method, penalty))
+        estimates = estimates_of(problem, solutions, robust)
     numbered = len(estimates) > 1 and not (isinstance(first, str) or is_table(second))
     return fit_or_fits(estimates, numbered=numbered, pandas=problem.from_pandas)
 

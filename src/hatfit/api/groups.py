@@ -91,9 +91,10 @@ def fit_groups(
         _require_suitable(problem.design)
         return tally_groups(problem, keys)
 
-    problem, tally = with_levels(formula_model(formula, data, options), first_pass)
-    label = partial(_labels, data, keys)
-    return _fits(problem, keys, tally, label, alone, robust, plain=penalty is None and not robust)
+    label, plain = partial(_labels, data, keys), penalty is None and not robust
+    with options:
+        problem, tally = with_levels(formula_model(formula, data, options), first_pass)
+        return _fits(problem, keys, tally, label, alone, robust, plain=plain)
 
 
 def _keys(by: Any, options: RowOptions) -> tuple[str, ...]:

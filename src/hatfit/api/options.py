@@ -11,6 +11,7 @@ from hatfit.arguments import invalid, is_count, one_of, unknown_option
 from hatfit.data.arrays import as_rows, with_arrays
 from hatfit.data.columns import column_of
 from hatfit.data.deferred import Deferred, computed, is_dask
+from hatfit.data.remembered import Remembered
 from hatfit.data.source import Column, Source
 from hatfit.design.weights import SIGMA_KEY, Weights, chosen, one_each, weights_of
 from hatfit.engines.rows import Rows
@@ -44,6 +45,8 @@ def engine_of(threads: object, progress: object) -> Threads:
 class RowOptions:
     """The options that have a value for each row, and the rule for missing ones.
 
+    Within ``with options:``, a file that is not large is parsed once for all passes.
+
     Attributes
     ----------
     named, arrays
@@ -65,6 +68,15 @@ class RowOptions:
     others: tuple[str, ...] = ()
     client: Any = None
     deferred: dict[str, Deferred] = field(default_factory=dict)
+    _files: list[Remembered] | None = None
+
+    def __enter__(self) -> "RowOptions":
+        self._files = []
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        for file in self._files or ():
+            file.forget()
 
     @staticmethod
     def of(
@@ -114,6 +126,8 @@ class RowOptions:
             from hatfit.engines.cluster import spread
 
             return spread(lead, beside, self.engine, self.client)
+        if self._files is not None and not lead.in_memory:
+            self._files.append(lead := Remembered(lead))
         return Rows(with_arrays(lead, computed(beside)), self.engine)
 
 

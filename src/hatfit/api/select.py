@@ -109,19 +109,20 @@ def select(
         first = list(islice(first, reading.MOST_CANDIDATES + 1))
     if reading.are_formulas(second) and "~" in str(second):
         raise OptionError("the formulas come first: hf.select(formulas, data).")
-    if reading.are_formulas(first):
-        entries = reading.of_formulas(first, candidates, ridge)
-        problems = _formula_problems(entries, second, basis, intercept, options)
-    else:
-        entries = reading.of_bases(candidates, basis, ridge)
-        problems = _basis_problems(entries, first, second, intercept, options)
-    _require_one_response(problems)
-    rule = splitter.folds(problems[0]) if criterion == "cv" else None
-    scores = _scores(entries, problems, criterion, rule)
-    chosen = validation.choice(scores, one_se=one_se)
-    problem = problems[chosen]
-    solutions = solve(problem, solver_of("auto"), penalty_of(scores[chosen].penalty))
-    best = Fit(estimates_of(problem, solutions, robust)[0], pandas=problem.from_pandas)
+    with options:
+        if reading.are_formulas(first):
+            entries = reading.of_formulas(first, candidates, ridge)
+            problems = _formula_problems(entries, second, basis, intercept, options)
+        else:
+            entries = reading.of_bases(candidates, basis, ridge)
+            problems = _basis_problems(entries, first, second, intercept, options)
+        _require_one_response(problems)
+        rule = splitter.folds(problems[0]) if criterion == "cv" else None
+        scores = _scores(entries, problems, criterion, rule)
+        chosen = validation.choice(scores, one_se=one_se)
+        problem = problems[chosen]
+        solutions = solve(problem, solver_of("auto"), penalty_of(scores[chosen].penalty))
+        best = Fit(estimates_of(problem, solutions, robust)[0], pandas=problem.from_pandas)
     lines, lowest = list(map(Candidate.entry, entries, scores)), validation.choice(scores)
     standings = Standings(
         lines, chosen, lowest, criterion, splitter.described(rule) if rule else ""

@@ -7,9 +7,15 @@ from hatfit.numerics.types import Array
 
 
 def make_table(
-    columns: Mapping[str, Array | Sequence[Any]], *, pandas: bool, index: Any = None
+    columns: Mapping[str, Array | Sequence[Any]],
+    *,
+    pandas: bool,
+    index: Any = None,
+    copy: bool = True,
 ) -> Any:
     """Return a pandas frame with this index if `pandas` is true, and else a Polars frame.
+
+    A pandas frame can be written to, so it takes a `copy` of arrays that are used elsewhere.
 
     Examples
     --------
@@ -19,7 +25,7 @@ def make_table(
     if pandas:
         import pandas as pd
 
-        return pd.DataFrame(dict(columns), index=index)
+        return pd.DataFrame(dict(columns), index=index, copy=copy)
     import polars as pl
 
     return pl.DataFrame(dict(columns), strict=False)

@@ -13,7 +13,7 @@ from hatfit.errors import DataError
 from hatfit.numerics.types import Indices
 
 _BATCH_CELLS = 500_000
-_WINDOW_BATCHES = 48
+_CELLS_AT_ONCE, _WINDOW_CELLS = 16 * _BATCH_CELLS, 48 * _BATCH_CELLS
 _ROWS_GUESS = 1_000_000
 
 
@@ -36,14 +36,30 @@ def frames_of(
     from the `first` on, it is asked for a window at a time, which it cannot read past.
     """
     with reading(owner):
-        rows = max(1, _BATCH_CELLS // max(8, len(query.collect_schema())))
-        window = rows * _WINDOW_BATCHES
-        stop = first + (total or 0)
-        if total:  # Often there is no other frame, or none is wanted, so nothing is read ahead.
-            yield query.slice(first, min(rows, total)).collect()
-        slices = (query.slice(k, min(window, stop - k)) for k in range(first + rows, stop, window))
+        width = len(query.collect_schema())
+        if total is not None and total <= most_at_once(width):
+            yield from in_batches(query.slice(first, total).collect())
+            return
+        rows, stop = _batch_rows(width), first + (total or 0)
+        window = rows * max(1, _WINDOW_CELLS // (rows * max(8, width)))
+        slices = (query.slice(k, min(window, stop - k)) for k in range(first, stop, window))
         for part in [query] if total is None else slices:
             yield from (frame for frame in part.collect_batches(chunk_size=rows) if frame.height)
+
+
+def most_at_once(width: int) -> int:
+    """Return how many rows may be read in one go, which is faster than streaming them."""
+    return _CELLS_AT_ONCE // max(8, width)
+
+
+def in_batches(frame: pl.DataFrame) -> Iterator[pl.DataFrame]:
+    """Cut a frame as `frames_of` does."""
+    return frame.iter_slices(_batch_rows(frame.width))
+
+
+def _batch_rows(width: int) -> int:
+    # Each column of a batch has a fixed cost, so a wide table's batches are allowed to be larger.
+    return max(1, _BATCH_CELLS // max(8, min(width, 32), width // 8))
 
 
 def columns_of(frame: pl.DataFrame, stored: Mapping[str, str]) -> dict[str, Column]:

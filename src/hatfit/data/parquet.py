@@ -2,46 +2,40 @@
 
 from bisect import bisect_right
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from itertools import accumulate
 
 import polars as pl
 
-from hatfit.data.lazy import columns_of, frames_of, reading
+from hatfit.data.lazy import columns_of, frames_of, in_batches, most_at_once, reading
 from hatfit.data.names import choose
 from hatfit.data.objects import label_of
 from hatfit.data.source import Batch, Column, Labels
-from hatfit.data.storage import File, small_content
+from hatfit.data.storage import File
 from hatfit.errors import DataError
 from hatfit.numerics.types import Indices
 
-_FEW_CELLS = 100_000
-
-
-@dataclass(frozen=True, slots=True)
-class _Kept:
-    """A small file's wanted columns, and the bytes that they were read from."""
-
-    content: bytes
-    frame: pl.DataFrame
+_SMALL_SIZE = 8 << 20  # Counting the rows of such a file would add much to reading them.
 
 
 @dataclass(frozen=True, slots=True)
 class _Part:
-    """So many `rows` of a file from the `first`, and the names of the wanted columns in it."""
+    """So many `rows` of a file from the `first`, and the names of the wanted columns in it.
+
+    `unread` holds those columns, if they were read on opening, until the first pass takes them.
+    """
 
     file: File
     stored: Mapping[str, str]
     schema: pl.Schema
     rows: int
     first: int = 0
-    kept: _Kept | None = None
+    unread: list[pl.DataFrame] = field(default_factory=list)
 
     def frames(self, *, everything: bool) -> Iterable[pl.DataFrame]:
         """Read the wanted columns, or all."""
-        kept = None if everything else self.kept
-        if kept and kept.content == small_content([self.file]):
-            return [kept.frame.slice(self.first, self.rows)] if self.rows else []
+        if self.unread and not everything:
+            return in_batches(self.unread.pop())
         query = _scan(self.file)
         query = query if everything else _wanted(query, self.schema, self.stored)
         return frames_of(query, self.file.name, self.rows, self.first)
@@ -67,7 +61,7 @@ class ParquetSource:
         cls, files: Sequence[File], names: Sequence[str], *, rest: bool, text: Sequence[str]
     ) -> "ParquetSource":
         """Find the columns in each file. With `rest`, the first file says which there are."""
-        parts, content = [], small_content(files)
+        parts, is_small = [], len(files) == 1 and files[0].size() <= _SMALL_SIZE
         for file in files:
             with reading(file.name):
                 query = _scan(file)
@@ -75,10 +69,9 @@ class ParquetSource:
                 header = schema.names()
                 used = choose(header, names, rest=rest, owner=file.name, loosely=True)
                 stored = {name: header[place] for name, place in used.items()}
-                wanted = _wanted(query, schema, stored)
-                kept = _if_few(content, wanted, len(stored)) if content else None
-                rows = kept.frame.height if kept else query.select(pl.len()).collect().item()
-            parts.append(_Part(file, stored, schema, rows, kept=kept))
+                unread = _if_few(_wanted(query, schema, stored), len(stored)) if is_small else []
+                rows = unread[0].height if unread else query.select(pl.len()).collect().item()
+            parts.append(_Part(file, stored, schema, rows, unread=unread))
             names, rest = tuple(used), False
         return cls(parts, {name: _common_type(parts, name) for name in names}, tuple(text))
 
@@ -106,12 +99,12 @@ class ParquetSource:
 
     def parts(self) -> "list[ParquetSource]":
         """Return a source for each file."""
-        return [replace(self, _parts=[part]) for part in self._parts]
+        return [replace(self, _parts=[replace(part, unread=[])]) for part in self._parts]
 
     def windows(self, rows: int) -> "list[ParquetSource]":
         """Return sources of at most so many rows each, so that workers can share a large file."""
         cuts = (
-            replace(part, first=part.first + start, rows=min(rows, part.rows - start))
+            replace(part, first=part.first + start, rows=min(rows, part.rows - start), unread=[])
             for part in self._parts
             for start in range(0, max(1, part.rows), rows)
         )
@@ -162,14 +155,15 @@ def _scan(file: File) -> pl.LazyFrame:
 
 def _wanted(query: pl.LazyFrame, schema: pl.Schema, stored: Mapping[str, str]) -> pl.LazyFrame:
     names = set(stored.values())
+    if len(names) == len(schema):
+        return query
     return query.select(pl.nth([place for place, name in enumerate(schema) if name in names] or 0))
 
 
-def _if_few(content: bytes, query: pl.LazyFrame, width: int) -> _Kept | None:
-    """Read the rows if they are few, which takes no longer than counting them."""
-    limit = _FEW_CELLS // max(8, width)
-    frame = query.head(limit).collect()
-    return _Kept(content, frame) if frame.height < limit else None
+def _if_few(query: pl.LazyFrame, width: int) -> list[pl.DataFrame]:
+    """Read the rows, unless they turn out to be many."""
+    frame = query.head(limit := most_at_once(width)).collect()
+    return [frame] if frame.height < limit else []
 
 
 def _as_labels(values: pl.Series) -> Labels:

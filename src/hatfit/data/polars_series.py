@@ -28,7 +28,16 @@ class Pieces:
         piece = self.series[rows]
         if piece.dtype.is_decimal():  # By way of text, which is the one correctly rounded route.
             piece = piece.cast(pl.String)
-        return (piece if piece.dtype == self.dtype else piece.cast(self.dtype)).to_numpy()
+        return numbers_of(piece if piece.dtype == self.dtype else piece.cast(self.dtype))
+
+
+def numbers_of(series: pl.Series) -> Array:
+    """Return a numeric series as an array, with NaN for null."""
+    if series.null_count() and len(series) > _SAMPLE_ROWS and series.dtype.is_float():
+        series = series.fill_null(
+            np.nan
+        )  # It takes a query, but is five times as fast for each row.
+    return series.to_numpy()
 
 
 def from_polars(series: pl.Series, name: str) -> Column | Pieces:

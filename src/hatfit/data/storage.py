@@ -9,7 +9,7 @@ import sys
 import tempfile
 import weakref
 import zlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -18,7 +18,6 @@ from typing import Any, BinaryIO, cast
 from hatfit.errors import DataError, suggestion
 
 _COPY_SIZE = 1 << 20
-_SMALL_SIZE = 1 << 18
 
 
 @dataclass(frozen=True)
@@ -72,15 +71,6 @@ class File:
             ) from None
         except OSError as error:
             raise DataError(f"{self.name} cannot be read: {error.strerror or error}") from None
-
-
-def small_content(files: Sequence[File]) -> bytes | None:
-    """Return the bytes of a lone, small file. While they stay the same, it need not be parsed."""
-    if len(files) > 1:
-        return None
-    with files[0].open() as stream:
-        content = stream.read(_SMALL_SIZE)
-    return content if len(content) < _SMALL_SIZE else None
 
 
 def find_files(where: Any) -> tuple[File, ...]:

@@ -107,7 +107,8 @@ class Inverting(Predicting):
         if isinstance(noise.source, str) and not arrays:
             raise unknown_noise(noise)
         require_rows(count, "y", arrays)
-        return noise_sd(noise, self._estimate.scale, Batch(arrays, range(count)))
+        sd = noise_sd(noise, self._estimate.scale, Batch(arrays, range(count)))
+        return np.broadcast_to(sd, count)
 
     def _bounds(self, x: Input, within: Any) -> tuple[float, float]:
         ends = np.zeros(0)

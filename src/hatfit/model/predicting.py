@@ -3,7 +3,7 @@
 import warnings
 from collections.abc import Callable
 from functools import cached_property, partial
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
@@ -13,7 +13,7 @@ from hatfit.data.frames import make_table
 from hatfit.data.source import Batch, Source
 from hatfit.design.design import X_KEY, Design
 from hatfit.design.weights import Weights
-from hatfit.engines.threads import Threads
+from hatfit.engines.threads import Threads, usable_cores
 from hatfit.model.new_rows import conformed, input_names, source_of
 from hatfit.model.noise import interval_rows
 from hatfit.model.results import Results
@@ -23,7 +23,7 @@ from hatfit.stats.distributions import critical_t
 from hatfit.stats.intervals import Uncertainty, extrapolated, noise_sd
 from hatfit.stats.prediction import Predictor
 
-_TASK_VALUES = 1 << 22
+_LEAST_TASK, _LARGEST_TASK = 1 << 19, 1 << 22  # In products.
 _MOST_ROWS = 1 << 15  # The allocator reuses a result this small, where it would map a larger anew.
 _ENGINE = Threads()
 
@@ -35,10 +35,11 @@ def for_new_rows(
     shape: tuple[int, ...] = (),
     *,
     width: int = 1,
+    order: Literal["C", "F"] = "C",
 ) -> Array:
     """Return a function's values, of this shape for each row, for all of a source or a batch."""
     count = len(source) if isinstance(source, Batch) else source.rows
-    out = np.empty((count or 0, *shape))
+    out = np.empty((count or 0, *shape), order=order)
     rows = min(_MOST_ROWS, design.slice_rows(copied=False, width=width))
 
     def fill(batch: Batch, into: Array) -> Array:
@@ -50,7 +51,7 @@ def for_new_rows(
 
     def on_batch(batch: Batch) -> list[Array]:
         if count is None:
-            return [fill(batch, np.empty((len(batch), *shape)))]
+            return [fill(batch, np.empty((len(batch), *shape), order=order))]
         fill(batch, out[batch.positions[0] : batch.positions[-1] + 1])
         return []
 
@@ -59,9 +60,19 @@ def for_new_rows(
     if count == 1:  # One row would notice the engine.
         (only,) = source.batches(1)
         return fill(only, out)
-    task = max(2048, _TASK_VALUES // (design.dense_size * width))
+    task = _task_rows(count, design.dense_size * width)
     parts = _ENGINE.reduce(source, task, on_batch, list.__add__)
     return np.concatenate(parts) if parts else out
+
+
+def _task_rows(count: int | None, products: int) -> int:
+    """Share out the rows evenly. Each row's result is its own, so the cores may have a say."""
+    work = (count or 0) * products
+    if work < 2 * _LEAST_TASK:
+        return max(2048, _LARGEST_TASK // products)
+    tasks = min(work // _LEAST_TASK, usable_cores())
+    tasks *= 1 + work // (tasks * _LARGEST_TASK)
+    return max(2048, -(-work // (tasks * products)))
 
 
 class Predicting(Results):
@@ -164,7 +175,9 @@ class Predicting(Results):
         select = partial(source_of, self._estimate.design, new)
         noise, source = interval_rows(self._estimate, select, kind, weights, sigma)
         columns, index = self._intervals(source, level, noise), source.index(None)
-        return make_table(columns, pandas=self._pandas or index is not None, index=index)
+        return make_table(
+            columns, pandas=self._pandas or index is not None, index=index, copy=False
+        )
 
     def _intervals(
         self, source: Source | Batch, level: float, noise: Weights | None, *, warn: bool = True
@@ -173,20 +186,19 @@ class Predicting(Results):
         critical = critical_t(level, estimate.test_df)
 
         def on_block(block: Block, batch: Batch) -> Matrix:
-            fit, se = means(block, batch), uncertainty(block)
-            if noise is not None:
-                se = np.hypot(se, noise_sd(noise, uncertainty.scale, batch))
+            fit = means(block, batch)
+            se = uncertainty(block, noise_sd(noise, uncertainty.scale, batch) if noise else 0.0)
             se[np.isnan(fit)] = np.nan
-            return np.array([fit, se, extrapolated(estimate.sample.ranges, batch)]).T
+            with np.errstate(all="ignore"):
+                limits = fit - (reach := critical * se), fit + reach
+            return np.array([fit, se, *limits, extrapolated(estimate.sample.ranges, batch)]).T
 
         width = uncertainty.rows.shape[1] + 1
-        values = for_new_rows(estimate.design, source, on_block, (3,), width=width)
+        values = for_new_rows(estimate.design, source, on_block, (5,), width=width, order="F")
         if warn:
             means.warn(self)
-        fit, se = values[:, 0].copy(), values[:, 1].copy()
-        with np.errstate(all="ignore"):
-            limits = {"lower": fit - critical * se, "upper": fit + critical * se}
-        return {"fit": fit, "se": se, **limits, "extrapolated": values[:, 2] > 0}
+        fit, se, lower, upper, beyond = values.T
+        return {"fit": fit, "se": se, "lower": lower, "upper": upper, "extrapolated": beyond > 0}
 
     def design(self, new: Any) -> Matrix:
         """Return the design matrix Φ of new rows: a column for each coefficient.

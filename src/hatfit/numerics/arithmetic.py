@@ -54,13 +54,20 @@ def product(a: Pair, b: Pair) -> Pair:
 
 
 @inline
-def add_product(total: Pair, a: Pair, b: Pair) -> Pair:
+def add_multiple(total: Pair, a: Lanes, b: Pair) -> Pair:
     """Return total + a * b, not yet settled: a sum of many terms settles once, at its end."""
     # This is `two_sum` on the rounded product, with one fma in place of two of its additions.
-    high = total[0] + a[0] * b[0]
+    high = total[0] + a * b[0]
     part = high - total[0]
-    error = fma(a[0], b[1], fma(a[1], b[0], fma(a[0], b[0], -part)))
+    error = fma(a, b[1], fma(a, b[0], -part))
     return high, total[1] + ((total[0] - (high - part)) + error)
+
+
+@inline
+def add_product(total: Pair, a: Pair, b: Pair) -> Pair:
+    """Like `add_multiple`, where a has a low part too."""
+    high, low = add_multiple(total, a[0], b)
+    return high, fma(a[1], b[0], low)
 
 
 @inline

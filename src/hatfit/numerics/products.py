@@ -8,6 +8,7 @@ from hatfit.numerics.arithmetic import (
     Pair,
     Stack,
     add,
+    add_multiple,
     add_product,
     add_row,
     entries,
@@ -24,8 +25,9 @@ from hatfit.numerics.arithmetic import (
 from hatfit.numerics.block import Block, take_roots
 from hatfit.numerics.compile import inline, kernel, routine, variable
 from hatfit.numerics.double import Double
-from hatfit.numerics.packing import list_upcoming, pack, scratch_for
-from hatfit.numerics.simd import BLOCK_ROWS, LANES, aligned, broadcast, load, prefetch
+from hatfit.numerics.fetching import fetch, lines_for, list_columns
+from hatfit.numerics.packing import scratch_for
+from hatfit.numerics.simd import BLOCK_ROWS, LANES, aligned, broadcast, fma, load, store
 from hatfit.numerics.types import Floats, Indices, Spread
 
 _WORK_PER_CALL = 1 << 26  # Ctrl-C is noticed between calls.
@@ -65,9 +67,8 @@ def combinations(block: Block, matrix: Stack) -> Stack:
     table, width = block.table(weighted=False)
     sparse, out = block.sparse, np.empty((2, matrix.shape[1], padded(block.rows)))
     _combine(
-        table, width, block.rows, block.has_low, sparse.starts, sparse.columns, sparse.values,
-        scratch_for(width), np.empty(width, np.int64),
-        _in_packed_order(matrix, block), out,
+        table, block.rows, block.has_low, sparse.starts, sparse.columns, sparse.values,
+        scratch_for(width), lines_for(width), _in_packed_order(matrix, block), out,
     )  # fmt: skip
     return out
 
@@ -93,8 +94,8 @@ def residual_products(block: Block, matrix: Stack) -> Stack:
     size = width + sparse.width
     out, lanes = stack(count, size + 1), np.zeros((2, count, (width + 1) * LANES))
     _residual_products(
-        table, width, block.rows, block.has_low, sparse.starts, sparse.columns, sparse.values,
-        scratch_for(width + 2), np.empty(width, np.int64),
+        table, block.rows, block.has_low, sparse.starts, sparse.columns, sparse.values,
+        scratch_for(width + 2), lines_for(width),
         _in_packed_order(matrix, block), block.weighting, size, lanes, out,
     )  # fmt: skip
     if block.places is not None:
@@ -128,113 +129,124 @@ def _length(matrix: Stack, k: int, stop: int) -> int:
     return stop
 
 
-@inline
-def _packed(block: Stack, j: int, r: int, with_low: bool) -> Pair:
-    return load(block, (HIGH, j, r)), load(block, (LOW, j, r)) if with_low else broadcast(0.0)
-
-
 @routine
 def _combine_block(
-    block: Stack,
+    lines: Indices,
+    start: int,
     rows: int,
-    width: int,
     with_low: bool,
     starts: Indices,
     columns: Indices,
     values: Floats,
-    ahead: Indices,
-    pace: int,
+    block: Stack,
     matrix: Stack,
     k: int,
     out: Stack,
     target: int,
-    start: int,
+    first: int,
 ) -> None:
-    """Write combination k of the packed columns to ``out[target, start:]``."""
-    # The last combination reads every column, so that a NaN in any of them shows.
-    length = _length(matrix, k, width) if k + 1 < matrix.shape[1] else width
+    """Write combination k of some rows to ``out[target, first:]``.
+
+    The last combination must be asked for first. It fetches every column, so that a NaN in any of
+    them shows, and packs them for the others if the `block` has room.
+    """
+    width, is_last, packing = len(lines), k + 1 == matrix.shape[1], block.shape[1] > 0
+    length = width if is_last else _length(matrix, k, width)
     for r in range(0, rows, LANES):
-        total = broadcast(matrix[HIGH, k, 0]), broadcast(matrix[LOW, k, 0])
-        for j in range(1, length):
-            prefetch(ahead[j - 1] + pace * r)
-            total = add_product(total, _packed(block, j, r, with_low), entry(matrix, k, j))
-        set_entries(out, target, start + r, two_sum(total[0], total[1]))
+        high, low = broadcast(matrix[HIGH, k, 0]), broadcast(matrix[LOW, k, 0])
+        for j in range(1, length if is_last else 0):
+            x = fetch(lines, HIGH, j, start + r, start + rows)
+            high, low = add_multiple((high, low), x, entry(matrix, k, j))
+            if packing:
+                store(block, (HIGH, j, r), x)
+        for j in range(1, 0 if is_last else length):
+            high, low = add_multiple((high, low), load(block, (HIGH, j, r)), entry(matrix, k, j))
+        for j in range(1, length if with_low else 0):
+            if lines[j, LOW]:
+                low = fma(fetch(lines, LOW, j, start + r, start + rows), matrix[HIGH, k, j], low)
+        set_entries(out, target, first + r, two_sum(high, low))
     for r in range(rows if len(starts) else 0):
-        for a in range(starts[r], starts[r + 1]):
+        for a in range(starts[start + r], starts[start + r + 1]):
             if columns[a] >= 0:
                 value = values[HIGH, a], values[LOW, a]
                 term = product(value, entry(matrix, k, width + columns[a]))
-                set_entry(out, target, start + r, add(entry(out, target, start + r), term))
+                set_entry(out, target, first + r, add(entry(out, target, first + r), term))
 
 
 @kernel
 def _combine(
     table: Indices,
-    width: int,
     count: int,
     with_low: bool,
     starts: Indices,
     columns: Indices,
     values: Floats,
     scratch: Floats,
-    ahead: Indices,
+    lines: Indices,
     matrix: Stack,
     out: Stack,
 ) -> None:
-    block = aligned(scratch, width)
+    block = aligned(scratch, len(lines) if matrix.shape[1] > 1 else 0)
+    list_columns(table, lines)
     for start in range(0, count, BLOCK_ROWS):
         rows = min(BLOCK_ROWS, count - start)
-        pack(table, start, rows, block, with_low, variable(0))
-        list_upcoming(table, start + rows, ahead)
-        for k in range(matrix.shape[1]):
+        for k in range(matrix.shape[1] - 1, -1, -1):
             _combine_block(
-                block, rows, width, with_low, starts[start:], columns, values, ahead,
-                variable(8), matrix, k, out, k, start,
+                lines, start, rows, with_low, starts, columns, values,
+                block, matrix, k, out, k, start,
             )  # fmt: skip
 
 
 @kernel
 def _residual_products(
     table: Indices,
-    width: int,
     count: int,
     with_low: bool,
     starts: Indices,
     columns: Indices,
     values: Floats,
     scratch: Floats,
-    ahead: Indices,
+    lines: Indices,
     matrix: Stack,
     weighting: int,
     size: int,
     lanes: Stack,
     out: Stack,
 ) -> None:
+    width = len(lines)
     block = aligned(scratch, width + 2)
-    residual, weighted, zero = width, width + 1, broadcast(0.0)
+    residual, weighted = width, width + 1
+    list_columns(table, lines)
     for start in range(0, count, BLOCK_ROWS):
         rows = min(BLOCK_ROWS, count - start)
-        pack(table, start, rows, block, with_low, variable(0))
+        for r in range(0, rows, LANES):
+            store(block, (HIGH, 0, r), fetch(lines, HIGH, 0, start + r, count))
         take_roots(block, rows, weighting)
-        list_upcoming(table, start + rows, ahead)
-        for k in range(matrix.shape[1]):
+        for k in range(matrix.shape[1] - 1, -1, -1):
             _combine_block(
-                block, rows, width, with_low, starts[start:], columns, values, ahead,
-                variable(4), matrix, k, block, residual, variable(0),
+                lines, start, rows, with_low, starts, columns, values,
+                block, matrix, k, block, residual, variable(0),
             )  # fmt: skip
+            total = squares = broadcast(0.0), broadcast(0.0)
             for r in range(0, rows, LANES):
-                root = entries(block, 0, r)
-                value = multiply(multiply(entries(block, residual, r), root), root)
-                set_entries(block, weighted, r, value)
-                set_entries(lanes, k, 0, add(entries(lanes, k, 0), value))
-            for j in range(1, width + 1):
-                total, low = (zero, zero), with_low or j == residual
+                root, value = entries(block, 0, r), entries(block, residual, r)
+                force = multiply(multiply(value, root), root)
+                set_entries(block, weighted, r, force)
+                total, squares = (
+                    add_multiple(total, broadcast(1.0), force),
+                    add_product(squares, force, value),
+                )
+            _add_lanes(lanes, k, 0, total)
+            _add_lanes(lanes, k, residual, squares)
+            for j in range(1, width):
+                high = low = broadcast(0.0)
                 for r in range(0, rows, LANES):
-                    prefetch(ahead[j - 1] + 4 * (BLOCK_ROWS + r))  # The other half of the stretch.
-                    total = add_product(
-                        total, _packed(block, j, r, low), entries(block, weighted, r)
-                    )
-                set_entries(lanes, k, j * LANES, add(entries(lanes, k, j * LANES), total))
+                    x = load(block, (HIGH, j, r))
+                    high, low = add_multiple((high, low), x, entries(block, weighted, r))
+                for r in range(0, rows if lines[j, LOW] else 0, LANES):
+                    x = fetch(lines, LOW, j, start + r, count)
+                    low = fma(x, load(block, (HIGH, weighted, r)), low)
+                _add_lanes(lanes, k, j, (high, low))
             for r in range(start, start + rows if len(starts) else 0):
                 for a in range(starts[r], starts[r + 1]):
                     if columns[a] >= 0:
@@ -245,3 +257,8 @@ def _residual_products(
         for lane in range(lanes.shape[2]):
             j = lane // LANES if lane < residual * LANES else size
             set_entry(out, k, j, add(entry(out, k, j), entry(lanes, k, lane)))
+
+
+@inline
+def _add_lanes(lanes: Stack, k: int, j: int, values: Pair) -> None:
+    set_entries(lanes, k, j * LANES, add(entries(lanes, k, j * LANES), values))

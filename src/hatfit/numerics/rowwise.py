@@ -1,37 +1,44 @@
 """One number for each row of a matrix. A row's bits do not depend on its neighbours."""
 
+from collections.abc import Sequence
 from math import inf
 
 import numpy as np
 
 from hatfit.numerics.arithmetic import HIGH, Stack, padded
 from hatfit.numerics.block import Block
-from hatfit.numerics.compile import kernel, variable
+from hatfit.numerics.compile import kernel
 from hatfit.numerics.double import Double
-from hatfit.numerics.packing import address_table, pack, scratch_for
+from hatfit.numerics.fetching import fetch, lines_for, list_columns
+from hatfit.numerics.packing import address_table
 from hatfit.numerics.products import combinations
-from hatfit.numerics.simd import BLOCK_ROWS, LANES, aligned, broadcast, fma, load, sqrt, store
-from hatfit.numerics.types import Floats, Indices, Mask, Matrix
+from hatfit.numerics.simd import LANES, broadcast, fma, load, sqrt, store
+from hatfit.numerics.types import Indices, Mask, Matrix, Vector
 
 
-def lengths(block: Block, matrix: Stack, count: int) -> Floats:
-    """Return √(a · b), for a row's first `count` combinations a and its last `count` ones b."""
-    out = np.empty((1, padded(block.rows)))
-    _lengths(combinations(block, matrix), count, block.rows, out)
+def lengths(
+    block: Block, matrix: Stack, count: int, scale: float, beside: Vector | float
+) -> Vector:
+    """Return √(scale² a · b + beside²).
+
+    A row's first `count` combinations are a, and its last `count` ones are b.
+    """
+    out = np.zeros((1, padded(block.rows)))
+    out[0, : block.rows] = beside
+    _lengths(combinations(block, matrix), count, block.rows, scale, out)
     return out[0, : block.rows]
 
 
-def outside(values: Double, extent: Matrix) -> Mask:
+def outside(columns: Sequence[Double], extent: Matrix) -> Mask:
     """Return the rows in which a column is below the first row of `extent`, or above the second."""
-    table, width = address_table([values])
-    rows = len(values.high)
+    (table, width), rows = address_table(columns), len(columns[0].high)
     excess = np.empty((1, padded(rows)))
-    _excess(table, width, rows, scratch_for(width), np.array(extent, order="C"), excess)
+    _excess(table, rows, lines_for(width), extent, excess)
     return excess[0, :rows] > 0
 
 
 @kernel
-def _lengths(columns: Stack, count: int, rows: int, out: Matrix) -> None:
+def _lengths(columns: Stack, count: int, rows: int, scale: float, out: Matrix) -> None:
     gap = columns.shape[1] - count
     for r in range(0, rows, LANES):
         largest, total = broadcast(1e-300), broadcast(0.0)  # Unscaled, squares could overflow.
@@ -42,20 +49,18 @@ def _lengths(columns: Stack, count: int, rows: int, out: Matrix) -> None:
         for k in range(count):
             a, b = load(columns, (HIGH, k, r)), load(columns, (HIGH, k + gap, r))
             total = fma(a * unit, b * unit, total)
-        store(out, (0, r), largest * sqrt(max(broadcast(0.0), total)))
+        own, other = scale * (largest * sqrt(max(broadcast(0.0), total))), load(out, (0, r))
+        long, short = max(other, own), min(own, other)  # A NaN in either one goes on.
+        ratio = short / max(long, 5e-324)
+        store(out, (0, r), long * sqrt(fma(ratio, ratio, 1.0)))
 
 
 @kernel
-def _excess(
-    table: Indices, width: int, count: int, scratch: Floats, extent: Matrix, out: Matrix
-) -> None:
-    block = aligned(scratch, width)
-    for start in range(0, count, BLOCK_ROWS):
-        rows = min(BLOCK_ROWS, count - start)
-        pack(table, start, rows, block, count < 0, variable(0))
-        for r in range(0, rows, LANES):
-            worst = broadcast(-inf)
-            for j in range(width):
-                x = load(block, (HIGH, j, r))
-                worst = max(extent[0, j] - x, max(x - extent[1, j], worst))  # NaN never wins.
-            store(out, (0, start + r), worst)
+def _excess(table: Indices, count: int, lines: Indices, extent: Matrix, out: Matrix) -> None:
+    list_columns(table, lines)
+    for r in range(0, count, LANES):
+        worst = broadcast(-inf)
+        for j in range(len(lines)):
+            x = fetch(lines, HIGH, j, r, count)
+            worst = max(extent[0, j] - x, max(x - extent[1, j], worst))  # NaN never wins.
+        store(out, (0, r), worst)

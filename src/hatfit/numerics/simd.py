@@ -286,17 +286,21 @@ def peek_lanes(_: Any, address: Any) -> Any:
 
 
 @_instruction
-def peek_strided(_: Any, address: Any, stride: Any) -> Any:
-    """Read one register of floats that lie `stride` bytes apart."""
+def peek_strided(_: Any, address: Any, stride: Any, last: Any = None) -> Any:
+    """Read one register of floats that lie `stride` bytes apart, but none past number `last`."""
+    limited = isinstance(last, types.Integer)
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         vector = _LanesType().vector(None)
         for k in range(LANES):
-            at = builder.add(values[0], builder.mul(values[1], _I64(k)))
+            step = _I64(k)
+            if limited:
+                step = builder.select(builder.icmp_signed("<", values[2], step), values[2], step)
+            at = builder.add(values[0], builder.mul(values[1], step))
             vector = builder.insert_element(vector, _read_at(builder, at, _DOUBLE), _I32(k))
         return cgutils.pack_array(builder, [vector])
 
-    return _LanesType()(types.intp, types.intp), generate
+    return _LanesType()(types.intp, types.intp, types.intp if limited else types.none), generate
 
 
 @_instruction

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from math import sqrt
 
 import numpy as np
 
@@ -43,15 +44,15 @@ class Uncertainty:
             rows = np.concatenate([basis, weighted], axis=1)
         return Uncertainty(rows, basis.shape[1], estimate.scale)
 
-    def __call__(self, block: Block) -> Vector:
-        """Return the standard error in each row."""
-        if not self.rank:
-            return np.zeros(block.rows)
-        return self.scale * lengths(block, self.rows, self.rank)
+    def __call__(self, block: Block, noise: Vector | float = 0.0) -> Vector:
+        """Return the standard error in each row, with that of some independent noise."""
+        return lengths(block, self.rows, self.rank, self.scale if self.rank else 0.0, noise)
 
 
-def noise_sd(noise: Weights, scale: float, batch: Batch) -> Vector:
+def noise_sd(noise: Weights, scale: float, batch: Batch) -> Vector | float:
     """Return the standard deviation of an observation in each row: infinite at weight zero."""
+    if not isinstance(noise.source, str):
+        return noise.source if noise.known else scale / sqrt(noise.source)
     noise.zeros(batch)
     values = noise.values(batch)
     with np.errstate(all="ignore"):
@@ -60,8 +61,11 @@ def noise_sd(noise: Weights, scale: float, batch: Batch) -> Vector:
 
 def extrapolated(ranges: Mapping[str, Matrix], batch: Batch) -> Mask:
     """Return the rows in which some numeric input lies outside its range in the fit."""
-    found = np.zeros(len(batch), bool)
+    columns, extents = [], []
     for name, extent in ranges.items():
         if isinstance(column := batch.columns.get(name), np.ndarray):
-            found |= outside(Double.of(column), extent)
-    return found
+            columns.append(Double.of(column))
+            extents.append(extent)
+    if not columns:
+        return np.zeros(len(batch), bool)
+    return outside(columns, np.ascontiguousarray(np.concatenate(extents, axis=1)))

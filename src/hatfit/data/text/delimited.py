@@ -14,9 +14,9 @@ import polars as pl
 from hatfit.data.names import choose
 from hatfit.data.options import ReadOptions
 from hatfit.data.source import Batch, Column, Labels
-from hatfit.data.storage import File, small_content
+from hatfit.data.storage import File
 from hatfit.data.text.cells import convert
-from hatfit.data.text.chunks import Chunk, Text
+from hatfit.data.text.chunks import Chunk, Text, count
 from hatfit.data.text.layout import find_layout
 from hatfit.data.text.plan import Part, Plan, make_plan
 from hatfit.data.text.records import Records, Request
@@ -44,7 +44,7 @@ class DelimitedSource:
     in_memory: bool = False
     _plan: Plan | None = field(default=None, repr=False)
     _watched: bool = field(default=False, repr=False)
-    _kept: tuple[bytes, list[Batch]] | None = field(default=None, repr=False, init=False)
+    _opening: list[pl.DataFrame] = field(default_factory=list, repr=False, init=False)
 
     @classmethod
     def open(
@@ -82,7 +82,7 @@ class DelimitedSource:
         """The number of rows, estimated from the first lines."""
         head = next(self._parts[0].records.chunks(), Chunk(b"\n", 0, last=True)).data
         size = sum(p.records.text.file.size() - p.records.layout.start for p in self._parts)
-        return max(1, round(size * head.count(b"\n") / len(head)))
+        return max(1, round(size * count(head, "\n") / len(head)))
 
     def index(self, positions: Indices | None) -> None:
         """Return None: only pandas has an index."""
@@ -113,14 +113,8 @@ class DelimitedSource:
         self._watched = True
 
     def batches(self, rows: int) -> Iterator[Batch]:
-        """Yield all rows in order, a chunk of text at a time. A small file is parsed once."""
-        batches = (batch for batch, _, _ in self._read(self._planned().request))
-        content = small_content([part.records.text.file for part in self._parts])
-        if content is None:
-            return batches
-        if self._kept is None or self._kept[0] != content:
-            self._kept = content, list(batches)
-        return iter(self._kept[1])
+        """Yield all rows in order, a chunk of text at a time."""
+        return (batch for batch, _, _ in self._read(self._planned().request))
 
     def batches_with_input(self) -> Iterator[tuple[Batch, pl.DataFrame]]:
         """Yield each batch with all of its rows' cells, as they are written.
@@ -155,10 +149,10 @@ class DelimitedSource:
             chunk = bisect_right(starts, position) - 1
             return places[chunk](position - starts[chunk])
 
-        start = 0
+        start, opening, self._opening = 0, self._opening, []
         for part in self._parts:
             end = EndWatch(part.records, part.used)
-            parse = partial(_parse, part, request(part), spellings)
+            parse = partial(_parse, part, request(part), spellings, opening)
             for parsed in _ahead(parse, part.records.chunks()):
                 if not (rows := parsed.cells.height):
                     continue
@@ -177,7 +171,7 @@ class DelimitedSource:
 
     def _planned(self) -> Plan:
         if self._plan is None:
-            self._plan = make_plan(self._parts, self.options, self.text)
+            self._plan, self._opening = make_plan(self._parts, self.options, self.text)
         return self._plan
 
 
@@ -186,9 +180,16 @@ def _file_name(part: Part, row: int) -> str:
 
 
 def _parse(
-    part: Part, request: Request, spellings: Mapping[str, Spelling], chunk: Chunk
+    part: Part,
+    request: Request,
+    spellings: Mapping[str, Spelling],
+    opening: list[pl.DataFrame],
+    chunk: Chunk,
 ) -> _Parsed:
-    cells = part.records.cells(chunk, request)
+    """Convert a chunk. The first may be in `opening`, as it was parsed for the plan."""
+    cells = opening.pop() if opening else None
+    if cells is None or not request.is_met_by(cells):
+        cells = part.records.cells(chunk, request)
     place = partial(part.records.place, chunk)
     columns = {
         name: convert(cells[str(part.used[name])], name, spelling, place)

@@ -90,7 +90,8 @@ def find_layout(text: Text, options: ReadOptions, names: Sequence[str]) -> Layou
     for window in _WINDOWS:
         part = lines[first : first + window]
         _check_width(part, separators, text)
-        present = [s for s in separators if s == separators[0] or any(s in x for x in part)]
+        whole = "".join(part)
+        present = [s for s in separators if s == separators[0] or s in whole]
         best = _likeliest(part, present, wanted, fixed=options.skip is not None)
         if len(part) < window or (best and best.body and best.fits and best.matched == len(wanted)):
             break
@@ -179,6 +180,9 @@ def _best(
             score = (matched, fits, _words(header.fields), not row.is_comment, leads)
             if best_score is None or score > best_score:
                 best, best_score = _Candidate(separator, header, body, matched, fits), score
+        complete = best and best.row.end == row.end and best.matched == len(wanted)
+        if complete and longest not in fold("".join(lines[row.end :])):
+            break  # No later line has all the names.
     return best
 
 

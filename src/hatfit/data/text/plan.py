@@ -1,17 +1,19 @@
 """Deciding how to read each column, from as little of the text as will settle it."""
 
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import lru_cache, partial
+from itertools import islice
 
 import polars as pl
 
 from hatfit.data.options import ReadOptions
 from hatfit.data.text.chunks import Chunk
 from hatfit.data.text.records import Records, Request
-from hatfit.data.text.spelling import Cells, Evidence, Spelling, looks_numeric
+from hatfit.data.text.spelling import Cells, Evidence, Spelling, is_decimal, looks_numeric
 
+_FIRST_ROWS = 4
 _TYPES: Mapping[str, pl.DataType] = {"number": pl.Float64(), "integer": pl.Int64()}
 
 
@@ -56,14 +58,18 @@ def _has_numeric_gaps(missing: frozenset[str]) -> bool:
     return any(map(looks_numeric, missing))
 
 
-def make_plan(parts: Sequence[Part], options: ReadOptions, text: Sequence[str]) -> Plan:
-    """Judge each column from the first chunk, and read on only for those that it leaves open."""
+def make_plan(
+    parts: Sequence[Part], options: ReadOptions, text: Sequence[str]
+) -> tuple[Plan, list[pl.DataFrame]]:
+    """Judge each column from the first chunk, and read on only for those that it leaves open.
+
+    Return that chunk's cells too.
+    """
     names = list(parts[0].used)
     chunks = ((part, chunk) for part in parts for chunk in part.records.chunks())
     part, chunk = next(chunks, (parts[0], Chunk(b"", 0, last=True)))
-    layout = part.records.layout
-    sample = list(_distinct(part, chunk, range(len(layout.header))))
-    evidence = Evidence(options, layout.separator, sample, part.used, text)
+    opening, sample = _sample(part.records, chunk)
+    evidence = Evidence(options, part.records.layout.separator, sample, part.used, text)
     seen = {name: (part, chunk, sample[part.used[name]]) for name in names}
     spellings: dict[str, Spelling] = {}
 
@@ -77,19 +83,37 @@ def make_plan(parts: Sequence[Part], options: ReadOptions, text: Sequence[str]) 
     judge(final=False)
     while seen and (following := next(chunks, None)):
         part, chunk = following
-        found = _distinct(part, chunk, [part.used[name] for name in seen])
-        for name, cells in zip(list(seen), found, strict=True):
-            if evidence.present(cells):
+        frame = part.records.cells(chunk, Request.as_text(part.used[name] for name in seen))
+        for name in seen:
+            if evidence.present(cells := _distinct(frame[str(part.used[name])])):
                 seen[name] = (part, chunk, cells)
         judge(final=False)
     judge(final=True)
-    return Plan({name: spellings[name] for name in names}, next(iter(evidence.gaps), None))
+    plan = Plan({name: spellings[name] for name in names}, next(iter(evidence.gaps), None))
+    return plan, [opening]
 
 
-def _distinct(part: Part, chunk: Chunk, places: Sequence[int]) -> Iterator[Cells]:
-    frame = part.records.cells(chunk, Request.as_text(places))
-    for place in places:
-        yield Counter(map(str.strip, filter(None, frame[str(place)].to_list())))
+def _sample(records: Records, chunk: Chunk) -> tuple[pl.DataFrame, list[Cells]]:
+    """Return a chunk's cells, and the distinct ones of each column.
+
+    A column that starts with a plain decimal is parsed as numbers. If that works, the one cell
+    tells all that the others could.
+    """
+    decimals: dict[int, str] = {}
+    for _, fields in islice(records.split(chunk), _FIRST_ROWS):
+        decimals |= {k: x for k, x in enumerate(fields) if k not in decimals and is_decimal(x)}
+    width, number, text = len(records.layout.header), pl.Float64(), pl.String()
+    frame = records.cells(
+        chunk, Request({k: number if k in decimals else text for k in range(width)})
+    )
+    return frame, [
+        _distinct(cells) if cells.dtype == text else Counter({decimals[place]: 1})
+        for place, cells in enumerate(frame.get_columns())
+    ]
+
+
+def _distinct(cells: pl.Series) -> Cells:
+    return Counter(map(str.strip, filter(None, cells.to_list())))
 
 
 def _locate(part: Part, chunk: Chunk, name: str, cell: str) -> str:

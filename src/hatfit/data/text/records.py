@@ -38,6 +38,11 @@ class Request:
         """Ask for these fields as they are written."""
         return cls(dict.fromkeys(places, pl.String()))
 
+    def is_met_by(self, cells: pl.DataFrame) -> bool:
+        """Tell whether all of a chunk's fields, parsed with decimal points, are as asked for."""
+        dtypes = cells.dtypes
+        return not self.decimal_comma and all(dtypes[k] == t for k, t in self.types.items())
+
 
 @dataclass(frozen=True, slots=True)
 class Records:

@@ -85,8 +85,15 @@ class Spelling:
 
 def looks_numeric(cell: str) -> bool:
     """Tell whether a cell is a number, even one with separators or a currency sign."""
+    if cell.replace(".", "", 1).isdecimal() and cell.isascii():
+        return True
     bare = cell.strip("='\"")  # Spreadsheets protect a number as '12 or ="12".
     return bool(_NUMBER.fullmatch(bare) or _DRESSED.fullmatch(bare) or _FORTRAN.fullmatch(bare))
+
+
+def is_decimal(cell: str) -> bool:
+    """Tell whether a cell is a plain number with a point that cannot be a thousands separator."""
+    return "." in cell and bool(_NUMBER.fullmatch(cell)) and not _EITHER.fullmatch(cell)
 
 
 def decimal_mark(cells: Iterable[str]) -> str | None:

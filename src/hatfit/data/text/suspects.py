@@ -9,7 +9,7 @@ import numpy as np
 
 from hatfit.data.names import shown
 from hatfit.data.source import Column, Labels
-from hatfit.data.text.chunks import Chunk
+from hatfit.data.text.chunks import FIRST_BYTES, LAST_BYTES, Chunk
 from hatfit.data.text.layout import is_blank, split
 from hatfit.data.text.records import Records
 from hatfit.data.text.spelling import Spelling, looks_numeric
@@ -108,7 +108,10 @@ class EndWatch:
         return [cell.strip() for cell in next(split(lines, self.records.layout.separator), [])]
 
     def _last_lines(self, chunk: Chunk, count: int) -> list[bytes]:
-        return self.records.trimmed(chunk.data).rsplit(b"\n", count)[-count:]
+        lines = self.records.trimmed(chunk.data[-LAST_BYTES:]).rsplit(b"\n", count)
+        if len(lines) <= count:  # The tail usually holds them, and is far quicker to copy.
+            lines = self.records.trimmed(chunk.data).rsplit(b"\n", count)
+        return lines[-count:]
 
     def _check_units(self, chunk: Chunk, numbers: Mapping[str, Array]) -> None:
         """Look for units that parse as missing: dashes, in the first row and nowhere else."""
@@ -125,7 +128,9 @@ class EndWatch:
         """Look in any column for a subtotal, or a total at either end. A level would recur."""
         data = chunk.data
         edges = [data[: data.find(b"\n") + 1]] if first else []
-        if (inside := data.lower().find(b"subtotal")) >= 0:
+        start = 0 if first else max(0, len(data) - FIRST_BYTES)
+        if (inside := data[start:].lower().find(b"subtotal")) >= 0:
+            inside += start
             edges.append(data[data.rfind(b"\n", 0, inside) + 1 :].partition(b"\n")[0])
         for line in edges + (self._last_lines(chunk, _EDGE_ROWS) if chunk.last else []):
             for cell in self._fields(line):
