@@ -95,7 +95,9 @@ class LinearModel(MultiOutputMixin, RegressorMixin, BaseEstimator):  # type: ign
     def _adopt(self, answer: Answer) -> Self:
         self._forget()
         self._answer = answer
-        _ = self.coef_, self.intercept_, None if isinstance(answer, Provisional) else self.fit_
+        _ = self.coef_, self.intercept_
+        if not isinstance(answer, Provisional):
+            _ = self.fit_
         return self
 
     def _coefficient_rows(self) -> Stack:

@@ -12,6 +12,7 @@ from hatfit.api import solving
 from hatfit.engines.problem import Problem
 from hatfit.errors import OptionError
 from hatfit.sklearn.answer import Answer, Provisional
+from hatfit.solvers import automatic
 from hatfit.solvers.penalty import Ridge, penalty_of
 from hatfit.solvers.shrinkage import dual, least_norm, ridge
 from hatfit.solvers.solution import Solution
@@ -36,23 +37,26 @@ def minimise(
     problem: Problem, strengths: Sequence[float], tol: float, max_iter: int | None = None
 ) -> Answer:
     """Solve exactly if that is affordable, and otherwise by conjugate gradients to `tol`."""
-    design, penalty, alike = problem.design, penalty_of(max(strengths)), len(set(strengths)) == 1
+    design, penalty = problem.design, penalty_of(max(strengths))
     is_dense_and_wide = design.dense_size == design.size and dual.pays(problem)
-    if solving.affordable(problem, penalty) or (is_dense_and_wide and not penalty):
-        if not penalty:
-            if solutions := solving.refined(problem, None, shortest=True):
-                answer = Answer.of(problem, solutions)
-                return Provisional(answer.fit, answer.rows)
-            return Answer.of(problem, *least_norm.solve(problem))
-        if alike:
+    if not penalty and (is_dense_and_wide or automatic.affordable(problem, None)):
+        return _shortest(problem)
+    if automatic.affordable(problem, penalty):
+        if len(set(strengths)) == 1:
             return Answer.of(problem, solving.solve(problem, "auto", penalty))
         return Answer.of(problem, ridge.Prepared.of(problem).solve(strengths))
     tol = max(tol, _LEAST_TOL)
-    found = {each: _iterated(problem, each, tol, max_iter) for each in dict.fromkeys(strengths)}
-    solutions = [found[each][target] for target, each in enumerate(strengths)]
+    solutions = ridge.each_with(strengths, lambda each: _iterated(problem, each, tol, max_iter))
     if not all(each.converged for each in solutions):
         warn_unfinished(max_iter)
     return Answer.of(problem, solutions)
+
+
+def _shortest(problem: Problem) -> Answer:
+    if solutions := automatic.refined(problem, None, shortest=True):
+        answer = Answer.of(problem, solutions)
+        return Provisional(answer.fit, answer.rows)
+    return Answer.of(problem, *least_norm.solve(problem))
 
 
 def _iterated(problem: Problem, strength: float, tol: float, limit: int | None) -> list[Solution]:

@@ -45,6 +45,13 @@ def in_working_columns(design: Design, user: Double) -> Double:
     return Double.rows_of(matmul(user.stacked(), users_columns(design)[:, :m]), m)[0]
 
 
+def carried(coefficients: Double, source: Design, target: Design) -> Double:
+    """Return the coefficients of one form of a design as those of another."""
+    if source is target:
+        return coefficients
+    return in_working_columns(target, in_user_columns(source, coefficients))
+
+
 def without_aliased(coefficients: Double, nulls: Mapping[int, Double]) -> Double:
     """Move each aliased column's share onto earlier ones, by the combination that vanishes."""
     for j in sorted(nulls, reverse=True):

@@ -25,9 +25,9 @@ class EvenCG(CG):
         """Yield the point after each iteration, in the objective's own coordinates."""
         frame = objective.frame
         assert isinstance(frame, Diagonal)
-        even, ratios = replace(objective, frame=frame.evened()), np.ones(objective.size)
-        np.divide(frame.evened().scales, frame.scales, out=ratios, where=frame.scales > 0)
+        even, ratios = frame.evened(), np.ones(objective.size)
+        np.divide(even.scales, frame.scales, out=ratios, where=frame.scales > 0)
         point, first = start, Point(start.z / ratios, start.gradient * ratios, start.loss)
-        for found in conjugate_steps(even, first):
+        for found in conjugate_steps(replace(objective, frame=even), first):
             previous, point = point, Point(found.z * ratios, found.gradient / ratios, found.loss)
             yield replace(point, curvature=curvature_between(previous, point))

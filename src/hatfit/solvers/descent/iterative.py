@@ -12,6 +12,7 @@ from hatfit.numerics.double import Double
 from hatfit.numerics.types import Mask, Vector
 from hatfit.solvers import closed_form
 from hatfit.solvers.descent.coefficients import (
+    carried,
     exact_dot,
     in_user_columns,
     with_intercept,
@@ -81,7 +82,7 @@ class _Run:
         if judge is objective:
             return judge, z
         designs = objective.columns.design, judge.columns.design
-        origin = self.setting.carried(objective.coefficients(z), *designs)
+        origin = carried(objective.coefficients(z), *designs)
         return judge.starting_from(origin), np.zeros(len(z))
 
     def _record(self, point: Point) -> bool:
@@ -112,7 +113,7 @@ class _Run:
     def solution(self, point: Point, verdict: Verdict) -> Solution:
         setting, objective, design = self.setting, self.objective, self.setting.problem.design
         factored = setting.factored
-        working = setting.carried(objective.coefficients(point.z), objective.columns.design, design)
+        working = carried(objective.coefficients(point.z), objective.columns.design, design)
         working, user, kept = self._identified(working, verdict.converged)
         coef = np.where(kept, user.high, np.nan)
         geometry = factored.geometry if factored else None
@@ -165,9 +166,7 @@ class _Run:
             return unit * sqrt(objective.exact_products(working).high[-1])
         if not objective.penalised:
             return unit * sqrt(2 * objective.rows * verdict.loss)
-        there = objective.starting_from(
-            self.setting.carried(working, problem.design, objective.columns.design)
-        )
+        there = objective.starting_from(carried(working, problem.design, objective.columns.design))
         return unit * sqrt(there.passes.products(there.frame.shifts, there.base)[1])
 
     def _digits(self, coef: Vector, verdict: Verdict, total: float) -> float:

@@ -21,7 +21,7 @@ from hatfit.solvers.descent.coordinates import Diagonal
 from hatfit.solvers.descent.history import History
 from hatfit.solvers.descent.krylov import conjugate_steps
 from hatfit.solvers.descent.objective import Objective, Point
-from hatfit.solvers.descent.setting import Columns, Setting
+from hatfit.solvers.descent.setting import Measured, Setting
 from hatfit.solvers.descent.vectors import dot, norm
 from hatfit.solvers.direct import MOST_DIGITS
 from hatfit.solvers.penalty import Ridge
@@ -48,7 +48,7 @@ def solve(
 
     Without a penalty the columns must be independent, unless the `shortest` minimiser is wanted.
     """
-    columns, steps = Columns.of(problem, problem.design), iter(range(budget))
+    columns, steps = Measured.of(problem, problem.design), iter(range(budget))
     method, count = CG(precondition="diagonal"), len(problem.design.response_names)
     settings = [Setting(problem, method, k, penalty, None, columns, columns) for k in range(count)]
     with np.errstate(all="ignore"):
@@ -73,7 +73,9 @@ def _scalings(setting: Setting, shortest: bool) -> list[bool]:
     if not shortest:
         return [False]
     flattest = (spreads.min() / spreads.max()) ** 2
-    return [False] * bool(flattest < 0.1) + [True] * bool(flattest > _FLATTEST_EVEN)
+    if flattest > 0.1:
+        return [True]
+    return [False, True] if flattest > _FLATTEST_EVEN else [False]
 
 
 def _idle(setting: Setting) -> Mask:
@@ -118,9 +120,7 @@ class _Refinement:
         """Return the least curvature in any direction. A penalty of some size bounds it."""
         roots, scales = self.objective.roots[1:], self.frame.scales[1:]
         shrinkage = float((roots * scales).min(where=scales > 0, initial=1.0)) ** 2
-        if shrinkage >= _FLATTEST:
-            return shrinkage
-        return self._probed()
+        return shrinkage if shrinkage >= _FLATTEST else self._probed()
 
     def _probed(self) -> float:
         """Descend to zero from a random point. That arrives only if no direction is flat."""

@@ -16,7 +16,7 @@ from hatfit.numerics.double import Double
 from hatfit.numerics.types import Vector
 from hatfit.solvers import closed_form, passes
 from hatfit.solvers.costs import is_sparse
-from hatfit.solvers.descent.coefficients import in_user_columns, in_working_columns
+from hatfit.solvers.descent.coefficients import in_working_columns
 from hatfit.solvers.descent.coordinates import Corner, Diagonal, Whitened
 from hatfit.solvers.descent.method import Method
 from hatfit.solvers.descent.objective import Objective
@@ -32,17 +32,17 @@ _LEAST_NOISE = 1e-6  # Residuals below this share of the response need exact ari
 
 
 @dataclass(frozen=True, eq=False)
-class Columns:
+class Measured:
     """A design's panels, with their scales."""
 
     panels: Panels
     scales: Scales
 
     @staticmethod
-    def of(problem: Problem, design: Design) -> "Columns":
+    def of(problem: Problem, design: Design) -> "Measured":
         """Measure a design's columns."""
         panels = Panels(problem, design)
-        return Columns(panels, scales_of(panels))
+        return Measured(panels, scales_of(panels))
 
 
 def settings(problem: Problem, method: Method, penalty: Ridge | None) -> list["Setting"]:
@@ -59,9 +59,9 @@ def settings(problem: Problem, method: Method, penalty: Ridge | None) -> list["S
     if automatic or (useful and design.size <= closed_form.CHEAP_COLUMNS):
         found = closed_form.solve(problem, penalty)
         design = problem.design  # The N × N form rewrites it.
-    working = plain = Columns.of(problem, design)
+    working = plain = Measured.of(problem, design)
     if design.plain is not design and (penalty or method.precondition is False):
-        plain = Columns.of(problem, design.plain)
+        plain = Measured.of(problem, design.plain)
     chosen = [replace(penalty, strength=f.ridge) if penalty and f else penalty for f in found]
     return [
         Setting(problem, method, response, chosen[response], factored, working, plain)
@@ -87,8 +87,8 @@ class Setting:
     response: int
     penalty: Ridge | None
     factored: Solution | None
-    working: Columns
-    plain: Columns
+    working: Measured
+    plain: Measured
 
     @cached_property
     def rows(self) -> int:
@@ -151,20 +151,14 @@ class Setting:
             return self._objective(columns, frame, start), judge
         return judge, judge
 
-    def carried(self, coefficients: Double, source: Design, target: Design) -> Double:
-        """Return the coefficients of one form of the design as those of another."""
-        if source is target:
-            return coefficients
-        return in_working_columns(target, in_user_columns(source, coefficients))
-
-    def _objective(self, columns: Columns, frame: Diagonal | Whitened, start: Vector) -> Objective:
+    def _objective(self, columns: Measured, frame: Diagonal | Whitened, start: Vector) -> Objective:
         origin = in_working_columns(columns.panels.design, Double(start))
         trace = frame.trace(columns.scales)
         return Objective(
             columns.panels, frame, self.response, origin, self.roots, self.rows, self.unit, trace
         )
 
-    def _standardised(self, *, through_intercept: bool) -> tuple[Columns, Diagonal]:
+    def _standardised(self, *, through_intercept: bool) -> tuple[Measured, Diagonal]:
         # The penalty is diagonal only in the user's own columns.
         columns = self.working if self.penalty is None else self.plain
         intercept = self.problem.design.intercept
@@ -172,7 +166,7 @@ class Setting:
             columns.scales, self.roots, intercept, through_intercept=through_intercept
         )
 
-    def _corner(self, columns: Columns) -> Corner | None:
+    def _corner(self, columns: Measured) -> Corner | None:
         """Factor the dense columns beside a large factor: timestamps and bases need that."""
         design = columns.panels.design
         order = design.packed_order[: design.dense_size]

@@ -46,7 +46,7 @@ def solve_gram(layout: Layout, gram: Gram, penalty: Ridge | Sequence[float]) -> 
     else:
         standardize = penalty.standardize
         strengths = [penalty.strength] * (layout.size - layout.predictors)
-    return _each(strengths, lambda each: penalised.solve_gram(layout, gram, each, standardize))
+    return each_with(strengths, lambda each: penalised.solve_gram(layout, gram, each, standardize))
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,7 +70,9 @@ class Prepared:
     def solve(self, strengths: Sequence[float]) -> list[Solution]:
         """Return the solution for each response, given a penalty for each."""
         design, rows = self.problem.design, Summed(self.gram, self.problem)
-        found = _each(strengths, lambda each: penalised.solve(design, rows, each, self.standardize))
+        found = each_with(
+            strengths, lambda each: penalised.solve(design, rows, each, self.standardize)
+        )
         return found if self.narrowed is None else self.narrowed.widened(found)
 
     def leave_one_out(self, strengths: Sequence[float] | Vector, *, keep: bool = False) -> LeftOut:
@@ -97,7 +99,9 @@ class Prepared:
         return path[:, np.argsort(narrowed.rows.data.places())]
 
 
-def _each(strengths: Sequence[float], solve: Callable[[float], list[Solution]]) -> list[Solution]:
+def each_with(
+    strengths: Sequence[float], solve: Callable[[float], list[Solution]]
+) -> list[Solution]:
     """Solve once for each distinct penalty, and give each response its own."""
     found = {strength: solve(float(strength)) for strength in dict.fromkeys(strengths)}
     return [found[strength][response] for response, strength in enumerate(strengths)]
