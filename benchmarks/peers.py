@@ -3,6 +3,8 @@
 The call returns the coefficients, intercept first. Only statsmodels also finds standard errors.
 """
 
+import logging
+
 import numpy as np
 
 
@@ -29,6 +31,7 @@ def ridge(X, y, weights=None, intercept=True):
 def intelex(X, y, weights=None, intercept=True):
     from sklearnex.linear_model import LinearRegression
 
+    logging.getLogger("sklearnex").setLevel(logging.WARNING)  # pyfixest makes it log each fit.
     model = LinearRegression(fit_intercept=intercept and weights is None)
 
     def call():

@@ -110,11 +110,14 @@ def _keys(by: Any, options: RowOptions) -> tuple[str, ...]:
 def _labels(data: Any, by: tuple[str, ...], keys: Keys) -> list[Hashable]:
     """Label some groups. The numbers of a pandas Categorical, read as text, are numbers again."""
     columns = list(keys)
-    types = data.dtypes if library_of(data) == "pandas" or is_dask(data) else {}
     for k, (name, column) in enumerate(zip(by, keys, strict=True)):
-        categories = np.asarray(getattr(types.get(name), "categories", [""]))
-        if isinstance(column, Labels) and categories.dtype.kind in "iuf":
-            columns[k] = categories[column.codes]
+        if (
+            isinstance(column, Labels)
+            and column.declared
+            and (library_of(data) == "pandas" or is_dask(data))
+        ):
+            categories = np.asarray(getattr(data.dtypes.get(name), "categories", [""]))
+            columns[k] = categories[column.codes] if categories.dtype.kind in "iuf" else column
     return labels_of(columns, by)
 
 

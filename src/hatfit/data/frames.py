@@ -28,4 +28,4 @@ def make_table(
         return pd.DataFrame(dict(columns), index=index, copy=copy)
     import polars as pl
 
-    return pl.DataFrame(dict(columns), strict=False)
+    return pl.DataFrame([pl.Series(name, values, strict=False) for name, values in columns.items()])

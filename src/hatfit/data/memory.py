@@ -8,9 +8,11 @@ import numpy as np
 
 from hatfit.data.columns import Sliceable, is_scalar, sliceable
 from hatfit.data.names import choose
-from hatfit.data.source import Batch, Source
+from hatfit.data.source import Batch, Column, Source
 from hatfit.errors import DataError
 from hatfit.numerics.types import Indices
+
+_FEW_ROWS = 4_096
 
 
 @dataclass(slots=True)
@@ -23,6 +25,7 @@ class MemorySource:
     convert: Callable[[Any, str], Sliceable] = sliceable
     in_memory: ClassVar[bool] = True
     _columns: dict[str, Sliceable] | None = field(default=None, repr=False)
+    _whole: dict[str, Column] | None = field(default=None, repr=False)
 
     @property
     def names(self) -> Sequence[str]:
@@ -38,6 +41,11 @@ class MemorySource:
         """Yield all rows in order, `rows` at a time."""
         if self._columns is None:
             self._columns = {name: self.convert(v, name) for name, v in self.values.items()}
+        if 0 < self.rows <= min(rows, _FEW_ROWS):
+            whole = slice(0, self.rows)
+            self._whole = self._whole or {name: each[whole] for name, each in self._columns.items()}
+            yield Batch(self._whole, range(self.rows))
+            return
         for start in range(0, self.rows, rows):
             part = slice(start, min(start + rows, self.rows))
             columns = {name: column[part] for name, column in self._columns.items()}
@@ -122,5 +130,7 @@ class ColumnarTable:
         """Return a source of the named columns."""
         frame, chosen = self.frame, choose(self.header, names, rest=rest)
         fetch = getattr(frame, "to_series", None) or frame.column
+        if hasattr(frame, "get_columns") and 3 * len(chosen) > len(self.header):
+            fetch = frame.get_columns().__getitem__  # All at once take a third of the time each.
         values = {name: fetch(place) for name, place in chosen.items()}
         return MemorySource(values, len(frame), convert=self.convert)

@@ -37,6 +37,9 @@ def choose(
     With `rest`, every other named column comes too, in the header's order. With `loosely`, a name
     that is not there as written matches one in another case.
     """
+    last = dict(zip(header, range(len(header)), strict=True))
+    if not rest and len(last) == len(header) and all(map(last.__contains__, names)):
+        return {name: last[name] for name in names}  # The usual case, which small fits notice.
     places: dict[str, list[int]] = {}
     for place, name in enumerate(header):
         places.setdefault(name, []).append(place)

@@ -8,8 +8,6 @@ import numpy as np
 
 from hatfit.data.source import Batch, Column, Labels, Overlay
 
-_MOST_CELLS = 1 << 22
-
 
 def joined(batches: Sequence[Batch]) -> Batch:
     """Return neighbouring batches of dense columns as one."""
@@ -40,16 +38,17 @@ def joined_column(parts: Sequence[Any]) -> Column:
 
 @dataclass(frozen=True, slots=True)
 class Rebatched(Overlay):
-    """A source whose batches have at least `least` rows, as far as a bound on memory allows."""
+    """A source whose batches have at least `least` rows, or else `most_cells` values."""
 
     least: int
+    most_cells: int = 1 << 22
 
     def batches(self, rows: int) -> Iterator[Batch]:
         """Yield all rows in order."""
         waiting: list[Batch] = []
         for batch in self.source.batches(rows):
             waiting.append(batch)
-            if sum(map(len, waiting)) >= min(self.least, _MOST_CELLS // len(batch.columns)):
+            if sum(map(len, waiting)) >= min(self.least, self.most_cells // len(batch.columns)):
                 yield joined(waiting)
                 waiting = []
         if waiting:

@@ -167,6 +167,12 @@ class Design:
         return {term.column: slice(at.start, at.stop) for term, at in dense if term.column}
 
     @cached_property
+    def is_raw(self) -> bool:
+        """Whether all the columns are the data's own, so that a NaN can only be a missing value."""
+        columns = (*(term.column for term in self.terms), *(y.column for y in self.responses))
+        return all(columns) and not (self.indirect or self.offsets or self.weights)
+
+    @cached_property
     def reads(self) -> frozenset[str | float]:
         """All the columns of the data that a block with responses is made of."""
         responses = (name for y in self.responses for name in columns_of(y.expression))

@@ -60,9 +60,8 @@ class Numeric:
 
     def values(self, batch: Batch, known: Known) -> Double:
         """Return a vector, or rows by columns."""
-        stored = None if self.column is None else batch.columns.get(self.column)
-        if type(stored) is np.ndarray:  # There is nothing to evaluate, which small fits notice.
-            return Double.of(stored)
+        if self.column and type(stored := batch.columns.get(self.column)) is np.ndarray:
+            return Double.of(stored)  # There is nothing to evaluate, which small fits notice.
         return numbers(self.expression, batch, known)
 
 

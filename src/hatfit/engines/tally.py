@@ -17,6 +17,8 @@ from hatfit.numerics.double import Double
 from hatfit.numerics.gram import Gram, GramBuilder
 from hatfit.numerics.types import Matrix
 
+_FEW_ROWS = 2_048  # Looking for gaps in so few rows costs less than a second attempt would.
+
 
 @dataclass(slots=True)
 class Sample:
@@ -92,15 +94,14 @@ def tally(design: Design, screen: Screen, batch: Batch, *, exact: bool, trusting
     not finite at no cost, and only then are they screened. Where the columns are the data's own,
     so that a NaN can only be a missing value, the kernel leaves such rows out itself.
     """
-    if trusting:
-        try:
-            found = _trusted(design, batch, exact)
-            if found is None and screen.drop and _is_raw(design):
-                found = _skipping(design, batch, exact)
-            if found is not None:
+    may_skip = screen.drop and design.is_raw
+    attempts = (False,) if not may_skip else (True,) if len(batch) < _FEW_ROWS else (False, True)
+    try:
+        for skipping in attempts if trusting else ():
+            if found := _trusted(design, batch, exact, skipping=skipping):
                 return found
-        except LevelError:  # The level may be in a row that is left out.
-            pass
+    except LevelError:  # The level may be in a row that is left out.
+        pass
     builder = GramBuilder(exact=exact)
 
     def add(used: Batch) -> Block | None:
@@ -134,33 +135,21 @@ def screened_pass(
     return sample
 
 
-def _trusted(design: Design, batch: Batch, exact: bool) -> Tally | None:
+def _trusted(design: Design, batch: Batch, exact: bool, *, skipping: bool) -> Tally | None:
     builder, sample = GramBuilder(exact=exact), None
     for part in batch.slices(design.slice_rows(copied=False)):
         if design.indirect and not all(is_clean(part.columns[name]) for name in design.indirect):
             return None
         block = design.block(part)
+        block.weighting = COMPLETE if skipping else block.weighting
         own = _account(design, block, part, design.indirect)
         if not (isfinite(own.log_weights) and builder.add(block)):
             return None
         sample = own if sample is None else sample.merged(own)
-    return Tally(builder.finish(), sample or Sample())
-
-
-def _is_raw(design: Design) -> bool:
-    columns = (*(term.column for term in design.terms), *(y.column for y in design.responses))
-    return all(columns) and not (design.indirect or design.offsets or design.weights)
-
-
-def _skipping(design: Design, batch: Batch, exact: bool) -> Tally | None:
-    builder = GramBuilder(exact=exact)
-    for part in batch.slices(design.slice_rows(copied=False)):
-        block = design.block(part)
-        block.weighting = COMPLETE
-        if not builder.add(block):
-            return None
-    gram = builder.finish()
-    return None if gram is None else Tally(gram, Sample(gram.rows, len(batch) - gram.rows))
+    if (gram := builder.finish()) is None or sample is None:
+        return None
+    sample.rows, sample.incomplete = gram.rows, sample.rows - gram.rows
+    return Tally(gram, sample)
 
 
 def _account(design: Design, block: Block, batch: Batch, inputs: Iterable[str]) -> Sample:

@@ -20,7 +20,7 @@ _FLOAT64 = np.dtype(np.float64)
 _CALENDAR_UNITS = ("Y", "M", "W", "D")
 
 
-@dataclass(frozen=True, slots=True, eq=False)
+@dataclass(slots=True, eq=False)  # Freezing it would triple the cost of making one.
 class Double:
     """An array of numbers, each the unevaluated sum ``high + low``: about 32 digits.
 

@@ -17,16 +17,15 @@ def skip_gaps(block: Stack, rows: int, width: int, with_low: bool) -> int:
         for j in range(1, width):
             gap = max(gap, unordered(load(block, (HIGH, j, r))))
         store(block, (HIGH, 0, r), 1.0 - gap)
-    complete = 0
+    skipped = complete = 0
+    for r in range(rows):
+        skipped += block[HIGH, 0, r] == 0.0
     while complete < rows and block[HIGH, 0, complete] == 0.0:
         complete += 1
-    for j in range(1, width if complete < rows else 0):
+    for j in range(1, width if 0 < skipped < rows else 0):
         for part in range(1 + with_low):
             filler = block[part, j, complete]
             for r in range(0, rows, LANES):
                 values = where(load(block, (HIGH, 0, r)), load(block, (part, j, r)), filler)
                 store(block, (part, j, r), values)
-    kept = 0
-    for r in range(rows):
-        kept += block[HIGH, 0, r] != 0.0
-    return rows - kept
+    return skipped

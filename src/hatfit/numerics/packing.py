@@ -27,6 +27,7 @@ from hatfit.numerics.types import Floats, Indices
 # The fields of a line of the table. The first two are the addresses of the high and low parts.
 ROW_STRIDE, COLUMN_STRIDE, WIDTH = 2, 3, 4
 
+_HEADER = object.__basicsize__
 _ONE = np.ones(1)
 _ONES = (_ONE.ctypes.data, 0, 0, 0, 1)
 
@@ -46,7 +47,7 @@ def address_of(array: Floats) -> int:
 
     NumPy's binary interface fixes it as the first field after the object's header.
     """
-    return c_size_t.from_address(id(array) + object.__basicsize__).value
+    return c_size_t.from_address(id(array) + _HEADER).value
 
 
 def address_table(parts: Iterable[Parts | None]) -> tuple[Indices, int]:
@@ -54,7 +55,7 @@ def address_table(parts: Iterable[Parts | None]) -> tuple[Indices, int]:
 
     None stands for a column of ones.
     """
-    lines, width = [], 0
+    lines, width = list[int](), 0
     for part in parts:
         if part is None:
             line = _ONES
@@ -65,9 +66,9 @@ def address_table(parts: Iterable[Parts | None]) -> tuple[Indices, int]:
                 line = (*addresses, high.strides[0], 0, 1)
             else:
                 line = (*addresses, high.strides[0], high.strides[1], high.shape[1])
-        lines.append(line)
+        lines += line
         width += line[WIDTH]
-    return np.array(lines), width
+    return np.array(lines).reshape(-1, len(_ONES)), width
 
 
 def scratch_for(width: int) -> Floats:

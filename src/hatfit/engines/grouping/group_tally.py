@@ -23,8 +23,8 @@ from hatfit.numerics.types import Floats, Indices, Vector
 
 USED, INCOMPLETE, WEIGHTLESS = range(3)
 
-# A large task holds more rows of each group, which leaves fewer matrices to merge.
-_TASK_VALUES, _LEAST_SPLIT, _FILE_ROWS = 6 << 20, 1 << 16, 1 << 18
+_LEAST_SPLIT, _ROWS_EACH = 1 << 16, 200
+_LEAST_VALUES, _MOST_VALUES = 2 << 20, 16 << 20  # Of a task, which sorts a copy of its rows.
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -73,17 +73,25 @@ class GroupTally:
 
 def tally_groups(problem: Problem, by: Sequence[str]) -> GroupTally:
     """Sum up every group in one pass."""
-    design, rows = problem.design, problem.rows
-    expected = max(1, problem.expected_rows)
-    tasks = 1 if expected < _LEAST_SPLIT else 2
-    while expected // tasks > max(1, _TASK_VALUES // design.dense_size):
-        tasks *= 2
-    on_batch = Placeless(partial(_tally_batch, design, problem.screen, by))
-    source = rows.source if problem.in_memory else Rebatched(rows.source, _FILE_ROWS)
-    parts = rows.engine.reduce(source, -(-expected // tasks), on_batch, _piled)
+    rows, task = problem.rows, _task_rows(problem, by)
+    on_batch = Placeless(partial(_tally_batch, problem.design, problem.screen, by))
+    source = rows.source if problem.in_memory else Rebatched(rows.source, task, _MOST_VALUES // 2)
+    parts = rows.engine.reduce(source, task, on_batch, _piled)
     if parts is None:
         raise DataError("the data has no rows.")
     return _merged(parts)
+
+
+def _task_rows(problem: Problem, by: Sequence[str]) -> int:
+    """Give a task many rows of each group that it meets, as each has a matrix to start and merge."""
+    rows, width = max(1, problem.expected_rows), problem.design.dense_size
+    tasks = 1 if rows < _LEAST_SPLIT else 2
+    if rows * width > tasks * _LEAST_VALUES:
+        met = len(groups_of(keys_of(problem.rows.head, by))[1][0])
+        most = max(width, _LEAST_VALUES, min(met * _ROWS_EACH * width, _MOST_VALUES))
+        while rows * width > tasks * most:
+            tasks *= 2
+    return -(-rows // tasks)
 
 
 def _tally_batch(
