@@ -44,7 +44,7 @@ def influence_table(results):
     influence, df = results.get_influence(), results.df_resid
     h, standard = influence.hat_matrix_diag, influence.resid_studentized_internal
     student = standard * np.sqrt((df - 1) / (df - standard**2))
-    cooks = standard**2 * h / (1 - h) / (COLUMNS + 1)
+    cooks = standard**2 * h / (1 - h) / len(results.params)
     return h, cooks, standard, student, student * np.sqrt(h / (1 - h))
 
 

@@ -15,7 +15,7 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from benchmarks import jobs, timing
+from benchmarks import job_peers, jobs, timing
 from benchmarks.timing import Race
 
 SIZES = {"100": 100, "100k": 100_000, "large": 3_000_000}
@@ -74,8 +74,8 @@ class Cell:
             data = self.path()
         else:
             data = self.frame().to_pandas() if self.interface == "pandas" else self.frame()
-        inputs = jobs.Inputs(self.interface, data, self.inputs)
-        peers = {name: partial(peer, inputs) for name, peer in self.job.peers(inputs).items()}
+        inputs = job_peers.Inputs(self.interface, data, self.inputs)
+        peers = {name: partial(peer, inputs) for name, peer in self.job.rivals(inputs).items()}
         large = self.rows > SIZES["100k"] and self.interface in IN_MEMORY
         loops = 20 if self.rows == SIZES["100"] else 1
         return Race(partial(self.job.ours, inputs), peers, 2 if large else 1, loops=loops)
@@ -87,7 +87,9 @@ class Cell:
             command = [sys.executable, *arguments]
             return lambda: partial(subprocess.run, command, check=True, capture_output=True)
 
-        peers = {name: python("-c", text, path, formula) for name, text in jobs.SCRIPTS.items()}
+        peers = {
+            name: python("-c", text, path, formula) for name, text in job_peers.SCRIPTS.items()
+        }
         return Race(python("-m", "hatfit", "fit", path, formula), peers, 1)
 
 

@@ -23,14 +23,14 @@ def table(rows, columns):
     return X, X @ rng.normal(size=columns) + rng.normal(size=rows)
 
 
-def grid_search(x, y):
+def grid_search(x, y, degrees=DEGREES):
     from sklearn.linear_model import LinearRegression
     from sklearn.model_selection import GridSearchCV
     from sklearn.pipeline import make_pipeline
     from sklearn.preprocessing import PolynomialFeatures
 
     model = make_pipeline(PolynomialFeatures(include_bias=False), LinearRegression())
-    grid = {"polynomialfeatures__degree": DEGREES}
+    grid = {"polynomialfeatures__degree": degrees}
     return partial(GridSearchCV(model, grid, scoring="neg_mean_squared_error").fit, x[:, None], y)
 
 

@@ -41,6 +41,11 @@ class Cluster:
             raise OptionError(
                 f"Cluster needs a column's name or a label for each row, not {brief(self.groups)}."
             )
+        if isinstance(self.groups, list | tuple) and len(self.groups) <= 2:
+            raise OptionError(
+                f"Cluster takes one name, or a label for each row, not {brief(self.groups)}."
+                "\n  There is no two-way clustering."
+            )
 
 
 @dataclass(frozen=True)

@@ -16,6 +16,7 @@ from hatfit.errors import DataError
 from hatfit.model import group_predicting
 from hatfit.model.fit import Fit
 from hatfit.model.fits import Fits
+from hatfit.model.new_rows import is_record
 from hatfit.model.noise import interval_rows
 from hatfit.model.results import frozen
 from hatfit.numerics.types import Array, Indices, Matrix, Vector
@@ -133,6 +134,7 @@ class GroupFits(Fits):
         return list(dict.fromkeys([*self._first._estimate.design.inputs, *self.by]))
 
     def _select(self, new: Any, also: Sequence[str]) -> Source:
+        new = dict(new) if not is_table(new) and is_record(new, self._wanted) else new
         if not is_table(new):
             raise DataError(f"give a table or a dict with the columns {str(self._wanted)[1:-1]}.")
         key = self._key(self._lazy.labels[0])

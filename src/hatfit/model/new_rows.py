@@ -31,7 +31,7 @@ def source_of(design: Design, new: Any, also: Sequence[str] = ()) -> Source:
     """
     if is_table(new):
         return _table_source(design, new, also)
-    if _is_record(design, new):
+    if type(new) is not np.ndarray and is_record(new, input_names(design)):
         return _table_source(design, dict(new), also)
     if also:
         raise DataError(f"{also[0]!r} names a column, but {_NEW} is not a table.")
@@ -65,11 +65,10 @@ def _is_one_column(new: Any) -> bool:
     return np.ndim(new) < 2 or np.shape(new)[1:] == (1,)
 
 
-def _is_record(design: Design, new: Any) -> bool:
-    """Tell whether this is one row of a pandas frame, as ``frame.iloc[0]`` is."""
-    if type(new) is np.ndarray or (index := _index(new)) is None or index.dtype.kind != "O":
+def is_record(new: Any, names: Sequence[str]) -> bool:
+    """Tell whether this is one row of a pandas frame, as ``frame.iloc[0]`` is, with some names."""
+    if (index := _index(new)) is None or index.dtype.kind != "O":
         return False
-    names = input_names(design)
     return bool(names) and all(name in index for name in names)
 
 

@@ -210,6 +210,7 @@ def _add_sparse(
     origin, line, unscale = block.ctypes.data, block.strides[1], 1.0 / facts[SCALE, 0]
     for r in range(rows):
         root = scaled(entry(block, 0, r), unscale)
+        weighted = root[HIGH] != 1.0 or root[LOW] != 0.0
         for a in range(starts[r], starts[r + 1]):
             if columns[a] < 0:
                 continue
@@ -226,10 +227,8 @@ def _add_sparse(
                 set_entries(sums, i, j, add(entries(sums, i, j), term))
             for b in range(starts[r], a + 1):
                 if columns[b] >= 0:
-                    k = width + columns[b]
-                    other = scaled(
-                        multiply((values[HIGH, b], values[LOW, b]), root), facts[SCALE, k]
-                    )
+                    k, other = width + columns[b], (values[HIGH, b], values[LOW, b])
+                    other = scaled(multiply(other, root) if weighted else other, facts[SCALE, k])
                     top, bottom = min(i, k), max(i, k)
                     set_entry(sums, top, bottom, add(entry(sums, top, bottom), product(z, other)))
     return True

@@ -13,5 +13,5 @@ Matrix: TypeAlias = Floats
 Indices: TypeAlias = NDArray[np.int64]
 Mask: TypeAlias = NDArray[np.bool_]
 
-# A `map` that may run its calls side by side, each of which fills its own part of a result.
-Spread: TypeAlias = Callable[[Callable[[int], None], Iterable[int]], Iterable[None]]
+# A `map` that may run its calls side by side.
+Spread: TypeAlias = Callable[[Callable[[Any], Any], Iterable[Any]], Iterable[Any]]

@@ -22,7 +22,7 @@ def solve(problem: Problem, penalty: Ridge | None) -> list[Solution]:
         from hatfit.solvers.shrinkage import ridge
 
         return ridge.solve(problem, penalty)
-    return direct.solve(problem.design, problem, try_plain=direct.plain_pays(problem))
+    return direct.solve(problem.design, problem, direct.first_step(problem))
 
 
 def completing(

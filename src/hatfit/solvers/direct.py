@@ -9,7 +9,7 @@
 If the factor is good but a coefficient or the residual is not, a cheap pass corrects them.
 """
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from math import inf, log10
 from typing import Protocol
 
@@ -34,7 +34,21 @@ _PLAIN_TOLERANCE, EXACT_TOLERANCE = 2e-13, 2e-15
 _PLAIN_COLUMNS, _PLAIN_PRODUCTS = 40, 3e7
 _MOST_CORRECTIONS = 3
 _SMALLEST = 1e-308
-_DEVICE_TOLERANCE = 1e-13  # On a device, a correction costs more than the Gram matrix did.
+
+
+@dataclass(frozen=True, slots=True)
+class Step:
+    """How a Gram matrix is summed and factored, and the error that then needs no correction."""
+
+    exact_sums: bool
+    exact_factor: bool
+    tolerance: float = 0.0
+
+
+PLAIN, EXACT = Step(False, False), Step(True, True)
+# A device's sums have more digits than a factor in float64 would keep, and a correction there
+# costs more than they did.
+_ON_DEVICE = Step(False, True, 1e-13)
 
 
 class Layout(Protocol):
@@ -59,6 +73,9 @@ class Layout(Protocol):
 class Passes(Protocol):
     """What the solver asks of the rows. A `Problem` is one, and explains each method."""
 
+    @property
+    def spread(self) -> Spread: ...  # noqa: D102
+
     def gram(self, *, exact: bool) -> Gram: ...  # noqa: D102
 
     def transformed_gram(self, matrix: Stack) -> Gram: ...  # noqa: D102
@@ -66,15 +83,15 @@ class Passes(Protocol):
     def residual_products(self, matrix: Stack) -> Stack: ...  # noqa: D102
 
 
-def plain_pays(problem: Problem) -> bool:
-    """Tell whether step 1 and a correction are likely to suffice, and to be faster than step 2."""
+def first_step(problem: Problem) -> Step:
+    """Choose step 1 if it and a correction are likely to suffice, and to be faster than step 2."""
     if problem.on_device:
-        return True
+        return _ON_DEVICE
     design = problem.design
     if design.size < _PLAIN_COLUMNS or design.dense_size < design.size or design.has_basis:
-        return False
+        return EXACT
     enough_rows = max(4 * design.size, _PLAIN_PRODUCTS / design.size**2)
-    return problem.in_memory and problem.expected_rows >= enough_rows
+    return PLAIN if problem.in_memory and problem.expected_rows >= enough_rows else EXACT
 
 
 def _memory(size: int) -> tuple[int, float]:
@@ -101,32 +118,28 @@ def require_memory(size: int) -> None:
         )
 
 
-def solve(layout: Layout, passes: Passes, *, try_plain: bool = False) -> list[Solution]:
+def solve(layout: Layout, passes: Passes, step: Step = EXACT) -> list[Solution]:
     """Return the least-squares solution for each response."""
     require_memory(layout.size)
-    # A device's sums have more digits than a factor in float64 would keep.
-    on_device = try_plain and isinstance(passes, Problem) and passes.on_device
-    spread = passes.spread if isinstance(passes, Problem) else map
-    factor = _factor(layout, passes.gram(exact=not try_plain), on_device or not try_plain, spread)
-    if try_plain and factor.amplification**2 > _PLAIN_TOLERANCE:
-        factor, try_plain = _factor(layout, passes.gram(exact=True), True, spread), False
-    if not try_plain and factor.amplification**2 > EXACT_TOLERANCE:
+    factor = _factor(layout, passes.gram(exact=step.exact_sums), step.exact_factor, passes.spread)
+    if not step.exact_sums and factor.amplification**2 > _PLAIN_TOLERANCE:
+        del factor  # The next one needs its memory.
+        return solve(layout, passes, EXACT)
+    if step.exact_sums and factor.amplification**2 > EXACT_TOLERANCE:
         factor = _orthonormalised(layout, factor, passes)
     user_inverse, found = _appraised(layout, factor)
     for _ in range(_MOST_CORRECTIONS):
-        if not any(found[1:, appraisal.IMPROVABLE].tolist()):
-            break
-        if on_device and try_plain and _suffices(found):
+        if not any(found[1:, appraisal.IMPROVABLE].tolist()) or _suffices(found, step.tolerance):
             break
         _correct(factor, passes)
         user_inverse, found = _appraised(layout, factor)
     return _solutions(factor, user_inverse, found)
 
 
-def _suffices(found: Matrix) -> bool:
-    """Tell whether every coefficient and residual norm is within the tolerance of a device."""
+def _suffices(found: Matrix, tolerance: float) -> bool:
+    """Tell whether every coefficient and residual norm is known to within a tolerance."""
     errors = found[1:, [appraisal.COEF_ERROR, appraisal.RESIDUAL_ERROR]]
-    return bool(errors.max() <= _DEVICE_TOLERANCE and found[1:, appraisal.RESIDUAL].all())
+    return bool(errors.max() < tolerance and found[1:, appraisal.RESIDUAL].all())
 
 
 def solve_gram(layout: Layout, gram: Gram) -> list[Solution]:

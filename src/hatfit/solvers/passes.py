@@ -3,14 +3,18 @@
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import reduce
+from typing import Protocol, TypeVar
 
+from hatfit.engines.problem import data_changed
 from hatfit.errors import DataError
 from hatfit.numerics.arithmetic import Stack
 from hatfit.numerics.block import Block
 from hatfit.numerics.gram import Gram, GramBuilder
 from hatfit.numerics.products import added, residual_products, transformed
-from hatfit.numerics.types import Vector
+from hatfit.numerics.types import Spread, Vector
 from hatfit.solvers.direct import Layout, Passes
+
+T = TypeVar("T")
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -30,25 +34,46 @@ class Columns:
         return Columns(layout.size, layout.predictors, layout.intercept, exact, layout.expansion)
 
 
-@dataclass(frozen=True, slots=True, eq=False)
-class Held:
-    """Passes over rows in memory, whose blocks a function gives. `each` maps over them in order."""
+def gram_of(block: Block, refusal: Callable[[], DataError] = data_changed) -> Gram:
+    """Return the Gram matrix of one block, or raise the `refusal` if a value is not finite."""
+    builder = GramBuilder()
+    if not builder.add(block) or (gram := builder.finish()) is None:
+        raise refusal()
+    return gram
 
-    blocks: Callable[[], Iterable[Block]]
-    each: Callable[[Callable[[Block], Gram], Iterable[Block]], Iterable[Gram]] = map
+
+class Reduction(Protocol):
+    """Maps a function over some blocks, and merges the results."""
+
+    def __call__(self, function: Callable[[Block], T], merge: Callable[[T, T], T], /) -> T: ...  # noqa: D102
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Blocks:
+    """Passes over any blocks."""
+
+    reduce: Reduction
+    refusal: Callable[[], DataError] = data_changed
+    spread: Spread = map
+
+    @staticmethod
+    def held(blocks: Callable[[], Iterable[Block]], spread: Spread = map) -> "Blocks":
+        """Return passes over blocks that a function computes in memory."""
+        return Blocks(lambda each, merge: reduce(merge, spread(each, blocks())), _overflow, spread)
 
     def gram(self, *, exact: bool = True) -> Gram:
         """Return the Gram matrix, always in double-double."""
-        return reduce(Gram.merged, self.each(_gram_of, self.blocks()))
+        return self.reduce(lambda block: gram_of(block, self.refusal), Gram.merged)
 
     def transformed_gram(self, matrix: Stack) -> Gram:
         """Return the Gram matrix of the ones and of each combination in `matrix`."""
-        grams = self.each(lambda block: _gram_of(transformed(block, matrix)), self.blocks())
-        return reduce(Gram.merged, grams)
+        return self.reduce(
+            lambda block: gram_of(transformed(block, matrix), self.refusal), Gram.merged
+        )
 
     def residual_products(self, matrix: Stack) -> Stack:
         """Return Σ w r x for each column x, then Σ w r², for each combination r in `matrix`."""
-        return reduce(added, (residual_products(block, matrix) for block in self.blocks()))
+        return self.reduce(lambda block: residual_products(block, matrix), added)
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -57,6 +82,11 @@ class Summed:
 
     first: Gram
     passes: Passes
+
+    @property
+    def spread(self) -> Spread:
+        """How to share out work on large matrices."""
+        return self.passes.spread
 
     def gram(self, *, exact: bool = True) -> Gram:
         """Return the Gram matrix."""
@@ -71,8 +101,5 @@ class Summed:
         return self.passes.residual_products(matrix)
 
 
-def _gram_of(block: Block) -> Gram:
-    builder = GramBuilder()
-    if not builder.add(block) or (gram := builder.finish()) is None:
-        raise DataError("the penalised values overflow. Measure the columns in larger units.")
-    return gram
+def _overflow() -> DataError:
+    return DataError("the penalised values overflow. Measure the columns in larger units.")

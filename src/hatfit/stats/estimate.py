@@ -12,6 +12,7 @@ from hatfit.engines.problem import Problem
 from hatfit.engines.tally import Sample
 from hatfit.errors import DataError, HatfitError
 from hatfit.numerics.arithmetic import HIGH, Stack
+from hatfit.numerics.double import Double
 from hatfit.numerics.products import times_transposed
 from hatfit.numerics.types import Matrix, Vector
 from hatfit.solvers import closed_form
@@ -155,10 +156,16 @@ class Estimate:
         return np.ascontiguousarray(self.geometry.inverse[:, self.geometry.kept])
 
     @cached_property
-    def effects(self) -> Vector:
+    def exact_effects(self) -> Double:
         """The fitted values' component along each basis vector, or zero where aliased."""
         m = self.design.predictors
-        return times_transposed(self.solution.fitted_row(m), self.geometry.root, m)[HIGH, 0, :m]
+        every = times_transposed(self.solution.fitted_row(m), self.geometry.root, m)
+        return Double.rows_of(every, m)[0]
+
+    @property
+    def effects(self) -> Vector:
+        """The same, rounded."""
+        return self.exact_effects.high
 
     def spread(self, components: Matrix) -> Vector:
         """Return the standard error of each row's combination of the kept basis vectors."""

@@ -213,7 +213,7 @@ def test_a_plain_fit_does_not_import_the_ridge_solver():
 @pytest.mark.parametrize("strength", [1e-9, 1.0, 1e7])
 @pytest.mark.parametrize("overlap", [0.0, 1e6])
 def test_sums_in_float64_cost_a_wide_design_no_digits(monkeypatch, strength, overlap):
-    monkeypatch.setattr(direct, "plain_pays", lambda _: True)
+    monkeypatch.setattr(direct, "first_step", lambda _: direct.PLAIN)
     X, y, w = data(400, 42)
     X += overlap * X[:, :1]
     truth = exact.solve(X, y, weights=w, ridge=strength)

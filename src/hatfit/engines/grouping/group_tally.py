@@ -83,7 +83,7 @@ def tally_groups(problem: Problem, by: Sequence[str]) -> GroupTally:
 
 
 def _task_rows(problem: Problem, by: Sequence[str]) -> int:
-    """Give a task many rows of each group that it meets, as each has a matrix to start and merge."""
+    """Give a task many rows of each group that it meets, as each has a matrix to merge."""
     rows, width = max(1, problem.expected_rows), problem.design.dense_size
     tasks = 1 if rows < _LEAST_SPLIT else 2
     if rows * width > tasks * _LEAST_VALUES:

@@ -27,7 +27,7 @@ from hatfit.numerics.double import Double
 from hatfit.numerics.products import combine, matmul
 from hatfit.numerics.types import Array, Vector
 from hatfit.solvers import direct
-from hatfit.solvers.passes import Columns, Held
+from hatfit.solvers.passes import Blocks, Columns
 from hatfit.solvers.shrinkage.combinations import row_sums
 from hatfit.solvers.shrinkage.penalised import unless_constant
 from hatfit.solvers.shrinkage.transposed import Transposed
@@ -71,7 +71,7 @@ class Narrowed:
         precision = np.full(n + 2, design.precision.max() if rounded else 0.0)
         layout = Columns(n + 2, n + 1, False, precision)
         threads = wide.rows.engine if isinstance(wide.rows.engine, Threads) else Threads()
-        geometry = direct.solve(layout, Held(rows.blocks, threads.map))[0].geometry
+        geometry = direct.solve(layout, Blocks.held(rows.blocks, threads.map))[0].geometry
         assert geometry is not None
         columns = Double.columns_of(geometry.root[:, geometry.kept], n + 1)[1:]
         problem = _problem(wide, columns, data.responses(), data.weights())

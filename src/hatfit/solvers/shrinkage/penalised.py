@@ -12,7 +12,7 @@ from hatfit.numerics.arithmetic import HIGH, Stack
 from hatfit.numerics.double import Double
 from hatfit.numerics.gram import Gram
 from hatfit.numerics.products import added, matmul
-from hatfit.numerics.types import Vector
+from hatfit.numerics.types import Spread, Vector
 from hatfit.solvers import direct
 from hatfit.solvers.direct import Layout, Passes
 from hatfit.solvers.passes import Columns, Summed
@@ -32,7 +32,9 @@ def solve(
         return direct.solve(layout, rows)
     penalty = _penalty(layout, rows.first, strength, standardize)
     both = _Penalised(rows, penalty, plain)
-    found = direct.solve(Columns.taken_as_exact(layout), both, try_plain=plain)
+    found = direct.solve(
+        Columns.taken_as_exact(layout), both, direct.PLAIN if plain else direct.EXACT
+    )
     residuals = [_less_penalty(each, penalty) for each in found]
     if any(map(isnan, residuals)):
         matrix = residual_rows(found, layout.size)
@@ -107,6 +109,10 @@ class _Penalised:
     data: Summed
     penalty: PenaltyRows
     plain: bool = False
+
+    @property
+    def spread(self) -> Spread:
+        return self.data.spread
 
     def gram(self, *, exact: bool) -> Gram:
         data: Passes = self.data.passes if exact and self.plain else self.data

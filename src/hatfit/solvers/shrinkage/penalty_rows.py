@@ -14,7 +14,7 @@ from hatfit.numerics.gram import EXACT_ERROR, Gram
 from hatfit.numerics.scaling import FACTS, FIRST_SCALE, HIGHEST, LOWEST, NOISE, SCALE
 from hatfit.numerics.types import Vector
 from hatfit.solvers.direct import Layout
-from hatfit.solvers.passes import Held
+from hatfit.solvers.passes import Blocks
 
 _UNSCALED = 1e-70, 1e70  # A Gram matrix holds squares within this range as they are.
 
@@ -65,7 +65,7 @@ class PenaltyRows:
         return _without_ones(self._held.residual_products(_without_ones(matrix)))
 
     @cached_property
-    def _held(self) -> Held:
+    def _held(self) -> Blocks:
         """The rows in full. Each takes a user's coefficient from the working ones."""
         size, m, expansion = self.layout.size, self.layout.predictors, self.layout.expansion
         high = sqrt(self.strength)
@@ -77,7 +77,7 @@ class PenaltyRows:
             rows = roots.rearranged(lambda part: np.eye(m - 1, size - 1) * part[:, None])
         else:
             rows = Double.columns_of(expansion[:, 1:size], m)[1:] * roots[:, None]
-        return Held(lambda: [Block(m - 1, [rows])])
+        return Blocks.held(lambda: [Block(m - 1, [rows])])
 
 
 def _without_ones(matrix: Stack) -> Stack:

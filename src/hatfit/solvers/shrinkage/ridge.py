@@ -26,7 +26,7 @@ def solve(problem: Problem, penalty: Ridge) -> list[Solution]:
         prepared = Prepared.of(problem, standardize)
         return prepared.solve(prepared.best_strengths())
     # Standard deviations from float64 sums would be a different penalty, which no pass corrects.
-    if direct.plain_pays(problem) and not (standardize or problem.on_device):
+    if not standardize and direct.first_step(problem) is direct.PLAIN:
         direct.require_memory(design.size)
         rows = Summed(problem.gram(exact=False), problem)
         return penalised.solve(design, rows, strength, standardize, plain=True)

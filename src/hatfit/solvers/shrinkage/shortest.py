@@ -9,7 +9,7 @@ from hatfit.numerics.products import added, matmul
 from hatfit.numerics.types import Vector
 from hatfit.solvers import direct
 from hatfit.solvers.direct import Layout
-from hatfit.solvers.passes import Columns, Held
+from hatfit.solvers.passes import Blocks, Columns
 from hatfit.solvers.solution import Solution
 
 
@@ -27,7 +27,9 @@ def shortest(layout: Layout, solution: Solution) -> Vector:
     rows = np.concatenate([geometry.inverse[:, aliased, :m], -solution.negated[:, :, :m]], axis=1)
     rows = rows if layout.expansion is None else matmul(rows, layout.expansion[:, :m])
     block, size = Block(m - 1, [Double.columns_of(rows, m)[1:]]), len(aliased) + 2
-    found = direct.solve(Columns(size, size - 1, False, np.zeros(size)), Held(lambda: [block]))
+    found = direct.solve(
+        Columns(size, size - 1, False, np.zeros(size)), Blocks.held(lambda: [block])
+    )
     change = matmul(found[0].negated[:, :, 1 : size - 1], Double.rows_of(rows[:, :-1], m).stacked())
     coef: Vector = added(rows[:, -1:, :m], change[:, :, :m])[HIGH, 0]
     coef[0] += 0.0 if layout.intercept else np.nan

@@ -22,7 +22,7 @@ from hatfit.numerics.gram import Gram
 from hatfit.numerics.packing import address_table, pack, scratch_for
 from hatfit.numerics.simd import BLOCK_ROWS, aligned, prefetch
 from hatfit.numerics.types import Array, Floats, Indices, Matrix, Vector
-from hatfit.stats.auxiliary import gram_of
+from hatfit.solvers.passes import gram_of
 from hatfit.stats.diagnosis.leverage import basis_rows, is_tame
 from hatfit.stats.estimate import Estimate, Sandwich
 from hatfit.stats.robust.sandwich import Rotation, has_scores, sandwich, scorer

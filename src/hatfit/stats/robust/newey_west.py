@@ -15,7 +15,7 @@ from hatfit.numerics.block import Block
 from hatfit.numerics.double import Double
 from hatfit.numerics.products import combine
 from hatfit.numerics.types import Matrix
-from hatfit.stats.auxiliary import gram_of
+from hatfit.solvers.passes import gram_of
 from hatfit.stats.diagnosis.leverage import basis_rows
 from hatfit.stats.estimate import Estimate, Sandwich
 from hatfit.stats.robust.sandwich import has_scores, products, sandwich, scorer

@@ -11,7 +11,7 @@ import numpy as np
 
 from hatfit.basis.quantiles import quantiles
 from hatfit.basis.sample import scrambled
-from hatfit.data.source import Batch
+from hatfit.data.source import Batch, Labels
 from hatfit.design.levels import as_labels
 from hatfit.design.screen import shown
 from hatfit.design.variables import numbers
@@ -122,6 +122,8 @@ def in_order(problem: Problem, key: str | None, count: int) -> Folds:
 def _times(key: str | None, batch: Batch) -> Vector:
     if key is None:
         return batch.position_array().astype(float)
+    if isinstance(batch.columns[key], Labels):
+        raise DataError(f"{shown(key)} holds text, but the times must be numbers or dates.")
     return numbers(Name(key), batch, {}).high
 
 

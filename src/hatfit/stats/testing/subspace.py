@@ -13,9 +13,9 @@ from hatfit.errors import HatfitError
 from hatfit.numerics.arithmetic import HIGH, Stack
 from hatfit.numerics.block import Block
 from hatfit.numerics.double import Double
-from hatfit.numerics.products import combine, times_transposed
+from hatfit.numerics.products import combine
 from hatfit.numerics.types import Indices, Mask, Matrix, Vector
-from hatfit.stats.auxiliary import Regression
+from hatfit.stats.auxiliary import regression
 from hatfit.stats.estimate import Estimate
 from hatfit.stats.likelihood import wald
 
@@ -47,8 +47,8 @@ def orthonormal(columns: Double, rounding: Vector | None = None) -> Orthonormal:
     rows, count = columns.high.shape
     block = Block(rows, [columns, Double(np.zeros(rows))])
     rounding = np.full(count, _EXACT) if rounding is None else rounding
-    regression = Regression(lambda function, _: function(block), np.append(0.0, rounding), False)
-    geometry = regression.solve().geometry
+    found = regression(lambda each, _: each(block), np.append(0.0, rounding), intercept=False)
+    geometry = found.geometry
     assert geometry is not None
     inverse = geometry.inverse[:, geometry.kept]
     return Orthonormal(
@@ -66,9 +66,7 @@ def columns_of(matrix: Stack, rows: Mask, columns: Indices | range) -> Double:
 
 def effects(estimate: Estimate) -> Stack:
     """Return the fitted values' coordinates, as one row, without rounding them."""
-    m, geometry = estimate.design.predictors, estimate.geometry
-    every = times_transposed(estimate.solution.fitted_row(m), geometry.root, m)
-    return Double.rows_of(every, m)[:, geometry.kept].stacked()
+    return estimate.exact_effects[estimate.geometry.kept].stacked()
 
 
 def entangled(estimate: Estimate) -> Mask:
