@@ -23,7 +23,7 @@ from hatfit.stats.distributions import critical_t
 from hatfit.stats.intervals import Uncertainty, extrapolated, noise_sd
 from hatfit.stats.prediction import Predictor
 
-_LEAST_TASK, _LARGEST_TASK = 1 << 19, 1 << 22  # In products.
+_LEAST_TASK, _LARGEST_TASK = 3 << 17, 1 << 22  # In products.
 _MOST_ROWS = 1 << 15  # The allocator reuses a result this small, where it would map a larger anew.
 _ENGINE = Threads()
 
