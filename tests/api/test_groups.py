@@ -40,7 +40,8 @@ def assert_like_separate_fits(fits, formula, frame, **options):
 
 @pytest.fixture
 def small_tasks(monkeypatch):
-    monkeypatch.setattr(group_tally, "_TASK_VALUES", 400)
+    monkeypatch.setattr(group_tally, "_LEAST_VALUES", 400)
+    monkeypatch.setattr(group_tally, "_MOST_VALUES", 400)
 
 
 @pytest.mark.parametrize("split", [False, True])
@@ -271,8 +272,7 @@ def test_a_group_that_an_option_cannot_serve_is_marked():
     assert np.isfinite(penalised.predict({"g": ["fine"], "x": [1]})).all()
 
 
-def test_a_file_of_many_batches_is_merged_group_by_group(tmp_path, monkeypatch):
-    monkeypatch.setattr(group_tally, "_FILE_ROWS", 1)
+def test_a_file_of_many_batches_is_merged_group_by_group(tmp_path, small_tasks):
     frame = pl.from_pandas(sample(3000, 40)).with_columns(g=pl.format("s{}", "g"))
     for k, part in enumerate(frame.iter_slices(100)):
         part.write_parquet(tmp_path / f"{k:02}.parquet")
@@ -288,3 +288,8 @@ def test_a_wrong_label_or_a_single_fits_attribute_says_what_there_is():
         fits[9]
     with pytest.raises(AttributeError, match=r"fits\[label\]\.r2"):
         _ = fits.r2
+
+
+def test_one_row_of_a_pandas_frame_is_predicted_by_its_group():
+    frame = pd.DataFrame({"g": list("aabb"), "x": [0.0, 1, 0, 1], "y": [1.0, 3, 5, 4]})
+    assert hf.fit_groups("y ~ x", frame, by="g").predict(frame.iloc[3]).tolist() == [4]

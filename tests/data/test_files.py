@@ -106,8 +106,11 @@ def test_parquet(tmp_path):
         content(tmp_path / "*.parquet", ["Y"])
 
 
-def test_a_long_parquet_file_is_read_in_order_across_windows(tmp_path, monkeypatch):
+@pytest.mark.parametrize("at_once", [800, 8000, 8008])
+def test_a_long_parquet_file_is_read_in_order_across_windows(tmp_path, monkeypatch, at_once):
     monkeypatch.setattr(lazy, "_BATCH_CELLS", 80)
+    monkeypatch.setattr(lazy, "_WINDOW_CELLS", 2000)
+    monkeypatch.setattr(lazy, "_CELLS_AT_ONCE", at_once)
     pl.DataFrame({"x": range(1000)}).write_parquet(tmp_path / "data", row_group_size=77)
     assert content(tmp_path / "data") == {"x": list(range(1000))}
 

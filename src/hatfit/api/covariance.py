@@ -41,7 +41,8 @@ class Cluster:
             raise OptionError(
                 f"Cluster needs a column's name or a label for each row, not {brief(self.groups)}."
             )
-        if isinstance(self.groups, list | tuple) and len(self.groups) <= 2:
+        is_short = isinstance(self.groups, list | tuple) and 0 < len(self.groups) <= 2
+        if is_short and isinstance(self.groups[0], str):
             raise OptionError(
                 f"Cluster takes one name, or a label for each row, not {brief(self.groups)}."
                 "\n  There is no two-way clustering."

@@ -10,8 +10,8 @@ _SHOWN_CHARACTERS = 60
 
 
 def tidy(text: str) -> str:
-    """Remove what the eye cannot see: outer spaces, and how accents are composed."""
-    return unicodedata.normalize("NFC", text.strip())
+    """Remove what the eye cannot see: outer spaces or NULs, and how accents are composed."""
+    return unicodedata.normalize("NFC", text.strip().strip("\0").strip())
 
 
 def fold(text: str) -> str:

@@ -24,7 +24,6 @@ from hatfit.stats.intervals import Uncertainty, extrapolated, noise_sd
 from hatfit.stats.prediction import Predictor
 
 _LEAST_TASK, _LARGEST_TASK = 3 << 17, 1 << 22  # In products.
-_MOST_ROWS = 1 << 15  # The allocator reuses a result this small, where it would map a larger anew.
 _ENGINE = Threads()
 
 
@@ -40,7 +39,7 @@ def for_new_rows(
     """Return a function's values, of this shape for each row, for all of a source or a batch."""
     count = len(source) if isinstance(source, Batch) else source.rows
     out = np.empty((count or 0, *shape), order=order)
-    rows = min(_MOST_ROWS, design.slice_rows(copied=False, width=width))
+    rows = design.slice_rows(copied=False, width=width)
 
     def fill(batch: Batch, into: Array) -> Array:
         for number, raw in enumerate(batch.slices(rows)):

@@ -234,3 +234,23 @@ class TestFarIntoAFile:
     def test_totals_are_summed_across_chunks(self, save):
         with pytest.raises(DataError, match=r"line 1002 .*totals"):
             content(save("x,k\n" + "1.5,2\n" * 1000 + "1500,2000\n"))
+
+
+@pytest.mark.parametrize(
+    ("later", "options", "expected"),
+    [
+        ("1.250", {}, 1.25),
+        ("-", {}, None),
+        ("-9.5", {"na": "-9.5"}, None),
+        ('"1,250.5"', {"thousands": ","}, 1250.5),
+        ("1.50", {"text": "x"}, "1.50"),
+    ],
+)
+def test_plain_decimals_at_the_top_do_not_hide_what_follows(save, later, options, expected):
+    path = save("x,g\n" + "0.25,a\n" * 30 + f"{later},-\n")
+    found = content(read(path, footer=0, **options))
+    assert (found["x"][-1], found["g"][-1]) == (expected, None if later == "-" else "-")
+
+
+def test_the_padding_of_a_fixed_width_export_is_not_part_of_a_label(save):
+    assert content(save("y,g\n1,sand\0\0\n2,sand\n"))["g"] == ["sand", "sand"]

@@ -173,6 +173,7 @@ def test_an_exact_fit_has_errors_of_zero():
         (lambda: hf.NeweyWest(1.5), "whole number"),
         (lambda: hf.Cluster(3), "label for each row"),
         (lambda: hf.Cluster([1, 2]), "clusters"),
+        (lambda: hf.Cluster(["firm", "year"]), "two-way"),
         (lambda: hf.Cluster("g"), "X is an array"),
         (lambda: hf.Cluster(np.ones((3, 2))), "clusters"),
     ],

@@ -4,7 +4,6 @@ import codecs
 import io
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cache
 
 import numpy as np
 
@@ -105,8 +104,6 @@ class Text:
                 while read := reader.read(size + _rest_of_line(reader, size)):
                     yield (read.encode() if isinstance(read, str) else read).removeprefix(mark)
                     size, mark = min(2 * size, CHUNK_BYTES), b""
-                    if size > 4 * FIRST_BYTES:
-                        _keep_freed_memory()
             except UnicodeError:
                 raise self.undecodable(f"of {self.file.name}") from None
 
@@ -120,15 +117,6 @@ class Text:
                     f"{LINE_LIMIT >> 20} MiB\n  Check that the file is a table, one row to a line."
                 )
             start = end + 1
-
-
-@cache
-def _keep_freed_memory() -> None:
-    """Spare each chunk the page faults of new memory, which cost a sixth as much as parsing it.
-
-    glibc keeps free memory up to twice the size of the largest block that it has had to unmap.
-    """
-    bytes(31 << 20)
 
 
 def _rest_of_line(reader: object, size: int) -> int:
