@@ -116,7 +116,7 @@ def accumulate(
 
 @routine
 def _begin(
-    block: Stack, rows: int, width: int, heaviest: float, only_if_far: bool, facts: Matrix
+    block: Stack, rows: int, width: int, heaviest: float, exact: bool, facts: Matrix
 ) -> None:
     """Start the facts, and shift each dense column by about its weighted mean in this block."""
     for j in range(facts.shape[1]):
@@ -134,15 +134,15 @@ def _begin(
         for r in range(0, rows, LANES):
             distance = load(block, (HIGH, j, r)) - centre
             spread = fma(load(block, (HIGH, width, r)), max(distance, -distance), spread)
-        facts[SHIFT, j] = _round_shift(centre, lane_sum(spread) / total, only_if_far)
+        facts[SHIFT, j] = _round_shift(centre, lane_sum(spread) / total, exact)
     clear(block, variable(HIGH), width, width + 1, rows)
 
 
 @inline
-def _round_shift(centre: float, spread: float, only_if_far: bool) -> float:
+def _round_shift(centre: float, spread: float, exact: bool) -> float:
     # Exact sums can spare a few digits. A far column does need its shift, and there the
     # subtraction is exact without a low part, because the two numbers are neighbours.
-    if only_if_far and not 32.0 * spread < abs(centre):
+    if not (32.0 if exact else 0.25) * spread < abs(centre):
         return 0.0
     # Adding and removing a large number leaves few bits, so that counts and dummies stay exact.
     large = min(spread, 1e290) * 2.0**48

@@ -24,15 +24,10 @@ from hatfit.numerics.types import Indices
 # The sides of the tiles: the largest whose running sums and operands stay in registers.
 EXACT, PLAIN = 2, 4 if REGISTERS == 32 else 3
 
-
-def _parts(side: int) -> tuple[int, int]:
-    """Return the parts of a tile that are needed on the diagonal, and if half of it overhangs."""
-    places = [divmod(k, side) for k in range(side * side)]
-    triangle = sum(1 << k for k, (i, j) in enumerate(places) if i <= j)
-    return triangle, sum(1 << k for k, (_, j) in enumerate(places) if j < side // 2)
-
-
-(_TRIANGLE, _EDGE), (_PLAIN_TRIANGLE, _PLAIN_EDGE) = _parts(EXACT), _parts(PLAIN)
+# The parts of a tile that are needed on the diagonal, and where half of it overhangs the last
+# column. LLVM drops the other sums from each copy of the tile's loop.
+_TRIANGLE, _EDGE = 0b1011, 0b0101
+_PLAIN_TRIANGLE, _PLAIN_EDGE = (0x8CEF, 0x3333) if PLAIN == 4 else (0o467, 0o111)
 _PANEL = 96  # So many packed columns stay in the second-level cache while the others pass by.
 
 
@@ -54,46 +49,23 @@ def add_products(
                 upcoming = ahead[min(stretch, len(ahead) - 1)] + done * BLOCK_ROWS, pace
                 fetched += pace
                 overhangs = j + side // 2 >= width
-                if exact:
-                    _add_exact(block, rows, i, j, overhangs, with_low, sums, upcoming)
+                if not exact:
+                    if i == j:
+                        total = only(_plain_tile(block, rows, i, j, upcoming), _PLAIN_TRIANGLE)
+                    elif overhangs:
+                        total = only(_plain_tile(block, rows, i, j, upcoming), _PLAIN_EDGE)
+                    else:
+                        total = _plain_tile(block, rows, i, j, upcoming)
+                    _add_square(sums, i, j, total, only(total, 0))
+                elif i == j:
+                    high, low = _exact_tile(block, rows, i, j, with_low, upcoming)
+                    _add_square(sums, i, j, only(high, _TRIANGLE), only(low, _TRIANGLE))
+                elif overhangs:
+                    high, low = _exact_tile(block, rows, i, j, with_low, upcoming)
+                    _add_square(sums, i, j, only(high, _EDGE), only(low, _EDGE))
                 else:
-                    _add_plain(block, rows, i, j, overhangs, sums, upcoming)
-
-
-@inline
-def _add_exact(
-    block: Stack,
-    rows: int,
-    i: int,
-    j: int,
-    overhangs: bool,
-    with_low: bool,
-    sums: Stack,
-    upcoming: tuple[int, int],
-) -> None:
-    # Each branch has a loop of its own, from which LLVM drops the sums that are not wanted.
-    if i == j:
-        high, low = _exact_tile(block, rows, i, j, with_low, upcoming)
-        _add_square(sums, i, j, only(high, _TRIANGLE), only(low, _TRIANGLE))
-    elif overhangs:
-        high, low = _exact_tile(block, rows, i, j, with_low, upcoming)
-        _add_square(sums, i, j, only(high, _EDGE), only(low, _EDGE))
-    else:
-        high, low = _exact_tile(block, rows, i, j, with_low, upcoming)
-        _add_square(sums, i, j, high, low)
-
-
-@inline
-def _add_plain(
-    block: Stack, rows: int, i: int, j: int, overhangs: bool, sums: Stack, upcoming: tuple[int, int]
-) -> None:
-    if i == j:
-        total = only(_plain_tile(block, rows, i, j, upcoming), _PLAIN_TRIANGLE)
-    elif overhangs:
-        total = only(_plain_tile(block, rows, i, j, upcoming), _PLAIN_EDGE)
-    else:
-        total = _plain_tile(block, rows, i, j, upcoming)
-    _add_square(sums, i, j, total, only(total, 0))
+                    high, low = _exact_tile(block, rows, i, j, with_low, upcoming)
+                    _add_square(sums, i, j, high, low)
 
 
 @inline

@@ -4,7 +4,6 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import lru_cache, partial
-from itertools import islice
 
 import polars as pl
 
@@ -13,7 +12,7 @@ from hatfit.data.text.chunks import Chunk
 from hatfit.data.text.records import Records, Request
 from hatfit.data.text.spelling import Cells, Evidence, Spelling, is_decimal, looks_numeric
 
-_FIRST_ROWS = 4
+_FIRST_LINES = 4
 _TYPES: Mapping[str, pl.DataType] = {"number": pl.Float64(), "integer": pl.Int64()}
 
 
@@ -100,7 +99,7 @@ def _sample(records: Records, chunk: Chunk) -> tuple[pl.DataFrame, list[Cells]]:
     tells all that the others could.
     """
     decimals: dict[int, str] = {}
-    for _, fields in islice(records.split(chunk), _FIRST_ROWS):
+    for fields in records.first(chunk, _FIRST_LINES):
         decimals |= {k: x for k, x in enumerate(fields) if k not in decimals and is_decimal(x)}
     width, number, text = len(records.layout.header), pl.Float64(), pl.String()
     frame = records.cells(
