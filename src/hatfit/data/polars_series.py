@@ -34,9 +34,8 @@ class Pieces:
 def numbers_of(series: pl.Series) -> Array:
     """Return a numeric series as an array, with NaN for null."""
     if series.null_count() and len(series) > _SAMPLE_ROWS and series.dtype.is_float():
-        series = series.fill_null(
-            np.nan
-        )  # It takes a query, but is five times as fast for each row.
+        # It takes a query, but is five times as fast for each row.
+        series = series.fill_null(np.nan)
     return series.to_numpy()
 
 

@@ -252,5 +252,28 @@ def test_plain_decimals_at_the_top_do_not_hide_what_follows(save, later, options
     assert (found["x"][-1], found["g"][-1]) == (expected, None if later == "-" else "-")
 
 
+def test_plain_decimals_outvote_a_column_that_looks_like_decimal_commas(save):
+    rows = (f'{k}.5,"{k % 3},4","{k + 1},250"\n' for k in range(10))
+    path = save("x,answers,income\n" + "".join(rows))
+    with pytest.raises(DataError, match="thousands separator"):
+        content(path, ["income"])
+    with pytest.raises(DataError, match="column 'answers'"):
+        content(path, ["x", "answers"])
+
+
+def test_a_gap_among_plain_decimals_is_one_among_labels(save):
+    assert content(save("x,g\n0.5,a\nNAN,b\n1.5,NAN\n"))["g"] == ["a", "b", None]
+
+
+def test_a_number_that_stands_for_missing_does_not_hide_the_decimal_mark(save):
+    path = save("x;y\n-999.0;1.250\n2.5;3.500\n")
+    assert content(read(path, na="-999.0")) == {"x": [None, 2.5], "y": [1.25, 3.5]}
+
+
+def test_a_quoted_line_break_may_follow_a_stray_quote(save):
+    path = save('x,note\n0.5,5\'10"\n1.5,a\n2.5,b\n3.5,"two\nlines"\n4.5,c\n')
+    assert content(path)["note"] == ["5'10\"", "a", "b", "two\nlines", "c"]
+
+
 def test_the_padding_of_a_fixed_width_export_is_not_part_of_a_label(save):
     assert content(save("y,g\n1,sand\0\0\n2,sand\n"))["g"] == ["sand", "sand"]

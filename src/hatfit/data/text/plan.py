@@ -10,7 +10,14 @@ import polars as pl
 from hatfit.data.options import ReadOptions
 from hatfit.data.text.chunks import Chunk
 from hatfit.data.text.records import Records, Request
-from hatfit.data.text.spelling import Cells, Evidence, Spelling, is_decimal, looks_numeric
+from hatfit.data.text.spelling import (
+    Cells,
+    Evidence,
+    Spelling,
+    is_decimal,
+    looks_numeric,
+    needs_witnesses,
+)
 
 _FIRST_LINES = 4
 _TYPES: Mapping[str, pl.DataType] = {"number": pl.Float64(), "integer": pl.Int64()}
@@ -67,7 +74,8 @@ def make_plan(
     names = list(parts[0].used)
     chunks = ((part, chunk) for part in parts for chunk in part.records.chunks())
     part, chunk = next(chunks, (parts[0], Chunk(b"", 0, last=True)))
-    opening, sample = _sample(part.records, chunk)
+    decimals = _first_decimals(part.records, chunk, options.na or ())
+    opening, sample = _sample(part.records, chunk, decimals)
     evidence = Evidence(options, part.records.layout.separator, sample, part.used, text)
     seen = {name: (part, chunk, sample[part.used[name]]) for name in names}
     spellings: dict[str, Spelling] = {}
@@ -92,23 +100,34 @@ def make_plan(
     return plan, [opening]
 
 
-def _sample(records: Records, chunk: Chunk) -> tuple[pl.DataFrame, list[Cells]]:
+def _sample(
+    records: Records, chunk: Chunk, decimals: Mapping[int, str]
+) -> tuple[pl.DataFrame, list[Cells]]:
     """Return a chunk's cells, and the distinct ones of each column.
 
-    A column that starts with a plain decimal is parsed as numbers. If that works, the one cell
-    tells all that the others could.
+    The columns in `decimals` are parsed as numbers. If that works, the one cell that is given
+    stands for them all, unless another column needs them as witnesses.
     """
-    decimals: dict[int, str] = {}
-    for fields in records.first(chunk, _FIRST_LINES):
-        decimals |= {k: x for k, x in enumerate(fields) if k not in decimals and is_decimal(x)}
     width, number, text = len(records.layout.header), pl.Float64(), pl.String()
-    frame = records.cells(
-        chunk, Request({k: number if k in decimals else text for k in range(width)})
-    )
-    return frame, [
-        _distinct(cells) if cells.dtype == text else Counter({decimals[place]: 1})
+    types = {place: number if place in decimals else text for place in range(width)}
+    frame = records.cells(chunk, Request(types))
+    sample = [
+        _distinct(cells) if cells.dtype == text else Counter([decimals[place]])
         for place, cells in enumerate(frame.get_columns())
     ]
+    if number in frame.dtypes and any(map(needs_witnesses, sample)):
+        return _sample(records, chunk, {})
+    return frame, sample
+
+
+def _first_decimals(records: Records, chunk: Chunk, gaps: Sequence[str]) -> dict[int, str]:
+    """Return a plain decimal from each column that has one in the first lines."""
+    decimals: dict[int, str] = {}
+    for fields in records.glance(chunk, _FIRST_LINES):
+        for place, cell in enumerate(fields):
+            if place not in decimals and is_decimal(cell) and cell not in gaps:
+                decimals[place] = cell
+    return decimals
 
 
 def _distinct(cells: pl.Series) -> Cells:

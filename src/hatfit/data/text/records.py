@@ -3,6 +3,7 @@
 import csv
 import re
 from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from itertools import islice
 
@@ -81,14 +82,14 @@ class Records:
             frame = self._regular(data, as_text)
         return self._line_by_line(chunk, as_text) if frame is None else frame
 
-    def first(self, chunk: Chunk, lines: int) -> Iterator[list[str]]:
-        """Yield the fields of the records in a chunk's first lines."""
+    def glance(self, chunk: Chunk, lines: int) -> Iterator[list[str]]:
+        """Yield the fields of the records in a chunk's first lines, as far as they are readable."""
         end = 0
         for _ in range(lines):
             end = chunk.data.find(b"\n", end) + 1 or len(chunk.data)
-        is_whole = end == len(chunk.data) or chunk.data.count(b'"', 0, end) % 2
-        top = chunk if is_whole else Chunk(chunk.data[:end], chunk.offset, last=False)
-        return (fields for _, fields in islice(self.split(top), lines))
+        with suppress(DataError):  # The cut may lie inside quotes. A real fault shows in `cells`.
+            for _, fields in self.split(Chunk(chunk.data[:end], chunk.offset, last=False)):
+                yield fields
 
     def place(self, chunk: Chunk, row: int) -> str:
         """Name the line on which one of a chunk's records starts."""

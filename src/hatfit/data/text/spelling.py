@@ -108,6 +108,15 @@ def decimal_mark(cells: Iterable[str]) -> str | None:
     return max(+votes, key=votes.__getitem__, default=None)
 
 
+def needs_witnesses(cells: Cells) -> bool:
+    """Tell whether the reading of a column depends on how the file's plain decimals are written.
+
+    They may outvote its decimal commas, or show that a label such as NAN is a gap.
+    """
+    commas = (cell for cell in cells if "," in cell)
+    return "NAN" in cells or "Nan" in cells or decimal_mark(commas) == ","
+
+
 @dataclass(frozen=True)
 class Evidence:
     """What a file's first rows and the user say about its columns.
