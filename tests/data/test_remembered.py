@@ -1,3 +1,5 @@
+import gc
+
 import numpy as np
 import polars as pl
 import pytest
@@ -74,3 +76,21 @@ def test_a_finished_fit_reads_its_file_anew(tmp_path, kind):
     for fit in (fits[0], fits[1].best, groups[0]):
         with pytest.raises(hf.DataError, match="has changed"):
             _ = fit.residuals
+
+
+@pytest.mark.parametrize("kind", ["csv", "parquet"])
+def test_a_finished_fit_holds_no_batch_of_its_file(tmp_path, kind):
+    def batches():
+        gc.collect()
+        return sum(type(each) is Batch for each in gc.get_objects())
+
+    x, path = np.arange(100), tmp_path / "data"
+    getattr(pl.DataFrame({"x": x, "y": x % 7, "g": x % 3}), f"write_{kind}")(path)
+    before = batches()
+    fits = [
+        hf.fit("y ~ poly(x, 2) + factor(g)", path, cov="HC1"),
+        hf.select(["y ~ x", "y ~ x + g"], path).best,
+        hf.fit_groups("y ~ x", path, by="g")[0],
+    ]
+    assert [len(fit.residuals) for fit in fits] == [100, 100, 34]
+    assert batches() == before

@@ -68,15 +68,16 @@ class RowOptions:
     others: tuple[str, ...] = ()
     client: Any = None
     deferred: dict[str, Deferred] = field(default_factory=dict)
-    _files: list[Remembered] | None = None
+    _on_exit: list[Callable[[], None]] | None = None
 
     def __enter__(self) -> "RowOptions":
-        self._files = []
+        self._on_exit = []
         return self
 
     def __exit__(self, *_: object) -> None:
-        for file in self._files or ():
-            file.forget()
+        for forget in self._on_exit or ():
+            forget()
+        self._on_exit = None
 
     @staticmethod
     def of(
@@ -126,9 +127,12 @@ class RowOptions:
             from hatfit.engines.cluster import spread
 
             return spread(lead, beside, self.engine, self.client)
-        if self._files is not None and not lead.in_memory:
-            self._files.append(lead := Remembered(lead))
-        return Rows(with_arrays(lead, computed(beside)), self.engine)
+        if self._on_exit is None or lead.in_memory:
+            return Rows(with_arrays(lead, computed(beside)), self.engine)
+        file = Remembered(lead)
+        rows = Rows(with_arrays(file, computed(beside)), self.engine)
+        self._on_exit += [file.forget, rows.forget_head]
+        return rows
 
 
 def _each_row(name: str, given: Any) -> Array:

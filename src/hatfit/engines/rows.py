@@ -58,6 +58,10 @@ class Rows:
             raise DataError("the data has no rows.")
         return batch
 
+    def forget_head(self) -> None:
+        """Let go of the first rows, which may be a view of all that was read with them."""
+        vars(self).pop("head", None)
+
     def _first(self, rows: int) -> Batch | None:
         return next(self.source.batches(rows), None)
 

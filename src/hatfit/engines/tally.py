@@ -94,12 +94,14 @@ def tally(design: Design, screen: Screen, batch: Batch, *, exact: bool, trusting
     not finite at no cost, and only then are they screened. Where the columns are the data's own,
     so that a NaN can only be a missing value, the kernel leaves such rows out itself.
     """
-    may_skip = screen.drop and design.is_raw
-    attempts = (False,) if not may_skip else (True,) if len(batch) < _FEW_ROWS else (False, True)
+    may_skip = trusting and screen.drop and design.is_raw
+    skips_at_once = may_skip and len(batch) < _FEW_ROWS
     try:
-        for skipping in attempts if trusting else ():
-            if found := _trusted(design, batch, exact, skipping=skipping):
-                return found
+        found = _trusted(design, batch, exact, skipping=skips_at_once) if trusting else None
+        if found is None and may_skip and not skips_at_once:
+            found = _trusted(design, batch, exact, skipping=True)
+        if found is not None:
+            return found
     except LevelError:  # The level may be in a row that is left out.
         pass
     builder = GramBuilder(exact=exact)
