@@ -1,5 +1,7 @@
 """Intervals of groups and of several responses, against a separate fit of each."""
 
+import io
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -49,3 +51,9 @@ def test_the_intervals_of_several_responses_are_stacked():
         expected = hf.fit(f"{name} ~ x", DATA).interval(NEW, "prediction", 0.8)
         own = found[found["response"] == name].drop(columns="response")
         assert_frame_equal(own, expected, rtol=1e-12)
+
+
+def test_several_responses_read_an_open_file_once():
+    fits = hf.fit("cbind(y, z) ~ x", DATA)
+    found = fits.interval(io.StringIO("x\n1\n2\n"))
+    assert_frame_equal(found, fits.interval({"x": [1, 2]}))

@@ -1,6 +1,7 @@
 """The fits of several responses to one design."""
 
 from collections.abc import Hashable, Iterator, Mapping, Sequence
+from functools import partial
 from itertools import islice
 from os import PathLike
 from typing import TYPE_CHECKING, Any, NoReturn
@@ -12,6 +13,7 @@ from hatfit.data.deferred import is_dask
 from hatfit.data.frames import make_table
 from hatfit.model.fit import Fit
 from hatfit.model.new_rows import input_names, source_of
+from hatfit.model.noise import interval_rows
 from hatfit.model.wording import sheet
 from hatfit.numerics.types import Matrix
 from hatfit.report.summary import Summary
@@ -76,11 +78,15 @@ class Fits(Mapping[Any, Fit]):
 
     def table(self, level: float = 0.95) -> Any:
         """Return the rows of every `Fit.table`, after a column that names the `response`."""
-        return self._one_below_another([fit.table(level) for fit in self.values()])
+        tables = [fit.table(level) for fit in self.values()]
+        return self._one_below_another([{name: t[name] for name in t.columns} for t in tables])
 
-    def _one_below_another(self, tables: Sequence[Any], index: Any = None) -> Any:
-        columns = {name: np.concatenate([t[name] for t in tables]) for name in tables[0].columns}
-        labels = [label for label in self for _ in range(len(tables[0]))]
+    def _one_below_another(self, tables: Sequence[Mapping[str, Any]], index: Any = None) -> Any:
+        """Join a table for each label. Each has the rows of the pandas `index`, if there is one."""
+        columns = {name: np.concatenate([t[name] for t in tables]) for name in tables[0]}
+        rows = len(next(iter(tables[0].values())))
+        labels = [label for label in self for _ in range(rows)]
+        index = None if index is None else index.append([index] * (len(self) - 1))
         pandas = self._first._pandas or index is not None
         return make_table({"response": labels, **columns}, pandas=pandas, index=index)
 
@@ -108,11 +114,12 @@ class Fits(Mapping[Any, Fit]):
         sigma: Any = None,
     ) -> Any:
         """Return the rows of every `Fit.interval`, after a column that names the `response`."""
-        fits = self.values()
-        tables = [fit.interval(new, kind, level, weights=weights, sigma=sigma) for fit in fits]
-        index = getattr(tables[0], "index", None)
-        stacked = None if index is None else index.append([index] * (len(self) - 1))
-        return self._one_below_another(tables, stacked)
+        first, *others = self.values()
+        select = partial(source_of, first._estimate.design, new)
+        noise, source = interval_rows(first._estimate, select, kind, weights, sigma)
+        tables = [first._intervals(source, level, noise)]
+        tables += [fit._intervals(source, level, noise, warn=False) for fit in others]
+        return self._one_below_another(tables, source.index(None))
 
     def summary(self) -> Summary:
         """Return the summary of each fit."""
