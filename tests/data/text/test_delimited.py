@@ -275,5 +275,10 @@ def test_a_quoted_line_break_may_follow_a_stray_quote(save):
     assert content(path)["note"] == ["5'10\"", "a", "b", "two\nlines", "c"]
 
 
+def test_amounts_with_the_sign_last_are_not_taken_for_labels(save):
+    with pytest.raises(DataError, match="minus sign before"):
+        content(save("y,amount\n1,2.50-\n2,7.25-\n3,1.50\n"))
+
+
 def test_the_padding_of_a_fixed_width_export_is_not_part_of_a_label(save):
     assert content(save("y,g\n1,sand\0\0\n2,sand\n"))["g"] == ["sand", "sand"]

@@ -84,6 +84,8 @@ def _not_a_number(name: str, cell: str, where: str, *, first: bool, decimal: str
         )
     if re.fullmatch(r"[-+]?[0-9]*[.,][0-9]+", cell):
         remedy = f"The file's other numbers have the decimal mark {decimal!r}. Correct the cell."
+    elif looks_numeric(cell) and cell.endswith("-"):
+        remedy = "Save the column with each minus sign before its number."
     elif looks_numeric(cell):
         remedy = "Save the column as plain numbers, in ASCII digits without % or currency signs."
     elif TOTAL.fullmatch(cell):

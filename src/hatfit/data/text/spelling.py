@@ -42,6 +42,7 @@ _NUMBER = re.compile(
 )
 _DRESSED = re.compile(
     r"[-+−(]?[$€£¥]?\s?-?(?:\d{1,3}(?:[,.\s'’]\d{3})+|\d+)(?:[.,]\d+)?\s?[%$€£)]?"
+    r"|\d[\d.,]*[.,]\d+-"  # Ledgers put the sign last.
 )
 _FORTRAN = re.compile(r"[-+]?\d?\.\d+[dD][-+]?\d+")
 _MEASURED = re.compile(r"[-+]?\d[\d.,]*\s?[^\d\s]{1,6}")
