@@ -3,7 +3,7 @@
 import pytest
 
 from tests import exact
-from tests.hard_problems import FAMILIES, make
+from tests.hard_problems import FAMILIES, Problem, make
 
 # The faults that plain float64 products are least likely to notice.
 TELLING = [
@@ -77,3 +77,9 @@ def test_small_problems_reach_13_digits(family, rows, columns, seed):
 )
 def test_large_problems_reach_12_digits(family, rows, columns):
     check(make(family, rows, columns), 12)
+
+
+@pytest.mark.parametrize("offset", [1e3, 1e5])
+def test_offsets_that_float64_sums_survive_do_not_spoil_the_factor(offset):
+    problem = make("ordinary", 20_011, 40)
+    check(Problem(problem.X + offset, problem.y, intercept=False), 13)

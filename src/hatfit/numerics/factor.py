@@ -29,7 +29,7 @@ from hatfit.numerics.arithmetic import (
     two_sum,
 )
 from hatfit.numerics.compile import kernel, routine, variable
-from hatfit.numerics.gram import ROUNDING, Gram
+from hatfit.numerics.gram import PLAIN_ERROR, ROUNDING, Gram
 from hatfit.numerics.scaling import NOISE, SCALE
 from hatfit.numerics.simd import LANES, broadcast, fma, load, sqrt
 from hatfit.numerics.types import Mask, Matrix, Spread, Vector
@@ -91,11 +91,12 @@ def factorise(
 ) -> Factor:
     """Factor a Gram matrix. `precision` is the relative rounding in each column's values.
 
-    A Gram matrix whose products were summed in float64 needs no `exact` products here either.
+    Without `exact`, products are in float64 if the sums have already been rounded as much.
     """
     if not intercept:
         gram = gram.uncentred()
     size, facts = gram.size, gram.facts
+    exact = exact or not _hides_rounding(gram)
     root, inverse = gram.matrix.copy(), np.zeros(gram.matrix.shape)
     report = np.zeros(facts.shape)
     step, room = size if size <= _NARROW else 4 * _PANEL, gram.rows - intercept
@@ -111,6 +112,16 @@ def factorise(
     if predictors > 32 and 1e-11 < amplification < inf:
         amplification = _amplification(inverse, facts, report[STATUS, :predictors] == KEPT)
     return Factor(size, predictors, root, inverse, report, amplification, perturbation)
+
+
+def _hides_rounding(gram: Gram) -> bool:
+    """Tell whether the sums' noise covers the rounding of a factor in float64.
+
+    That rounding grows with the whole of each sum. The noise leaves out what was added exactly:
+    the means without an intercept, the spread between the means of parts, and a penalty.
+    """
+    squares, noise = gram.matrix[HIGH].diagonal()[1 : gram.size], gram.facts[NOISE, 1 : gram.size]
+    return bool((PLAIN_ERROR * squares <= 2 * noise).all())
 
 
 def _amplification(inverse: Stack, facts: Matrix, kept: Mask) -> float:

@@ -220,3 +220,12 @@ def test_sums_in_float64_cost_a_wide_design_no_digits(monkeypatch, strength, ove
     fit = hf.fit(X, y, weights=w, ridge=strength)
     assert exact.score(fit.coef, truth.coef) >= 14.5
     assert exact.score([fit.rss, fit.r2], [truth.rss, truth.r2]) >= 14
+
+
+@pytest.mark.parametrize("family", ["offsets_without_intercept", "two_heavy_rows"])
+@pytest.mark.parametrize("strength", [30.0, 1e9])
+def test_a_penalty_does_not_hide_the_rounding_of_a_float64_factor(monkeypatch, family, strength):
+    monkeypatch.setattr(direct, "first_step", lambda _: direct.PLAIN)
+    problem = make(family, 700, 130)
+    truth = exact.solve(problem.X, problem.y, ridge=strength, **problem._options)
+    assert exact.score(problem.fit(ridge=strength).coef, truth.coef) >= 14.5
