@@ -1,7 +1,6 @@
 """What a fitted estimator knows, and the sums from which it can go on to more rows."""
 
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -20,7 +19,6 @@ from hatfit.model.fits import Fits
 from hatfit.numerics.arithmetic import HIGH, LOW, Stack
 from hatfit.numerics.types import Vector
 from hatfit.solvers import direct
-from hatfit.solvers.closed_form import require_same_data
 from hatfit.solvers.passes import Columns
 from hatfit.solvers.shrinkage import least_norm, ridge
 from hatfit.solvers.shrinkage.shortest import shortest
@@ -71,19 +69,13 @@ class Provisional(Answer):
     @cached_property
     def settled(self) -> Answer:
         """The same coefficients, with the direct solver's fit."""
-        estimates = [fit._estimate for fit in self.fits]
-        problem = replace(estimates[0].rows, sample=None)
+        problem = replace(self.fits[0]._estimate.rows, sample=None)
         solutions, geometry = least_norm.solve(problem)
-        for estimate, solution in zip(estimates, solutions, strict=True):
-            require_same_data(estimate.solution, solution)
         fit = _fit_of(estimates_of(problem, solutions, None), problem.from_pandas)
         return Answer(fit, self.rows, geometry)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        answer: Answer = self
-        with suppress(DataError):  # Rows that have changed must not keep a model from being saved.
-            answer = self.settled
-        return Answer, (answer.fit, answer.rows, answer.geometry)
+        return Answer, (self.settled.fit, self.rows, self.settled.geometry)
 
 
 def _fit_of(estimates: Sequence[Estimate], pandas: bool) -> Fit | Fits:

@@ -1,7 +1,6 @@
 """Least squares and ridge regression, which can take more rows at any time."""
 
 from collections.abc import Mapping
-from contextlib import suppress
 from functools import cached_property
 from typing import Any, ClassVar, Self
 
@@ -36,7 +35,7 @@ class ExactModel(LinearModel):
         Parameters
         ----------
         X
-            An array, a frame of numbers or a sparse matrix. It is neither copied nor changed.
+            An array, a frame of numbers or a sparse matrix. It is never changed.
         y
             The target, or a column for each of several.
         sample_weight
@@ -67,8 +66,7 @@ class ExactModel(LinearModel):
         """Sum the rows if the solver only put that off, since a pickle leaves them behind."""
         state, answer = dict(super().__getstate__()), vars(self).get("_answer")
         if self._sums is None and answer and answer.fits[0]._estimate.solution.owes_geometry:
-            with suppress(HatfitError):
-                state["_sums"] = self._sums_of_fit()
+            state["_sums"] = self._sums_of_fit()
         return state
 
     def _sums_of_fit(self) -> Sums:

@@ -1,5 +1,8 @@
 """What ``solver="auto"`` weighs: whether to solve exactly, by which route, and how soon."""
 
+from copy import deepcopy
+from dataclasses import replace
+
 from hatfit.engines.problem import Problem
 from hatfit.solvers import closed_form, costs, direct
 from hatfit.solvers.penalty import Ridge
@@ -29,9 +32,12 @@ def affordable(problem: Problem, penalty: Ridge | None) -> bool:
 def refined(
     problem: Problem, penalty: Ridge | None, *, shortest: bool = False
 ) -> list[Solution] | None:
-    """Return the exact answer by conjugate gradients, if they find it before a factor would."""
+    """Return the exact answer by conjugate gradients, if they find it before a factor would.
+
+    The problem then has a copy of its rows, so the factor can be made whatever becomes of them.
+    """
     design = problem.design
-    if not (costs.is_sparse(problem) and problem.in_memory):
+    if not (costs.is_sparse(problem) and problem.in_memory and costs.is_cheap_to_copy(problem)):
         return None
     if penalty is None:
         usual = _USUAL_STEPS if shortest else _USUAL_STEPS * 3 // 2
@@ -44,7 +50,9 @@ def refined(
         return None
     from hatfit.solvers.descent import refinement
 
-    return refinement.solve(problem, penalty, budget, shortest=shortest)
+    if found := refinement.solve(problem, penalty, budget, shortest=shortest):
+        problem.rows = replace(problem.rows, source=deepcopy(problem.rows.source))
+    return found
 
 
 def patience(problem: Problem) -> int | None:

@@ -41,30 +41,15 @@ def completing(
             "Ask for fit.se before saving or pickling the fit.",
         )
     found = _factored(Problem(problem.design, problem.rows, problem.screen), solution)[response]
-    require_same_data(solution, found)
+    totals = solution.total_norm, found.total_norm
+    if solution.converged and found.explained_norm and not isclose(*totals, rel_tol=1e-6):
+        raise data_changed()
     if (np.isnan(found.coef) != np.isnan(solution.coef)).any():
         raise _unavailable(
             "some columns are combinations of others, so these coefficients are not the only ones",
             'Add a ridge penalty, or use solver="direct", which leaves such columns out.',
         )
     return found
-
-
-def require_same_data(earlier: Solution, later: Solution) -> None:
-    """Refuse a solution that was meant to be of the same problem as another, and is not."""
-    totals = earlier.total_norm, later.total_norm
-    if earlier.converged and later.explained_norm and not isclose(*totals, rel_tol=1e-6):
-        raise data_changed()
-    # The total is the response's alone. An exact answer can vouch for the columns too.
-    if earlier.owes_geometry and not (
-        isclose(earlier.residual_norm, later.residual_norm, rel_tol=1e-11)
-        and (np.isnan(later.coef[1:]).any() or _same_slopes(earlier, later))
-    ):
-        raise data_changed()
-
-
-def _same_slopes(a: Solution, b: Solution) -> bool:
-    return np.allclose(a.coef[1:], b.coef[1:], rtol=1e-9, atol=1e-12 * np.abs(b.coef[1:]).max())
 
 
 def _factored(problem: Problem, like: Solution) -> list[Solution]:

@@ -7,9 +7,11 @@ same data always gets the same solver.
 from hatfit.data.source import Compressed
 from hatfit.design.design import X_KEY
 from hatfit.engines.problem import Problem
+from hatfit.solvers.direct import CELL_BYTES
 
 _DENSE_PRODUCT, _SPARSE_PRODUCT, _CELL = 0.08, 2.2, 25.0  # The parts of an exact solution.
 _ENTRY, _ROW, _COLUMN, _STEP = 1.0, 5.0, 10.0, 50_000.0  # The parts of one step in float64.
+_ENTRY_BYTES = 12
 
 
 def is_sparse(problem: Problem) -> bool:
@@ -25,6 +27,12 @@ def row_entries(problem: Problem) -> int:
     matrix = problem.rows.head.columns[X_KEY]
     assert isinstance(matrix, Compressed)
     return design.dense_size + len(matrix.values) // len(matrix)
+
+
+def is_cheap_to_copy(problem: Problem) -> bool:
+    """Tell whether the rows take less memory than the direct solver would work in."""
+    copied = _ENTRY_BYTES * problem.expected_rows * row_entries(problem)
+    return copied <= CELL_BYTES * problem.design.size**2
 
 
 def steps_in_exact_time(problem: Problem) -> int:

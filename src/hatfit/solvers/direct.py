@@ -28,6 +28,7 @@ from hatfit.numerics.types import Matrix, Spread, Vector
 from hatfit.solvers.solution import Geometry, Solution
 
 MOST_DIGITS = 15.0
+CELL_BYTES = 8 * 16  # The solver's matrices take so much memory for each pair of columns.
 
 # The largest estimated relative errors in the covariance with which steps 1 and 2 are accepted.
 _PLAIN_TOLERANCE, EXACT_TOLERANCE = 2e-13, 2e-15
@@ -98,7 +99,7 @@ def _memory(size: int) -> tuple[int, float]:
     """Return the bytes that the matrices of so many columns need, and those that there are."""
     if size <= 2000:
         return 0, inf
-    return 8 * 16 * size * size, usable_memory()
+    return CELL_BYTES * size * size, usable_memory()
 
 
 def fits_in_memory(size: int) -> bool:

@@ -61,6 +61,14 @@ def test_every_digit_is_right(make, ridge, options):
     assert exact.score([fit.rss, fit.r2], [truth.rss, truth.r2]) >= 14.5
 
 
+@pytest.mark.parametrize("ridge", [1e-12, 1e-10, 1e-8])
+def test_residuals_far_below_the_penalty_keep_their_digits(ridge):
+    X, y = scattered()
+    y = 3 + X @ y[:COLUMNS] + 1e-9 * y
+    truth = exact.solve(X.toarray(), y, weights=WEIGHTS, ridge=ridge)
+    assert exact.score(hf.fit(X, y, weights=WEIGHTS, ridge=ridge).rss, truth.rss) >= 14.5
+
+
 @pytest.mark.parametrize("ridge", [0.0, 2.0])
 def test_the_statistics_are_the_direct_solvers_even_after_saving(ridge, tmp_path):
     X, y = scattered()
@@ -108,14 +116,49 @@ def test_a_budget_that_runs_out_leaves_it_to_the_direct_solver(monkeypatch):
     assert hf.fit(mixed, y, ridge=0.01).solver == "direct"
 
 
-def test_changed_columns_are_noticed():
+@pytest.mark.parametrize("ridge", [0.0, 1.0])
+def test_the_data_may_change_after_the_fit(ridge, tmp_path):
+    (X, y), weights = scattered(), WEIGHTS.copy()
+    direct = hf.fit(X, y, weights=weights, ridge=ridge, solver="direct")
+    fit, saved = (hf.fit(X, y, weights=weights, ridge=ridge) for _ in range(2))
+    model, dense = (Ridge(ridge).fit(each, y, weights) for each in (X, X.toarray()))
+    assert fit.solver == "cg"
+    X.data[:], y[:], weights[:] = X.data[::-1], 0.0, 1.0
+    saved.save(tmp_path / "model.json")
+    for each in fit, hf.load(tmp_path / "model.json"), pickle.loads(pickle.dumps(model)).fit_:
+        assert_allclose(each.se, direct.se, rtol=1e-14)
+    assert_allclose(model.partial_fit(X, y).coef_, dense.partial_fit(X, y).coef_, rtol=1e-13)
+
+
+def test_rows_that_outweigh_the_factor_are_not_copied():
     X, y = scattered()
-    fit, model = hf.fit(X, y, ridge=1.0), LinearRegression().fit(X, y)
-    X.data *= 2
-    for read in lambda: fit.se, lambda: model.fit_:
-        with pytest.raises(hf.DataError, match="has changed"):
-            read()
-    assert_array_equal(pickle.loads(pickle.dumps(model)).predict(X), model.predict(X))
+    assert hf.fit(sparse.vstack([X] * 10), np.tile(y, 10)).solver == "direct"
+
+
+def nanoseconds():
+    X, y = scattered()
+    stamps = 17 * 10**17 + np.random.default_rng(2).integers(10**6, size=(ROWS, 1))
+    return sparse.hstack([(X * 9).astype(np.int64), stamps], format="csr"), y
+
+
+def in_units(x_unit, y_unit):
+    X, y = scattered()
+    return X * x_unit, y * y_unit
+
+
+@pytest.mark.parametrize(
+    ("data", "options"),
+    [
+        (nanoseconds(), {"weights": np.geomspace(1e-6, 1e6, ROWS)}),
+        (in_units(1e-200, 1e200), {"ridge": 1.0, "weights": WEIGHTS * 1e200}),
+        (in_units(1.0, 1.0), {"ridge": 1e300}),
+        (beside(lambda _: np.full((ROWS, 1), 7.0)), {"ridge": 1e-300}),
+    ],
+)
+def test_values_beyond_the_steps_reach_get_the_direct_solvers_answer(data, options):
+    fit, direct = (hf.fit(*data, **options, solver=each) for each in ("auto", "direct"))
+    for name in "coef", "se", "r2":
+        assert_allclose(getattr(fit, name), getattr(direct, name), rtol=1e-15)
 
 
 @pytest.mark.parametrize("intercept", [True, False])

@@ -14,6 +14,7 @@ from time import perf_counter
 import numpy as np
 
 from hatfit.engines.problem import Problem
+from hatfit.errors import DataError
 from hatfit.numerics.double import Double
 from hatfit.numerics.types import Mask, Vector
 from hatfit.solvers.descent.cg import CG
@@ -35,6 +36,8 @@ _FLATTEST = 1e-7  # With less curvature than this, float64 steps gain too few di
 # Rounding moves the steps along null directions, unseen, by about 1e-17 over the least curvature.
 _FLATTEST_EVEN = 1e-4
 _FORGOTTEN = 1e-8  # Also about the chance that a probe misses a flat direction.
+_RANGE = 1e50  # Sizes within this factor of one keep every product of the steps in range.
+_WHOLE = 2.0**52  # Beyond this the steps see an integer rounded, which can hide how it varies.
 
 
 class _GiveUpError(Exception):
@@ -48,16 +51,27 @@ def solve(
 
     Without a penalty the columns must be independent, unless the `shortest` minimiser is wanted.
     """
-    columns, steps = Measured.of(problem, problem.design), iter(range(budget))
+    try:
+        columns, steps = Measured.of(problem, problem.design), iter(range(budget))
+    except DataError:  # The direct solver has the wider range, and refuses bad data itself.
+        return None
     method, count = CG(precondition="diagonal"), len(problem.design.response_names)
     settings = [Setting(problem, method, k, penalty, None, columns, columns) for k in range(count)]
     with np.errstate(all="ignore"):
-        for even in _scalings(settings[0], shortest):
+        for even in _scalings(settings[0], shortest) if _in_range(settings[0]) else ():
             with suppress(_GiveUpError):
                 runs = [_Refinement.of(setting, steps, even) for setting in settings]
                 curvature = None if even else runs[0].least_curvature()
                 return [run.solution(curvature) for run in runs]
     return None
+
+
+def _in_range(setting: Setting) -> bool:
+    """Tell whether float64 steps see the data and the penalty as they are."""
+    found = setting.working.scales
+    sizes = np.r_[found.spreads(setting.problem.design.intercept), found.weight, setting.strength]
+    within = (sizes == 0) | ((sizes > 1 / _RANGE) & (sizes < _RANGE))
+    return bool(within.all() and np.abs(found.means).max() < _WHOLE)
 
 
 def _scalings(setting: Setting, shortest: bool) -> list[bool]:
@@ -165,19 +179,21 @@ class _Refinement:
         objective, frame, unit = self.objective, self.frame, self.objective.unit
         self._record(first := objective.at(np.zeros(objective.size)))
         z = self._round(first, 0.0).z
-        coef = objective.coefficients(z)
+        coef, moved = objective.coefficients(z), norm(z)
         for _ in range(_MOST_CORRECTIONS):
             start, products = self._exactly_at(coef)
             residual = sqrt(products[-1] / objective.rows)
             least = curvature or self._clear_of_rounding(self.flattest / 2)
-            goal = self._allowed_error(coef.high) * least
+            goal = self._allowed_error(coef.high, residual) * least
             if curvature is None:  # Any direction that the rank rule keeps shows in so much.
                 goal = min(goal, 1e-16 * residual / sqrt(objective.rows))
             end = self._round(start, goal / 2)
             change = frame.change(end.z * unit)
-            coef, z = coef + change, z + end.z
-            goal = min(goal, self._allowed_error(coef.high) * least)
-            if norm(end.gradient) <= goal and norm(end.z) < _SHORT * residual:
+            coef, z, before, moved = coef + change, z + end.z, moved, norm(end.z)
+            allowed = self._allowed_error(coef.high, residual)
+            # The moves shrink by the steps' own error, so the next would be about moved² / before.
+            is_last = moved < _SHORT * residual and moved * moved <= allowed * before
+            if is_last and norm(end.gradient) <= min(goal, allowed * least):
                 squares = products[-1] + 2 * dot(products[: objective.size], change.high / unit)
                 return self._solution(coef, unit * sqrt(squares), self._explained(first, z))
         raise _GiveUpError
@@ -192,9 +208,12 @@ class _Refinement:
         start = Point(np.zeros(m), frame.pull(sums.high / objective.rows), squares / 2)
         return start, products.high
 
-    def _allowed_error(self, coef: Vector) -> float:
-        """Return the longest move that could change no coefficient by more than the tolerance."""
-        lengths = np.abs(coef) / self.objective.unit / self.frame.reach()
+    def _allowed_error(self, coef: Vector, residual: float) -> float:
+        """Return the longest move that keeps each coefficient, and the RSS, within tolerance."""
+        slopes = coef / self.objective.unit
+        # At the minimiser the RSS is as steep as the penalty.
+        steepness = 2 * norm(self.frame.pull_slopes(np.square(self.objective.roots) * slopes))
+        lengths = np.r_[np.abs(slopes) / self.frame.reach(), np.divide(residual**2, steepness)]
         return _TOLERANCE * float(np.fmin.reduce(lengths, initial=1.0))
 
     def _explained(self, first: Point, z: Vector) -> float:
