@@ -246,3 +246,15 @@ def test_x_is_not_copied(form):
 def test_an_unsupported_value_is_an_error(model):
     with pytest.raises(hf.OptionError, match="must be"):
         model.fit(*sample())
+
+
+@pytest.mark.parametrize("model", [LinearRegression(), Ridge(1e-6)])
+@pytest.mark.parametrize(("noise", "overwritten", "digits"), [(1, 0, 15), (1, 1, 12), (0, 1, 14)])
+def test_more_rows_can_follow_a_fit_from_float64_sums(model, noise, overwritten, digits):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(20_000, 45))
+    y = 1 + X @ np.r_[noise + 1e-9, 1:45] + noise * rng.normal(size=len(X))
+    whole = hf.fit(X, y, ridge=getattr(model, "alpha", 0.0))
+    model.fit(X[:19_000], y[:19_000])
+    X[:19_000] *= 1 + overwritten
+    assert exact.score(model.partial_fit(X[19_000:], y[19_000:]).coef_, whole.coef[1:]) >= digits

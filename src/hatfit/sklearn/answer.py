@@ -59,6 +59,18 @@ class Answer:
         """The fit of each target."""
         return [self.fit] if isinstance(self.fit, Fit) else list(self.fit.values())
 
+    @property
+    def is_delicate(self) -> bool:
+        """Whether a coefficient or a residual is too small to be had from float64 sums alone."""
+        return any(_is_delicate(fit._estimate.solution) for fit in self.fits)
+
+
+def _is_delicate(solution: Solution) -> bool:
+    assert solution.geometry is not None
+    total, errors = solution.total_norm, solution.geometry.unit_errors
+    has_tiny_coef = bool((np.abs(solution.coef) < 1e-6 * total * errors).any())
+    return has_tiny_coef or solution.residual_norm < 1e-4 * total
+
 
 class Provisional(Answer):
     """Exact coefficients of least norm, from a solver that did not find the rank.
@@ -105,24 +117,33 @@ class Sums:
     ----------
     precision
         The coarsest rounding that each column came in, which decides the rank.
+    exact
+        False for the float64 sums of a fit, until more rows are added.
     """
 
     design: Design
     tally: Tally
     precision: Vector
     strengths: Sequence[float]
+    exact: bool = True
 
     @staticmethod
-    def of(design: Design, tally: Tally, strengths: Sequence[float]) -> "Sums":
+    def of(design: Design, tally: Tally, strengths: Sequence[float], exact: bool = True) -> "Sums":
         """Keep a tally, less the ranges of the inputs, which its Gram matrix has too."""
         unnamed = Tally(tally.gram, replace(tally.sample, ranges={}))
-        return Sums(design, unnamed, design.precision, strengths)
+        return Sums(design, unnamed, design.precision, strengths, exact)
 
     @staticmethod
     def read(problem: Problem, strengths: Sequence[float]) -> "Sums":
         """Sum up some rows."""
         direct.require_memory(problem.design.size)
         return Sums.of(problem.design, problem.tally(), strengths)
+
+    def agrees_with(self, other: "Sums") -> bool:
+        """Tell whether each column has the same sum of squares in both, but for rounding."""
+        grams = self.tally.gram, other.tally.gram
+        ours, theirs = (gram.matrix[HIGH].diagonal()[: gram.size] for gram in grams if gram)
+        return np.allclose(ours, theirs, rtol=1e-12, atol=0.0)
 
     def merged(self, later: "Sums") -> "Sums":
         """Return the sums of both sets of rows."""

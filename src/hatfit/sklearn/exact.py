@@ -1,6 +1,7 @@
 """Least squares and ridge regression, which can take more rows at any time."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from functools import cached_property
 from typing import Any, ClassVar, Self
 
@@ -45,7 +46,10 @@ class ExactModel(LinearModel):
         strengths = self._strengths(problem)
         self._adopt(minimise(problem, strengths, self.tol, getattr(self, "max_iter", None)))
         if problem.summed is not None and problem.sample is not None:
-            self._sums = Sums.of(problem.design, Tally(problem.summed, problem.sample), strengths)
+            if not problem.summed_exactly and self._answer.is_delicate:
+                problem.gram()  # Later rows could not be added to such sums.
+            tally = Tally(problem.summed, problem.sample)
+            self._sums = Sums.of(problem.design, tally, strengths, problem.summed_exactly)
         return self
 
     @estimator_remedies()
@@ -58,7 +62,7 @@ class ExactModel(LinearModel):
         is_first = not self.__sklearn_is_fitted__()
         problem, _, _ = self._problem(X, y, sample_weight, reset=is_first, chunk=True)
         sums = Sums.read(problem, self._strengths(problem))
-        self._sums = sums if is_first else (self._sums or self._sums_of_fit()).merged(sums)
+        self._sums = sums if is_first else self._sums_so_far().merged(sums)
         self._forget()
         return self
 
@@ -69,8 +73,16 @@ class ExactModel(LinearModel):
             state["_sums"] = self._sums_of_fit()
         return state
 
+    def _sums_so_far(self) -> Sums:
+        """Return the sums. Those in float64 are made again, if the rows are still as they were."""
+        sums = self._sums or self._sums_of_fit()
+        with suppress(HatfitError):
+            if not sums.exact and (again := self._sums_of_fit()).agrees_with(sums):
+                return again
+        return sums
+
     def _sums_of_fit(self) -> Sums:
-        """Read the rows of a fit again, whose solver did not need their Gram matrix."""
+        """Read the rows of a fit again, whose solver did not need their exact Gram matrix."""
         fits = self._answer.fits if "_answer" in vars(self) else []
         if not fits or fits[0]._estimate.problem is None:
             raise HatfitError(

@@ -36,10 +36,11 @@ class Recorded(Problem):
     """A problem that keeps the Gram matrix that its solver asked for."""
 
     summed: Gram | None = None
+    summed_exactly: bool = False
 
     def gram(self, *, exact: bool = True) -> Gram:
         """Return the Gram matrix of [1 Φ Y]."""
-        self.summed = Problem.gram(self, exact=exact)
+        self.summed, self.summed_exactly = Problem.gram(self, exact=exact), exact
         return self.summed
 
 
