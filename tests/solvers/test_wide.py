@@ -174,3 +174,12 @@ def test_auto_turns_to_the_exact_form_where_cg_fails(monkeypatch, ridge):
     assert fit.solver == "direct"
     truth = X.T @ np.linalg.solve(X @ X.T + ridge * np.eye(120), y)
     assert fit.coef == pytest.approx(truth, rel=1e-8)
+
+
+@pytest.mark.parametrize("unit", [2.0**-700, 2.0**700])
+def test_the_exact_form_takes_any_units_and_finds_the_rank(unit):
+    rng = np.random.default_rng(7)
+    X, y = rng.normal(size=(10, 5_100))[np.arange(30) % 10], rng.normal(size=30)
+    fit = hf.fit(X * unit, y)
+    assert fit.coef[1:] * unit == pytest.approx(hf.fit(X, y).coef[1:], rel=1e-15, abs=0)
+    assert (fit.rank, fit.df_resid) == (10, 20)

@@ -103,6 +103,8 @@ class Estimate:
         solution = self.solution
         if solution.geometry is not None:
             return solution.geometry.rank
+        if solution.effective_rank is not None and not solution.ridge:  # From the N × N form.
+            return round(solution.effective_rank)
         columns = int(np.count_nonzero(~np.isnan(solution.coef)))
         return columns if solution.ridge else min(columns, self.sample.rows)
 

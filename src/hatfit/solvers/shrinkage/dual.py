@@ -79,9 +79,11 @@ class Narrowed:
 
     def slopes(self, narrow: Stack) -> Double:
         """Return the wide coefficients of Φ for each row of narrow ones, in the rows' order."""
-        matrix = matmul(narrow, self.basis)
+        # Both factors go as one over the size of Φ, so their product could leave the range.
+        units = np.ldexp(0.5, np.frexp(np.abs(narrow[HIGH]).max(axis=1, keepdims=True))[1])
+        matrix = matmul(narrow / units, self.basis)
         parts = [combine(block, matrix).rearranged(np.transpose) for block in self.rows.blocks()]
-        slopes, scales = Double.side_by_side(parts), self.rows.scales
+        slopes, scales = Double.side_by_side(parts) * Double(units), self.rows.scales
         return slopes if scales is None else slopes / Double(scales) / Double(scales)
 
     def widened(self, solutions: list[Solution]) -> list[Solution]:
