@@ -2,7 +2,7 @@
 
 The data is correlated, skewed and offset. A cell must be no slower than the fastest peer that does
 the same job, and a large one in memory twice as fast. The words select cells, as in
-``fit pandas 100k``; ``--times 10`` makes the large ones larger.
+``fit pandas 100k``. `growth` makes the large ones larger.
 """
 
 import subprocess
@@ -57,8 +57,11 @@ class Cell:
     def inputs(self):
         return [f"x{j}" for j in range(self.columns)]
 
+    def table(self):
+        return table(self.rows, self.columns)
+
     def frame(self):
-        return table(self.rows, self.columns).select(*self.inputs, *self.job.reads)
+        return self.table().select(*self.inputs, *self.job.reads)
 
     def path(self):
         kind = "parquet" if self.interface == "Parquet" else "csv"
@@ -67,14 +70,17 @@ class Cell:
         getattr(self.frame(), f"write_{kind}")(path := Path(self.folder, f"data.{kind}"))
         return path
 
-    def race(self):
-        if self.interface == "command":
-            return self.command_race()
+    def data(self):
         if self.interface in FILES:
             data = self.path()
         else:
             data = self.frame().to_pandas() if self.interface == "pandas" else self.frame()
-        inputs = job_peers.Inputs(self.interface, data, self.inputs)
+        return job_peers.Inputs(self.interface, data, self.inputs)
+
+    def race(self):
+        if self.interface == "command":
+            return self.command_race()
+        inputs = self.data()
         peers = {name: partial(peer, inputs) for name, peer in self.job.rivals(inputs).items()}
         large = self.rows > SIZES["100k"] and self.interface in IN_MEMORY
         loops = 20 if self.rows == SIZES["100"] else 1
@@ -93,14 +99,13 @@ class Cell:
         return Race(python("-m", "hatfit", "fit", path, formula), peers, 1)
 
 
-def cells(folder, times):
+def cells(folder):
     for size, wanted in SIZES.items():
         for columns in COLUMNS:
             for job in jobs.JOBS:
                 for interface in job.interfaces:
                     most = MOST_TEXT_VALUES if interface in ("CSV", "command") else MOST_VALUES
                     rows = min(wanted, most // columns, job.most_rows)
-                    rows *= times if size == "large" else 1
                     repeated = size == "large" and rows <= SIZES["100k"]
                     if columns in job.columns and rows > 2 * columns and not repeated:
                         name = f"{job.name}, {interface}, {size}, {columns}c ({rows:,} rows)"
@@ -109,11 +114,10 @@ def cells(folder, times):
 
 def main():
     parser = timing.parser(__doc__)
-    parser.add_argument("--times", type=int, default=1, help="multiply the rows of large cells")
     parser.add_argument("--repeats", type=int, default=2)
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
-        wanted = (c for c in cells(folder, options.times) if timing.chosen(c[0], options.words))
+        wanted = (c for c in cells(folder) if timing.chosen(c[0], options.words))
         timing.compare(((name, cell.race()) for name, cell in wanted), options.repeats)
 
 

@@ -137,12 +137,19 @@ def row(*cells: str) -> None:
 
 def extra_megabytes(setup: Setup) -> float:
     """Return the peak resident memory that a call adds, in a process of its own. Needs Linux."""
+    return in_a_new_process(_weighed, setup)
+
+
+def in_a_new_process(function: Callable, *arguments: object):
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as child:
-        return child.submit(_extra_megabytes, setup).result()
+        return child.submit(function, *arguments).result()
 
 
-def _extra_megabytes(setup: Setup) -> float:
-    call = setup()
+def _weighed(setup: Setup) -> float:
+    return megabytes(setup())
+
+
+def megabytes(call: Call) -> float:
     Path("/proc/self/clear_refs").write_text("5")  # forget this process's peak during the setup
     before = _peak_megabytes()
     call()
