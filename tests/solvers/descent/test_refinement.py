@@ -180,3 +180,14 @@ def test_more_rows_can_follow_even_after_a_pickle(kind):
     model, whole = kind().fit(X[:500], y[:500]), kind().fit(X.toarray(), y)
     for each in pickle.loads(pickle.dumps(model)), model:
         assert_allclose(each.partial_fit(X[500:], y[500:]).coef_, whole.coef_, atol=1e-14)
+
+
+def test_a_small_r2_keeps_its_digits_beside_a_far_column():
+    X, y = scattered()
+    far = 2000.0 + np.random.default_rng(2).normal(size=(ROWS, 1))
+    far[0] = 0.0
+    X, weights = sparse.hstack([X, far], format="csr"), np.geomspace(1e-6, 1e6, ROWS)
+    fit = hf.fit(X, y, weights=weights, ridge=1e14)
+    truth = exact.solve(X.toarray(), y, weights=weights, ridge=1e14)
+    assert fit.solver == "cg"
+    assert exact.score(fit.r2, truth.r2) >= 14.5

@@ -37,6 +37,7 @@ _FLATTEST = 1e-7  # With less curvature than this, float64 steps gain too few di
 _FLATTEST_EVEN = 1e-4
 _FORGOTTEN = 1e-8  # Also about the chance that a probe misses a flat direction.
 _RANGE = 1e50  # Sizes within this factor of one keep every product of the steps in range.
+_FAR = 4.0  # Further from zero than so many spreads, a column costs a float64 gradient digits.
 _WHOLE = 2.0**52  # Beyond this the steps see an integer rounded, which can hide how it varies.
 
 
@@ -218,7 +219,9 @@ class _Refinement:
 
     def _explained(self, first: Point, z: Vector) -> float:
         """Return the root of the total sum of squares less the minimiser's, without subtracting."""
-        objective = self.objective
+        objective, found = self.objective, self.setting.working.scales
+        if (np.abs(found.means) > _FAR * found.spreads(True))[1 : objective.size].any():
+            first = self._exactly_at(objective.coefficients(first.z))[0]
         squares = 2 * objective.penalty(z)[1] - dot(first.gradient[1:], z[1:])
         return objective.unit * sqrt(objective.rows * max(squares, 0.0))
 
