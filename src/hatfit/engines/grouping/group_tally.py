@@ -87,7 +87,9 @@ def _task_rows(problem: Problem, by: Sequence[str]) -> int:
     rows, width = max(1, problem.expected_rows), problem.design.dense_size
     tasks = 1 if rows < _LEAST_SPLIT else 2
     if rows * width > tasks * _LEAST_VALUES:
-        met = len(groups_of(keys_of(problem.rows.head, by))[1][0])
+        codes = groups_of(keys_of(problem.rows.head, by))[0]
+        seen = int(codes.max()) + 1
+        met = seen * len(codes) // (len(codes) - seen + 1)  # Few repeats mean many more groups.
         most = max(width, _LEAST_VALUES, min(met * _ROWS_EACH * width, _MOST_VALUES))
         while rows * width > tasks * most:
             tasks *= 2
