@@ -7,6 +7,7 @@ operand is broadcast. LLVM turns the same code into AVX-512, AVX2 or NEON instru
 import operator
 import platform
 from collections.abc import Callable, Iterable
+from functools import partial
 from itertools import product
 from math import isqrt
 from typing import Any, TypeAlias
@@ -220,6 +221,25 @@ def only(_: Any, tile: Any, wanted: Any) -> Any:
         return cgutils.pack_array(builder, kept)
 
     return tile(tile, wanted), generate
+
+
+@_instruction
+def by_register(typing: Any, step: Any, tiles: Any) -> Any:
+    """Apply a step that returns a pair to each register of some tiles in turn.
+
+    Arithmetic on whole tiles holds all their intermediate values at once, which 16 registers cannot.
+    """
+    kind = tiles[0]
+    call = step.get_call_type(typing, (_LanesType(),) * len(tiles), {})
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        apply, unpack = context.get_function(step, call), partial(cgutils.unpack_tuple, builder)
+        pack = partial(cgutils.pack_array, builder)
+        registers = zip(*map(unpack, unpack(values[1])), strict=True)
+        pairs = [unpack(apply(builder, [pack([one]) for one in each])) for each in registers]
+        return pack([pack([unpack(pair[k])[0] for pair in pairs]) for k in range(2)])
+
+    return types.UniTuple(kind, 2)(step, tiles), generate
 
 
 @_instruction

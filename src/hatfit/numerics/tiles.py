@@ -10,6 +10,7 @@ from hatfit.numerics.simd import (
     LANES,
     REGISTERS,
     Lanes,
+    by_register,
     fma,
     load_left,
     load_right,
@@ -82,13 +83,24 @@ def _exact_tile(
     for r in range(0, rows, LANES):
         prefetch(upcoming[0] + upcoming[1] * r)
         a, b = load_left(block, (HIGH, i, r), EXACT), load_right(block, (HIGH, j, r), EXACT)
-        updated = fma(a, b, total)
-        lost = fma(a, b, total - updated)
         if with_low:
-            lost = fma(a, load_right(block, (LOW, j, r), EXACT), lost)
-            lost = fma(load_left(block, (LOW, i, r), EXACT), b, lost)
-        total, error = updated, error + lost
+            lows = load_left(block, (LOW, i, r), EXACT), load_right(block, (LOW, j, r), EXACT)
+            total, error = by_register(_add_with_low, (total, error, a, b, lows[0], lows[1]))
+        else:
+            total, error = by_register(_add_exactly, (total, error, a, b))
     return total - anchor, error
+
+
+@inline
+def _add_exactly(total: Lanes, error: Lanes, a: Lanes, b: Lanes) -> Pair:
+    updated = fma(a, b, total)
+    return updated, error + fma(a, b, total - updated)
+
+
+@inline
+def _add_with_low(total: Lanes, error: Lanes, a: Lanes, b: Lanes, al: Lanes, bl: Lanes) -> Pair:
+    updated = fma(a, b, total)
+    return updated, error + fma(al, b, fma(a, bl, fma(a, b, total - updated)))
 
 
 @inline
