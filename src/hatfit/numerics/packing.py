@@ -19,6 +19,7 @@ from hatfit.numerics.simd import (
     PITCH,
     broadcast,
     peek_lanes,
+    peek_pairs,
     peek_strided,
     store,
 )
@@ -117,14 +118,17 @@ def _copy(
     address: int, down: int, across: int, rows: int, block: Stack, part: int, first: int, width: int
 ) -> None:
     whole = rows - rows % LANES
-    # Either way, memory is read in the order in which it lies.
-    if down == 8:
+    if down == 8:  # In C and Fortran order alike, memory is read in the order in which it lies.
         for j in range(width):
             for r in range(0, whole, LANES):
                 store(block, (part, first + j, r), peek_lanes(address + j * across + r * 8))
     else:
+        paired = width - width % 2 if across == 8 else 0
         for r in range(0, whole, LANES):
-            for j in range(width):
+            for j in range(0, paired, 2):
+                store(block, (part, first + j, r), peek_pairs(address + j * 8 + r * down, down))
+        for j in range(paired, width):
+            for r in range(0, whole, LANES):
                 values = peek_strided(address + j * across + r * down, down)
                 store(block, (part, first + j, r), values)
     for j in range(width if whole < rows else 0):

@@ -227,7 +227,7 @@ def only(_: Any, tile: Any, wanted: Any) -> Any:
 def by_register(typing: Any, step: Any, tiles: Any) -> Any:
     """Apply a step that returns a pair to each register of some tiles in turn.
 
-    Arithmetic on whole tiles holds all their intermediate values at once, which 16 registers cannot.
+    Arithmetic on whole tiles holds all its intermediate values at once, and AVX2 spills them.
     """
     kind = tiles[0]
     call = step.get_call_type(typing, (_LanesType(),) * len(tiles), {})
@@ -321,6 +321,22 @@ def peek_strided(_: Any, address: Any, stride: Any, last: Any = None) -> Any:
         return cgutils.pack_array(builder, [vector])
 
     return _LanesType()(types.intp, types.intp, types.intp if limited else types.none), generate
+
+
+@_instruction
+def peek_pairs(_: Any, address: Any, stride: Any) -> Any:
+    """Do `peek_strided` at an address and at the next float, with half as many reads."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        places = (builder.add(values[0], builder.mul(values[1], _I64(k))) for k in range(LANES))
+        parts = [_read_at(builder, at, ir.VectorType(_DOUBLE, 2)) for at in places]
+        while len(parts) > 1:
+            halves = zip(parts[::2], parts[1::2], strict=True)
+            parts = [_shuffle(builder, a, b, range(2 * a.type.count)) for a, b in halves]
+        columns = [_shuffle(builder, parts[0], parts[0], range(k, 2 * LANES, 2)) for k in (0, 1)]
+        return cgutils.pack_array(builder, columns)
+
+    return _LanesType(2)(types.intp, types.intp), generate
 
 
 @_instruction
