@@ -19,11 +19,13 @@ def refuse(self):
     raise PermissionError
 caching._CacheLocator.ensure_cache_path = refuse  # As in an install where nothing is writable.
 
-if sys.argv[1] == "arm64":
-    import platform, numba
-    machine, platform.machine = platform.machine, lambda: "arm64"
-    import hatfit.numerics.simd
-    platform.machine = machine
+import numba
+from unittest.mock import patch
+
+# The kernels take another processor's register shape, and LLVM maps it to this one's.
+with patch("platform.machine", lambda: sys.argv[1]):
+    with patch("numba.config.CPU_FEATURES", "+avx512f" * (sys.argv[2] == "8")):
+        import hatfit.numerics.simd
 
 from hatfit.numerics import accumulate, simd
 from tests import exact, hard_problems
@@ -56,5 +58,8 @@ def test_avx2_is_right_and_vectorised_with_no_cache_folder():
 
 
 @pytest.mark.slow
-def test_the_register_shape_of_neon_is_right():
-    assert "fma" in assembly("arm64", 2)
+@pytest.mark.parametrize(
+    ("machine", "lanes"), [("arm64", 2), ("x86_64", 8)], ids=["NEON", "AVX-512"]
+)
+def test_the_other_register_shapes_are_right(machine, lanes):
+    assert "fma" in assembly(machine, lanes)

@@ -1,4 +1,4 @@
-"""Reading the user's arrays a register at a time, for kernels that use each value only once.
+"""Reading the user's arrays a `SPAN` at a time, for kernels that use each value only once.
 
 Packing a block first would leave memory idle during the arithmetic, and the reverse.
 """
@@ -8,7 +8,7 @@ import numpy as np
 from hatfit.numerics.arithmetic import HIGH, LOW
 from hatfit.numerics.compile import inline, routine
 from hatfit.numerics.packing import COLUMN_STRIDE, ROW_STRIDE, WIDTH
-from hatfit.numerics.simd import LANES, Lanes, peek_lanes, peek_strided, prefetch
+from hatfit.numerics.simd import SPAN, Lanes, peek_lanes, peek_strided, prefetch
 from hatfit.numerics.types import Indices
 
 # A column's line has the first three fields of the table, and then where to read ahead.
@@ -30,16 +30,17 @@ def list_columns(table: Indices, lines: Indices) -> None:
             lines[j, HIGH], lines[j, ROW_STRIDE] = part[HIGH] + k * across, down
             lines[j, LOW] = part[LOW] + k * across if part[LOW] else 0
             # Where rows lie together, the columns share out the cache lines of the rows ahead.
-            lines[j, _AHEAD] = part[HIGH] + lead * down + k * (8 * LANES if across == 8 else across)
+            lines[j, _AHEAD] = part[HIGH] + lead * down + k * (8 * SPAN if across == 8 else across)
             j += 1
 
 
 @inline
 def fetch(lines: Indices, part: int, j: int, row: int, count: int) -> Lanes:
-    """Read column j from a row on. The last of the `count` rows is repeated to fill a register."""
+    """Read column j from a row on. The last of the `count` rows is repeated to fill a `SPAN`."""
     down, last = lines[j, ROW_STRIDE], count - 1 - row
     address = lines[j, part] + row * down
-    prefetch(lines[j, _AHEAD] + row * down)
-    if last < LANES - 1:
-        return peek_strided(address, down, last)
-    return peek_lanes(address) if down == 8 else peek_strided(address, down)
+    for line in range(0, 8 * SPAN, 64):
+        prefetch(lines[j, _AHEAD] + row * down + line)
+    if last < SPAN - 1:
+        return peek_strided(address, down, last, SPAN)
+    return peek_lanes(address, SPAN) if down == 8 else peek_strided(address, down, None, SPAN)

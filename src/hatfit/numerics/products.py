@@ -27,7 +27,7 @@ from hatfit.numerics.compile import inline, kernel, routine, variable
 from hatfit.numerics.double import Double
 from hatfit.numerics.fetching import fetch, lines_for, list_columns
 from hatfit.numerics.packing import scratch_for
-from hatfit.numerics.simd import BLOCK_ROWS, LANES, aligned, broadcast, fma, load, store
+from hatfit.numerics.simd import BLOCK_ROWS, LANES, SPAN, aligned, broadcast, fma, load, store
 from hatfit.numerics.types import Floats, Indices, Spread
 
 _WORK_PER_CALL = 1 << 26  # Ctrl-C is noticed between calls.
@@ -65,7 +65,7 @@ def combine(block: Block, matrix: Stack) -> Double:
 def combinations(block: Block, matrix: Stack) -> Stack:
     """Return what `combine` does, as the rows of a stack."""
     table, width = block.table(weighted=False)
-    sparse, out = block.sparse, np.empty((2, matrix.shape[1], padded(block.rows)))
+    sparse, out = block.sparse, np.empty((2, matrix.shape[1], padded(block.rows + LANES)))
     _combine(
         table, block.rows, block.has_low, sparse.starts, sparse.columns, sparse.values,
         scratch_for(width), lines_for(width), _in_packed_order(matrix, block), out,
@@ -152,15 +152,16 @@ def _combine_block(
     """
     width, is_last, packing = len(lines), k + 1 == matrix.shape[1], block.shape[1] > 0
     length = width if is_last else _length(matrix, k, width)
-    for r in range(0, rows, LANES):
-        high, low = broadcast(matrix[HIGH, k, 0]), broadcast(matrix[LOW, k, 0])
+    for r in range(0, rows, SPAN):
+        high, low = broadcast(matrix[HIGH, k, 0], SPAN), broadcast(matrix[LOW, k, 0], SPAN)
         for j in range(1, length if is_last else 0):
             x = fetch(lines, HIGH, j, start + r, start + rows)
             high, low = add_multiple((high, low), x, entry(matrix, k, j))
             if packing:
                 store(block, (HIGH, j, r), x)
         for j in range(1, 0 if is_last else length):
-            high, low = add_multiple((high, low), load(block, (HIGH, j, r)), entry(matrix, k, j))
+            x = load(block, (HIGH, j, r), SPAN)
+            high, low = add_multiple((high, low), x, entry(matrix, k, j))
         for j in range(1, length if with_low else 0):
             if lines[j, LOW]:
                 low = fma(fetch(lines, LOW, j, start + r, start + rows), matrix[HIGH, k, j], low)
@@ -219,7 +220,7 @@ def _residual_products(
     list_columns(table, lines)
     for start in range(0, count, BLOCK_ROWS):
         rows = min(BLOCK_ROWS, count - start)
-        for r in range(0, rows, LANES):
+        for r in range(0, rows, SPAN):
             store(block, (HIGH, 0, r), fetch(lines, HIGH, 0, start + r, count))
         take_roots(block, rows, weighting)
         for k in range(matrix.shape[1] - 1, -1, -1):
@@ -243,9 +244,10 @@ def _residual_products(
                 for r in range(0, rows, LANES):
                     x = load(block, (HIGH, j, r))
                     high, low = add_multiple((high, low), x, entries(block, weighted, r))
+                for r in range(0, rows if lines[j, LOW] else 0, SPAN):
+                    store(block, (LOW, j, r), fetch(lines, LOW, j, start + r, count))
                 for r in range(0, rows if lines[j, LOW] else 0, LANES):
-                    x = fetch(lines, LOW, j, start + r, count)
-                    low = fma(x, load(block, (HIGH, weighted, r)), low)
+                    low = fma(load(block, (LOW, j, r)), load(block, (HIGH, weighted, r)), low)
                 _add_lanes(lanes, k, j, (high, low))
             for r in range(start, start + rows if len(starts) else 0):
                 for a in range(starts[r], starts[r + 1]):

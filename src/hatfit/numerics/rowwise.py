@@ -12,7 +12,7 @@ from hatfit.numerics.double import Double
 from hatfit.numerics.fetching import fetch, lines_for, list_columns
 from hatfit.numerics.packing import address_table
 from hatfit.numerics.products import combinations
-from hatfit.numerics.simd import LANES, broadcast, fma, load, sqrt, store
+from hatfit.numerics.simd import LANES, SPAN, broadcast, fma, load, sqrt, store
 from hatfit.numerics.types import Indices, Mask, Matrix, Vector
 
 
@@ -32,7 +32,7 @@ def lengths(
 def outside(columns: Sequence[Double], extent: Matrix) -> Mask:
     """Return the rows in which a column is below the first row of `extent`, or above the second."""
     (table, width), rows = address_table(columns), len(columns[0].high)
-    excess = np.empty((1, padded(rows)))
+    excess = np.empty((1, rows + SPAN))
     _excess(table, rows, lines_for(width), extent, excess)
     return excess[0, :rows] > 0
 
@@ -58,8 +58,8 @@ def _lengths(columns: Stack, count: int, rows: int, scale: float, out: Matrix) -
 @kernel
 def _excess(table: Indices, count: int, lines: Indices, extent: Matrix, out: Matrix) -> None:
     list_columns(table, lines)
-    for r in range(0, count, LANES):
-        worst = broadcast(-inf)
+    for r in range(0, count, SPAN):
+        worst = broadcast(-inf, SPAN)
         for j in range(len(lines)):
             x = fetch(lines, HIGH, j, r, count)
             worst = max(extent[0, j] - x, max(x - extent[1, j], worst))  # NaN never wins.

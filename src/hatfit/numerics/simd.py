@@ -31,6 +31,8 @@ def _registers() -> tuple[int, int]:
 
 
 LANES, REGISTERS = _registers()
+# A loop whose steps are short takes two registers of rows at a time, and so half as many turns.
+SPAN = 2 * LANES
 
 # The rows of data in a packed block. No lane sums more than 64 terms, which bounds its error.
 BLOCK_ROWS = 64 * LANES
@@ -160,10 +162,15 @@ def _reader(rows: int, kind: _LanesType, picks: Iterable[int], pitch: int = 0) -
     return generate
 
 
+def _of_width(lanes: Any) -> _LanesType:
+    return _LanesType(1, lanes.literal_value if isinstance(lanes, types.Integer) else LANES)
+
+
 @_instruction
-def load(_: Any, array: Any, index: Any) -> Any:
-    """Read one register, starting at ``array[index]``."""
-    return _LanesType()(array, index), _reader(1, _LanesType(), [0])
+def load(_: Any, array: Any, index: Any, lanes: Any = None) -> Any:
+    """Read one register, or so many `lanes`, starting at ``array[index]``."""
+    kind = _of_width(lanes)
+    return kind(array, index, lanes or types.none), _reader(1, kind, [0])
 
 
 @_instruction
@@ -202,13 +209,14 @@ def store(_: Any, array: Any, index: Any, lanes: Any) -> Any:
 
 
 @_instruction
-def broadcast(_: Any, value: Any) -> Any:
-    """Fill one register with a float."""
+def broadcast(_: Any, value: Any, lanes: Any = None) -> Any:
+    """Fill one register, or so many `lanes`, with a float."""
+    kind = _of_width(lanes)
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        return cgutils.pack_array(builder, _split(builder, values[0], _LanesType()))
+        return cgutils.pack_array(builder, _split(builder, values[0], kind))
 
-    return _LanesType()(types.float64), generate
+    return kind(types.float64, lanes or types.none), generate
 
 
 @_instruction
@@ -296,23 +304,24 @@ def peek(_: Any, address: Any) -> Any:
 
 
 @_instruction
-def peek_lanes(_: Any, address: Any) -> Any:
-    """Read one register of neighbouring floats at an address."""
+def peek_lanes(_: Any, address: Any, lanes: Any = None) -> Any:
+    """Read one register, or so many `lanes`, of neighbouring floats at an address."""
+    kind = _of_width(lanes)
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        return cgutils.pack_array(builder, [_read_at(builder, values[0], _LanesType().vector)])
+        return cgutils.pack_array(builder, [_read_at(builder, values[0], kind.vector)])
 
-    return _LanesType()(types.intp), generate
+    return kind(types.intp, lanes or types.none), generate
 
 
 @_instruction
-def peek_strided(_: Any, address: Any, stride: Any, last: Any = None) -> Any:
-    """Read one register of floats that lie `stride` bytes apart, but none past number `last`."""
-    limited = isinstance(last, types.Integer)
+def peek_strided(_: Any, address: Any, stride: Any, last: Any = None, lanes: Any = None) -> Any:
+    """Do `peek_lanes` on floats that lie `stride` bytes apart, but on none past number `last`."""
+    limited, kind = isinstance(last, types.Integer), _of_width(lanes)
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        vector = _LanesType().vector(None)
-        for k in range(LANES):
+        vector = kind.vector(None)
+        for k in range(kind.width):
             step = _I64(k)
             if limited:
                 step = builder.select(builder.icmp_signed("<", values[2], step), values[2], step)
@@ -320,7 +329,8 @@ def peek_strided(_: Any, address: Any, stride: Any, last: Any = None) -> Any:
             vector = builder.insert_element(vector, _read_at(builder, at, _DOUBLE), _I32(k))
         return cgutils.pack_array(builder, [vector])
 
-    return _LanesType()(types.intp, types.intp, types.intp if limited else types.none), generate
+    limit = types.intp if limited else types.none
+    return kind(types.intp, types.intp, limit, lanes or types.none), generate
 
 
 @_instruction
