@@ -331,3 +331,19 @@ def test_a_coefficient_beyond_float64_is_refused(unit, solver):
 def test_an_integer_beyond_float64_is_refused():
     with pytest.raises(hf.DataError, match="beyond 1e308"):
         hf.fit([10**400, 1, 2], [1, 2, 3])
+
+
+@pytest.mark.parametrize("orders", [0.3, 17, 100])
+def test_the_likelihood_of_many_known_errors(orders):
+    rng = np.random.default_rng(6)
+    x, sigma = rng.normal(size=9_013), 10 ** rng.uniform(-orders, 0, 9_013)
+    fit = hf.fit(x, sigma * rng.normal(size=len(x)), sigma=sigma)
+    expected = scipy.stats.norm.logpdf(fit.residuals, scale=sigma).sum()
+    assert fit.loglik == pytest.approx(expected, rel=1e-13)
+
+
+def test_two_negative_weights_among_many_do_not_cancel():
+    x, weights = np.arange(8_000.0), np.ones(8_000)
+    weights[[0, 500]] = -1.0
+    with pytest.raises(hf.DataError, match="zero or positive"):
+        hf.fit(x, np.sin(x), weights=weights)

@@ -16,6 +16,7 @@ from hatfit.numerics.types import Array, Mask, Vector
 
 # The keys under which arrays of the user's join the columns of the data.
 WEIGHTS_KEY, SIGMA_KEY = "(weights)", "(sigma)"
+_MANY = 4_096  # Rows.
 
 
 @dataclass(frozen=True, slots=True)
@@ -46,6 +47,10 @@ class Weights:
 
     def log_total(self, values: Vector) -> float:
         """Return Σ log w, which is finite only if all the values are valid and none is zero."""
+        if len(values) > _MANY and 2.0**-60 < values.min() <= values.max() < 2.0**60:
+            # Without AVX-512, a logarithm for each row would be a fifth of a narrow fit.
+            products = values[len(values) % 16 :].reshape(16, -1).prod(axis=0)
+            values = np.concatenate([values[: len(values) % 16], products])
         with np.errstate(all="ignore"):
             return float(np.log(values).sum()) * (-2.0 if self.known else 1.0)
 
