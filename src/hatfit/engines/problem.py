@@ -1,7 +1,7 @@
 """A least-squares problem: a design, its rows, and the passes that solvers make over them."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial, reduce
 from typing import TypeVar
 
@@ -56,12 +56,18 @@ def task_rows(rows: int, size: int, dense: int) -> int:
 
 @dataclass(slots=True, eq=False)
 class Problem:
-    """A design and its rows. The first pass leaves an account of them in `sample`."""
+    """A design and its rows. The first pass leaves an account of them in `sample`.
+
+    With `keeps_gram`, it also leaves its Gram matrix in `summed`.
+    """
 
     design: Design
     rows: Rows
     screen: Screen
     sample: Sample | None = None
+    keeps_gram: bool = field(default=False, kw_only=True)
+    summed: Gram | None = field(default=None, init=False)
+    summed_exactly: bool = field(default=False, init=False)
 
     @property
     def expected_rows(self) -> int:
@@ -105,6 +111,8 @@ class Problem:
         if found.gram is None:
             raise no_rows(self.screen.emptiest(self.rows.head))
         self.sample = found.full_sample(self.design)
+        if self.keeps_gram:
+            self.summed, self.summed_exactly = found.gram, exact
         return found.gram
 
     def transformed_gram(self, matrix: Stack) -> Gram:

@@ -72,6 +72,12 @@ class Gram:
         uncentre(about_zero.matrix, about_zero.facts, self.size)
         return about_zero
 
+    def moments(self) -> Matrix:
+        """Return the columns' weighted means, above their standard deviations."""
+        high, scales = self.matrix[HIGH, : self.size, : self.size], self.facts[SCALE, : self.size]
+        lengths = np.sqrt(np.maximum(np.r_[0.0, high.diagonal()[1:]], 0.0)) / scales
+        return np.array([high[0] / high[0, 0], lengths / high[0, 0]])
+
     def extent(self) -> Matrix:
         """Return the least value of each dense column, above the greatest."""
         return self.facts[LOWEST : HIGHEST + 1]

@@ -5,7 +5,7 @@ The core notices a NaN or an infinity in its own pass.
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import lru_cache
 from typing import Any
 
@@ -24,24 +24,10 @@ from hatfit.design.variables import Numeric
 from hatfit.engines.problem import Problem
 from hatfit.errors import DataError
 from hatfit.formula.syntax import Name
-from hatfit.numerics.gram import Gram
 from hatfit.numerics.types import Array
 
 # A frame with fewer rows is copied sooner than its columns are opened one by one.
 _LONG_FRAME = 20_000
-
-
-@dataclass(slots=True, eq=False)
-class Recorded(Problem):
-    """A problem that keeps the Gram matrix that its solver asked for."""
-
-    summed: Gram | None = None
-    summed_exactly: bool = False
-
-    def gram(self, *, exact: bool = True) -> Gram:
-        """Return the Gram matrix of [1 Φ Y]."""
-        self.summed, self.summed_exactly = Problem.gram(self, exact=exact), exact
-        return self.summed
 
 
 def features(estimator: Any, X: Any, *, reset: bool, matrix: bool = False) -> Any:
@@ -102,13 +88,13 @@ def problem_of(
     intercept: bool = True,
     basis: Any = None,
     threads: int | None = None,
-) -> Recorded:
+) -> Problem:
     """Return the problem of checked inputs. Without a y, it serves only to read X."""
     options = RowOptions.of(engine_of(threads, None), weights, None, "error")
     y = np.broadcast_to(0.0, X.shape[0]) if y is None else y
     model = array_model(X, y, basis, intercept, options)
     problem = model.problem() if isinstance(model, TableModel) else model
-    return Recorded(problem.design, problem.rows, problem.screen)
+    return Problem(problem.design, problem.rows, problem.screen, keeps_gram=True)
 
 
 def new_rows(X: Any) -> tuple[Design, Source]:

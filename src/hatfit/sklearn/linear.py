@@ -10,6 +10,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from hatfit.design.design import X_KEY
 from hatfit.design.weights import Weights
+from hatfit.engines.problem import Problem
 from hatfit.model.fit import Fit
 from hatfit.model.fits import Fits
 from hatfit.model.new_rows import source_of
@@ -77,7 +78,7 @@ class LinearModel(MultiOutputMixin, RegressorMixin, BaseEstimator):  # type: ign
 
     def _problem(
         self, X: Any, y: Any, sample_weight: Any, *, reset: bool = True, chunk: bool = False
-    ) -> tuple[inputs.Recorded, Array, Array | None]:
+    ) -> tuple[Problem, Array, Array | None]:
         """Check the parameters and the shapes. Return the problem, with its y and its weights."""
         enforce(self, self._rules)
         if reset:

@@ -9,7 +9,9 @@ from hatfit.data.source import Batch
 from hatfit.engines.rows import no_rows
 from hatfit.engines.tally import Sample, screened_pass
 from hatfit.errors import DataError
+from hatfit.numerics.arithmetic import HIGH
 from hatfit.numerics.block import Block
+from hatfit.numerics.gram import Gram
 from hatfit.numerics.types import Mask, Matrix, Vector
 from hatfit.solvers.descent.panels import Held, Panels
 from hatfit.solvers.descent.sweeps import BULK, MASS, SQUARES, SUM, add_moments
@@ -46,6 +48,23 @@ class Scales:
 
 def scales_of(passes: Panels) -> Scales:
     """Measure the columns, and leave the account of the rows in the problem."""
+    problem, design = passes.problem, passes.design
+    if problem.summed and design is problem.design and design.dense_size == design.size:
+        found = _of_gram(problem.summed)
+    else:
+        found = _measured(passes)
+    found.deviations[found.deviations <= 32 * design.precision * np.abs(found.means)] = 0.0
+    return found
+
+
+def _of_gram(gram: Gram) -> Scales:
+    (means, deviations), (least, most) = gram.moments(), gram.extent()[:, : gram.size]
+    root = float(gram.matrix[HIGH, 0, 0])
+    weight, full = root * (root / gram.rows), np.ones(gram.size, bool)
+    return Scales(weight, means, deviations, full, (least == most) | (deviations == 0))
+
+
+def _measured(passes: Panels) -> Scales:
     size, rows = len(passes.order), _first_pass(passes)
     mass, sample = rows[0, MASS], passes.problem.sample
     assert sample is not None
@@ -63,10 +82,8 @@ def scales_of(passes: Panels) -> Scales:
         variances = rows[:, SQUARES] + absent * (means / units) - offsets * offsets
         means = means + offsets * units
     deviations = np.sqrt(np.maximum(variances, 0.0)) * units
-    back = passes.places
-    means, deviations = means[back], deviations[back]
-    deviations[deviations <= 32 * passes.design.precision * np.abs(means)] = 0.0
-    return Scales(mass / sample.rows, means, deviations, full[back], variances[back] <= 0)
+    columns = (each[passes.places] for each in (means, deviations, full, variances <= 0))
+    return Scales(mass / sample.rows, *columns)
 
 
 def _first_pass(passes: Panels) -> Matrix:

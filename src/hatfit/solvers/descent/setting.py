@@ -57,6 +57,7 @@ def settings(problem: Problem, method: Method, penalty: Ridge | None) -> list["S
     useful = (method.tol or method.precondition is True) and not (penalty and dual.pays(problem))
     found: Sequence[Solution | None] = [None] * len(design.response_names)
     if automatic or (useful and design.size <= closed_form.CHEAP_COLUMNS):
+        problem.keeps_gram |= design.size <= closed_form.CHEAP_COLUMNS  # It has the scales too.
         found = closed_form.solve(problem, penalty)
         design = problem.design  # The N × N form rewrites it.
     working = plain = Measured.of(problem, design)
