@@ -9,7 +9,6 @@ import platform
 from collections.abc import Callable, Iterable
 from functools import partial
 from itertools import product
-from math import isqrt
 from typing import Any, TypeAlias
 
 from llvmlite import binding, ir
@@ -152,11 +151,14 @@ def _pointers(
     return [builder.gep(first, [builder.mul(step, _I64(k))]) for k in range(count)]
 
 
+def _read(builder: Any, pointer: Any, kind: _LanesType) -> Any:
+    return builder.load(builder.bitcast(pointer, kind.vector.as_pointer()), align=8)
+
+
 def _reader(rows: int, kind: _LanesType, picks: Iterable[int], pitch: int = 0) -> Any:
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         pointers = _pointers(context, builder, signature, values, rows, pitch)
-        wide = kind.vector.as_pointer()
-        loaded = [builder.load(builder.bitcast(pointer, wide), align=8) for pointer in pointers]
+        loaded = [_read(builder, pointer, kind) for pointer in pointers]
         return cgutils.pack_array(builder, [loaded[k] for k in picks])
 
     return generate
@@ -190,8 +192,8 @@ def load_right(_: Any, array: Any, index: Any, size: Any) -> Any:
 
 
 @_instruction
-def load_square(_: Any, array: Any, index: Any, like: Any) -> Any:
-    """Read a square of numbers, in the shape of a result of `tile_sums`."""
+def load_like(_: Any, array: Any, index: Any, like: Any) -> Any:
+    """Read rows of numbers, in the shape of a result of `tile_sums`."""
     return like(array, index, like), _reader(like.count, like, range(like.count))
 
 
@@ -251,37 +253,76 @@ def by_register(typing: Any, step: Any, tiles: Any) -> Any:
 
 
 @_instruction
-def tile_sums(_: Any, tile: Any) -> Any:
-    """Add up each register of a square tile, giving a square of numbers."""
-    side = isqrt(tile.count)
+def zero_tile(_: Any, count: Any) -> Any:
+    """Return so many registers of zeros."""
+    kind = _LanesType(count.literal_value)
+    return kind(count), lambda context, *_: context.get_constant_null(kind)
+
+
+@_instruction
+def add_outer(_: Any, block: Any, left: Any, right: Any, tile: Any, width: Any) -> Any:
+    """Add to a tile the products of the packed columns from `left` on with those from `right` on.
+
+    One right operand is read at a time, so that a tile can take all the other registers.
+    """
+    across = width.literal_value
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        registers, zero = _split(builder, values[0], tile), tile.vector(None)
-        rows = []
-        for start in range(0, tile.count, side):
-            parts = registers[start : start + side] + [zero] * (side % 2)
-            for _ in range(LANES.bit_length() - 1):  # Each round adds neighbouring lanes.
-                pairs = zip(parts[::2], parts[1::2] or [zero], strict=True)
-                parts = [_add_neighbours(builder, a, b) for a, b in pairs]
-            rows.append(_shuffle(builder, parts[0], parts[-1], range(side)))
+        def column(index: Any, k: int) -> Any:
+            pointers = _pointers(context, builder, signature, (values[0], index), k + 1, PITCH)
+            return _read(builder, pointers[k], tile)
+
+        sums = _split(builder, values[3], tile)
+        held = [column(values[1], i) for i in range(tile.count // across)]
+        for j in range(across):
+            b = column(values[2], j)
+            sums[j::across] = map(partial(_call("fma"), builder, b), held, sums[j::across])
+        return cgutils.pack_array(builder, sums)
+
+    return tile(block, left, right, tile, width), generate
+
+
+@_instruction
+def tile_sums(_: Any, tile: Any, width: Any) -> Any:
+    """Add up each register of a tile, giving rows of numbers. `width` is a power of two."""
+    across = width.literal_value
+    group = min(across, LANES)
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        registers, rows = _split(builder, values[0], tile), []
+        for start in range(0, tile.count, across):
+            starts = range(start, start + across, group)
+            parts = [_interleaved_sums(builder, registers[k : k + group]) for k in starts]
+            row = _shuffle(builder, parts[0], parts[-1], range(LANES * len(parts)))
+            rows.append(_folded(builder, row, ir.IRBuilder.fadd, across))
         return cgutils.pack_array(builder, rows)
 
-    return _LanesType(side, side)(tile), generate
+    return _LanesType(tile.count // across, across)(tile, width), generate
 
 
-def _add_neighbours(builder: Any, a: Any, b: Any) -> Any:
-    even, odd = (_shuffle(builder, a, b, range(first, 2 * LANES, 2)) for first in (0, 1))
-    return builder.fadd(even, odd)
+def _interleaved_sums(builder: Any, parts: list[Any]) -> Any:
+    """Return a register whose lanes hold partial sums of each of these in turn."""
+    while half := len(parts) // 2:
+        own = [k + LANES * bool(k & half) for k in range(LANES)]
+        other = [k ^ half for k in own]
+        pairs = zip(parts[:half], parts[half:], strict=True)
+        parts = [builder.fadd(*(_shuffle(builder, *ab, k) for k in (own, other))) for ab in pairs]
+    return parts[0]
+
+
+def _folded(builder: Any, vector: Any, combine: Callable[..., Any], width: int) -> Any:
+    """Combine the halves of a vector until it has so many lanes."""
+    while (half := vector.type.count // 2) >= width:
+        halves = (_shuffle(builder, vector, vector, range(k, k + half)) for k in (0, half))
+        vector = combine(builder, *halves)
+    return vector
 
 
 def _reduction(combine: Callable[..., Any]) -> Any:
     def reduce(_: Any, lanes: Any) -> Any:
         def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
             (vector,) = _split(builder, values[0], lanes)
-            while (half := vector.type.count // 2) > 0:
-                halves = (_shuffle(builder, vector, vector, range(k, k + half)) for k in (0, half))
-                vector = combine(builder, *halves)
-            return builder.extract_element(vector, _I32(0))
+            return builder.extract_element(_folded(builder, vector, combine, 1), _I32(0))
 
         return types.float64(lanes), generate
 

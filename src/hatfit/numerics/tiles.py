@@ -1,35 +1,41 @@
-"""The inner loops: all products of a packed block's columns, a square tile at a time.
+"""The inner loops: all products of a packed block's columns, a tile at a time.
 
 Lanes run down the rows, so a narrow block wastes none of them.
 """
 
 from hatfit.numerics.arithmetic import HIGH, LOW, Pair, Stack, two_sum
-from hatfit.numerics.compile import inline, routine
+from hatfit.numerics.compile import inline, routine, variable
 from hatfit.numerics.simd import (
     BLOCK_ROWS,
     LANES,
     REGISTERS,
     Lanes,
+    add_outer,
     by_register,
     fma,
     load_left,
+    load_like,
     load_right,
-    load_square,
     only,
     prefetch,
     store,
     tile_sums,
+    zero_tile,
 )
 from hatfit.numerics.types import Indices
 
-# The sides of the tiles: the largest whose running sums and operands stay in registers.
-EXACT, PLAIN = 2, 4 if REGISTERS == 32 else 3
+# The shapes of the tiles: the largest whose running sums and operands stay in registers.
+EXACT = 2
+PLAIN_HEIGHT, PLAIN_WIDTH = 4 if REGISTERS == 32 else 3, 4
+_PLAIN_SUMS = PLAIN_HEIGHT * PLAIN_WIDTH
 
 # The parts of a tile that are needed on the diagonal, and where half of it overhangs the last
 # column. LLVM drops the other sums from each copy of the tile's loop.
 _TRIANGLE, _EDGE = 0b1011, 0b0101
-_PLAIN_TRIANGLE, _PLAIN_EDGE = (0x8CEF, 0x3333) if PLAIN == 4 else (0o467, 0o111)
-_PANEL = 96  # So many packed columns stay in the second-level cache while the others pass by.
+_PLAIN_TRIANGLE, _PLAIN_EDGE = 0x8CEF, 0x3333
+# So many packed columns stay in the second-level cache while the others pass by.
+_PANEL = 96 if REGISTERS == 32 else 48
+_CACHED_SUMS = 192  # With more columns, the sums do not stay there from one block to the next.
 
 
 @routine
@@ -41,15 +47,17 @@ def add_products(
     Meanwhile memory would be idle, so the tiles fetch the stretches that start at `ahead`. The
     more tiles there are, the slower the `pace`, in bytes for each row, so that none waits for it.
     """
-    side, fetched = EXACT if exact else PLAIN, 0
-    pace = 8 if width < 4 * side * side else 4 if width < 6 * side * side else 2
+    down, across = (EXACT, EXACT) if exact else (PLAIN_HEIGHT, PLAIN_WIDTH)
+    pace, fetched = 8 if width < 4 * down * across else 4 if width < 6 * down * across else 2, 0
     for panel in range(0, width, _PANEL):
-        for j in range(panel, width, side):
-            for i in range(panel, min(j + 1, panel + _PANEL), side):
+        for j in range(panel, width, across):
+            for i in range(panel, min(j + across, width, panel + _PANEL), down):
                 stretch, done = fetched >> 3, fetched & 7
                 upcoming = ahead[min(stretch, len(ahead) - 1)] + done * BLOCK_ROWS, pace
                 fetched += pace
-                overhangs = j + side // 2 >= width
+                if width > _CACHED_SUMS and not exact:
+                    _prefetch_sums(sums, i, j + across - 1)
+                overhangs = j + across // 2 >= width
                 if not exact:
                     if i == j:
                         total = only(_plain_tile(block, rows, i, j, upcoming), _PLAIN_TRIANGLE)
@@ -57,16 +65,17 @@ def add_products(
                         total = only(_plain_tile(block, rows, i, j, upcoming), _PLAIN_EDGE)
                     else:
                         total = _plain_tile(block, rows, i, j, upcoming)
-                    _add_square(sums, i, j, total, only(total, 0))
+                    total = tile_sums(total, PLAIN_WIDTH)
+                    _add_rectangle(sums, i, j, total, only(total, 0))
                 elif i == j:
                     high, low = _exact_tile(block, rows, i, j, with_low, upcoming)
-                    _add_square(sums, i, j, only(high, _TRIANGLE), only(low, _TRIANGLE))
+                    _add_exact(sums, i, j, only(high, _TRIANGLE), only(low, _TRIANGLE))
                 elif overhangs:
                     high, low = _exact_tile(block, rows, i, j, with_low, upcoming)
-                    _add_square(sums, i, j, only(high, _EDGE), only(low, _EDGE))
+                    _add_exact(sums, i, j, only(high, _EDGE), only(low, _EDGE))
                 else:
                     high, low = _exact_tile(block, rows, i, j, with_low, upcoming)
-                    _add_square(sums, i, j, high, low)
+                    _add_exact(sums, i, j, high, low)
 
 
 @inline
@@ -105,17 +114,28 @@ def _add_with_low(total: Lanes, error: Lanes, a: Lanes, b: Lanes, al: Lanes, bl:
 
 @inline
 def _plain_tile(block: Stack, rows: int, i: int, j: int, upcoming: tuple[int, int]) -> Lanes:
-    total = load_left(block, (HIGH, i, 0), PLAIN) * load_right(block, (HIGH, j, 0), PLAIN)
-    for r in range(LANES, rows, LANES):
+    total = zero_tile(_PLAIN_SUMS)
+    for r in range(0, rows, LANES):
         prefetch(upcoming[0] + upcoming[1] * r)
-        a, b = load_left(block, (HIGH, i, r), PLAIN), load_right(block, (HIGH, j, r), PLAIN)
-        total = fma(a, b, total)
+        total = add_outer(block, (HIGH, i, r), (HIGH, j, r), total, PLAIN_WIDTH)
     return total
 
 
 @inline
-def _add_square(sums: Stack, i: int, j: int, highs: Lanes, lows: Lanes) -> None:
-    high, low = tile_sums(highs), tile_sums(lows)
-    total, carry = two_sum(load_square(sums, (HIGH, i, j), high), high)
-    store(sums, (LOW, i, j), load_square(sums, (LOW, i, j), high) + (carry + low))
+def _prefetch_sums(sums: Stack, i: int, j: int) -> None:
+    for k in range(i, i + PLAIN_HEIGHT):
+        address = variable(sums.ctypes.data) + k * sums.strides[1] + 8 * j
+        prefetch(address)
+        prefetch(address + sums.strides[0])
+
+
+@inline
+def _add_exact(sums: Stack, i: int, j: int, highs: Lanes, lows: Lanes) -> None:
+    _add_rectangle(sums, i, j, tile_sums(highs, EXACT), tile_sums(lows, EXACT))
+
+
+@inline
+def _add_rectangle(sums: Stack, i: int, j: int, high: Lanes, low: Lanes) -> None:
+    total, carry = two_sum(load_like(sums, (HIGH, i, j), high), high)
+    store(sums, (LOW, i, j), load_like(sums, (LOW, i, j), high) + (carry + low))
     store(sums, (HIGH, i, j), total)
