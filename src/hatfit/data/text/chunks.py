@@ -17,6 +17,7 @@ LAST_BYTES = 64 << 10  # The last chunk is at least this long, so that it holds 
 
 _BEFORE_A_FIELD = (b"\n", b",", b";", b"\t", b" ", b"|")
 _QUOTE_LIMIT = 1 << 20
+_CACHED_BYTES = 1 << 19
 _DOS_END = b"\x1a"
 
 
@@ -152,7 +153,9 @@ def _with_line_feeds(data: bytes) -> bytes:
 
 def count(data: bytes, character: str) -> int:
     """Count a character, ten times as fast as ``bytes.count``."""
-    return int(np.count_nonzero(np.frombuffer(data, np.uint8) == ord(character)))
+    codes = np.frombuffer(data, np.uint8)
+    pieces = (codes[k : k + _CACHED_BYTES] for k in range(0, len(data), _CACHED_BYTES))
+    return sum(int(np.count_nonzero(piece == ord(character))) for piece in pieces)
 
 
 def _end_of_records(data: bytes) -> int:
