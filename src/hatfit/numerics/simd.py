@@ -137,13 +137,12 @@ _instruction: Callable[[Callable[..., Any]], Any] = intrinsic(prefer_literal=Tru
 
 
 def _pointers(
-    context: Any, builder: Any, signature: Any, values: Any, count: int, pitch: int = 0
+    context: Any, builder: Any, kind: Any, values: Any, count: int, pitch: int = 0
 ) -> list[Any]:
     """Point at ``array[index]`` and at the same place in the rows below it.
 
     A `pitch` that is known when compiling lets all the rows share one address register.
     """
-    kind = signature.args[0]
     array = context.make_array(kind)(context, builder, values[0])
     index = cgutils.unpack_tuple(builder, values[1])
     first = cgutils.get_item_pointer(context, builder, kind, array, index)
@@ -155,11 +154,10 @@ def _read(builder: Any, pointer: Any, kind: _LanesType) -> Any:
     return builder.load(builder.bitcast(pointer, kind.vector.as_pointer()), align=8)
 
 
-def _reader(rows: int, kind: _LanesType, picks: Iterable[int], pitch: int = 0) -> Any:
+def _reader(kind: _LanesType) -> Any:
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        pointers = _pointers(context, builder, signature, values, rows, pitch)
-        loaded = [_read(builder, pointer, kind) for pointer in pointers]
-        return cgutils.pack_array(builder, [loaded[k] for k in picks])
+        pointers = _pointers(context, builder, signature.args[0], values, kind.count)
+        return cgutils.pack_array(builder, [_read(builder, pointer, kind) for pointer in pointers])
 
     return generate
 
@@ -172,29 +170,13 @@ def _of_width(lanes: Any) -> _LanesType:
 def load(_: Any, array: Any, index: Any, lanes: Any = None) -> Any:
     """Read one register, or so many `lanes`, starting at ``array[index]``."""
     kind = _of_width(lanes)
-    return kind(array, index, lanes or types.none), _reader(1, kind, [0])
-
-
-@_instruction
-def load_left(_: Any, array: Any, index: Any, size: Any) -> Any:
-    """Read the left operands of a square tile: for size 2, registers from rows 0, 0, 1, 1."""
-    side = size.literal_value
-    kind, picks = _LanesType(side**2), [k // side for k in range(side**2)]
-    return kind(array, index, size), _reader(side, kind, picks, PITCH)
-
-
-@_instruction
-def load_right(_: Any, array: Any, index: Any, size: Any) -> Any:
-    """Read the right operands of a square tile: for size 2, registers from rows 0, 1, 0, 1."""
-    side = size.literal_value
-    kind, picks = _LanesType(side**2), [k % side for k in range(side**2)]
-    return kind(array, index, size), _reader(side, kind, picks, PITCH)
+    return kind(array, index, lanes or types.none), _reader(kind)
 
 
 @_instruction
 def load_like(_: Any, array: Any, index: Any, like: Any) -> Any:
     """Read rows of numbers, in the shape of a result of `tile_sums`."""
-    return like(array, index, like), _reader(like.count, like, range(like.count))
+    return like(array, index, like), _reader(like)
 
 
 @_instruction
@@ -202,7 +184,7 @@ def store(_: Any, array: Any, index: Any, lanes: Any) -> Any:
     """Write one register at ``array[index]``, or several down the rows from there."""
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        pointers = _pointers(context, builder, signature, values, lanes.count)
+        pointers = _pointers(context, builder, array, values, lanes.count)
         for pointer, vector in zip(pointers, _split(builder, values[2], lanes), strict=True):
             builder.store(vector, builder.bitcast(pointer, lanes.vector.as_pointer()), align=8)
         return context.get_dummy_value()
@@ -234,25 +216,6 @@ def only(_: Any, tile: Any, wanted: Any) -> Any:
 
 
 @_instruction
-def by_register(typing: Any, step: Any, tiles: Any) -> Any:
-    """Apply a step that returns a pair to each register of some tiles in turn.
-
-    Arithmetic on whole tiles holds all its intermediate values at once, and AVX2 spills them.
-    """
-    kind = tiles[0]
-    call = step.get_call_type(typing, (_LanesType(),) * len(tiles), {})
-
-    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        apply, unpack = context.get_function(step, call), partial(cgutils.unpack_tuple, builder)
-        pack = partial(cgutils.pack_array, builder)
-        registers = zip(*map(unpack, unpack(values[1])), strict=True)
-        pairs = [unpack(apply(builder, [pack([one]) for one in each])) for each in registers]
-        return pack([pack([unpack(pair[k])[0] for pair in pairs]) for k in range(2)])
-
-    return types.UniTuple(kind, 2)(step, tiles), generate
-
-
-@_instruction
 def zero_tile(_: Any, count: Any) -> Any:
     """Return so many registers of zeros."""
     kind = _LanesType(count.literal_value)
@@ -260,26 +223,36 @@ def zero_tile(_: Any, count: Any) -> Any:
 
 
 @_instruction
-def add_outer(_: Any, block: Any, left: Any, right: Any, tile: Any, width: Any) -> Any:
-    """Add to a tile the products of the packed columns from `left` on with those from `right` on.
+def over_tile(
+    typing: Any, step: Any, block: Any, corner: Any, tiles: Any, width: Any, parts: Any
+) -> Any:
+    """Update each register of some tiles by ``step(*sums, *a, *b)``, and return the tiles.
 
-    One right operand is read at a time, so that a tile can take all the other registers.
+    With `corner` (i, j, r), a runs down the packed columns from i, and b across those from j, at
+    row r. Each has one part or two. Taking one b and one sum at a time keeps AVX2 from spilling.
     """
-    across = width.literal_value
+    one, across, count = _LanesType(), width.literal_value, parts.literal_value
+    call = step.get_call_type(typing, (one,) * (len(tiles) + 2 * count), {})
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        def column(index: Any, k: int) -> Any:
-            pointers = _pointers(context, builder, signature, (values[0], index), k + 1, PITCH)
-            return _read(builder, pointers[k], tile)
+        pack, unpack = partial(cgutils.pack_array, builder), partial(cgutils.unpack_tuple, builder)
+        apply, (i, j, r) = context.get_function(step, call), unpack(values[2])
 
-        sums = _split(builder, values[3], tile)
-        held = [column(values[1], i) for i in range(tile.count // across)]
-        for j in range(across):
-            b = column(values[2], j)
-            sums[j::across] = map(partial(_call("fma"), builder, b), held, sums[j::across])
-        return cgutils.pack_array(builder, sums)
+        def operand(first: Any, k: int) -> list[Any]:
+            corners = ((values[1], pack([_I64(part), first, r])) for part in range(count))
+            below = (_pointers(context, builder, block, at, k + 1, PITCH) for at in corners)
+            return [_read(builder, pointers[k], one) for pointers in below]
 
-    return tile(block, left, right, tile, width), generate
+        sums = list(zip(*map(unpack, unpack(values[3])), strict=True))
+        held = [operand(i, k) for k in range(len(sums) // across)]
+        for column in range(across):
+            b = operand(j, column)
+            for k, a in zip(range(column, len(sums), across), held, strict=True):
+                results = apply(builder, [pack([each]) for each in (*sums[k], *a, *b)])
+                sums[k] = tuple(unpack(each)[0] for each in unpack(results))
+        return pack([pack(tile) for tile in zip(*sums, strict=True)])
+
+    return tiles(step, block, types.UniTuple(types.intp, 3), tiles, width, parts), generate
 
 
 @_instruction

@@ -10,13 +10,10 @@ from hatfit.numerics.simd import (
     LANES,
     REGISTERS,
     Lanes,
-    add_outer,
-    by_register,
     fma,
-    load_left,
     load_like,
-    load_right,
     only,
+    over_tile,
     prefetch,
     store,
     tile_sums,
@@ -27,7 +24,7 @@ from hatfit.numerics.types import Indices
 # The shapes of the tiles: the largest whose running sums and operands stay in registers.
 EXACT = 2
 PLAIN_HEIGHT, PLAIN_WIDTH = 4 if REGISTERS == 32 else 3, 4
-_PLAIN_SUMS = PLAIN_HEIGHT * PLAIN_WIDTH
+_EXACT_SUMS, _PLAIN_SUMS = EXACT * EXACT, PLAIN_HEIGHT * PLAIN_WIDTH
 
 # The parts of a tile that are needed on the diagonal, and where half of it overhangs the last
 # column. LLVM drops the other sums from each copy of the tile's loop.
@@ -82,22 +79,33 @@ def add_products(
 def _exact_tile(
     block: Stack, rows: int, i: int, j: int, with_low: bool, upcoming: tuple[int, int]
 ) -> Pair:
-    # The spare register of each packed column holds its norm. By Cauchy-Schwarz, a sum that starts
+    # The register after each packed column holds its norm. By Cauchy-Schwarz, a sum that starts
     # at the anchor stays within a third of it, so the difference of two successive sums is exact,
     # and a second fma recovers what the first one rounded away.
-    spare = BLOCK_ROWS
-    anchor = load_left(block, (HIGH, i, spare), EXACT) * load_right(block, (HIGH, j, spare), EXACT)
-    total = anchor = anchor * 3.0
-    error = anchor * 0.0
+    zero = zero_tile(_EXACT_SUMS)
+    anchor = over_tile(_add_plainly, block, (i, j, BLOCK_ROWS), (zero,), EXACT, 1)[0] * 3.0
+    sums = anchor, zero
     for r in range(0, rows, LANES):
         prefetch(upcoming[0] + upcoming[1] * r)
-        a, b = load_left(block, (HIGH, i, r), EXACT), load_right(block, (HIGH, j, r), EXACT)
         if with_low:
-            lows = load_left(block, (LOW, i, r), EXACT), load_right(block, (LOW, j, r), EXACT)
-            total, error = by_register(_add_with_low, (total, error, a, b, lows[0], lows[1]))
+            sums = over_tile(_add_with_low, block, (i, j, r), sums, EXACT, 2)
         else:
-            total, error = by_register(_add_exactly, (total, error, a, b))
-    return total - anchor, error
+            sums = over_tile(_add_exactly, block, (i, j, r), sums, EXACT, 1)
+    return sums[0] - anchor, sums[1]
+
+
+@inline
+def _plain_tile(block: Stack, rows: int, i: int, j: int, upcoming: tuple[int, int]) -> Lanes:
+    sums = (zero_tile(_PLAIN_SUMS),)
+    for r in range(0, rows, LANES):
+        prefetch(upcoming[0] + upcoming[1] * r)
+        sums = over_tile(_add_plainly, block, (i, j, r), sums, PLAIN_WIDTH, 1)
+    return sums[0]
+
+
+@inline
+def _add_plainly(total: Lanes, a: Lanes, b: Lanes) -> tuple[Lanes]:
+    return (fma(a, b, total),)
 
 
 @inline
@@ -107,18 +115,11 @@ def _add_exactly(total: Lanes, error: Lanes, a: Lanes, b: Lanes) -> Pair:
 
 
 @inline
-def _add_with_low(total: Lanes, error: Lanes, a: Lanes, b: Lanes, al: Lanes, bl: Lanes) -> Pair:
+def _add_with_low(
+    total: Lanes, error: Lanes, a: Lanes, a_low: Lanes, b: Lanes, b_low: Lanes
+) -> Pair:
     updated = fma(a, b, total)
-    return updated, error + fma(al, b, fma(a, bl, fma(a, b, total - updated)))
-
-
-@inline
-def _plain_tile(block: Stack, rows: int, i: int, j: int, upcoming: tuple[int, int]) -> Lanes:
-    total = zero_tile(_PLAIN_SUMS)
-    for r in range(0, rows, LANES):
-        prefetch(upcoming[0] + upcoming[1] * r)
-        total = add_outer(block, (HIGH, i, r), (HIGH, j, r), total, PLAIN_WIDTH)
-    return total
+    return updated, fma(a_low, b, error) + fma(a, b_low, fma(a, b, total - updated))
 
 
 @inline
