@@ -56,7 +56,8 @@ def address_table(parts: Iterable[Parts | None]) -> tuple[Indices, int]:
 
     None stands for a column of ones.
     """
-    lines, width = list[int](), 0
+    lines: list[int] = []
+    width = 0
     for part in parts:
         if part is None:
             line = _ONES
@@ -69,7 +70,7 @@ def address_table(parts: Iterable[Parts | None]) -> tuple[Indices, int]:
                 line = (*addresses, high.strides[0], high.strides[1], high.shape[1])
         lines += line
         width += line[WIDTH]
-    return np.array(lines).reshape(-1, len(_ONES)), width
+    return np.array(lines, np.int64).reshape(-1, len(_ONES)), width
 
 
 def scratch_for(width: int) -> Floats:

@@ -236,7 +236,7 @@ def _solutions(factor: Factor, user_inverse: Stack, found: Matrix) -> list[Solut
         residual, explained, *errors, _ = row[m:].tolist()
         _require_in_range(row[:m], geometry, residual + explained)
         error = max(covariance_error, *errors, 10**-MOST_DIGITS)
-        digits = round(max(0.0, -log10(error)), 1)
+        digits = round(max(0.0, -10 * log10(error))) / 10
         negated = factor.inverse[:, y : y + 1]
         solutions.append(Solution(row[:m], negated, residual, explained, digits, geometry))
     return solutions
