@@ -92,7 +92,7 @@ class Threads:
 def _pool(count: int) -> ThreadPoolExecutor:
     # glibc keeps freed memory up to twice the size of the largest block that it has had to unmap.
     # After this one, which is never touched, a batch no longer pays for new pages to work in.
-    bytes(31 << 20)
+    bytes(15 << 20)
     return ThreadPoolExecutor(count, thread_name_prefix="hatfit")
 
 
