@@ -26,10 +26,19 @@ EXACT = 2
 PLAIN_HEIGHT, PLAIN_WIDTH = 4 if REGISTERS == 32 else 3, 4
 _EXACT_SUMS, _PLAIN_SUMS = EXACT * EXACT, PLAIN_HEIGHT * PLAIN_WIDTH
 
-# The parts of a tile that are needed on the diagonal, and where half of it overhangs the last
-# column. LLVM drops the other sums from each copy of the tile's loop.
-_TRIANGLE, _EDGE = 0b1011, 0b0101
-_PLAIN_TRIANGLE, _PLAIN_EDGE = 0x8CEF, 0x3333
+
+def _needed(height: int, width: int) -> tuple[int, int]:
+    """Return the sums that a tile needs on the diagonal, and where half of it overhangs, as bits.
+
+    LLVM drops the others from each copy of the tile's loop.
+    """
+    places = [divmod(k, width) for k in range(height * width)]
+    triangle = sum(1 << k for k, (i, j) in enumerate(places) if i <= j)
+    return triangle, sum(1 << k for k, (_, j) in enumerate(places) if j < width // 2)
+
+
+_TRIANGLE, _EDGE = _needed(EXACT, EXACT)
+_PLAIN_TRIANGLE, _PLAIN_EDGE = _needed(PLAIN_HEIGHT, PLAIN_WIDTH)
 # So many packed columns stay in the second-level cache while the others pass by.
 _PANEL = 96 if REGISTERS == 32 else 48
 _CACHED_SUMS = 192  # With more columns, the sums do not stay there from one block to the next.
@@ -66,13 +75,13 @@ def add_products(
                     _add_rectangle(sums, i, j, total, only(total, 0))
                 elif i == j:
                     high, low = _exact_tile(block, rows, i, j, with_low, upcoming)
-                    _add_exact(sums, i, j, only(high, _TRIANGLE), only(low, _TRIANGLE))
+                    _add_pair(sums, i, j, only(high, _TRIANGLE), only(low, _TRIANGLE))
                 elif overhangs:
                     high, low = _exact_tile(block, rows, i, j, with_low, upcoming)
-                    _add_exact(sums, i, j, only(high, _EDGE), only(low, _EDGE))
+                    _add_pair(sums, i, j, only(high, _EDGE), only(low, _EDGE))
                 else:
                     high, low = _exact_tile(block, rows, i, j, with_low, upcoming)
-                    _add_exact(sums, i, j, high, low)
+                    _add_pair(sums, i, j, high, low)
 
 
 @inline
@@ -131,7 +140,7 @@ def _prefetch_sums(sums: Stack, i: int, j: int) -> None:
 
 
 @inline
-def _add_exact(sums: Stack, i: int, j: int, highs: Lanes, lows: Lanes) -> None:
+def _add_pair(sums: Stack, i: int, j: int, highs: Lanes, lows: Lanes) -> None:
     _add_rectangle(sums, i, j, tile_sums(highs, EXACT), tile_sums(lows, EXACT))
 
 
