@@ -117,7 +117,7 @@ def raw_problems():
 
 
 def accuracy():
-    """The reference data sets get the same check in tests/solvers/descent/test_convergence.py."""
+    """The reference data sets get the same check in tests/solvers/iterative/test_convergence.py."""
     solvers = ("gd", "sgd", "cg")
     timing.header("Excess MSE with defaults (iterations)", *solvers, "Within 1e-6")
     for name, X, y, basis in raw_problems():

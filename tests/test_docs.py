@@ -92,7 +92,7 @@ def test_the_reference_has_every_public_name():
         ("Rows or columns", "solvers.closed_form.MOST_COLUMNS"),
         ("Threads", "api.options._MOST_THREADS"),
         ("Candidates", "api.candidates.MOST_CANDIDATES"),
-        ("Folds", "stats.selection.folds.MOST_FOLDS"),
+        ("Folds", "selection.folds.MOST_FOLDS"),
         ("A size in", "cli.select._MOST_SIZES"),
     ],
 )

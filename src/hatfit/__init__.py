@@ -31,9 +31,9 @@ if TYPE_CHECKING:
     from hatfit.model.fit import Fit as Fit
     from hatfit.model.fits import Fits as Fits
     from hatfit.model.selection import Selection as Selection
-    from hatfit.solvers.descent.cg import CG as CG
-    from hatfit.solvers.descent.gd import GD as GD
-    from hatfit.solvers.descent.sgd import SGD as SGD
+    from hatfit.solvers.iterative.cg import CG as CG
+    from hatfit.solvers.iterative.gd import GD as GD
+    from hatfit.solvers.iterative.sgd import SGD as SGD
     from hatfit.solvers.penalty import Ridge as Ridge
 
 # Each name is imported when first used, so that `hatfit --help` does not wait for Numba.
@@ -50,9 +50,9 @@ _HOMES = {
     "Sigmoid": "basis.sigmoid",
     "Spline": "basis.spline",
     "Ridge": "solvers.penalty",
-    "CG": "solvers.descent.cg",
-    "GD": "solvers.descent.gd",
-    "SGD": "solvers.descent.sgd",
+    "CG": "solvers.iterative.cg",
+    "GD": "solvers.iterative.gd",
+    "SGD": "solvers.iterative.sgd",
     "compare": "api.compare",
     "fit": "api.fit",
     "fit_groups": "api.groups",

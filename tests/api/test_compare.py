@@ -5,7 +5,7 @@ import polars as pl
 import pytest
 
 import hatfit as hf
-from tests.stats.textbook import close, table
+from tests.inference.textbook import close, table
 
 DATA = table(90)
 

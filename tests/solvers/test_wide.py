@@ -11,7 +11,7 @@ from scipy.sparse.linalg import lsqr
 
 import hatfit as hf
 from hatfit.solvers import closed_form
-from hatfit.solvers.descent import panels
+from hatfit.solvers.iterative import panels
 
 each_solver = pytest.mark.parametrize("solver", ["gd", "sgd", "cg"])
 

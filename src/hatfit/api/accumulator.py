@@ -17,10 +17,10 @@ from hatfit.design.design import Design
 from hatfit.engines.rows import no_rows
 from hatfit.engines.tally import Tally
 from hatfit.errors import DataError, OptionError
+from hatfit.inference.estimate import Estimate
 from hatfit.solvers import direct
 from hatfit.solvers.penalty import penalty_of
 from hatfit.solvers.solution import Solution
-from hatfit.stats.estimate import Estimate
 
 _LEAST_DIGITS = 6
 
@@ -113,7 +113,7 @@ class Accumulator:
         if penalty is None:
             solutions = direct.solve_gram(design, tally.gram)
         else:
-            from hatfit.solvers.shrinkage.ridge import solve_gram
+            from hatfit.solvers.penalized.ridge import solve_gram
 
             solutions = solve_gram(design, tally.gram, penalty)
         require_digits(solutions)

@@ -10,8 +10,8 @@ from hatfit.arguments import is_real
 from hatfit.basis.base import Basis
 from hatfit.errors import OptionError
 from hatfit.report.standings import RIDGE, Entry
+from hatfit.selection.validation import Score
 from hatfit.solvers.penalty import Ridge
-from hatfit.stats.selection.validation import Score
 
 MOST_CANDIDATES = 10_000
 _NO_PENALTY = Ridge(0.0)

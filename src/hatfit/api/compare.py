@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from itertools import pairwise
 
 from hatfit.errors import DataError, OptionError
+from hatfit.inference.hypothesis.nesting import Candidate, Step, difference, is_within, step
 from hatfit.model.comparison import Comparison
 from hatfit.model.fit import Fit
-from hatfit.stats.testing.nesting import Candidate, Step, difference, is_within, step
 
 _REMEDIES = {
     "rows": "Fit each to the same rows: first drop those that lack a value for any of the models.",

@@ -10,7 +10,7 @@ from hatfit.api.options import RowOptions
 from hatfit.arguments import invalid, is_count, one_of
 from hatfit.data.columns import is_scalar
 from hatfit.errors import OptionError
-from hatfit.stats.estimate import Estimate, Sandwich
+from hatfit.inference.estimate import Estimate, Sandwich
 
 _WORDS = ("classical", "HC0", "HC1", "HC2", "HC3")
 
@@ -75,16 +75,16 @@ class NeweyWest:
 def covariance_of(cov: object, options: RowOptions) -> Callable[[Estimate], Sandwich] | None:
     """Check the option, and note any column that it needs. The classical covariance gives None."""
     if isinstance(cov, Cluster):
-        from hatfit.stats.robust.clusters import clustered
+        from hatfit.inference.covariance.clusters import clustered
 
         return partial(clustered, options.add_labels("clusters", cov.groups))
     if isinstance(cov, NeweyWest):
-        from hatfit.stats.robust.newey_west import newey_west
+        from hatfit.inference.covariance.newey_west import newey_west
 
         return partial(newey_west, None if cov.lag is None else int(cov.lag))
     kind = one_of("cov", cov, _WORDS, "hf.Cluster(groups)", "hf.NeweyWest(lag)")
     if kind == "classical":
         return None
-    from hatfit.stats.robust.sandwich import heteroskedastic
+    from hatfit.inference.covariance.sandwich import heteroskedastic
 
     return partial(heteroskedastic, kind)

@@ -13,11 +13,11 @@ from hatfit.data.tables import is_table
 from hatfit.design.levels import LevelError
 from hatfit.engines.problem import Problem
 from hatfit.errors import OptionError
+from hatfit.inference.estimate import Estimate, Sandwich
 from hatfit.model.fit import Fit
 from hatfit.model.fits import Fits
 from hatfit.solvers.penalty import penalty_of
 from hatfit.solvers.solution import Solution
-from hatfit.stats.estimate import Estimate, Sandwich
 
 T = TypeVar("T")
 

@@ -23,11 +23,11 @@ from hatfit.engines.grouping.members import Members
 from hatfit.engines.problem import Problem
 from hatfit.engines.rows import no_rows
 from hatfit.errors import DataError, OptionError
+from hatfit.inference.estimate import Estimate, Sandwich
+from hatfit.inference.groups import GroupEstimates, Stacked
 from hatfit.model.groups import GroupFits
 from hatfit.solvers import direct, groups
 from hatfit.solvers.penalty import penalty_of
-from hatfit.stats.estimate import Estimate, Sandwich
-from hatfit.stats.groups import GroupEstimates, Stacked
 
 
 def fit_groups(

@@ -31,8 +31,8 @@ def load(path: str | PathLike[str]) -> Any:
     model = saved.read(path)
     pandas = model.pandas and find_spec("pandas") is not None
     if model.labels is not None and (groups := model.grouping) is not None:
+        from hatfit.inference.groups import Stacked
         from hatfit.model.groups import GroupFits
-        from hatfit.stats.groups import Stacked
 
         parts = model.labels, groups.by, model.estimates, Stacked.of_estimates(model.estimates)
         return GroupFits(*parts, pandas=pandas, dropped=groups.dropped, empty=groups.empty)

@@ -124,7 +124,7 @@ class RowOptions:
         """Return a table's rows, with these columns and the options' own, and with their engine."""
         beside = {**also, **self.arrays, **self.deferred}
         if self.client is not None or is_dask(getattr(lead, "frame", None)):
-            from hatfit.engines.cluster import spread
+            from hatfit.engines.dask import spread
 
             return spread(lead, beside, self.engine, self.client)
         if self._on_exit is None or lead.in_memory:

@@ -88,7 +88,7 @@ def _matrix_problem(x: Any, y: Any, basis: Any, intercept: bool, options: RowOpt
 
 
 def _dask_problem(x: Any, y: Any, basis: Any, intercept: bool, options: RowOptions) -> Problem:
-    from hatfit.engines.cluster import spread
+    from hatfit.engines.dask import spread
 
     drop, width = options.drops(table=False), _dask_width(x, "X")
     convert = partial(as_numbers, name="X", allow_masked=drop)

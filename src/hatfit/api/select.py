@@ -19,11 +19,11 @@ from hatfit.errors import DataError, OptionError
 from hatfit.model.fit import Fit
 from hatfit.model.selection import Selection
 from hatfit.report.standings import Standings
+from hatfit.selection import folds as rules
+from hatfit.selection import validation
+from hatfit.selection.folds import MOST_FOLDS, Folds
+from hatfit.selection.validation import Score
 from hatfit.solvers.penalty import penalty_of
-from hatfit.stats.selection import folds as rules
-from hatfit.stats.selection import validation
-from hatfit.stats.selection.folds import MOST_FOLDS, Folds
-from hatfit.stats.selection.validation import Score
 
 
 def select(

@@ -13,7 +13,7 @@ from hatfit.solvers.penalty import Ridge
 from hatfit.solvers.solution import Solution
 
 if TYPE_CHECKING:
-    from hatfit.solvers.descent.method import Method
+    from hatfit.solvers.iterative.method import Method
 
 _NAMES = ("auto", "direct", "gd", "sgd", "cg")
 
@@ -21,7 +21,7 @@ _NAMES = ("auto", "direct", "gd", "sgd", "cg")
 def solver_of(solver: object) -> "str | Method":
     """Check the `solver` option."""
     if not isinstance(solver, str):
-        from hatfit.solvers.descent.method import Method
+        from hatfit.solvers.iterative.method import Method
 
         if isinstance(solver, Method):
             return solver
@@ -36,17 +36,17 @@ def solve(problem: Problem, solver: "str | Method", penalty: Ridge | None) -> li
         return iterated(problem, penalty, _default_method("cg"))
     if solver == "direct":
         return closed_form.solve(problem, penalty)
-    from hatfit.solvers.descent import iterative
+    from hatfit.solvers.iterative import driver
 
     method = _default_method(solver) if isinstance(solver, str) else solver
-    solutions, failure = iterative.solve(problem, method, penalty)
+    solutions, failure = driver.solve(problem, method, penalty)
     if failure is not None:
         raise _unfinished(failure, problem, solutions)
     return solutions
 
 
 def _default_method(name: str) -> "Method":
-    from hatfit.solvers.descent import cg, gd, sgd
+    from hatfit.solvers.iterative import cg, gd, sgd
 
     methods: dict[str, Callable[[], Method]] = {"gd": gd.GD, "sgd": sgd.SGD, "cg": cg.CG}
     return methods[name]()

@@ -105,7 +105,7 @@ class Running:
         options = given(**asdict(self))
         if (address := options.pop("scheduler", None)) is not None:
             try:
-                from hatfit.engines.cluster import connect
+                from hatfit.engines.dask import connect
             except ModuleNotFoundError:
                 raise OptionError('--scheduler needs Dask: pip install "hatfit[dask]".') from None
             options["client"] = connect(address)

@@ -90,7 +90,7 @@ def _from_object(data: Any) -> Table:
         case "pyarrow" if hasattr(data, "column_names"):
             return ColumnarTable(data, data.column_names)
     if is_dask(data):
-        from hatfit.data.scattered.collections import DaskTable
+        from hatfit.data.dask.collections import DaskTable
 
         return DaskTable(data)
     if type(data).__module__.startswith("hatfit."):

@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 
 from hatfit.data.frames import make_table
+from hatfit.inference.hypothesis.nesting import Step
 from hatfit.model.fit import Fit
 from hatfit.report.summary import Sheet, Summarised, Summary, number, p_value
-from hatfit.stats.testing.nesting import Step
 
 _FIGURES = (
     "nobs",

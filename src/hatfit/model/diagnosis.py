@@ -12,14 +12,14 @@ import numpy as np
 from hatfit.data.arrays import as_numbers
 from hatfit.data.frames import make_table
 from hatfit.errors import DataError, HatfitError
+from hatfit.inference import residuals
 from hatfit.model.results import Results, frozen
 from hatfit.numerics.types import Floats, Vector
-from hatfit.stats import residuals
 
 if TYPE_CHECKING:
+    from hatfit.inference.diagnostics.projection import Projection
+    from hatfit.inference.hypothesis.wald import WaldTest
     from hatfit.model.checks import Checks
-    from hatfit.stats.diagnosis.projection import Projection
-    from hatfit.stats.testing.hypothesis import WaldTest
 
 
 class Diagnosis(Results):
@@ -38,13 +38,13 @@ class Diagnosis(Results):
     @cached_property
     def leverage(self) -> Vector:
         """The diagonal of the hat matrix: how much each row's response decides its fitted value."""
-        from hatfit.stats.diagnosis.leverage import leverage
+        from hatfit.inference.diagnostics.leverage import leverage
 
         return frozen(leverage(self._estimate))
 
     @cached_property
     def _projection(self) -> "Projection":
-        from hatfit.stats.diagnosis.projection import Projection
+        from hatfit.inference.diagnostics.projection import Projection
 
         return Projection.of(self._estimate)
 
@@ -99,13 +99,13 @@ class Diagnosis(Results):
         >>> table["leverage"].round(2).to_list()
         [0.38, 0.28, 0.22, 0.2, 0.92]
         """
-        from hatfit.stats.diagnosis.influence import influence
+        from hatfit.inference.diagnostics.influence import influence
 
         return self._row_table(influence(self._estimate))
 
     def dfbetas(self) -> Any:
         """Return a table of how much each row raises each coefficient, in standard errors."""
-        from hatfit.stats.diagnosis.influence import dfbetas
+        from hatfit.inference.diagnostics.influence import dfbetas
 
         return self._row_table(dict(zip(self.names, dfbetas(self._estimate).T, strict=True)))
 
@@ -130,7 +130,7 @@ class Diagnosis(Results):
         >>> table["term"].to_list(), table["sum_sq"].round(9).to_list()
         (['g', 'Residuals'], [16.0, 4.0])
         """
-        from hatfit.stats.testing.anova import anova
+        from hatfit.inference.hypothesis.anova import anova
 
         return make_table(anova(self._estimate, type), pandas=self._pandas)
 
@@ -149,7 +149,7 @@ class Diagnosis(Results):
         >>> test.df, round(test.f, 3), round(test.p, 3)
         (2, 0.22, 0.82)
         """
-        from hatfit.stats.testing.hypothesis import wald_test
+        from hatfit.inference.hypothesis.wald import wald_test
 
         return wald_test(self._estimate, hypothesis)
 
@@ -159,8 +159,8 @@ class Diagnosis(Results):
         A term with several columns has the generalised factor. `se_factor` is its root of order
         2 `df`: how many times collinearity widens the term's intervals.
         """
-        from hatfit.stats.diagnosis.collinearity import log_inflation
-        from hatfit.stats.testing.subspace import refuse_penalty
+        from hatfit.inference.diagnostics.collinearity import log_inflation
+        from hatfit.inference.hypothesis.subspace import refuse_penalty
 
         refuse_penalty(self._estimate, "variance inflation")
         if not self._estimate.design.intercept:
@@ -184,7 +184,7 @@ class Diagnosis(Results):
         >>> hf.fit(x, [value**2 + value % 3 for value in x]).check()["curvature"].ok
         False
         """
+        from hatfit.inference.diagnostics.checks import check
         from hatfit.model.checks import Checks
-        from hatfit.stats.diagnosis.checks import check
 
         return Checks(check(self._estimate), pandas=self._pandas)

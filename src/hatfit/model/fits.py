@@ -97,7 +97,7 @@ class Fits(Mapping[Any, Fit]):
 
             return side_by_side([fit.predict(new) for fit in self.values()])  # type: ignore[no-any-return]
         if is_dask(new):
-            from hatfit.engines.cluster import lazily
+            from hatfit.engines.dask import lazily
 
             inputs = input_names(self._first._estimate.design)
             return lazily(self.predict, new, inputs, list(self))  # type: ignore[no-any-return]

@@ -10,6 +10,8 @@ from hatfit.data.source import Batch, Source, Table
 from hatfit.design.design import Design
 from hatfit.engines.grouping.keys import complete, groups_of, keys_of, labels_of
 from hatfit.errors import DataError
+from hatfit.inference.groups import Estimates, Stacked
+from hatfit.inference.prediction import Predictor
 from hatfit.model.new_rows import input_names
 from hatfit.model.predicting import for_new_rows
 from hatfit.numerics.block import Block
@@ -17,8 +19,6 @@ from hatfit.numerics.double import Double
 from hatfit.numerics.numbering import numbered
 from hatfit.numerics.products import combine
 from hatfit.numerics.types import Array, Floats, Indices, Vector
-from hatfit.stats.groups import Estimates, Stacked
-from hatfit.stats.prediction import Predictor
 
 Find = Callable[[Hashable], int | None]
 

@@ -13,6 +13,7 @@ from hatfit.data.source import Batch, Source
 from hatfit.data.tables import is_table, open_table
 from hatfit.engines.grouping.keys import spelling
 from hatfit.errors import DataError
+from hatfit.inference.groups import OK, Estimates, Stacked
 from hatfit.model import group_predicting
 from hatfit.model.fit import Fit
 from hatfit.model.fits import Fits
@@ -20,7 +21,6 @@ from hatfit.model.new_rows import is_record
 from hatfit.model.noise import interval_rows
 from hatfit.model.results import frozen
 from hatfit.numerics.types import Array, Indices, Matrix, Vector
-from hatfit.stats.groups import OK, Estimates, Stacked
 from hatfit.terminal import aligned, printable
 
 _MOST_SHOWN, _WIDEST = 12, 6
@@ -99,7 +99,7 @@ class GroupFits(Fits):
         It is NaN where an input or a key is missing. A group that has no fit is an error.
         """
         if is_dask(new) and is_table(new):
-            from hatfit.engines.cluster import lazily
+            from hatfit.engines.dask import lazily
 
             return lazily(self.predict, new, self._wanted)  # type: ignore[no-any-return]
         source, lazy = self._select(new, ()), self._lazy

@@ -8,9 +8,9 @@ from hatfit.data.source import Batch, Column, Labels
 from hatfit.design.design import X_KEY, Design, Kind
 from hatfit.design.variables import Factor
 from hatfit.formula.syntax import Name
+from hatfit.inference.estimate import Estimate
 from hatfit.numerics.double import Double
 from hatfit.numerics.types import Array, Vector
-from hatfit.stats.estimate import Estimate
 
 
 @dataclass(frozen=True, slots=True)

@@ -11,6 +11,8 @@ from hatfit.data.columns import column_of
 from hatfit.data.frames import make_table
 from hatfit.data.source import Batch
 from hatfit.errors import DataError, HatfitError, OptionError
+from hatfit.inference.distributions import critical_t
+from hatfit.inference.intervals import noise_sd
 from hatfit.model.inputs import Input, inputs_of
 from hatfit.model.new_rows import batch_of
 from hatfit.model.noise import noise_of, unknown_noise
@@ -18,8 +20,6 @@ from hatfit.model.predicting import Predicting, for_new_rows
 from hatfit.numerics.block import Block
 from hatfit.numerics.double import Double
 from hatfit.numerics.types import Array, Vector
-from hatfit.stats.distributions import critical_t
-from hatfit.stats.intervals import noise_sd
 
 
 class Inverting(Predicting):
@@ -68,7 +68,7 @@ class Inverting(Predicting):
         >>> fit.invert(5.0).select("roots", "x", "lower", "upper").to_numpy().round(2)
         array([[1.  , 2.5 , 1.99, 3.01]])
         """
-        from hatfit.stats.calibration import Calibration
+        from hatfit.inference.calibration import Calibration
 
         estimate, x = self._estimate, self._only_input()
         assert x.extent is not None

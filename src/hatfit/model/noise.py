@@ -8,7 +8,7 @@ from hatfit.data.arrays import JoinedSource, as_numbers
 from hatfit.data.source import Column, Source
 from hatfit.design.weights import SIGMA_KEY, WEIGHTS_KEY, Weights, chosen, weights_of
 from hatfit.errors import DataError, OptionError
-from hatfit.stats.estimate import Estimate
+from hatfit.inference.estimate import Estimate
 
 
 def noise_of(estimate: Estimate, weights: Any, sigma: Any) -> tuple[Weights, dict[str, Column]]:

@@ -14,14 +14,14 @@ from hatfit.data.source import Batch, Source
 from hatfit.design.design import X_KEY, Design
 from hatfit.design.weights import Weights
 from hatfit.engines.threads import Threads, usable_cores
+from hatfit.inference.distributions import critical_t
+from hatfit.inference.intervals import Uncertainty, extrapolated, noise_sd
+from hatfit.inference.prediction import Predictor
 from hatfit.model.new_rows import conformed, input_names, source_of
 from hatfit.model.noise import interval_rows
 from hatfit.model.results import Results
 from hatfit.numerics.block import Block
 from hatfit.numerics.types import Array, Matrix, Vector
-from hatfit.stats.distributions import critical_t
-from hatfit.stats.intervals import Uncertainty, extrapolated, noise_sd
-from hatfit.stats.prediction import Predictor
 
 _LEAST_TASK, _LARGEST_TASK = 3 << 17, 1 << 22  # In products.
 _ENGINE = Threads()
@@ -109,7 +109,7 @@ class Predicting(Results):
         if type(new) is not np.ndarray and is_foreign(new):
             return self._predict_in_kind(new)  # type: ignore[no-any-return]
         if type(new) is not np.ndarray and is_dask(new):
-            from hatfit.engines.cluster import lazily
+            from hatfit.engines.dask import lazily
 
             return lazily(self.predict, new, input_names(self._estimate.design))  # type: ignore[no-any-return]
         return self._predict(source_of(self._estimate.design, new))

@@ -7,9 +7,9 @@ from typing import Any, NoReturn, TypeVar
 import numpy as np
 
 from hatfit.data.frames import make_table
+from hatfit.inference import distributions, likelihood
+from hatfit.inference.estimate import Estimate
 from hatfit.numerics.types import Array, Matrix, Vector
-from hatfit.stats import distributions, likelihood
-from hatfit.stats.estimate import Estimate
 
 A = TypeVar("A", bound=Array)
 

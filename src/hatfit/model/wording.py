@@ -3,10 +3,10 @@
 from collections.abc import Iterator
 from math import inf, isnan
 
+from hatfit.inference.diagnostics.collinearity import nearly_aliased
+from hatfit.inference.likelihood import overall_df
 from hatfit.model.results import Results
 from hatfit.report.summary import Sheet, number, p_value
-from hatfit.stats.diagnosis.collinearity import nearly_aliased
-from hatfit.stats.likelihood import overall_df
 
 
 def sheet(fit: Results, title: str | None = None) -> Sheet:

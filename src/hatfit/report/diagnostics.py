@@ -6,9 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 from matplotlib.axes import Axes
 
+from hatfit.inference.clouds import Cloud, normal_quantiles, trend
 from hatfit.report import style
 from hatfit.report.panels import draw_cloud, say, titled
-from hatfit.stats.clouds import Cloud, normal_quantiles, trend
 
 _STANDARD = "standardised residual"
 

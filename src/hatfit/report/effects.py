@@ -8,10 +8,10 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 
+from hatfit.inference.clouds import Cloud, Points
 from hatfit.numerics.types import Array, Matrix, Vector
 from hatfit.report import style
 from hatfit.report.panels import dot_style, draw_cloud, legend_on_top, say
-from hatfit.stats.clouds import Cloud, Points
 
 
 @dataclass(frozen=True, slots=True)

@@ -9,8 +9,8 @@ from math import isnan
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from matplotlib.figure import Figure
 
+from hatfit.inference.diagnostics.checks import Check
 from hatfit.report.summary import Sheet, number, p_value
-from hatfit.stats.diagnosis.checks import Check
 from hatfit.terminal import printable
 
 _DOTS_PER_INCH, _CSS_PIXELS_PER_INCH = 130, 90

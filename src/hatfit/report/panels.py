@@ -10,9 +10,9 @@ from matplotlib.colors import LinearSegmentedColormap, LogNorm
 from matplotlib.figure import Figure
 
 from hatfit.errors import OptionError
+from hatfit.inference.clouds import Cloud, Points
 from hatfit.numerics.types import Array, Vector
 from hatfit.report import style
-from hatfit.stats.clouds import Cloud, Points
 
 # Even the palest cell stands out from the page, so that a lone outlier among millions shows.
 _SHADES = LinearSegmentedColormap.from_list("rows", ["#B4C2CE", "#8CA0B2", "#4A5F74"])

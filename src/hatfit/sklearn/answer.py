@@ -14,16 +14,16 @@ from hatfit.engines.problem import Problem
 from hatfit.engines.rows import no_rows
 from hatfit.engines.tally import Tally
 from hatfit.errors import DataError, OptionError
+from hatfit.inference.estimate import Estimate
 from hatfit.model.fit import Fit
 from hatfit.model.fits import Fits
 from hatfit.numerics.arithmetic import HIGH, LOW, Stack
 from hatfit.numerics.types import Vector
 from hatfit.solvers import direct
 from hatfit.solvers.passes import Columns
-from hatfit.solvers.shrinkage import least_norm, ridge
-from hatfit.solvers.shrinkage.shortest import shortest
+from hatfit.solvers.penalized import least_norm, ridge
+from hatfit.solvers.penalized.shortest import shortest
 from hatfit.solvers.solution import Geometry, Solution
-from hatfit.stats.estimate import Estimate
 
 
 @dataclass(frozen=True, eq=False)

@@ -16,8 +16,8 @@ from hatfit.sklearn.answer import Answer
 from hatfit.sklearn.inputs import estimator_remedies
 from hatfit.sklearn.linear import LinearModel
 from hatfit.sklearn.solving import warn_unfinished
-from hatfit.solvers.descent.history import Progress
-from hatfit.solvers.descent.method import Method
+from hatfit.solvers.iterative.history import Progress
+from hatfit.solvers.iterative.method import Method
 from hatfit.solvers.penalty import penalty_of
 
 

@@ -17,7 +17,7 @@ from hatfit.sklearn.answer import Sums
 from hatfit.sklearn.inputs import estimator_remedies
 from hatfit.sklearn.linear import LinearModel
 from hatfit.sklearn.solving import minimise, strengths_of
-from hatfit.solvers.shrinkage.least_norm import singular_values
+from hatfit.solvers.penalized.least_norm import singular_values
 from hatfit.solvers.solution import Geometry
 
 

@@ -6,8 +6,8 @@ from typing import ClassVar
 from hatfit.numerics.types import Matrix
 from hatfit.sklearn import rules
 from hatfit.sklearn.descent import DescentModel
-from hatfit.solvers.descent.gd import GD
-from hatfit.solvers.descent.method import Method
+from hatfit.solvers.iterative.gd import GD
+from hatfit.solvers.iterative.method import Method
 
 
 class GDRegressor(DescentModel):

@@ -17,7 +17,7 @@ from hatfit.sklearn.answer import Answer
 from hatfit.sklearn.exact import Ridge
 from hatfit.sklearn.inputs import estimator_remedies
 from hatfit.sklearn.linear import LinearModel
-from hatfit.solvers.shrinkage.ridge import Prepared
+from hatfit.solvers.penalized.ridge import Prepared
 
 
 class RidgeCV(LinearModel):

@@ -13,9 +13,9 @@ from hatfit.sklearn import rules
 from hatfit.sklearn.answer import Answer
 from hatfit.sklearn.descent import DescentModel, start_of
 from hatfit.sklearn.inputs import estimator_remedies
-from hatfit.solvers.descent.method import Method
-from hatfit.solvers.descent.schedule import Schedule, ScheduledSGD
-from hatfit.solvers.descent.sgd import SGD
+from hatfit.solvers.iterative.method import Method
+from hatfit.solvers.iterative.schedule import Schedule, ScheduledSGD
+from hatfit.solvers.iterative.sgd import SGD
 
 _ETA0 = 0.01  # scikit-learn's own.
 

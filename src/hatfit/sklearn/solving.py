@@ -13,8 +13,8 @@ from hatfit.engines.problem import Problem
 from hatfit.errors import OptionError
 from hatfit.sklearn.answer import Answer, Provisional
 from hatfit.solvers import automatic
+from hatfit.solvers.penalized import dual, least_norm, ridge
 from hatfit.solvers.penalty import Ridge, penalty_of
-from hatfit.solvers.shrinkage import dual, least_norm, ridge
 from hatfit.solvers.solution import Solution
 
 _EVEN_STEPS = 2_000
@@ -62,7 +62,7 @@ def _shortest(problem: Problem) -> Answer:
 def _iterated(problem: Problem, strength: float, tol: float, limit: int | None) -> list[Solution]:
     if strength:
         return solving.iterated(problem, Ridge(strength), hatfit.CG(tol=tol, max_iter=limit))
-    from hatfit.solvers.descent.even_cg import EvenCG
+    from hatfit.solvers.iterative.even_cg import EvenCG
 
     found = solving.solve(problem, EvenCG(tol=tol, max_iter=limit or _EVEN_STEPS), None)
     if limit or all(each.converged for each in found):

@@ -48,7 +48,7 @@ def refined(
     budget = costs.steps_in_exact_time(problem) if suits else 0
     if budget < usual * len(design.response_names):
         return None
-    from hatfit.solvers.descent import refinement
+    from hatfit.solvers.iterative import refinement
 
     if found := refinement.solve(problem, penalty, budget, shortest=shortest):
         problem.rows = replace(problem.rows, source=deepcopy(problem.rows.source))
@@ -69,6 +69,6 @@ def factored(problem: Problem, penalty: Ridge | None) -> list[Solution]:
     size = problem.design.size
     if penalty is not None or (size <= closed_form.MOST_COLUMNS and direct.fits_in_memory(size)):
         return closed_form.solve(problem, penalty)
-    from hatfit.solvers.shrinkage import least_norm
+    from hatfit.solvers.penalized import least_norm
 
     return least_norm.solve(problem)[0]

@@ -19,7 +19,7 @@ CHEAP_COLUMNS, MOST_COLUMNS = 1_024, 5_000
 def solve(problem: Problem, penalty: Ridge | None) -> list[Solution]:
     """Return the solution for each response."""
     if penalty is not None:
-        from hatfit.solvers.shrinkage import ridge
+        from hatfit.solvers.penalized import ridge
 
         return ridge.solve(problem, penalty)
     return direct.solve(problem.design, problem, direct.first_step(problem))
@@ -56,7 +56,7 @@ def _factored(problem: Problem, like: Solution) -> list[Solution]:
     if not like.ridge:
         return solve(problem, None)
     from hatfit.solvers import passes
-    from hatfit.solvers.shrinkage import penalised
+    from hatfit.solvers.penalized import penalised
 
     direct.require_memory(problem.design.size)  # The N × N form would give no geometry.
     rows = passes.Summed(problem.gram(), problem)

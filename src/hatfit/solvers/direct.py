@@ -18,7 +18,7 @@ import numpy as np
 from hatfit.engines.machine import usable_memory
 from hatfit.engines.problem import Problem
 from hatfit.errors import DataError
-from hatfit.numerics import appraisal
+from hatfit.numerics import error_bounds
 from hatfit.numerics.arithmetic import HIGH, Stack
 from hatfit.numerics.double import Double
 from hatfit.numerics.factor import BLUR, FLOOR, REMAINDER, Factor, factorise
@@ -130,7 +130,7 @@ def solve(layout: Layout, passes: Passes, step: Step = EXACT) -> list[Solution]:
         factor = _orthonormalised(layout, factor, passes)
     user_inverse, found = _appraised(layout, factor)
     for _ in range(_MOST_CORRECTIONS):
-        if not any(found[1:, appraisal.IMPROVABLE].tolist()) or _suffices(found, step.tolerance):
+        if not any(found[1:, error_bounds.IMPROVABLE].tolist()) or _suffices(found, step.tolerance):
             break
         _correct(factor, passes)
         user_inverse, found = _appraised(layout, factor)
@@ -139,8 +139,8 @@ def solve(layout: Layout, passes: Passes, step: Step = EXACT) -> list[Solution]:
 
 def _suffices(found: Matrix, tolerance: float) -> bool:
     """Tell whether every coefficient and residual norm is known to within a tolerance."""
-    errors = found[1:, [appraisal.COEF_ERROR, appraisal.RESIDUAL_ERROR]]
-    return bool(errors.max() < tolerance and found[1:, appraisal.RESIDUAL].all())
+    errors = found[1:, [error_bounds.COEF_ERROR, error_bounds.RESIDUAL_ERROR]]
+    return bool(errors.max() < tolerance and found[1:, error_bounds.RESIDUAL].all())
 
 
 def solve_gram(layout: Layout, gram: Gram) -> list[Solution]:
@@ -150,8 +150,8 @@ def solve_gram(layout: Layout, gram: Gram) -> list[Solution]:
     """
     factor = _factor(layout, gram)
     user_inverse, found = _appraised(layout, factor)
-    lost = found[:, appraisal.RESIDUAL_ERROR] > 1e-6
-    found[lost, appraisal.RESIDUAL], found[lost, appraisal.RESIDUAL_ERROR] = np.nan, 0.0
+    lost = found[:, error_bounds.RESIDUAL_ERROR] > 1e-6
+    found[lost, error_bounds.RESIDUAL], found[lost, error_bounds.RESIDUAL_ERROR] = np.nan, 0.0
     return _solutions(factor, user_inverse, found)
 
 
@@ -211,7 +211,7 @@ def _appraised(layout: Layout, factor: Factor) -> tuple[Stack, Matrix]:
     inverse = factor.inverse
     if layout.expansion is not None:
         inverse = _without_aliased(matmul(inverse[:, : factor.size], layout.expansion), factor)
-    return inverse, appraisal.appraise(factor, inverse)
+    return inverse, error_bounds.appraise(factor, inverse)
 
 
 def _without_aliased(inverse: Stack, factor: Factor) -> Stack:

@@ -7,8 +7,8 @@ import numpy as np
 from hatfit.design.design import Design
 from hatfit.engines.grouping.group_tally import USED, GroupTally
 from hatfit.engines.threads import Engine, Threads
-from hatfit.numerics.appraisal import COEF_ERROR, IMPROVABLE, RESIDUAL, RESIDUAL_ERROR
-from hatfit.numerics.grams import Appraisals
+from hatfit.numerics.batched import Appraisals
+from hatfit.numerics.error_bounds import COEF_ERROR, IMPROVABLE, RESIDUAL, RESIDUAL_ERROR
 from hatfit.numerics.types import Floats, Indices, Mask, Matrix, Vector
 from hatfit.solvers.direct import EXACT_TOLERANCE
 

@@ -16,8 +16,8 @@ from hatfit.engines.problem import Problem
 from hatfit.engines.rows import Placeless
 from hatfit.engines.tally import Sample, Tally, not_finite
 from hatfit.errors import DataError
+from hatfit.numerics.batched import Grams
 from hatfit.numerics.double import Double
-from hatfit.numerics.grams import Grams
 from hatfit.numerics.numbering import Runs
 from hatfit.numerics.types import Floats, Indices, Vector
 

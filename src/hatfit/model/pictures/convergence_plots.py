@@ -7,13 +7,13 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from hatfit.errors import OptionError
+from hatfit.inference.estimate import Estimate
 from hatfit.numerics.arithmetic import HIGH
 from hatfit.numerics.types import Array
 from hatfit.report import style
 from hatfit.report.convergence import draw_contours, draw_convergence
 from hatfit.solvers import closed_form
-from hatfit.solvers.descent.history import PATH_PREFIX
-from hatfit.stats.estimate import Estimate
+from hatfit.solvers.iterative.history import PATH_PREFIX
 
 
 def convergence(estimate: Estimate, ax: Axes | None) -> Figure:

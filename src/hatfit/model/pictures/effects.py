@@ -10,13 +10,13 @@ from hatfit.data.source import Batch
 from hatfit.design.terms import Term
 from hatfit.design.weights import Weights
 from hatfit.formula.syntax import columns_of
+from hatfit.inference.clouds import Cloud, Points, clouds, scattered
+from hatfit.inference.residuals import Visit, each_row
 from hatfit.model.inputs import Input
 from hatfit.model.pictures.scene import MOST_LEVELS, Scene, axis_of
 from hatfit.numerics.products import combine
 from hatfit.numerics.types import Vector
 from hatfit.report.effects import Curve, Effect
-from hatfit.stats.clouds import Cloud, Points, clouds, scattered
-from hatfit.stats.residuals import Visit, each_row
 
 _MOST_CURVES = 8
 

@@ -11,6 +11,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from hatfit.errors import HatfitError, OptionError, suggestion
+from hatfit.inference.estimate import Estimate
 from hatfit.model.inputs import Input
 from hatfit.model.pictures.basis_plots import families
 from hatfit.model.pictures.convergence_plots import contours, convergence
@@ -24,7 +25,6 @@ from hatfit.report.basis_functions import draw_family
 from hatfit.report.diagnostics import PANELS
 from hatfit.report.effects import draw_effects, draw_fit
 from hatfit.report.panels import Picture
-from hatfit.stats.estimate import Estimate
 
 _MOST_PANELS, _MOST_COEFFICIENTS = 12, 40
 

@@ -6,6 +6,8 @@ from os import PathLike
 from hatfit.arguments import require_path
 from hatfit.data.atomic import replacing
 from hatfit.errors import HatfitError
+from hatfit.inference.clouds import MOST_POINTS
+from hatfit.inference.diagnostics.checks import check
 from hatfit.model.diagnosis import Diagnosis
 from hatfit.model.output import Output
 from hatfit.model.pictures.convergence_plots import convergence
@@ -17,8 +19,6 @@ from hatfit.report.page import Plate, page
 from hatfit.report.panels import Picture
 from hatfit.report.style import detached_figure
 from hatfit.report.summary import Sheet, number, p_value
-from hatfit.stats.clouds import MOST_POINTS
-from hatfit.stats.diagnosis.checks import check
 
 _NO_DATA = "This model holds no data, so the page has no checks and no residuals."
 

@@ -2,13 +2,13 @@
 
 import numpy as np
 
+from hatfit.inference.clouds import Points, clouds
+from hatfit.inference.diagnostics.influence import Influence
+from hatfit.inference.estimate import Estimate
+from hatfit.inference.residuals import Visit, positions
 from hatfit.numerics.products import combine
 from hatfit.numerics.types import Vector
 from hatfit.report.diagnostics import Residuals
-from hatfit.stats.clouds import Points, clouds
-from hatfit.stats.diagnosis.influence import Influence
-from hatfit.stats.estimate import Estimate
-from hatfit.stats.residuals import Visit, positions
 
 _MARKED = 3
 

@@ -7,9 +7,9 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from hatfit.errors import DataError
+from hatfit.inference.estimate import Estimate
 from hatfit.report.ridge import Path, draw
-from hatfit.solvers.shrinkage.ridge import Prepared
-from hatfit.stats.estimate import Estimate
+from hatfit.solvers.penalized.ridge import Prepared
 
 _POINTS = 85
 

@@ -8,13 +8,13 @@ import numpy as np
 from hatfit.data.source import Batch, Labels
 from hatfit.design.weights import Weights
 from hatfit.errors import HatfitError
+from hatfit.inference.clouds import sample_of
+from hatfit.inference.roots import spaced
 from hatfit.model.inputs import Input, inputs_of
 from hatfit.model.new_rows import batch_of
 from hatfit.model.predicting import Predicting
 from hatfit.numerics.types import Matrix, Vector
 from hatfit.report.effects import Axis, Curve
-from hatfit.stats.clouds import sample_of
-from hatfit.stats.roots import spaced
 
 _POINTS = 1000
 MOST_LEVELS = 60

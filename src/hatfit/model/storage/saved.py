@@ -12,9 +12,9 @@ from typing import Any
 from hatfit.arguments import require_path
 from hatfit.data.atomic import replacing
 from hatfit.errors import DataError, HatfitError
+from hatfit.inference.estimate import Estimate
 from hatfit.model.storage.saved_design import design_from_json, design_to_json
 from hatfit.model.storage.saved_estimate import estimates_from_json, estimates_to_json
-from hatfit.stats.estimate import Estimate
 from hatfit.version import __version__
 
 FORMAT, VERSION = "hatfit model", 1

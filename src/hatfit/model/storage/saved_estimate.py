@@ -8,10 +8,10 @@ import numpy as np
 
 from hatfit.design.design import X_KEY, Design
 from hatfit.engines.tally import Sample
+from hatfit.inference.estimate import Estimate, Sandwich
 from hatfit.numerics.arithmetic import Stack, stack
 from hatfit.numerics.types import Floats
 from hatfit.solvers.solution import Geometry, Solution
-from hatfit.stats.estimate import Estimate, Sandwich
 
 
 def estimates_to_json(estimates: Sequence[Estimate]) -> dict[str, Any]:

@@ -1,0 +1,97 @@
+"""Analysis of variance, from the factor alone."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from math import nan
+from typing import Any
+
+import numpy as np
+
+from hatfit.arguments import invalid, is_count
+from hatfit.design.design import Span
+from hatfit.inference import distributions, likelihood
+from hatfit.inference.estimate import Estimate
+from hatfit.inference.hypothesis import subspace
+from hatfit.inference.hypothesis.subspace import columns_of, f_statistic, length, orthonormal
+from hatfit.numerics.arithmetic import HIGH, Stack, stack
+from hatfit.numerics.products import times_transposed
+from hatfit.numerics.types import Indices, Mask, Matrix, Vector
+
+
+@dataclass(frozen=True, slots=True)
+class Contribution:
+    """What a term adds to the fitted values: its components, along some unit vectors."""
+
+    term: str
+    components: Vector
+    directions: Matrix | Indices
+
+
+def anova(estimate: Estimate, kind: object) -> dict[str, Any]:
+    """Return the columns of the table of type 1 or 2."""
+    if not is_count(kind, 1, 2):
+        raise invalid("type", "1 or 2", kind)
+    subspace.refuse_penalty(estimate, "analysis of variance")
+    terms = list(_sequential(estimate) if kind == 1 else _marginal(estimate))
+    df = np.array([len(term.components) for term in terms], np.int64)
+    norms = [length(term.components) if len(term.components) else nan for term in terms]
+    f = np.array([f_statistic(estimate, term.components, term.directions) for term in terms])
+    return {
+        "term": [*(term.term for term in terms), "Residuals"],
+        "df": np.append(df, int(estimate.df_resid)),
+        "sum_sq": np.array([*(norm * norm for norm in norms), likelihood.rss(estimate)]),
+        "f": np.append(f, nan),
+        "p": np.append(distributions.f_p(f, df, estimate.test_df), nan),
+    }
+
+
+def _sequential(estimate: Estimate) -> Iterator[Contribution]:
+    """Take the terms in order. The basis was made in that order, so each has its own vectors."""
+    kept = estimate.geometry.kept
+    numbers = np.cumsum(kept) - 1
+    for span in estimate.design.spans:
+        if own := [j for j in span.columns if kept[j]]:
+            yield Contribution(span.name, estimate.effects[own], numbers[own])
+
+
+def _marginal(estimate: Estimate) -> Iterator[Contribution]:
+    """Take each term after all those that do not contain it."""
+    effects, tied, rank = subspace.effects(estimate), subspace.entangled(estimate), estimate.rank
+    spans = estimate.design.spans
+    interactions = [span for span in spans if len(span.variables) > 1]
+    for span in spans:
+        wider = _columns(other for other in interactions if span.variables < other.variables)
+        own = np.array(span.columns)
+        find = _after_others if tied[own].any() or tied[wider].any() else _before_wider
+        vectors = find(estimate, own, wider) if rank else stack(0, 0)
+        components = times_transposed(effects, vectors, rank)[HIGH, 0] if vectors.size else []
+        count = vectors.shape[1]
+        yield Contribution(span.name, np.array(components[:count]), vectors[HIGH, :, :rank])
+
+
+def _columns(spans: Iterable[Span]) -> Indices:
+    return np.array([j for span in spans for j in span.columns], np.int64)
+
+
+def _after_others(estimate: Estimate, own: Indices, wider: Indices) -> Stack:
+    """Return what a term adds to the other columns, deciding afresh which are aliased."""
+    design, geometry = estimate.design, estimate.geometry
+    others = np.setdiff1d(np.arange(design.predictors)[design.shown], np.append(own, wider))
+    order = np.append(others, own)
+    found = orthonormal(columns_of(geometry.root, geometry.kept, order), design.precision[order])
+    return _last(found.vectors, found.kept, len(own))
+
+
+def _before_wider(estimate: Estimate, own: Indices, wider: Indices) -> Stack:
+    """Return the same space without touching the other columns, which may be thousands.
+
+    A column of the inverse factor is orthogonal to all the design's columns but its own.
+    """
+    geometry = estimate.geometry
+    found = orthonormal(columns_of(geometry.inverse, geometry.kept, np.append(wider, own)))
+    return _last(found.vectors, found.kept, len(own))
+
+
+def _last(vectors: Stack, kept: Mask, columns: int) -> Stack:
+    """Return the unit vectors that came from the last so many columns."""
+    return np.ascontiguousarray(vectors[:, np.count_nonzero(kept[:-columns]) :])

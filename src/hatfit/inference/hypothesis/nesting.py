@@ -1,0 +1,183 @@
+"""Whether fits can be compared, whether one lies within another, and the F test if it does."""
+
+from dataclasses import dataclass
+from fractions import Fraction
+from functools import cached_property
+from math import hypot, isclose
+
+import numpy as np
+
+from hatfit.inference import distributions, residuals
+from hatfit.inference.diagnostics.projection import Projection
+from hatfit.inference.estimate import Estimate
+from hatfit.inference.hypothesis import subspace, wald
+from hatfit.inference.hypothesis.subspace import length
+from hatfit.inference.residuals import Visit
+from hatfit.numerics.arithmetic import HIGH
+from hatfit.numerics.double import Double
+from hatfit.numerics.products import combine, times_transposed
+from hatfit.numerics.types import Matrix, Vector
+
+_WITHIN = 1e-7  # A vector lies in a space if no more than this share of it is outside.
+_SAME = 1e-9
+
+
+@dataclass(frozen=True, slots=True)
+class Step:
+    """The F test of a model against a wider one."""
+
+    df: int
+    f: float
+    p: float
+
+
+@dataclass(frozen=True, eq=False)
+class Candidate:
+    """A fit, with what comparing it reads of its rows."""
+
+    estimate: Estimate
+
+    @cached_property
+    def projection(self) -> Projection:
+        """The projection onto its columns."""
+        return Projection.of(self.estimate)
+
+    @cached_property
+    def response(self) -> Vector:
+        """The response, with any offset left in."""
+        design = self.estimate.design
+        pick = Double(np.eye(1, design.size, design.predictors + self.estimate.response)).stacked()
+
+        def on_rows(visit: Visit) -> Vector:
+            return design.with_offset(combine(visit.block, pick)[:, 0], visit.batch)
+
+        return residuals.each_row(self.estimate, on_rows)
+
+    @cached_property
+    def residuals(self) -> Vector:
+        """The residuals."""
+        return residuals.residuals(self.estimate)
+
+    def probes(self, count: int) -> Matrix:
+        """Return vectors in general position in its column space, the same on every call."""
+        random = np.random.default_rng(count).standard_normal((count, self.estimate.rank))
+        return self.projection.vectors(Double(random).stacked())
+
+    def holds(self, vector: Vector, size: float) -> bool:
+        """Tell whether a vector lies in its column space, to within a share of some size."""
+        outside = vector - self.projection(vector[:, None])[:, 0]
+        return length(outside * self.projection.roots) <= _WITHIN * size
+
+
+def difference(a: Candidate, b: Candidate) -> str | None:
+    """Name what two fits do not share: their rows, their responses or their weights."""
+    first, second = a.estimate, b.estimate
+    if first.sample.rows != second.sample.rows:
+        return "rows"
+    if first.known_noise != second.known_noise:
+        return "weights"
+    if not _have_rows(a, b):
+        return _recorded_difference(first, second)
+    # The same rows may stand elsewhere in a table from which others were removed beforehand.
+    same_table = _table_rows(first) == _table_rows(second)
+    if same_table and not np.array_equal(a.projection.positions, b.projection.positions):
+        return "rows"
+    if not _alike(a.response, b.response):
+        return _other_values(first, second)
+    return None if _alike(a.projection.roots, b.projection.roots) else "weights"
+
+
+def _have_rows(*candidates: Candidate) -> bool:
+    return all(each.estimate.problem is not None for each in candidates)
+
+
+def _table_rows(estimate: Estimate) -> int:
+    return estimate.sample.rows + estimate.sample.incomplete + estimate.sample.weightless
+
+
+def _response_name(estimate: Estimate) -> str:
+    return estimate.design.response_names[estimate.response]
+
+
+def _other_values(a: Estimate, b: Estimate) -> str:
+    return "rows or responses" if _response_name(a) == _response_name(b) else "responses"
+
+
+def _alike(a: Vector, b: Vector) -> bool:
+    return bool((np.abs(a - b) <= 1e-14 * np.abs(a)).all())
+
+
+def _recorded_difference(a: Estimate, b: Estimate) -> str | None:
+    """Compare what a model remembers of its rows."""
+    if not isclose(a.sample.log_weights, b.sample.log_weights, rel_tol=_SAME, abs_tol=_SAME):
+        return "weights"
+    if a.design.offsets != b.design.offsets or a.solution.ridge or b.solution.ridge:
+        return None if _response_name(a) == _response_name(b) else "responses"
+    totals = [hypot(length(each.effects), each.residual_norm) for each in (a, b)]
+    centred = [each.solution.total_norm for each in (a, b)]
+    same_spread = a.design.intercept != b.design.intercept or isclose(*centred, rel_tol=_SAME)
+    if isclose(*totals, rel_tol=_SAME) and same_spread:
+        return None
+    return _other_values(a, b)
+
+
+def is_within(small: Candidate, big: Candidate) -> bool:
+    """Tell whether every fit that one model can make is one that another can make too."""
+    inner, outer = small.estimate, big.estimate
+    if inner.solution.ridge or outer.solution.ridge or inner.rank > outer.rank or not outer.rank:
+        return False
+    if not _have_rows(small, big):
+        return _within_by_record(inner, outer)
+    if inner.rank:
+        probe = small.probes(1)[:, 0]
+        if not big.holds(probe, length(probe * small.projection.roots)):
+            return False
+    # The fitted values differ by a vector of the wider space, unless the offsets leave it.
+    return big.holds(small.residuals - big.residuals, inner.residual_norm)
+
+
+def _kept_names(estimate: Estimate) -> dict[str, int]:
+    kept = estimate.geometry.kept[estimate.design.shown]
+    return {name: j for j, name in enumerate(estimate.design.names) if kept[j]}
+
+
+def _dropped(small: Estimate, big: Estimate) -> list[dict[int, Fraction]]:
+    """Return the equations that set to zero the coefficients that only the wider model has."""
+    own = _kept_names(small)
+    return [{j: Fraction(1)} for name, j in _kept_names(big).items() if name not in own]
+
+
+def _within_by_record(small: Estimate, big: Estimate) -> bool:
+    """Go by the names, and confirm that leaving the others out gives the narrower fit's RSS."""
+    if not _kept_names(small).keys() <= _kept_names(big).keys():
+        return False
+    dropped = _dropped(small, big)
+    lost = length(wald.components(big, dropped)[0]) if dropped else 0.0
+    return isclose(hypot(big.residual_norm, lost), small.residual_norm, rel_tol=_SAME)
+
+
+def step(small: Candidate, big: Candidate, widest: Estimate) -> Step:
+    """Test a model against a wider one. Classically, the noise is that of the `widest` model."""
+    outer, df = big.estimate, big.estimate.rank - small.estimate.rank
+    if not _have_rows(small, big):
+        components, directions = wald.components(outer, _dropped(small.estimate, outer))
+    elif outer.sandwich is None:
+        gain = length((small.residuals - big.residuals) * big.projection.roots)
+        components, directions = np.append(gain, np.zeros(df - 1)), np.zeros((df, 0))
+    else:
+        components, directions = _added(small, big, df)
+    judge = widest if outer.sandwich is None and widest.sandwich is None else outer
+    f = subspace.f_statistic(judge, components, directions)
+    return Step(df, f, float(distributions.f_p(f, df, judge.test_df)))
+
+
+def _added(small: Candidate, big: Candidate, df: int) -> tuple[Vector, Matrix]:
+    """Return the components and the unit vectors of what the wider model adds, in its basis."""
+    rank, probes = big.estimate.rank, big.probes(df)
+    if small.estimate.rank:
+        probes -= small.projection(probes)
+    vectors = subspace.orthonormal(
+        Double.columns_of(big.projection.coordinates(probes), rank)
+    ).vectors
+    gain = big.projection.coordinates((small.residuals - big.residuals)[:, None])
+    return times_transposed(gain, vectors, rank)[HIGH, 0, :df], vectors[HIGH, :, :rank]

@@ -1,0 +1,115 @@
+"""Subspaces of a model's column space, in the coordinates of its orthonormal basis.
+
+Every F test asks whether the fitted values have a component in some such subspace. The factor's
+columns are the design's own in these coordinates, so no test reads the data.
+"""
+
+from dataclasses import dataclass
+from math import inf, isnan, nan
+
+import numpy as np
+
+from hatfit.errors import HatfitError
+from hatfit.inference.auxiliary import regression
+from hatfit.inference.estimate import Estimate
+from hatfit.inference.likelihood import wald
+from hatfit.numerics.arithmetic import HIGH, Stack
+from hatfit.numerics.block import Block
+from hatfit.numerics.double import Double
+from hatfit.numerics.products import combine
+from hatfit.numerics.types import Indices, Mask, Matrix, Vector
+
+_EXACT = 2.0**-100  # The rounding in vectors that are known to be independent.
+
+
+@dataclass(frozen=True, eq=False)
+class Orthonormal:
+    """Gram-Schmidt on some vectors, in order.
+
+    Attributes
+    ----------
+    kept
+        Which of them are independent of the earlier ones.
+    vectors, combinations
+        A row for each of those: its unit vector, and how that combines the given vectors.
+    remainders
+        The length of what was new in each of those.
+    """
+
+    kept: Mask
+    vectors: Stack
+    combinations: Stack
+    remainders: Vector
+
+
+def orthonormal(columns: Double, rounding: Vector | None = None) -> Orthonormal:
+    """Orthonormalise a matrix's columns. Without their `rounding`, they are all independent."""
+    rows, count = columns.high.shape
+    block = Block(rows, [columns, Double(np.zeros(rows))])
+    rounding = np.full(count, _EXACT) if rounding is None else rounding
+    found = regression(lambda each, _: each(block), np.append(0.0, rounding), intercept=False)
+    geometry = found.geometry
+    assert geometry is not None
+    inverse = geometry.inverse[:, geometry.kept]
+    return Orthonormal(
+        geometry.kept[1:],
+        combine(block, inverse).rearranged(np.transpose).stacked(),
+        Double.rows_of(inverse, count + 1)[:, 1:].stacked(),
+        np.diagonal(geometry.root[HIGH])[geometry.kept],
+    )
+
+
+def columns_of(matrix: Stack, rows: Mask, columns: Indices | range) -> Double:
+    """Return part of one of the geometry's matrices."""
+    return Double(*np.ascontiguousarray(matrix[:, :, columns][:, rows]))
+
+
+def effects(estimate: Estimate) -> Stack:
+    """Return the fitted values' coordinates, as one row, without rounding them."""
+    return estimate.exact_effects[estimate.geometry.kept].stacked()
+
+
+def entangled(estimate: Estimate) -> Mask:
+    """Return which columns of [1 Φ] take part in a relation that aliases one of them."""
+    m, geometry = estimate.design.predictors, estimate.geometry
+    aliased = np.append(False, ~geometry.kept[1:])
+    lengths = np.hypot.reduce(geometry.root[HIGH, :, :m], axis=0)
+    shares = np.abs(geometry.inverse[HIGH, aliased, :m]) * lengths
+    # A share that is no more than the rounding in the whole relation is no share at all.
+    rounding = 32 * (shares * estimate.design.precision[:m]).sum(axis=1, keepdims=True)
+    return np.asarray(aliased | (shares > rounding).any(axis=0))
+
+
+def f_statistic(estimate: Estimate, components: Vector, directions: Matrix | Indices) -> float:
+    """Return the F statistic for some components being zero, under the fit's covariance.
+
+    `directions` holds their unit vectors, one to a row, or the numbers of their basis vectors.
+    """
+    count, scale = len(components), estimate.scale
+    if not count or isnan(scale):
+        return nan
+    if scale == 0:
+        return inf if length(components) > 1e-15 * length(estimate.effects) else nan
+    standard = components / scale
+    if estimate.sandwich is None:
+        return length(standard) * length(standard) / count
+    meat = estimate.sandwich.meat
+    if directions.ndim == 1:
+        numbers = directions.astype(np.int64)
+        return wald(standard, meat[np.ix_(numbers, numbers)]) / count
+    return wald(standard, directions @ meat @ directions.T) / count
+
+
+def length(vector: Vector) -> float:
+    """Return the Euclidean length, without overflow."""
+    largest = float(np.abs(vector).max(initial=0.0))
+    return largest * float(np.sqrt(np.square(vector / largest).sum())) if largest else 0.0
+
+
+def refuse_penalty(estimate: Estimate, what: str) -> None:
+    """Refuse a statistic that holds only for plain least squares."""
+    if estimate.solution.ridge:
+        raise HatfitError(
+            f"{what} does not hold for a ridge fit, as the penalty biases the coefficients.\n"
+            "  Fit without ridge=, or choose among penalised fits with hf.select."
+        )

@@ -1,0 +1,71 @@
+"""The uncertainty of predictions: of the mean, and of a new observation."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from math import sqrt
+
+import numpy as np
+
+from hatfit.data.source import Batch
+from hatfit.design.weights import Weights
+from hatfit.inference.estimate import Estimate
+from hatfit.numerics.arithmetic import Stack
+from hatfit.numerics.block import Block
+from hatfit.numerics.double import Double
+from hatfit.numerics.products import matmul
+from hatfit.numerics.rowwise import lengths, outside
+from hatfit.numerics.types import Mask, Matrix, Vector
+
+
+@dataclass(frozen=True, eq=False)
+class Uncertainty:
+    """Gives the standard error of the fitted mean, a block at a time.
+
+    A row's coordinates in the orthonormal basis are found in double-double, where all the
+    cancellation happens. No BLAS follows, so a row's bits do not depend on its neighbours.
+
+    Attributes
+    ----------
+    rows
+        The combinations of columns that give the coordinates, and with a robust covariance then
+        those that give its product with them.
+    """
+
+    rows: Stack
+    rank: int
+    scale: float
+
+    @staticmethod
+    def of(estimate: Estimate) -> "Uncertainty":
+        """Prepare for a fit."""
+        rows = basis = estimate.basis
+        if estimate.sandwich is not None:
+            weighted = matmul(Double(estimate.sandwich.meat).stacked(), basis)
+            rows = np.concatenate([basis, weighted], axis=1)
+        return Uncertainty(rows, basis.shape[1], estimate.scale)
+
+    def __call__(self, block: Block, noise: Vector | float = 0.0) -> Vector:
+        """Return the standard error in each row, with that of some independent noise."""
+        return lengths(block, self.rows, self.rank, self.scale if self.rank else 0.0, noise)
+
+
+def noise_sd(noise: Weights, scale: float, batch: Batch) -> Vector | float:
+    """Return the standard deviation of an observation in each row: infinite at weight zero."""
+    if not isinstance(noise.source, str):
+        return noise.source if noise.known else scale / sqrt(noise.source)
+    noise.zeros(batch)
+    values = noise.values(batch)
+    with np.errstate(all="ignore"):
+        return values if noise.known else scale / np.sqrt(values)
+
+
+def extrapolated(ranges: Mapping[str, Matrix], batch: Batch) -> Mask:
+    """Return the rows in which some numeric input lies outside its range in the fit."""
+    columns, extents = [], []
+    for name, extent in ranges.items():
+        if isinstance(column := batch.columns.get(name), np.ndarray):
+            columns.append(Double.of(column))
+            extents.append(extent)
+    if not columns:
+        return np.zeros(len(batch), bool)
+    return outside(columns, np.ascontiguousarray(np.concatenate(extents, axis=1)))

@@ -1,0 +1,65 @@
+"""Predictions for new rows."""
+
+from dataclasses import dataclass
+from math import exp, sqrt
+
+import numpy as np
+
+from hatfit.data.source import Batch
+from hatfit.design.design import Design
+from hatfit.inference.estimate import Estimate
+from hatfit.numerics.arithmetic import HIGH, Stack
+from hatfit.numerics.block import Block
+from hatfit.numerics.double import Double
+from hatfit.numerics.products import combine
+from hatfit.numerics.types import Mask, Vector
+
+
+@dataclass(frozen=True, eq=False)
+class Predictor:
+    """Predicts a block at a time.
+
+    Attributes
+    ----------
+    rows
+        The combinations of columns that vanished in the fit, then the one that predicts.
+    tolerances
+        How far from zero each of the first may be.
+    """
+
+    design: Design
+    rows: Stack
+    tolerances: Vector
+
+    @staticmethod
+    def of(estimate: Estimate) -> "Predictor":
+        """Prepare for a fit."""
+        design, geometry = estimate.design, estimate.solution.geometry
+        m, fitted = design.predictors, estimate.solution.fitted_row(design.predictors)
+        aliased = np.flatnonzero([] if geometry is None else ~geometry.kept[1:]) + 1
+        if geometry is None or not len(aliased):
+            return Predictor(design, fitted, np.zeros(0))
+        null = np.zeros((2, len(aliased), fitted.shape[2]))
+        null[:, :, :m] = geometry.inverse[:, aliased, :m]
+        # A new row is allowed the rounding that the rank rule allowed the fitted rows together.
+        n = estimate.sample.rows
+        lengths = np.hypot.reduce(geometry.root[HIGH, :, :m], axis=0)
+        rounding = design.precision[:m] * lengths / exp(estimate.sample.log_weights / (2 * n))
+        tolerances = 100 * (1 + 100 / sqrt(n)) * (np.abs(null[HIGH, :, :m]) @ rounding)
+        return Predictor(design, np.concatenate([null, fitted], axis=1), tolerances)
+
+    def __call__(self, block: Block, batch: Batch) -> tuple[Double, Mask | None]:
+        """Return the predictions, and which rows a rank-deficient fit leaves undetermined.
+
+        Those break a relation that held among the columns in the fit, so the data says nothing
+        about them, and they are NaN.
+        """
+        combined = combine(block, self.rows)
+        values = combined[:, -1]
+        if self.design.offsets:
+            values += self.design.offset(batch, self.design.known(batch)) or 0.0
+        if not len(self.tolerances):
+            return values, None
+        undetermined = np.count_nonzero(np.abs(combined.high[:, :-1]) > self.tolerances, axis=1) > 0
+        values.high[undetermined] = np.nan
+        return values, undetermined

@@ -1,0 +1,103 @@
+"""Results for each row. They read the data again, and check that it is still what was fitted."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import TypeVar
+
+import numpy as np
+
+from hatfit.data.source import Batch
+from hatfit.engines.problem import data_changed
+from hatfit.inference.estimate import Estimate
+from hatfit.numerics.block import Block
+from hatfit.numerics.double import Double
+from hatfit.numerics.products import combine
+from hatfit.numerics.types import Array, Indices, Vector
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True, slots=True)
+class Visit:
+    """Some of the fitted rows, with their unweighted residuals."""
+
+    block: Block
+    batch: Batch
+    residuals: Double
+
+    def scaled(self, unit: float) -> Vector:
+        """Return √w r, in some unit."""
+        with np.errstate(all="ignore"):
+            relative = self.residuals.high / unit
+            return relative if self.block.weights is None else relative * self.block.roots()
+
+
+def visitor(estimate: Estimate) -> Callable[[Block, Batch], Visit]:
+    """Return the function that finds a block's residuals. It holds no data."""
+    row = estimate.solution.residual_row(estimate.design.size, estimate.response)
+    return lambda block, batch: Visit(block, batch, combine(block, row)[:, 0])
+
+
+def over_rows(
+    estimate: Estimate,
+    function: Callable[[Visit], T],
+    merge: Callable[[T, T], T],
+    *,
+    width: int = 1,
+) -> T:
+    """Map a function over the fitted rows, and merge the results of neighbouring blocks."""
+    solution, problem, visit_of = estimate.solution, estimate.rows, visitor(estimate)
+    unit = solution.residual_norm or solution.explained_norm or 1.0
+
+    def on_block(block: Block, batch: Batch) -> tuple[T, float, int]:
+        visit = visit_of(block, batch)
+        relative = visit.scaled(unit)
+        return function(visit), float(np.einsum("i,i", relative, relative)), block.rows
+
+    result, squares, rows = problem.reduce(
+        on_block, lambda a, b: (merge(a[0], b[0]), a[1] + b[1], a[2] + b[2]), width=width
+    )
+    expected = 1.0 if solution.residual_norm else 0.0
+    tolerance = max(1e-11, 10.0 ** (2 - solution.digits)) if expected else 1e-24
+    if solution.n_iter and expected:  # Its residuals are measured well, however far it got.
+        rounding = 1e-10 * solution.total_norm / unit  # All of the residual, if it interpolates.
+        tolerance = min(tolerance, 1e-8) + rounding
+    if not abs(squares - expected) <= tolerance or rows != estimate.sample.rows:
+        raise data_changed()
+    return result
+
+
+def each_row(estimate: Estimate, function: Callable[[Visit], Array], *, width: int = 1) -> Array:
+    """Return a function's values for all the fitted rows, computing `width` numbers for each."""
+    parts = over_rows(estimate, lambda visit: [function(visit)], list.__add__, width=width)
+    return np.concatenate(parts)
+
+
+def positions(estimate: Estimate) -> Indices:
+    """Return where each fitted row stands in the data."""
+    sample = estimate.sample
+    if estimate.problem is not None and not sample.incomplete and not sample.weightless:
+        return np.arange(sample.rows)
+    return each_row(estimate, lambda visit: visit.batch.position_array())
+
+
+def roots(estimate: Estimate) -> Vector:
+    """Return √w."""
+    return each_row(estimate, lambda visit: visit.block.roots())
+
+
+def residuals(estimate: Estimate) -> Vector:
+    """Return y − ŷ, unweighted."""
+    values = each_row(estimate, lambda visit: visit.residuals.high)
+    return values if estimate.solution.residual_norm else np.zeros_like(values)
+
+
+def fitted(estimate: Estimate) -> Vector:
+    """Return ŷ, with any offset."""
+    design = estimate.design
+    row = estimate.solution.fitted_row(design.size)
+
+    def on_rows(visit: Visit) -> Vector:
+        return design.with_offset(combine(visit.block, row)[:, 0], visit.batch)
+
+    return each_row(estimate, on_rows)

@@ -1,0 +1,126 @@
+"""One singular value decomposition, from which the fit under every penalty follows.
+
+Let the centred columns, in the penalty's units, be Z diag(s) Vᵀ, and let c = Zᵀy. A penalty λ
+takes the share λ / (s² + λ) of each component of c from the fitted values, and leaves it in the
+residuals. So every quantity is its unpenalised value plus positive terms, and nothing cancels.
+"""
+
+from dataclasses import dataclass
+from math import ceil, floor, inf, log10
+
+import numpy as np
+
+from hatfit.numerics.arithmetic import HIGH
+from hatfit.numerics.gram import Gram
+from hatfit.numerics.products import times_transposed
+from hatfit.numerics.types import Matrix, Vector
+from hatfit.solvers.direct import Layout
+from hatfit.solvers.penalized.penalised import scales, users_columns
+from hatfit.solvers.solution import Geometry, Solution
+
+STEPS_PER_DECADE = 4
+_MOST_STEPS = 160
+
+
+@dataclass(frozen=True, eq=False)
+class Spectrum:
+    """The decomposition of a problem.
+
+    Attributes
+    ----------
+    solutions
+        The unpenalised fit of each response.
+    left, values, right
+        The rotation from that fit's basis vectors, without the ones, to Z; then s; then Vᵀ.
+    effects
+        c, with a column for each response.
+    condition
+        How much rounding is amplified in all these. It does not depend on the columns' units.
+    """
+
+    solutions: list[Solution]
+    geometry: Geometry
+    rows: int
+    left: Matrix
+    values: Vector
+    right: Matrix
+    effects: Matrix
+    condition: float
+
+    @staticmethod
+    def of(layout: Layout, gram: Gram, solutions: list[Solution], standardize: bool) -> "Spectrum":
+        """Decompose the factor of an unpenalised fit."""
+        geometry, m = solutions[0].geometry, layout.predictors
+        assert geometry is not None
+        root = geometry.root[:, 1:][:, geometry.kept[1:]]
+        columns = root[HIGH, :, 1:m]
+        if layout.expansion is not None and root.size:
+            columns = times_transposed(root, users_columns(layout)[:, 1:m], m)[HIGH, :, : m - 1]
+        left, values, right, condition = _decomposed(columns / scales(layout, gram, standardize))
+        effects = left.T @ root[HIGH, :, m : layout.size]
+        return Spectrum(solutions, geometry, gram.rows, left, values, right, effects, condition)
+
+    @property
+    def residual_norms(self) -> Vector:
+        """Each response's √RSS without a penalty, or zero if that is too small to measure."""
+        return np.fmax([each.residual_norm for each in self.solutions], 0.0)
+
+    def shares(self, strengths: Vector) -> Matrix:
+        """Return λ / (s² + λ), with a row for each penalty."""
+        with np.errstate(over="ignore", divide="ignore"):
+            return 1.0 / (1.0 + np.square(self.values / np.sqrt(strengths)[:, None]))
+
+    def df_resid(self, strengths: Vector) -> Vector:
+        """Return the number of rows less the trace of the hat matrix."""
+        return np.asarray(self.rows - self.geometry.rank + self.shares(strengths).sum(axis=1))
+
+    def penalised_norms(self, strengths: Vector) -> Matrix:
+        """Return √RSS, with a row for each penalty and a column for each response."""
+        left_over = self.shares(strengths)[:, :, None] * self.effects
+        return np.hypot(self.residual_norms, np.hypot.reduce(left_over, axis=1, initial=0.0))
+
+    def coefficients(self, strengths: Vector, response: int) -> Matrix:
+        """Return the coefficients of Φ in the penalty's units, with a row for each penalty."""
+        with np.errstate(over="ignore"):
+            gains = 1.0 / (self.values + strengths[:, None] / self.values)
+        return np.asarray(gains * self.effects[:, response] @ self.right)
+
+    def errors(self, strengths: Vector) -> Vector:
+        """Estimate the relative error that the decomposition leaves in each penalty's residuals."""
+        moved = self.shares(strengths).max(axis=1, initial=0.0)[:, None]
+        moved = moved * np.hypot.reduce(self.effects, axis=0, initial=0.0)
+        ratios = moved / np.maximum(self.penalised_norms(strengths), 1e-300)
+        return np.asarray(2.0**-52 * self.condition * (1.0 + ratios.max(axis=1)))
+
+    def grid(self) -> Vector:
+        """Return penalties from one that changes nothing to one that leaves only the intercept."""
+        if not len(self.values):
+            return np.ones(1)
+        # A penalty matters once its bias nears the noise, which for precise data is very early.
+        signal = np.hypot.reduce(self.effects, axis=0)
+        noise = self.residual_norms / np.sqrt(max(1, self.rows - self.geometry.rank))
+        clarity = np.min(noise[signal > 0] / signal[signal > 0], initial=1.0)
+        lowest = 2 * log10(self.values[-1]) + 2 * log10(np.clip(1e-2 * clarity, 1e-8, 1e-3))
+        ends = np.clip([lowest, 2 * log10(self.values[0]) + 6], -300, 300) * STEPS_PER_DECADE
+        stride = max(1, ceil((ends[1] - ends[0]) / _MOST_STEPS))
+        steps = np.arange(floor(ends[0]), ceil(ends[1]) + stride, stride)
+        return np.asarray(10.0 ** (steps / STEPS_PER_DECADE))
+
+
+def _decomposed(matrix: Matrix) -> tuple[Matrix, Vector, Matrix, float]:
+    """Decompose a matrix with independent rows, whose columns may be of very different sizes."""
+    if not matrix.size:
+        return np.zeros((0, 0)), np.zeros(0), matrix, 1.0
+    left, values, right = np.linalg.svd(matrix, full_matrices=False)
+    if values[-1] > 1e-2 * values[0]:
+        return left, values, right, values[0] / values[-1]
+    lengths = np.hypot.reduce(matrix, axis=0)
+    even = np.linalg.svd(matrix / np.where(lengths > 0, lengths, 1.0), compute_uv=False)
+    condition = even[0] / even[-1] if even[-1] else inf
+    if values[-1] * min(10 * condition, 1e4) > values[0]:
+        return left, values, right, values[0] / values[-1]
+    # Jacobi's method is slower, but finds small singular values as accurately as large ones.
+    from scipy.linalg.lapack import dgejsv
+
+    values, right, left, work, *_ = dgejsv(matrix.T, joba=2, jobr=0, jobp=1)
+    return left, np.maximum(values * (work[0] / work[1]), 1e-300), right.T, condition
