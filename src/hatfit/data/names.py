@@ -1,7 +1,7 @@
 """Finding the wanted columns among those of a table."""
 
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 
 from hatfit.errors import DataError, suggestion
 
@@ -31,11 +31,12 @@ def choose(
     rest: bool,
     owner: str = "the data",
     loosely: bool = False,
+    index: Container[str] = (),
 ) -> dict[str, int]:
     """Map each wanted name to its place in the header.
 
-    With `rest`, every other named column comes too, in the header's order. With `loosely`, a name
-    that is not there as written matches one in another case.
+    With `rest`, every other named column comes too, in the header's order, except those of
+    the `index`. With `loosely`, a name that is not there as written matches one in another case.
     """
     last = dict(zip(header, range(len(header)), strict=True))
     if not rest and len(last) == len(header) and all(map(last.__contains__, names)):
@@ -55,7 +56,7 @@ def choose(
         return chosen
     taken = set(chosen.values())
     for name, found in places.items():
-        if name and found[0] not in taken:
+        if name and found[0] not in taken and name not in index:
             chosen[name] = _only(found, name, owner)
     return dict(sorted(chosen.items(), key=lambda item: item[1]))
 
