@@ -64,3 +64,25 @@ def test_a_progress_bar_shows_only_when_asked(capsys):
     assert capsys.readouterr().err == ""
     hf.fit([1, 2, 3], [1, 2, 4], progress=True)
     assert "100%" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    "later",
+    [
+        lambda fit, x: fit.predict(x),
+        lambda fit, x: fit.interval(x),
+        lambda fit, x: fit.design(x),
+        lambda fit, x: fit.residuals,
+        lambda fit, x: fit.check(),
+    ],
+    ids=["predict", "interval", "design", "residuals", "check"],
+)
+def test_later_work_keeps_to_the_threads_of_the_fit(later):
+    x, seen = np.linspace(0, 1, 1_000_000), set()
+
+    def basis(rows):
+        seen.add(threading.get_ident())
+        return rows
+
+    later(hf.fit(x, np.sin(x), basis=basis, threads=1), x)
+    assert seen == {threading.get_ident()}

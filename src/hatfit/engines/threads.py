@@ -4,7 +4,6 @@ import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextvars import ContextVar
 from dataclasses import dataclass
 from functools import cache
 from itertools import chain
@@ -12,11 +11,10 @@ from typing import Protocol, TypeVar
 
 from hatfit.data.source import Batch, Source
 from hatfit.engines.progress import tracked
+from hatfit.machine import thread_limit, usable_cores
 
 T = TypeVar("T")
 Item = TypeVar("Item")
-
-_ALONE = ContextVar("alone", default=False)
 
 
 class Engine(Protocol):
@@ -32,18 +30,10 @@ class Engine(Protocol):
         """
 
 
-def usable_cores() -> int:
-    """Count the cores that this process may run on."""
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-
-
 def alone(function: Callable[[Item], T], item: Item) -> T:
     """Call a function that is to start no threads, since its neighbours have the other cores."""
-    token = _ALONE.set(True)
-    try:
+    with thread_limit(1):
         return function(item)
-    finally:
-        _ALONE.reset(token)
 
 
 @dataclass(frozen=True, slots=True)
@@ -58,19 +48,15 @@ class Threads:
     ) -> T | None:
         """Map a function over batches, and merge the results from left to right."""
         if source.in_memory and source.expected_rows <= rows and not self.progress:
-            results: Iterator[T] = map(function, source.batches(rows))
-        else:
-            results = self.map(function, tracked(source, rows, self.progress))
-        total = next(results, None)
-        for result in results:
-            total = merge(total, result)  # type: ignore[arg-type]
-        return total
+            return _merged(map(function, source.batches(rows)), merge)
+        with thread_limit(self.count):  # A source may read on threads of its own.
+            return _merged(self.map(function, tracked(source, rows, self.progress)), merge)
 
     def map(self, function: Callable[[Item], T], items: Iterable[Item]) -> Iterator[T]:
         """Yield the results in order, with only a few items under way at any time."""
-        count, rest = self.count or usable_cores(), iter(items)
+        count, rest = usable_cores(self.count), iter(items)
         first = [item for _, item in zip(range(2), rest, strict=False)]
-        if count == 1 or len(first) < 2 or _ALONE.get():
+        if count == 1 or len(first) < 2:
             yield from map(function, chain(first, rest))
             return
         pool, pending = _pool(count), deque[Future[T]]()
@@ -86,6 +72,18 @@ class Threads:
         finally:
             for future in pending:
                 future.cancel()
+
+
+def local(engine: Engine) -> Threads:
+    """Return the threads that an engine uses on this machine. Any other holds them as `here`."""
+    return engine if isinstance(engine, Threads) else getattr(engine, "here", Threads())
+
+
+def _merged(results: Iterator[T], merge: Callable[[T, T], T]) -> T | None:
+    total = next(results, None)
+    for result in results:
+        total = merge(total, result)  # type: ignore[arg-type]
+    return total
 
 
 @cache

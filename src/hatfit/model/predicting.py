@@ -13,18 +13,21 @@ from hatfit.data.frames import make_table
 from hatfit.data.source import Batch, Source
 from hatfit.design.design import X_KEY, Design
 from hatfit.design.weights import Weights
-from hatfit.engines.threads import Threads, usable_cores
+from hatfit.engines.progress import tracked
+from hatfit.engines.threads import Threads, local
 from hatfit.inference.distributions import critical_t
 from hatfit.inference.intervals import Uncertainty, extrapolated, noise_sd
 from hatfit.inference.prediction import Predictor
+from hatfit.machine import thread_limit, usable_cores
 from hatfit.model.new_rows import conformed, input_names, source_of
 from hatfit.model.noise import interval_rows
 from hatfit.model.results import Results
 from hatfit.numerics.block import Block
-from hatfit.numerics.types import Array, Matrix, Vector
+from hatfit.numerics.types import Array, Mask, Matrix, Vector
 
 _LEAST_TASK, _LARGEST_TASK = 3 << 17, 1 << 22  # In products.
-_ENGINE = Threads()
+_LEAST_ROWS = 2048
+_ALL_CORES = Threads()
 
 
 def for_new_rows(
@@ -34,48 +37,76 @@ def for_new_rows(
     shape: tuple[int, ...] = (),
     *,
     width: int = 1,
-    order: Literal["C", "F"] = "C",
+    threads: Threads = _ALL_CORES,
 ) -> Array:
     """Return a function's values, of this shape for each row, for all of a source or a batch."""
+    return flag_new_rows(
+        design, source, lambda *rows: (function(*rows), None), shape, width=width, threads=threads
+    )[0]
+
+
+def flag_new_rows(
+    design: Design,
+    source: Source | Batch,
+    function: Callable[[Block, Batch], tuple[Array, Mask | None]],
+    shape: tuple[int, ...] = (),
+    *,
+    width: int = 1,
+    order: Literal["C", "F"] = "C",
+    threads: Threads = _ALL_CORES,
+) -> tuple[Array, str | None]:
+    """Do the same for a function that also flags some rows, and say where the first of them is."""
     count = len(source) if isinstance(source, Batch) else source.rows
     out = np.empty((count or 0, *shape), order=order)
     rows = design.slice_rows(copied=False, width=width)
 
-    def fill(batch: Batch, into: Array) -> Array:
+    def fill(task: tuple[Batch, Array]) -> tuple[Array, str | None]:
+        (batch, into), first = task, None
         for number, raw in enumerate(batch.slices(rows)):
             part = conformed(design, raw)
-            values = function(design.block(part, responses=False), part)
+            values, flagged = function(design.block(part, responses=False), part)
             into[number * rows : (number + 1) * rows] = values
-        return into
+            if first is None and flagged is not None and flagged.any():
+                first = part.place(int(flagged.argmax()))
+        return into, first
 
-    def on_batch(batch: Batch) -> list[Array]:
+    def with_output(batch: Batch) -> tuple[Batch, Array]:
+        # Each task owns its rows of the result, which spares copying them there afterwards.
         if count is None:
-            return [fill(batch, np.empty((len(batch), *shape), order=order))]
-        fill(batch, out[batch.positions[0] : batch.positions[-1] + 1])
-        return []
+            return batch, np.empty((len(batch), *shape), order=order)
+        return batch, out[batch.positions[0] : batch.positions[-1] + 1]
 
     if isinstance(source, Batch):
-        return fill(source, out)
-    if count == 1:  # One row would notice the engine.
-        (only,) = source.batches(1)
-        return fill(only, out)
-    task = _task_rows(count, design.dense_size * width)
-    parts = _ENGINE.reduce(source, task, on_batch, list.__add__)
-    return np.concatenate(parts) if parts else out
+        return fill((source, out))
+    if count and count <= _LEAST_ROWS and source.in_memory:  # Too few to repay planning tasks.
+        filled = [fill(with_output(batch)) for batch in source.batches(count)]
+    else:
+        with thread_limit(threads.count):
+            size = _task_rows(count, design.dense_size * width)
+            batches = tracked(source, size, None if threads.progress is not False else False)
+            filled = list(threads.map(fill, map(with_output, batches)))
+    if count is None and filled:
+        out = np.concatenate([values for values, _ in filled])
+    return out, next((first for _, first in filled if first is not None), None)
 
 
 def _task_rows(count: int | None, products: int) -> int:
     """Share out the rows evenly. Each row's result is its own, so the cores may have a say."""
     work = (count or 0) * products
     if work < 2 * _LEAST_TASK:
-        return max(2048, _LARGEST_TASK // products)
+        return max(_LEAST_ROWS, _LARGEST_TASK // products)
     tasks = min(work // _LEAST_TASK, usable_cores())
     tasks *= 1 + work // (tasks * _LARGEST_TASK)
-    return max(2048, -(-work // (tasks * products)))
+    return max(_LEAST_ROWS, -(-work // (tasks * products)))
 
 
 class Predicting(Results):
     """Predictions with their intervals, and the design matrix of new rows."""
+
+    @property
+    def _threads(self) -> Threads:
+        problem = self._estimate.problem
+        return _ALL_CORES if problem is None else local(problem.rows.engine)
 
     @cached_property
     def _predictor(self) -> Predictor:
@@ -129,10 +160,26 @@ class Predicting(Results):
         return like(new, self._predict(source_of(design, new)))
 
     def _predict(self, source: Source | Batch) -> Vector:
-        means, width = _Means(self._predictor), self._predictor.rows.shape[1]
-        values = for_new_rows(self._estimate.design, source, means, width=width)
-        means.warn(self)
+        predictor = self._predictor
+
+        def on_block(block: Block, batch: Batch) -> tuple[Vector, Mask | None]:
+            means, undetermined = predictor(block, batch)
+            return means.high, undetermined
+
+        values, undetermined = flag_new_rows(
+            predictor.design, source, on_block, width=predictor.rows.shape[1], threads=self._threads
+        )
+        self._warn_of(undetermined)
         return values
+
+    def _warn_of(self, undetermined: str | None) -> None:
+        if undetermined is not None:
+            warnings.warn(
+                f"some predictions are NaN, the first in {undetermined}. In the fitted rows, "
+                f"{', '.join(self.aliased[:5])} followed from the other columns. In these rows "
+                "it does not, so the data cannot determine them.",
+                stacklevel=4,
+            )
 
     def interval(
         self,
@@ -181,21 +228,23 @@ class Predicting(Results):
     def _intervals(
         self, source: Source | Batch, level: float, noise: Weights | None, *, warn: bool = True
     ) -> dict[str, Array]:
-        estimate, means, uncertainty = self._estimate, _Means(self._predictor), self._uncertainty
-        critical = critical_t(level, estimate.test_df)
+        estimate, predictor, uncertainty = self._estimate, self._predictor, self._uncertainty
+        critical, ranges = critical_t(level, estimate.test_df), estimate.sample.ranges
 
-        def on_block(block: Block, batch: Batch) -> Matrix:
-            fit = means(block, batch)
+        def on_block(block: Block, batch: Batch) -> tuple[Matrix, Mask | None]:
+            means, undetermined = predictor(block, batch)
+            fit = means.high
             se = uncertainty(block, noise_sd(noise, uncertainty.scale, batch) if noise else 0.0)
             se[np.isnan(fit)] = np.nan
             with np.errstate(all="ignore"):
                 limits = fit - (reach := critical * se), fit + reach
-            return np.array([fit, se, *limits, extrapolated(estimate.sample.ranges, batch)]).T
+            return np.array([fit, se, *limits, extrapolated(ranges, batch)]).T, undetermined
 
         width = uncertainty.rows.shape[1] + 1
-        values = for_new_rows(estimate.design, source, on_block, (5,), width=width, order="F")
-        if warn:
-            means.warn(self)
+        values, undetermined = flag_new_rows(
+            estimate.design, source, on_block, (5,), width=width, order="F", threads=self._threads
+        )
+        self._warn_of(undetermined if warn else None)
         fit, se, lower, upper, beyond = values.T
         return {"fit": fit, "se": se, "lower": lower, "upper": upper, "extrapolated": beyond > 0}
 
@@ -209,32 +258,11 @@ class Predicting(Results):
         array([[  1.,  10., 100.]])
         """
         design = self._estimate.design.plain
-        columns = len(design.names)
 
         def on_block(block: Block, _: Batch) -> Matrix:
             return block.in_full()[:, design.shown]
 
-        return for_new_rows(design, source_of(design, new), on_block, (columns,), width=design.size)
-
-
-class _Means:
-    """Predicts blocks, and remembers the rows that the fit does not determine."""
-
-    def __init__(self, predictor: Predictor) -> None:
-        self.predictor, self.undetermined = predictor, list[tuple[int, str]]()
-
-    def __call__(self, block: Block, batch: Batch) -> Vector:
-        values, lost = self.predictor(block, batch)
-        if lost is not None and lost.any():
-            row = int(lost.argmax())
-            self.undetermined.append((batch.positions[row], batch.place(row)))
-        return values.high
-
-    def warn(self, fit: Results) -> None:
-        if self.undetermined:
-            warnings.warn(
-                f"some predictions are NaN, the first in {min(self.undetermined)[1]}. In the "
-                f"fitted rows, {', '.join(fit.aliased[:5])} followed from the other columns. In "
-                "these rows it does not, so the data cannot determine them.",
-                stacklevel=4,
-            )
+        source, shape = source_of(design, new), (len(design.names),)
+        return for_new_rows(
+            design, source, on_block, shape, width=design.size, threads=self._threads
+        )
