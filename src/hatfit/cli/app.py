@@ -3,12 +3,17 @@
 import io
 import os
 import re
+import signal
 import sys
 import warnings
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import fields
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
+from typer.core import TyperCommand
 
 from hatfit import __version__
 from hatfit.cli.fit import fit, show
@@ -16,7 +21,7 @@ from hatfit.cli.flags import Reading, with_groups
 from hatfit.cli.predict import predict
 from hatfit.cli.select import select
 from hatfit.errors import FormulaError, HatfitError, OptionError
-from hatfit.terminal import printable
+from hatfit.terminal import encodable, printable
 
 FAILED, MISUSED, INTERRUPTED = 1, 2, 130
 
@@ -34,6 +39,20 @@ _CALLS = {
     ", 'auto' or hf.Ridge(...)": " or 'auto'",
 }
 
+
+class _Command(TyperCommand):
+    """A command that refuses a repeated flag, of which Typer would keep only the last."""
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        _, _, given = self.make_parser(ctx).parse_args(list(args))
+        rest = super().parse_args(ctx, args)
+        for flag, times in Counter(given).items():
+            if times > 1 and not flag.multiple:
+                names = " or ".join([*flag.opts, *flag.secondary_opts])
+                raise OptionError(f"{names} is given {times} times. Give it once.")
+        return rest
+
+
 app = typer.Typer(
     name="hatfit",
     epilog=_EXAMPLES,
@@ -44,7 +63,7 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 for _command in (fit, predict, select, show):
-    app.command()(with_groups(_command))
+    app.command(cls=_Command)(with_groups(_command))
 
 
 def _print_version(wanted: bool) -> None:
@@ -73,17 +92,45 @@ def run() -> None:
         finally:
             sys.stdout.flush()
     except BrokenPipeError:  # The reader has all that it wants, as with `| head`.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        _discard_output()
     except KeyboardInterrupt:
         sys.exit(INTERRUPTED)
-    except (HatfitError, OSError, MemoryError) as error:
-        _report("error", str(error) or "out of memory.")
+    except MemoryError as error:
+        remedy = "Use fewer columns, levels or groups, or a machine with more memory."
+        _report("error", f"out of memory. {error}".strip() + f"\n  {remedy}")
+        sys.exit(FAILED)
+    except (HatfitError, OSError) as error:
+        _report("error", str(error))
         sys.exit(MISUSED if isinstance(error, OptionError | FormulaError) else FAILED)
+
+
+@contextmanager
+def unwinding_on_signals() -> Iterator[None]:
+    """Turn the signals that end a process into an exit, which removes temporary files."""
+    numbers = [getattr(signal, name) for name in ("SIGTERM", "SIGHUP") if hasattr(signal, name)]
+    for number in numbers:
+        if signal.getsignal(number) == signal.SIG_DFL:  # `nohup` has SIGHUP ignored.
+            signal.signal(number, _exit)
+    try:
+        yield
+    finally:
+        for number in numbers:  # Only the clean-up is left, and it must not be cut short.
+            signal.signal(number, signal.SIG_IGN)
+
+
+def _exit(number: int, _: object) -> None:
+    _discard_output()  # Flushing it would wait for a reader that may have stalled.
+    if not isinstance(sys.exception(), SystemExit):  # `timeout` sends its signal twice.
+        sys.exit(128 + number)
+
+
+def _discard_output() -> None:
+    os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
 
 def _report(kind: str, message: str) -> None:
     lines = map(printable, _with_flags(message).split("\n"))
-    print(f"{kind}:", "\n".join(lines), file=sys.stderr)
+    print(f"{kind}:", encodable("\n".join(lines), sys.stderr), file=sys.stderr)
 
 
 def _with_flags(message: str) -> str:

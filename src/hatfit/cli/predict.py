@@ -3,7 +3,7 @@
 import sys
 from contextlib import nullcontext
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, BinaryIO, cast
 
 import hatfit as hf
 from hatfit.cli.fit import Data, Model
@@ -11,6 +11,7 @@ from hatfit.cli.flags import Noise, Reading, flag, given
 from hatfit.cli.outputs import check_targets
 from hatfit.data.atomic import replacing
 from hatfit.errors import OptionError
+from hatfit.terminal import encodable, printable
 
 _NOT_TEXT = (".parquet", ".xlsx", ".xls", ".gz", ".json")
 
@@ -45,5 +46,14 @@ def predict(
     (separator, commas), rows = predicted_rows(fitted, table, interval, **options)
     if suffix == ".tsv" or separator != ";":
         separator = "\t" if suffix == ".tsv" else ";" if commas else ","
-    with replacing(output) if output else nullcontext(sys.stdout.buffer) as file:
+    stdout = cast(BinaryIO, _Terminal()) if sys.stdout.isatty() else sys.stdout.buffer
+    with replacing(output) if output else nullcontext(stdout) as file:
         write_rows(rows, file, separator, decimal_comma=commas)
+
+
+class _Terminal:
+    """Shows rows on a terminal, which would act on any escape code in a cell."""
+
+    def write(self, rows: bytes) -> None:
+        lines = map(printable, rows.decode().split("\n"))
+        sys.stdout.write(encodable("\n".join(lines)))
