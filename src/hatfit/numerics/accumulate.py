@@ -18,6 +18,7 @@ from hatfit.numerics.arithmetic import (
 )
 from hatfit.numerics.block import COMPLETE, ROOTS, take_roots
 from hatfit.numerics.compile import inline, kernel, routine, variable
+from hatfit.numerics.fingerprint import add_hashes, drop_skipped, hash_rows
 from hatfit.numerics.gaps import skip_gaps
 from hatfit.numerics.packing import ROW_STRIDE, clear, list_upcoming, pack
 from hatfit.numerics.scaling import (
@@ -67,13 +68,14 @@ def accumulate(
     ahead: Indices,
     sums: Stack,
     facts: Matrix,
+    fingerprint: Indices,
 ) -> int:
-    """Add the rows from `start` to `count` to `sums`, and return where that stopped.
+    """Add the rows from `start` to `count` to `sums` and `fingerprint`. Return where that stopped.
 
     It stops early at a row so heavy that the shifts no longer suit the weighted means, and
     returns `NOT_FINITE` at a value that is not.
     """
-    block = aligned(scratch, width + LANES)
+    block, hashes = aligned(scratch, width + LANES), scratch[-BLOCK_ROWS:]
     for part in range(2):  # Tiles overhang the last column, so zeros follow it.
         clear(block, variable(part), width, width + LANES, min(count, BLOCK_ROWS))
     for j in range(width, width + LANES):
@@ -84,6 +86,9 @@ def accumulate(
         has_ones &= rows == BLOCK_ROWS and facts[SCALE, 0] == 1.0  # They stay from block to block.
         pack(table, start, rows, block, with_low, variable(has_ones))
         skipped = skip_gaps(block, rows, width, with_low) if weighting == COMPLETE else 0
+        hash_rows(block, rows, width, starts[start:], columns, values, hashes)
+        if skipped:
+            drop_skipped(block, rows, hashes)
         heaviest = facts[SHIFT, 0] if has_ones else take_roots(block, rows, weighting)
         has_ones = unweighted
         if facts[SCALE, 0] == 0.0:
@@ -109,6 +114,7 @@ def accumulate(
             block, rows, width, with_low, starts[start:], columns, values, sums, facts
         ):
             return NOT_FINITE
+        add_hashes(hashes, rows - skipped, fingerprint)
         facts[SKIPPED, 0] += skipped
         start += rows
     return start

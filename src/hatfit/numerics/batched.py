@@ -10,6 +10,7 @@ from hatfit.numerics.block import Block
 from hatfit.numerics.compile import inline, kernel, routine, variable
 from hatfit.numerics.error_bounds import appraise_into
 from hatfit.numerics.factor import eliminate, unscale
+from hatfit.numerics.fingerprint import NO_ROWS
 from hatfit.numerics.gram import EXACT_ERROR, Gram, centre, merge_into, reorder, uncentre
 from hatfit.numerics.packing import scratch_for
 from hatfit.numerics.products import matmul_into
@@ -67,7 +68,7 @@ class Grams:
             table, width, bounds, block.weighting, precision,
             sparse.starts, sparse.columns, sparse.values, places,
             scratch_for(width), np.empty(width + 1, np.int64), *_room(self.size),
-            self.sheets[first:],
+            self.sheets[first:], NO_ROWS.copy(),
         )  # fmt: skip
 
     def absorb(self, other: "Grams", groups: Indices) -> None:
@@ -155,6 +156,7 @@ def _add_runs(
     matrices: Floats,
     facts: Floats,
     sheets: Floats,
+    fingerprint: Indices,
 ) -> bool:
     size = len(places)
     packed = 2 if width < size else 0  # Sparse columns are summed last, and then put in place.
@@ -166,6 +168,7 @@ def _add_runs(
             start = accumulate(
                 table, width, start, bounds[group + 1], weighting, precision,
                 starts, columns, values, scratch, ahead, matrices[packed], facts[packed],
+                fingerprint,
             )  # fmt: skip
             if start == NOT_FINITE:
                 return False

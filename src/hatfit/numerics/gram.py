@@ -23,6 +23,7 @@ from hatfit.numerics.arithmetic import (
 )
 from hatfit.numerics.block import Block
 from hatfit.numerics.compile import kernel, routine, variable
+from hatfit.numerics.fingerprint import NO_ROWS, Fingerprint
 from hatfit.numerics.packing import scratch_for
 from hatfit.numerics.scaling import FACTS, HIGHEST, LOWEST, NOISE, SCALE, SHIFT, SKIPPED, make_room
 from hatfit.numerics.simd import BLOCK_ROWS, LANES, load
@@ -89,10 +90,8 @@ class GramBuilder:
     With ``exact=False``, products within a block are summed in float64, which is twice as fast.
     """
 
-    __slots__ = ("_dense", "_earlier", "_exact", "_facts", "_places", "_rows", "_size", "_sums")
-
     def __init__(self, *, exact: bool = True) -> None:
-        self._exact, self._rows = exact, 0
+        self._exact, self._rows, self._hashes = exact, 0, NO_ROWS.copy()
         self._earlier: Gram | None = None
 
     def add(self, block: Block) -> bool:
@@ -114,7 +113,7 @@ class GramBuilder:
             stop = accumulate(
                 table, width, start, end, block.weighting, precision,
                 sparse.starts, sparse.columns, sparse.values,
-                scratch, np.empty(width + 1, np.int64), self._sums, self._facts,
+                scratch, np.empty(width + 1, np.int64), self._sums, self._facts, self._hashes,
             )  # fmt: skip
             if stop == NOT_FINITE:
                 return False
@@ -122,6 +121,11 @@ class GramBuilder:
             if stop < end:  # Go on with new shifts.
                 self._earlier, self._rows = self.finish(), 0
         return True
+
+    @property
+    def fingerprint(self) -> Fingerprint:
+        """The fingerprint of the rows so far."""
+        return Fingerprint.read(self._hashes)
 
     def finish(self) -> Gram | None:
         """Return the result, or None if there were no rows."""

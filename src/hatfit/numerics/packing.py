@@ -74,8 +74,8 @@ def address_table(parts: Iterable[Parts | None]) -> tuple[Indices, int]:
 
 
 def scratch_for(width: int) -> Floats:
-    """Return memory for a packed block, with room to spare for a register's worth of columns."""
-    return np.empty(2 * (width + LANES) * PITCH + 8)
+    """Return memory for a packed block, a register's worth of spare columns, and its hashes."""
+    return np.empty(2 * (width + LANES) * PITCH + 8 + BLOCK_ROWS)
 
 
 @inline

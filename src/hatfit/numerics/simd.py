@@ -121,6 +121,18 @@ def where(flag: Lanes, a: Lanes, b: Lanes) -> Lanes:
     """Return a where the flag is not zero, and b elsewhere. Only kernels can call it."""
 
 
+def stir(total: Lanes, value: Lanes) -> Lanes:
+    """Rotate the bits of a hash, and add those of a value as an integer. Only kernels call it."""
+
+
+def _stirred(builder: Any, total: Any, value: Any) -> Any:
+    kind = _I64 if total.type == _DOUBLE else ir.VectorType(_I64, total.type.count)
+    old, new = builder.bitcast(total, kind), builder.bitcast(value, kind)
+    rotated = builder.or_(builder.shl(old, kind(7)), builder.lshr(old, kind(57)))
+    return builder.bitcast(builder.add(rotated, new), total.type)
+
+
+_lanewise(stir, 2, _stirred, floats=True)
 _lanewise(where, 3, lambda b, flag, *ab: b.select(b.fcmp_ordered("!=", flag, flag.type(None)), *ab))
 _lanewise(unordered, 1, lambda b, a: b.uitofp(b.fcmp_unordered("uno", a, a), a.type))
 _lanewise(fma, 3, _call("fma"), floats=True)
@@ -309,6 +321,12 @@ lane_max = _reduction(_choose(">"))
 
 def _read_at(builder: Any, address: Any, kind: Any) -> Any:
     return builder.load(builder.inttoptr(address, kind.as_pointer()), align=1)
+
+
+@_instruction
+def bits(_: Any, value: Any) -> Any:
+    """Return the bits of a float as an integer."""
+    return types.int64(types.float64), lambda _, builder, __, x: builder.bitcast(x[0], _I64)
 
 
 @_instruction
