@@ -9,7 +9,7 @@ from typing import Any
 from hatfit.arguments import is_real
 from hatfit.basis.base import Basis
 from hatfit.errors import OptionError
-from hatfit.report.standings import RIDGE, Entry
+from hatfit.model.standings import RIDGE, Entry
 from hatfit.selection.validation import Score
 from hatfit.solvers.penalty import Ridge
 

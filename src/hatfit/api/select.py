@@ -18,7 +18,7 @@ from hatfit.engines.problem import Problem
 from hatfit.errors import DataError, OptionError
 from hatfit.model.fit import Fit
 from hatfit.model.selection import Selection
-from hatfit.report.standings import Standings
+from hatfit.model.standings import Standings
 from hatfit.selection import folds as rules
 from hatfit.selection import validation
 from hatfit.selection.folds import MOST_FOLDS, Folds

@@ -12,8 +12,8 @@ from hatfit.data.frames import make_table
 from hatfit.data.source import Batch
 from hatfit.errors import DataError, HatfitError, OptionError
 from hatfit.inference.distributions import critical_t
+from hatfit.inference.grid import Input, inputs_of
 from hatfit.inference.intervals import noise_sd
-from hatfit.model.inputs import Input, inputs_of
 from hatfit.model.new_rows import batch_of
 from hatfit.model.noise import noise_of, unknown_noise
 from hatfit.model.predicting import Predicting, for_new_rows

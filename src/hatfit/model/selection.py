@@ -9,8 +9,8 @@ import numpy as np
 from hatfit.data.frames import make_table
 from hatfit.errors import HatfitError
 from hatfit.model.fit import Fit
+from hatfit.model.standings import Standings, sheet
 from hatfit.numerics.types import Indices, Matrix, Vector
-from hatfit.report.standings import Standings, sheet
 from hatfit.report.summary import Summarised, Summary
 
 if TYPE_CHECKING:
@@ -94,9 +94,9 @@ class Selection(Summarised):
 
     def plot(self, ax: "Axes | None" = None) -> "Figure":
         """Draw the training error against the validation error."""
-        from hatfit.report.selection import draw
+        from hatfit.plots.selection import plot
 
-        return draw(self._standings, ax)
+        return plot(self._standings, ax)
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(replace(self, _folds=None))

@@ -11,11 +11,11 @@ from hatfit.data.source import Batch, Column, Labels
 from hatfit.design.design import Design
 from hatfit.design.screen import Screen
 from hatfit.engines.grouping.keys import Keys, groups_of, keys_of
-from hatfit.engines.machine import usable_memory
 from hatfit.engines.problem import Problem
 from hatfit.engines.rows import Placeless
 from hatfit.engines.tally import Sample, Tally, not_finite
 from hatfit.errors import DataError
+from hatfit.machine import usable_memory
 from hatfit.numerics.batched import Grams
 from hatfit.numerics.double import Double
 from hatfit.numerics.numbering import Runs

@@ -2,23 +2,32 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.colors import LinearSegmentedColormap, LogNorm
+from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 from matplotlib.figure import Figure
 
-from hatfit.errors import OptionError
+from hatfit.errors import DataError, OptionError
 from hatfit.inference.clouds import Cloud, Points
+from hatfit.inference.estimate import Estimate
+from hatfit.inference.grid import Input
+from hatfit.inference.roots import spaced
 from hatfit.numerics.types import Array, Vector
-from hatfit.report import style
+from hatfit.plots import style
 
+Panel: TypeAlias = Callable[[Axes], object]
+
+MOST_PANELS, MOST_LEVELS = 12, 60
+_POINTS = 1000
 # Even the palest cell stands out from the page, so that a lone outlier among millions shows.
 _SHADES = LinearSegmentedColormap.from_list("rows", ["#B4C2CE", "#8CA0B2", "#4A5F74"])
 
 
-def _shape(count: int) -> tuple[int, int]:
+def shape(count: int) -> tuple[int, int]:
+    """Return the rows and the columns in which so many panels stand."""
     columns = count if count < 4 else 2 if count == 4 else 3
     return -(-count // columns), columns
 
@@ -27,10 +36,20 @@ def _shape(count: int) -> tuple[int, int]:
 class Picture:
     """A plot that is ready to be drawn, given axes for each of its `count` panels."""
 
-    draw: Callable[[Sequence[Axes]], object]
+    draw: Callable[..., object]
     count: int = 1
     size: tuple[float, float] | None = None
     title: str = ""
+
+    @staticmethod
+    def of(panels: Sequence[Panel], title: str = "") -> "Picture":
+        """Return a picture of panels that are drawn apart."""
+
+        def draw(*axes: Axes) -> None:
+            for panel, ax in zip(panels, axes, strict=True):
+                panel(ax)
+
+        return Picture(draw, len(panels), title=title)
 
     def show(self, ax: Any) -> Figure:
         """Draw in the caller's axes, or else in a new figure."""
@@ -39,17 +58,20 @@ class Picture:
         given = list(np.ravel(np.array(ax, object)))
         if len(given) != 1 and len(given) < self.count:
             raise OptionError(f"ax must be one Axes, or one for each of the {self.count} panels.")
-        figure, *_ = (style.canvas(each)[0] for each in given)
-        self.draw(given[: self.count] if len(given) >= self.count else _parts(given[0], self.count))
+        if others := [each for each in given if not isinstance(each, Axes)]:
+            raise DataError(f"ax must be one Matplotlib Axes, not {type(others[0]).__name__}.")
+        axes = given[: self.count] if len(given) >= self.count else _parts(given[0], self.count)
+        self.draw(*axes)
+        figure: Figure = given[0].get_figure(root=True)
         return figure
 
     def fill(self, make: Callable[[tuple[float, float]], Figure]) -> Figure:
         """Draw in a figure that is made to size."""
-        rows, columns = _shape(self.count)
+        rows, columns = shape(self.count)
         size = style.SIZE if self.count == 1 else (min(4.2 * columns, 10.2), 2.7 * rows + 0.7)
         figure = make(self.size or size)
         places = range(1, self.count + 1)
-        self.draw([style.dressed(figure.add_subplot(rows, columns, k)) for k in places])
+        self.draw(*(style.dressed(figure.add_subplot(rows, columns, k)) for k in places))
         if self.title:
             figure.suptitle(self.title, x=0.01, ha="left", fontsize="medium")
         return figure
@@ -57,13 +79,43 @@ class Picture:
 
 def _parts(ax: Axes, count: int) -> list[Axes]:
     """Divide the room of one axes among several panels."""
-    rows, columns = _shape(count)
+    rows, columns = shape(count)
     ax.set_axis_off()
     corners = (
         ((k % columns + 0.2) / columns, 1 - (k // columns + 0.8) / rows) for k in range(count)
     )
     boxes = ((*corner, 0.76 / columns, 0.68 / rows) for corner in corners)
     return [style.dressed(ax.inset_axes(box)) for box in boxes]
+
+
+def along(x: Input) -> Vector:
+    """Return the positions along an input at which a curve is drawn."""
+    if x.extent is None:
+        return np.arange(float(min(len(x.levels), MOST_LEVELS)))
+    at = spaced(*x.extent, _POINTS)
+    return np.unique(np.round(at)) if x.kind == "date" else at
+
+
+def label_input(ax: Axes, x: Input) -> None:
+    """Label the bottom of a panel with an input, and mark it with levels or dates."""
+    levels = x.levels[:MOST_LEVELS]
+    cut = f" (first {MOST_LEVELS} of {len(x.levels):,})" if len(x.levels) > MOST_LEVELS else ""
+    ax.set_xlabel(style.literal(x.name + cut))
+    if levels:
+        crowded, step = len(levels) * (2 + max(map(len, levels))) > 36, 1 + len(levels) // 16
+        turned: dict[str, Any] = {"rotation": 45, "ha": "right", "rotation_mode": "anchor"}
+        labels = [style.literal(level) for level in levels[::step]]
+        ax.set_xticks(range(0, len(levels), step), labels, **(turned if crowded else {}))
+        ax.set_xlim(-0.6, len(levels) - 0.4)
+    elif x.is_time:
+        locator = AutoDateLocator(minticks=3, maxticks=7)  # type: ignore[no-untyped-call]
+        ax.xaxis.set_major_locator(locator)
+        ax.xaxis.set_major_formatter(ConciseDateFormatter(locator))  # type: ignore[no-untyped-call]
+
+
+def response_of(estimate: Estimate) -> str:
+    """Return the response's name as a label."""
+    return style.literal(estimate.design.response_names[estimate.response])
 
 
 def dot_style(count: int) -> dict[str, Any]:

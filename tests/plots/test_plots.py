@@ -20,7 +20,7 @@ from scipy import stats
 from scipy.sparse import csr_array
 
 import hatfit as hf
-from hatfit.report import style
+from hatfit.plots import style
 
 mpl.use("agg")
 

@@ -6,16 +6,20 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator
 
+from hatfit.model.standings import RIDGE, Standings
 from hatfit.numerics.types import Vector
-from hatfit.report import style
-from hatfit.report.standings import RIDGE, Standings
+from hatfit.plots import style
+from hatfit.plots.panels import Picture
 
 _MOST_TICKS, _MOST_LEGEND = 24, 8
 
 
-def draw(standings: Standings, ax: Axes | None = None) -> Figure:
+def plot(standings: Standings, ax: Axes | None = None) -> Figure:
     """Draw the scores along the setting that varies most, with a line for each of the others."""
-    figure, ax = style.canvas(ax)
+    return Picture(lambda ax: _draw(ax, standings)).show(ax)
+
+
+def _draw(ax: Axes, standings: Standings) -> None:
     entries, axis = standings.entries, _axis(standings)
     x = np.array([entry.settings[axis] if axis else k for k, entry in enumerate(entries)], float)
     score, se, training = np.array([(e.score, e.se, e.training) for e in entries]).T
@@ -40,7 +44,6 @@ def draw(standings: Standings, ax: Axes | None = None) -> Figure:
     _horizontal(ax, standings, axis, x)
     _vertical(ax, standings, score, training)
     ax.set_title(f"Best by {standings.title}: {style.literal(entries[best].label)}", size="medium")
-    return figure
 
 
 def _axis(standings: Standings) -> str | None:

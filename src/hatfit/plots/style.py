@@ -8,7 +8,7 @@ from matplotlib.axes import Axes
 from matplotlib.backends.registry import BackendFilter, backend_registry
 from matplotlib.figure import Figure
 
-from hatfit.errors import DataError
+from hatfit.terminal import printable
 
 # Okabe and Ito's colours, which stay apart under the common kinds of colour blindness.
 BLUE, VERMILION, GREEN, PURPLE = "#0072B2", "#D55E00", "#009E73", "#CC79A7"
@@ -47,7 +47,7 @@ def literal(text: object) -> str:
     >>> print(literal("cost in $\n"))
     cost in \$\n
     """
-    plain = "".join(c if c.isprintable() else repr(c)[1:-1] for c in str(text))
+    plain = printable(str(text))
     if len(plain) > _LONGEST_LABEL:
         plain = plain[: _LONGEST_LABEL // 2] + "…" + plain[1 - _LONGEST_LABEL // 2 :]
     if mpl.rcParams["text.parse_math"]:
@@ -85,18 +85,6 @@ def new_figure(size: tuple[float, float] = SIZE) -> Figure:
     figure = plt.figure(figsize=size, layout="constrained", FigureClass=_Window)
     _windows.append(ref(figure))
     return figure
-
-
-def canvas(ax: Axes | None = None, size: tuple[float, float] = SIZE) -> tuple[Figure, Axes]:
-    """Return the caller's axes, or new ones, with the figure that holds them."""
-    if ax is None:
-        figure = new_figure(size)
-        return figure, dressed(figure.add_subplot())
-    if not isinstance(ax, Axes):
-        raise DataError(f"ax must be one Matplotlib Axes, not {type(ax).__name__}.")
-    root = ax.get_figure(root=True)
-    assert root is not None
-    return root, ax
 
 
 def dressed(ax: Axes) -> Axes:

@@ -1,33 +1,33 @@
 """Least squares as a picture: the response, its projection and the residual."""
 
 from math import atan2, cos, degrees, sin
-from typing import Any
 
 from matplotlib.axes import Axes
 from matplotlib.patches import Polygon
 
-from hatfit.report import style
-from hatfit.report.panels import titled
+from hatfit.errors import HatfitError
+from hatfit.inference.estimate import Estimate
+from hatfit.plots import style
+from hatfit.plots.panels import Picture, response_of, titled
 from hatfit.report.summary import number
 
 
-def figure_size(explained: float, residual: float) -> tuple[float, float]:
-    """Return the inches that the triangle needs."""
-    return style.SIZE[0], 1.4 + 3.2 * max(0.5, sin(atan2(residual, explained)))
+def picture(estimate: Estimate) -> Picture:
+    """Return the right triangle, to scale. With an intercept, its corner is at the mean."""
+    if estimate.solution.ridge:
+        raise HatfitError('a penalised fit is not a projection. Try kind="ridge".')
+    explained, residual = max(estimate.solution.explained_norm, 0.0), estimate.residual_norm
+    size = style.SIZE[0], 1.4 + 3.2 * max(0.5, sin(atan2(residual, explained)))
+    return Picture(lambda ax: _draw(ax, estimate, explained, residual), size=size)
 
 
-def draw_projection(
-    ax: Axes, response: str, explained: float, residual: float, rank: int, *, centred: bool
-) -> None:
-    """Draw the right triangle to scale. With an intercept, its corner is at the mean."""
-    angle, mean = atan2(residual, explained), " − ȳ" if centred else ""
+def _draw(ax: Axes, estimate: Estimate, explained: float, residual: float) -> None:
+    angle, mean = atan2(residual, explained), " − ȳ" if estimate.design.intercept else ""
     x, y = cos(angle), sin(angle)
     plane = [(-0.42, -0.2), (1.22, -0.2), (1.52, 0.16), (-0.12, 0.16)]
     ax.add_patch(Polygon(plane, facecolor=style.SKY, edgecolor="none", alpha=0.2))
-    columns = f"{rank:,} column{'s' * (rank != 1)}"
-    ax.text(
-        -0.33, -0.175, f"the span of the model's {columns}", color=style.SLATE, fontsize="small"
-    )
+    span = f"the span of the model's {estimate.rank:,} column{'s' * (estimate.rank != 1)}"
+    ax.text(-0.33, -0.175, span, color=style.SLATE, fontsize="small")
     _arrow(ax, (0, 0), (x, y), style.BLACK)
     _arrow(ax, (0, 0), (x, 0), style.BLUE)
     _arrow(ax, (x, 0), (x, y), style.VERMILION)
@@ -41,21 +41,12 @@ def draw_projection(
     ax.text(x + 0.03, y / 2, left_over, va="center", color=style.VERMILION)
     ax.set(xlim=(-0.5, 1.6), ylim=(-0.24, max(y, 0.5) + 0.06), aspect="equal")
     ax.set_axis_off()
-    r2 = (
-        f"R² = cos² {degrees(angle):.3g}° = {x * x:.4f}"
-        if explained or residual
-        else "no variation"
-    )
-    titled(ax, f"{style.literal(response)} and its projection: {r2}")
+    r2 = f"R² = cos² {degrees(angle):.3g}° = {x * x:.4f}"
+    verdict = r2 if explained or residual else "no variation"
+    titled(ax, f"{response_of(estimate)} and its projection: {verdict}")
 
 
 def _arrow(ax: Axes, start: tuple[float, float], end: tuple[float, float], colour: str) -> None:
-    look: dict[str, Any] = {
-        "arrowstyle": "-|>",
-        "color": colour,
-        "linewidth": 1.8,
-        "shrinkA": 0,
-        "shrinkB": 0,
-    }
+    look = {"arrowstyle": "-|>", "color": colour, "linewidth": 1.8, "shrinkA": 0, "shrinkB": 0}
     if abs(complex(*end) - complex(*start)) > 0.01:
         ax.annotate("", end, start, arrowprops=look)

@@ -1,1 +1,0 @@
-"""Gathering what plots and the report show."""

@@ -1,0 +1,125 @@
+"""The four plots of residuals."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+from matplotlib.axes import Axes
+
+from hatfit.inference.clouds import Cloud, Points, clouds, normal_quantiles, trend
+from hatfit.inference.diagnostics.influence import Influence
+from hatfit.inference.estimate import Estimate
+from hatfit.inference.residuals import Visit, positions
+from hatfit.numerics.products import combine
+from hatfit.numerics.types import Vector
+from hatfit.plots import style
+from hatfit.plots.panels import Picture, draw_cloud, response_of, say, titled
+
+_STANDARD = "standardised residual"
+_MARKED = 3
+
+
+@dataclass(frozen=True, slots=True)
+class Residuals:
+    """Residuals and the root of their standardised size by fitted value, and those by leverage."""
+
+    estimate: Estimate
+    by_fitted: Cloud
+    spread: Cloud
+    by_leverage: Cloud
+
+
+def picture(estimate: Estimate, names: Sequence[str] = ()) -> Picture:
+    """Return these `PANELS`, or all of them."""
+    design = estimate.design
+    measure, row = Influence.of(estimate), estimate.solution.fitted_row(design.size)
+    unit = 1.0 if estimate.solution.residual_norm else np.inf  # An exact fit leaves only rounding.
+
+    def coordinates(visit: Visit) -> list[tuple[Vector, Vector]]:
+        fitted = design.with_offset(combine(visit.block, row)[:, 0], visit.batch)
+        own = measure(visit)
+        spread = np.sqrt(np.abs(own.rstandard))
+        return [(fitted, visit.scaled(unit)), (fitted, spread), (own.leverage, own.rstandard)]
+
+    found = Residuals(estimate, *clouds(estimate, coordinates, width=measure.leverage.width))
+    return Picture.of([partial(PANELS[name], residuals=found) for name in names or PANELS])
+
+
+def _with_trend(ax: Axes, cloud: Cloud, estimate: Estimate) -> None:
+    draw_cloud(ax, cloud)
+    smooth = trend(cloud)
+    ax.plot(smooth.x, smooth.y, color=style.VERMILION, linewidth=1.6)
+    ax.set_xlabel(f"fitted {response_of(estimate)}")
+
+
+def _against_fitted(ax: Axes, residuals: Residuals) -> None:
+    ax.axhline(0, color=style.GREY, linewidth=0.8)
+    _with_trend(ax, residuals.by_fitted, residuals.estimate)
+    ax.set_ylabel("weighted residual" if residuals.estimate.design.weights else "residual")
+    titled(ax, "Residuals against fitted values")
+
+
+def _normal(ax: Axes, residuals: Residuals) -> None:
+    quantiles = normal_quantiles(residuals.by_leverage)
+    draw_cloud(ax, quantiles)
+    ax.axline((0, 0), slope=1, color=style.VERMILION, linewidth=1.2)
+    ax.set(xlabel="normal quantile", ylabel=_STANDARD)
+    titled(ax, "Normal quantiles")
+    _explain_if_empty(ax, residuals)
+
+
+def _scale(ax: Axes, residuals: Residuals) -> None:
+    _with_trend(ax, residuals.spread, residuals.estimate)
+    ax.set_ylabel(f"√|{_STANDARD}|")
+    ax.set_ylim(bottom=0)
+    titled(ax, "Spread against fitted values")
+    _explain_if_empty(ax, residuals)
+
+
+def _leverage(ax: Axes, residuals: Residuals) -> None:
+    ax.axhline(0, color=style.GREY, linewidth=0.8)
+    draw_cloud(ax, residuals.by_leverage)
+    if isinstance(residuals.by_leverage, Points):
+        _name_most_influential(ax, residuals.estimate, residuals.by_leverage)
+    ax.margins(y=0.1)
+    right, heights = ax.get_xlim()[1], ax.get_ylim()
+    h = np.linspace(0, min(1.0, right), 200)[1:]
+    for distance, dashes in ((0.5, "--"), (1.0, ":")):
+        reach = np.sqrt(distance * residuals.estimate.model_df * (1 - h) / h)
+        if reach[-1] < max(-heights[0], heights[1]):
+            lines = ax.plot(h, reach, h, -reach, color=style.VERMILION, linestyle=dashes, lw=1)
+            lines[0].set_label(f"Cook's distance {distance:g}")
+    if ax.get_legend_handles_labels()[0]:
+        ax.legend(fontsize="x-small", framealpha=0.85, edgecolor="none")
+    ax.set(xlim=(0, right), ylim=heights, xlabel="leverage", ylabel=_STANDARD)
+    ax.locator_params(axis="x", nbins=5)
+    ax.ticklabel_format(axis="x", scilimits=(-3, 3))
+    titled(ax, "Residuals against leverage")
+    _explain_if_empty(ax, residuals)
+
+
+def _name_most_influential(ax: Axes, estimate: Estimate, points: Points) -> None:
+    """Name the rows of greatest Cook's distance, by their index or else their position."""
+    with np.errstate(all="ignore"):
+        distances = points.y**2 * points.x / (1 - points.x)
+    worst = np.argsort(-distances)[:_MARKED]
+    worst = worst[np.isfinite(distances[worst])]
+    places = positions(estimate)[worst]
+    index = estimate.rows.rows.source.index(places)
+    for k, label in zip(worst, places if index is None else index, strict=True):
+        text, at = style.literal(label), (points.x[k], points.y[k])
+        ax.annotate(text, at, (-4, 3), textcoords="offset points", ha="right", fontsize="small")
+
+
+def _explain_if_empty(ax: Axes, residuals: Residuals) -> None:
+    if not len(normal_quantiles(residuals.by_leverage).y):
+        say(ax, "The fit is exact, so residuals\ncannot be standardised.")
+
+
+PANELS: Mapping[str, Callable[..., None]] = {
+    "residuals": _against_fitted,
+    "qq": _normal,
+    "scale": _scale,
+    "leverage": _leverage,
+}
