@@ -51,6 +51,10 @@ class Basis(ABC):
         """What a term of these functions is called."""
         return type(self).__name__.lower()
 
+    def in_units(self, seconds: Sequence[float | None]) -> "Basis":
+        """Turn spans into numbers, given the seconds in the unit of each input that is a time."""
+        return self
+
     @abstractmethod
     def learn(self, scan: Scan) -> Functions:
         """Fix the constants from the data."""

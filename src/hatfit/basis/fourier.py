@@ -1,6 +1,9 @@
 """Sines and cosines of a known period."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
+from datetime import timedelta
+from fractions import Fraction
 from math import factorial
 
 import numpy as np
@@ -8,10 +11,13 @@ import numpy as np
 from hatfit.basis import checks
 from hatfit.basis.base import Basis, Scan
 from hatfit.basis.inputs import EachInput
+from hatfit.errors import OptionError
 from hatfit.numerics.compile import inline, kernel
 from hatfit.numerics.types import Matrix, Vector
+from hatfit.spans import is_span, seconds_in
 
 MAX_ORDER = checks.MAX_FUNCTIONS // 2
+_PERIOD = "Fourier's period"
 _EPSILON = 2.0**-52
 # In periods. A phase that rounding blurs more than this is taken as it stands.
 _MAX_BLUR = 1e-6
@@ -28,7 +34,8 @@ class Fourier(Basis):
     order
         The number of pairs: k runs from 1 to `order`.
     period
-        The length of one cycle, in the units of x.
+        The length of one cycle: a number in the units of x, or one for each input. For dates,
+        times and durations it may be a span, such as ``"365.25d"``, ``"12h"`` or a timedelta.
 
     Examples
     --------
@@ -37,15 +44,34 @@ class Fourier(Basis):
     """
 
     order: int
-    period: float
+    period: float | Sequence[float] | str | timedelta | np.timedelta64
 
     def __post_init__(self) -> None:
-        order = checks.count("Fourier's order", self.order, 1, MAX_ORDER)
-        checks.settle(self, order=order, period=checks.positive("Fourier's period", self.period))
+        checks.settle(self, order=checks.count("Fourier's order", self.order, 1, MAX_ORDER))
+        if is_span(self.period):
+            seconds_in(_PERIOD, self.period)
+        else:
+            checks.settle(self, period=checks.positive(_PERIOD, self.period, dimensions=1))
+
+    def in_units(self, seconds: Sequence[float | None]) -> "Fourier":
+        """Turn a period that is a span into a number for each input."""
+        if not is_span(self.period) or None in seconds:
+            return self
+        span = seconds_in(_PERIOD, self.period)
+        return Fourier(self.order, [float(span / Fraction(unit)) for unit in seconds if unit])
 
     def learn(self, scan: Scan) -> "Harmonics":
         """Return the functions, which need nothing from the data."""
-        return Harmonics(self.order, np.full(len(scan.inputs), self.period))
+        if is_span(self.period):
+            raise OptionError(
+                f"the period {self.period!r} is a span of time, which needs dates, times or "
+                f"durations, unlike {', '.join(scan.inputs)}.\n  Give it as a number in the "
+                "input's units. In a formula, as.Date() reads dates from text."
+            )
+        periods = np.asarray(self.period, np.float64)
+        if periods.ndim:
+            checks.require_inputs(len(periods), len(scan.inputs))
+        return Harmonics(self.order, np.full(len(scan.inputs), periods))
 
 
 @dataclass(frozen=True, eq=False)

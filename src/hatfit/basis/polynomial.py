@@ -65,6 +65,14 @@ class Polynomial(Basis):
         return Monomials(self.degree, self.interactions, centers, reaches)
 
 
+class RawPolynomial(Polynomial):
+    """The same powers in the order of R's ``poly(..., raw = TRUE)``."""
+
+    def learn(self, scan: Scan) -> "Monomials":
+        """Find a typical value of each input."""
+        return replace(super().learn(scan), by_degree=len(scan.inputs) == 1)
+
+
 def _typical_rows(rows: Matrix, _: object = None) -> Matrix:
     """Return a bounded sample of rows, with each input's least and greatest value."""
     if len(rows) <= _SAMPLE * _SAMPLE:
@@ -83,15 +91,17 @@ def _check_count(inputs: int, degree: int, interactions: bool) -> None:
 
 @dataclass(frozen=True, eq=False)
 class Monomials(Functions):
-    """Products of powers of ``x - centers``, by rising degree.
+    """Products of powers of ``x - centers``.
 
-    `reaches` says how far each input strays from its centre.
+    `reaches` says how far each input strays from its centre. The products come `by_degree`, or
+    else with the first input's power varying fastest: a, a², b, ab, b².
     """
 
     degree: int
     interactions: bool
     centers: Vector
     reaches: Vector
+    by_degree: bool = True
 
     def __post_init__(self) -> None:
         centers, reaches = (checks.constants("centers", v, 1) for v in (self.centers, self.reaches))
@@ -104,18 +114,33 @@ class Monomials(Functions):
     def _shape(self) -> "_Shape":
         return _shape(len(self.centers), self.degree, bool(self.interactions))
 
+    @cached_property
+    def _order(self) -> Indices:
+        """Where each function stands by degree. In either order, its divisors come before it."""
+        factors = list(self._shape.factors)
+        places = range(len(factors))
+        return np.array(
+            places if self.by_degree else sorted(places, key=lambda j: factors[j][::-1]), np.int64
+        )
+
     def names(self, inputs: Sequence[str]) -> list[str]:
         """Return ``x``, ``x^2``, ``a*b`` and so on."""
         checks.require_inputs(len(self.centers), len(inputs))
         return [
             "*".join([inputs[k] if n == 1 else f"{inputs[k]}^{n}" for k, n in powers])
-            for powers in self._shape.powers
+            for powers in map(self._shape.powers.__getitem__, self._order)
         ]
 
     def __call__(self, x: Double) -> Double:
         """Evaluate rows by inputs into rows by functions."""
         checks.require_inputs(len(self.centers), x.high.shape[1])
-        return self._powers(x, self.centers)
+        powers = self._powers(x, self.centers)
+        return powers if self.by_degree else powers[:, self._order]
+
+    def exponents(self) -> list[tuple[int, ...]]:
+        """Return the power of each input in each function."""
+        factors, inputs = list(self._shape.factors), range(len(self.centers))
+        return [tuple(map(factors[j].count, inputs)) for j in self._order]
 
     def _powers(self, x: Double, centers: Vector) -> Double:
         return monomials(x, centers, self._shape.recipe) if self.degree else Double(x.high[:, :0])
@@ -133,6 +158,8 @@ class Monomials(Functions):
         terms = Double(constants[0][rest], constants[1][rest]) * Double(ways)
         matrix = np.zeros((2, len(self._shape.factors), len(self._shape.factors) + 1))
         matrix[:, rows, kept] = terms.high, terms.low
+        if not self.by_degree:
+            matrix = matrix[:, self._order][:, :, np.append(0, self._order + 1)]
         return Double(*matrix)
 
     def precision(self, epsilon: float) -> Vector:
@@ -146,7 +173,7 @@ class Monomials(Functions):
         precision = np.array([epsilon * sum(sizes[k] for k in m) for m in self._shape.factors])
         if len(self.centers) == 1:
             precision[1:] = _EPSILON
-        return precision
+        return precision[self._order]
 
 
 @dataclass(frozen=True)

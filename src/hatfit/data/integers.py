@@ -7,11 +7,13 @@ they enter, so a complex column is always a pair array.
 """
 
 from collections.abc import Sequence
+from decimal import Decimal
 from numbers import Integral
 from typing import Any
 
 import numpy as np
 
+from hatfit.errors import DataError
 from hatfit.numerics.double import Double
 from hatfit.numerics.types import Array, Mask
 
@@ -24,8 +26,8 @@ def is_pairs(values: Array) -> bool:
 
 
 def packed(numbers: Double) -> Array:
-    """Return numbers as float64 if that rounds none of them, and otherwise as pairs."""
-    if numbers.low is None or not numbers.low.any():
+    """Return numbers as pairs, or as float64 if they have no low part."""
+    if numbers.low is None:
         return numbers.high
     pairs = numbers.high.astype(np.complex128)
     pairs.imag = numbers.low
@@ -57,18 +59,38 @@ def _widened(values: Array) -> Array:
 
 
 def from_python(values: Sequence[Any]) -> Array:
-    """Return Python numbers as floats, or as pairs if an integer among them would be rounded."""
+    """Return Python numbers as floats, or as pairs if a large integer is among them."""
     high = np.array(values, np.float64)
-    large = np.flatnonzero(np.abs(high) >= EXACT_BELOW).tolist()
-    if not large:
+    large = np.flatnonzero(is_large(high)).tolist()
+    exact = [row for row in large if isinstance(values[row], Integral | Decimal)]
+    if not exact:
         return high
     low = np.zeros(len(high))
-    low[large] = [_rounding_of(values[row]) for row in large]
+    low[exact] = [int(values[row]) - int(high[row]) for row in exact]
     return packed(Double(high, low))
 
 
-def _rounding_of(value: Any) -> float:
-    return float(int(value) - int(float(value))) if isinstance(value, Integral) else 0.0
+def is_large(values: Array) -> Mask:
+    """Tell which floats are so large that they may be rounded integers."""
+    sizes = np.abs(values)
+    return np.asarray((sizes >= EXACT_BELOW) & (sizes < np.inf))
+
+
+def require_unrounded(labels: Array, owner: str) -> None:
+    """Refuse labels that look like long identifiers which have been through a float."""
+    if labels.dtype.kind != "f":
+        return
+    for label in np.unique(labels[is_large(labels)]).tolist():
+        if float(f"{label:.15g}") != label:  # A round number such as 1e18 is no identifier.
+            raise rounded_labels(owner)
+
+
+def rounded_labels(owner: str) -> DataError:
+    """Return the error for identifiers that a float may have made equal."""
+    return DataError(
+        f"{owner} has numbers of 16 digits or more, which as floats may merge different groups.\n"
+        '  Give it as text or as integers. In pandas, the type "Int64" allows missing values.'
+    )
 
 
 def python_numbers(values: Array) -> list[Any]:

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from contextlib import suppress
 from datetime import UTC, date, datetime, timedelta
 from decimal import Decimal
 from numbers import Real
@@ -9,6 +10,8 @@ from typing import Any
 
 import numpy as np
 
+from hatfit.data.dates import zoned
+from hatfit.data.integers import from_python, with_gaps
 from hatfit.data.source import Labels
 from hatfit.errors import DataError
 from hatfit.numerics.types import Array
@@ -52,8 +55,10 @@ def from_array(values: Array, name: str) -> Array | Labels:
     kind = values.dtype.kind
     if type(values) is not np.ndarray and np.ma.isMaskedArray(values):
         return _blank_out(from_array(np.ma.getdata(values), name), np.ma.getmaskarray(values))
-    if kind in "iufMm":
+    if kind in "iufM":
         return values
+    if kind == "m":
+        return _of_fixed_length(values, name)
     if kind == "b":
         return Labels(values.astype(np.int8), BOOLEANS)
     if kind == "S":
@@ -63,11 +68,21 @@ def from_array(values: Array, name: str) -> Array | Labels:
     return from_objects(values.tolist(), name)
 
 
+def _of_fixed_length(durations: Array, name: str) -> Array:
+    if np.datetime_data(durations.dtype)[0] in ("Y", "M"):
+        raise DataError(
+            f"column {name!r} holds durations in months or years, which have no fixed length\n"
+            "  Give them as plain numbers."
+        )
+    return durations
+
+
 def _blank_out(column: Array | Labels, missing: Array) -> Array | Labels:
     if isinstance(column, Labels):
         return Labels(np.where(missing, -1, column.codes), column.levels)
-    gap = np.array("NaT", column.dtype) if column.dtype.kind in "Mm" else np.nan
-    return np.where(missing, gap, column) if missing.any() else column
+    if column.dtype.kind in "Mm":
+        return np.where(missing, np.array("NaT", column.dtype), column)
+    return with_gaps(column, missing)
 
 
 def from_objects(values: Sequence[Any], name: str) -> Array | Labels:
@@ -75,6 +90,8 @@ def from_objects(values: Sequence[Any], name: str) -> Array | Labels:
     types = set(map(type, values))
     if types == {str}:
         return _labels(values)
+    if types <= {float}:
+        return np.array(values, np.float64)
     if types <= {float, int}:
         return _numbers(values, name, whole=types == {int})
     cells = [None if _is_missing(value) else value for value in values]
@@ -84,7 +101,7 @@ def from_objects(values: Sequence[Any], name: str) -> Array | Labels:
         case "booleans":
             return Labels(np.array([-1 if v is None else v for v in cells], np.int8), BOOLEANS)
         case "durations":
-            return np.array(cells, "timedelta64[us]")
+            return _of_fixed_length(np.array(list(map(_to_nanoseconds, cells)), "m8"), name)
         case "dates":
             return _dates(cells)
         case _:
@@ -129,17 +146,25 @@ def _labels(values: Sequence[str | None]) -> Labels:
 
 
 def _numbers(values: Sequence[Any], name: str, *, whole: bool) -> Array:
+    if whole:
+        with suppress(OverflowError):
+            return np.array(values, np.int64)
     try:
-        return np.array(values, np.int64 if whole else np.float64)
+        return from_python(values)
     except OverflowError:
-        if whole:
-            return _numbers(values, name, whole=False)
         raise DataError(f"column {name!r} holds a number beyond 1e308; rescale it") from None
 
 
 def _dates(cells: Sequence[Any]) -> Array:
-    def in_utc(value: Any) -> Any:
-        aware = isinstance(value, datetime) and value.tzinfo is not None
-        return value.astimezone(UTC).replace(tzinfo=None) if aware else value
+    def has_zone(value: Any) -> bool:
+        return isinstance(value, datetime) and value.tzinfo is not None
 
-    return np.array([in_utc(value) for value in cells], "datetime64")
+    in_utc = (v.astimezone(UTC).replace(tzinfo=None) if has_zone(v) else v for v in cells)
+    times = np.array(list(map(_to_nanoseconds, in_utc)), "datetime64")
+    return zoned(times) if any(map(has_zone, cells)) else times
+
+
+def _to_nanoseconds(value: Any) -> Any:
+    """Unwrap a pandas time that has nanoseconds, since NumPy would read it as a Python one."""
+    finer = getattr(value, "nanosecond", 0) or getattr(value, "nanoseconds", 0)
+    return value.to_numpy() if finer else value

@@ -1,6 +1,5 @@
 """Columns from pandas data. Imported only once a pandas object has been seen."""
 
-import os
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass
@@ -10,8 +9,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from hatfit.data.dates import zoned
+from hatfit.data.integers import with_gaps
 from hatfit.data.objects import BOOLEANS, from_array, from_objects, label_of
 from hatfit.data.source import Column, Labels
+from hatfit.machine import usable_cores
 from hatfit.numerics.types import Array
 
 _FEW_ROWS = 50
@@ -23,14 +25,16 @@ class Nullable:
     """Numbers of an extension type, converted a slice at a time."""
 
     values: Any
-    dtype: np.dtype[Any]
 
     def __len__(self) -> int:
         return len(self.values)
 
     def __getitem__(self, rows: slice) -> Array:
-        gap = {"na_value": np.nan} if self.dtype.kind == "f" else {}
-        return np.asarray(self.values[rows].to_numpy(self.dtype, **gap))
+        piece = self.values[rows]
+        dtype = piece.dtype.numpy_dtype
+        if dtype.kind == "f":
+            return np.asarray(piece.to_numpy(dtype, na_value=np.nan))
+        return with_gaps(piece.to_numpy(dtype, na_value=0), piece.isna())
 
 
 def from_pandas(values: Any, name: str) -> Column | Nullable:
@@ -41,7 +45,7 @@ def from_pandas(values: Any, name: str) -> Column | Nullable:
     if isinstance(dtype, pd.CategoricalDtype):
         return Labels(values.codes, tuple(map(label_of, dtype.categories)), declared=True)
     if isinstance(dtype, pd.DatetimeTZDtype):
-        return np.asarray(values.tz_convert(None))
+        return zoned(np.asarray(values.tz_convert(None)))
     if isinstance(dtype, pd.PeriodDtype):
         return np.asarray(values.to_timestamp())
     if isinstance(dtype, pd.IntervalDtype):
@@ -49,8 +53,9 @@ def from_pandas(values: Any, name: str) -> Column | Nullable:
     if isinstance(values, pd.arrays.BooleanArray):
         return Labels(values.to_numpy(np.int8, na_value=-1), BOOLEANS)
     if isinstance(values, pd.arrays.IntegerArray | pd.arrays.FloatingArray):
-        widen = dtype.kind != "f" and values.isna().any()
-        return Nullable(values, np.dtype(np.float64) if widen else dtype.numpy_dtype)
+        return Nullable(values)
+    if isinstance(dtype, pd.SparseDtype) and dtype.subtype.kind in "iu" and values.isna().any():
+        return from_objects(list(values), name)  # As an array, its integers would be floats.
     array = np.asarray(values)
     if array.dtype == object and len(array) > _FEW_ROWS and isinstance(array[0], str):
         with suppress(TypeError):  # A list among the text, which is reported below.
@@ -67,7 +72,7 @@ def _text(values: Any, name: str) -> Column:
             return column
     # Arrow hashes text without the interpreter lock, so parts of a long column go side by side.
     in_arrow = getattr(values.dtype, "storage", None) == "pyarrow"
-    threads = min(os.cpu_count() or 1, len(values) // _ROWS_PER_THREAD) if in_arrow else 1
+    threads = min(usable_cores(), len(values) // _ROWS_PER_THREAD) if in_arrow else 1
     if threads < 2 or current_thread() is not main_thread():  # A worker has neighbours at work.
         codes, levels = pd.factorize(values)
         return Labels(codes, tuple(levels.tolist()))

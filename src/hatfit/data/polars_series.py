@@ -6,12 +6,15 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from hatfit.data.dates import zoned
+from hatfit.data.integers import from_python, is_large, with_gaps
 from hatfit.data.objects import BOOLEANS, from_objects, label_of, unusable
 from hatfit.data.source import Column, Labels
 from hatfit.numerics.types import Array
 
 _FEW_ROWS = 200  # Up to here, Python labels text faster than Polars plans a query.
 _SAMPLE_ROWS, _ROWS_PER_LEVEL = 20_000, 16
+_BEYOND_NUMPY = (pl.Decimal, pl.Int128, pl.UInt128)
 
 
 @dataclass(frozen=True, slots=True)
@@ -19,36 +22,40 @@ class Pieces:
     """Numbers that are not one plain buffer, so that only a slice at a time is copied."""
 
     series: pl.Series
-    dtype: pl.DataType
 
     def __len__(self) -> int:
         return len(self.series)
 
     def __getitem__(self, rows: slice) -> Array:
-        piece = self.series[rows]
-        if piece.dtype.is_decimal():  # By way of text, which is the one correctly rounded route.
-            piece = piece.cast(pl.String)
-        return numbers_of(piece if piece.dtype == self.dtype else piece.cast(self.dtype))
+        return numbers_of(self.series[rows])
 
 
 def numbers_of(series: pl.Series) -> Array:
-    """Return a numeric series as an array, with NaN for null."""
-    if series.null_count() and len(series) > _SAMPLE_ROWS and series.dtype.is_float():
-        # It takes a query, but is five times as fast for each row.
-        series = series.fill_null(np.nan)
-    return series.to_numpy()
+    """Return a numeric series as an array, with NaN for null and every digit of an integer."""
+    if series.dtype.is_float():
+        if series.null_count() and len(series) > _SAMPLE_ROWS:
+            # It takes a query, but is five times as fast for each row.
+            series = series.fill_null(np.nan)
+        return series.to_numpy()
+    beyond_numpy = isinstance(series.dtype, _BEYOND_NUMPY)
+    if not (beyond_numpy or series.has_nulls()):
+        return series.to_numpy()
+    # A decimal goes by way of text, which is the one correctly rounded route.
+    readable = series.cast(pl.String) if series.dtype.is_decimal() else series
+    floats = numbers_of(readable.cast(pl.Float64))
+    if not is_large(floats).any():
+        return floats
+    if beyond_numpy:
+        return from_python(series.to_list())
+    return with_gaps(series.fill_null(0).to_numpy(), np.isnan(floats))
 
 
 def from_polars(series: pl.Series, name: str) -> Column | Pieces:
     """Return a Polars series as a column, sharing its memory if it holds numbers."""
     dtype = series.dtype
-    if dtype.is_float():
-        whole = series.n_chunks() == 1 and not series.has_nulls()
-        return series.to_numpy() if whole else Pieces(series, dtype)
     if dtype.is_numeric():
-        if series.has_nulls() or isinstance(dtype, pl.Decimal | pl.Int128 | pl.UInt128):
-            return Pieces(series, pl.Float64())
-        return series.to_numpy() if series.n_chunks() == 1 else Pieces(series, dtype)
+        pieced = series.n_chunks() > 1 or series.has_nulls() or isinstance(dtype, _BEYOND_NUMPY)
+        return Pieces(series) if pieced else series.to_numpy()
     match dtype:
         case pl.String():
             return labels_of(series)
@@ -58,6 +65,8 @@ def from_polars(series: pl.Series, name: str) -> Column | Pieces:
             return Labels(_codes(series), tuple(dtype.categories), declared=True)
         case pl.Boolean():
             return Labels(_codes(series), BOOLEANS)
+        case pl.Datetime(time_zone=str()):
+            return zoned(series.to_numpy())
         case pl.Date() | pl.Datetime() | pl.Duration():
             return series.to_numpy()
         case pl.Time():
@@ -116,10 +125,23 @@ def _categories(series: pl.Series) -> Labels:
 
 def from_arrow(values: Any, name: str) -> Column | Pieces:
     """Return an Arrow array as a column; an ordered dictionary keeps its order."""
-    if getattr(getattr(values, "type", None), "ordered", False):
-        whole = values.combine_chunks() if hasattr(values, "chunks") else values
-        levels = tuple(map(label_of, whole.dictionary.to_pylist()))
-        return Labels(_codes(pl.Series(whole.indices)), levels, declared=True)
+    import pyarrow as pa
+
+    kind, types = values.type, pa.types
+    whole = values.combine_chunks if hasattr(values, "chunks") else lambda: values
+    if types.is_dictionary(kind) and kind.ordered:
+        coded = whole()
+        levels = tuple(map(label_of, coded.dictionary.to_pylist()))
+        return Labels(_codes(pl.Series(coded.indices)), levels, declared=True)
+    if types.is_dictionary(kind) and kind.value_type not in (pa.string(), pa.large_string()):
+        return from_arrow(whole().dictionary_decode(), name)
+    if types.is_timestamp(kind) and kind.tz:  # Polars knows no zone such as +05:30.
+        return zoned(whole().cast(pa.timestamp(kind.unit)).to_numpy(zero_copy_only=False))
+    odd_decimal = types.is_decimal(kind) and (types.is_decimal256(kind) or kind.scale < 0)
+    if odd_decimal or types.is_run_end_encoded(kind):  # Nor has it these types.
+        return from_objects(values.to_pylist(), name)
+    if types.is_nested(kind) or types.is_interval(kind) or isinstance(kind, pa.BaseExtensionType):
+        raise unusable(name, kind)
     if hasattr(values, "chunks") and values.chunks:
         return from_polars(pl.concat(map(pl.Series, values.chunks), rechunk=False), name)
     return from_polars(pl.Series(values), name)

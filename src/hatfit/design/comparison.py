@@ -5,10 +5,10 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
+from hatfit.data.objects import BOOLEANS
 from hatfit.data.source import Labels
 from hatfit.numerics.types import Array, Floats
 
-BOOLEANS = ("FALSE", "TRUE")
 COMPARISONS: dict[str, Callable[[Array, Array], Array]] = {
     "==": operator.eq,
     "!=": operator.ne,
@@ -39,16 +39,6 @@ def labelled(truth: Array, missing: Array | bool = False) -> Labels:
 def compare(symbol: str, left: Array, right: Array) -> Labels:
     """Compare numbers. The result is missing where either is."""
     return labelled(COMPARISONS[symbol](left, right), np.isnan(left) | np.isnan(right))
-
-
-def seconds_between(left: Array, right: Array) -> Floats:
-    """Return ``left - right`` for times of any units, with its sign exact."""
-    # NumPy would convert both to the finer unit, and nanoseconds overflow after the year 2262.
-    whole_left, whole_right = left.astype("datetime64[s]"), right.astype("datetime64[s]")
-    fraction = (left - whole_left) - (right - whole_right)
-    second = np.timedelta64(1, "s")
-    difference: Floats = (whole_left - whole_right) / second + fraction / second
-    return difference
 
 
 def shared_levels(left: Labels, right: Labels) -> tuple[str, ...]:

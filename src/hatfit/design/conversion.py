@@ -1,11 +1,10 @@
-"""Conversions between the kinds of value in a formula: numbers, truths, text and times."""
+"""Conversions between the kinds of value in a formula: numbers, truths and text."""
 
-import re
-from contextlib import suppress
 from typing import TypeAlias
 
 import numpy as np
 
+from hatfit.data.integers import from_python, is_large, packed
 from hatfit.data.objects import label_of
 from hatfit.data.source import Labels
 from hatfit.design.comparison import by_level, is_boolean, labelled
@@ -17,15 +16,23 @@ from hatfit.numerics.types import Array
 
 Value: TypeAlias = Double | Labels
 
-_ISO_TIME = re.compile(r"\d{4}-\d\d-\d\d([T ]\d\d:\d\d(:\d\d(\.\d{1,9})?)?)?")
-
 
 def literal(value: Constant) -> Value:
     """Return a constant as a single row, which broadcasts."""
     if isinstance(value, str):
         return Labels(np.zeros(1, np.int8), (value,))
-    number = np.array([value], np.float64)
-    return labelled(number) if isinstance(value, bool) else Double(number)
+    number = from_python([value])
+    return labelled(number) if isinstance(value, bool) else Double.of(number)
+
+
+def exact(numbers: Double) -> Array:
+    """Return numbers for comparing: rounded to float64 as in R, except for large integers.
+
+    So ``x / 10 == 0.1`` holds for 1, and identifiers of 19 digits stay apart.
+    """
+    if numbers.low is None or not (large := is_large(numbers.high)).any():
+        return numbers.high
+    return packed(Double(numbers.high, np.where(large, numbers.low, 0.0)))
 
 
 def as_numbers(value: Value, source: Expression) -> Double:
@@ -43,10 +50,10 @@ def as_numbers(value: Value, source: Expression) -> Double:
 
 def parsed_labels(labels: Labels, source: Expression) -> Double:
     """Return the numbers that the labels spell. Levels that do not occur may be anything."""
-    numbers = np.full(len(labels.levels), np.nan)
+    numbers = [np.nan] * (len(labels.levels) + 1)
     for code in np.unique(labels.codes[labels.codes >= 0]):
         numbers[code] = as_number(labels.levels[code], source)
-    return Double(by_level(labels, numbers.tolist()))
+    return Double.of(from_python(numbers)[labels.codes])
 
 
 def comparable(value: Value, other: Value, source: Expression) -> Value:
@@ -61,15 +68,12 @@ def comparable(value: Value, other: Value, source: Expression) -> Value:
 def as_number(text: str, source: Expression) -> float:
     """Return the number that some text in `source` spells."""
     try:
-        return float(text)
+        number = float(text)
+        return int(text) if 2**53 <= abs(number) < 2**106 and _is_whole(text) else number
     except ValueError:
         where = "" if source == Text(text) else f" in {source}"
         raise FormulaError(f"{Text(text)}{where} is text, where a number is needed.") from None
 
 
-def as_time(text: str) -> Array:
-    """Return an ISO date, with or without a time of day, as a single row."""
-    if _ISO_TIME.fullmatch(text):
-        with suppress(ValueError):
-            return np.array([text], "datetime64")
-    raise FormulaError(f'{Text(text)} is not a date. Write "2024-03-31" or "2024-03-31 14:30:00".')
+def _is_whole(text: str) -> bool:
+    return text.strip().lstrip("+-").isdigit()

@@ -3,11 +3,14 @@
 import operator
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
+from hatfit.data.integers import from_python
 from hatfit.data.objects import label_of
 from hatfit.data.source import Column, Compressed, Labels
+from hatfit.design.calendar import quoted_time, times_of
 from hatfit.design.comparison import (
     COMPARISONS,
     by_level,
@@ -16,19 +19,18 @@ from hatfit.design.comparison import (
     labelled,
     logic,
     ranks,
-    seconds_between,
     shared_levels,
 )
 from hatfit.design.conversion import (
     Value,
     as_number,
     as_numbers,
-    as_time,
     comparable,
+    exact,
     literal,
     parsed_labels,
 )
-from hatfit.design.functions import FUNCTIONS, SPELLINGS, WHOLE_COLUMN, Signature
+from hatfit.design.functions import FUNCTIONS, SPELLINGS, WHOLE_COLUMN, Signature, divided
 from hatfit.errors import DataError, FormulaError, suggestion
 from hatfit.formula.constants import constant
 from hatfit.formula.syntax import (
@@ -39,6 +41,7 @@ from hatfit.formula.syntax import (
     Call,
     Expression,
     Group,
+    Implied,
     Missing,
     Name,
     Number,
@@ -47,7 +50,7 @@ from hatfit.formula.syntax import (
     ungrouped,
 )
 from hatfit.numerics.double import Double
-from hatfit.numerics.types import Array, Floats
+from hatfit.numerics.types import Array, Floats, Mask
 
 __all__ = ["TRANSFORMS", "Value", "evaluate"]
 
@@ -59,7 +62,6 @@ _EXACT: dict[str, Callable[[Double, Double], Double]] = {
     "*": operator.mul,
     "/": operator.truediv,
 }
-_ROUNDED = {"%%": np.mod, "%/%": np.floor_divide}
 
 
 def evaluate(
@@ -126,7 +128,7 @@ class _Evaluator:
                 return self.binary(expression)
             case Number() | Text() | Boolean() | Missing():
                 return literal(constant(expression))
-            case Group(inner):
+            case Group(inner) | Implied(_, inner):
                 return self.value(inner)
             case Unary("!", operand):
                 return compare("==", self.floats(operand), np.zeros(1))
@@ -156,7 +158,9 @@ class _Evaluator:
         result, source = self.value(run.first), run.first
         for symbol, operand in run.steps:
             if symbol == "%in%":
-                result = self.membership(result, source, operand)
+                if kinds := self.time_kinds(source):
+                    operand = self.in_units(Binary(source, ((symbol, operand),)), kinds)
+                result = _membership(result, source, operand, finds_missing=True)
             else:
                 result = self.operation(symbol, as_numbers(result, source), operand)
             source = run
@@ -166,56 +170,47 @@ class _Evaluator:
         right = self.numbers(operand)
         if symbol in _EXACT:
             return _EXACT[symbol](left, right)
-        if symbol in _ROUNDED:
-            return Double(_ROUNDED[symbol](left.high, right.high))
+        if symbol in ("%%", "%/%"):
+            return divided(left, right, remainder=symbol == "%%")
         if symbol == "^":
             return _power(left, right, _is_signed_number(operand))
         return logic(symbol, left.high, right.high)
 
     def comparison(self, symbol: str, first: Expression, second: Expression) -> Labels:
-        left_times, right_times = self.times(first, second), self.times(second, first)
-        if left_times is not None and right_times is not None:
-            return compare(symbol, seconds_between(left_times, right_times), np.zeros(1))
+        if kinds := self.time_kinds(first, second):
+            return self.in_units(Binary(first, ((symbol, second),)), kinds)  # type: ignore[no-any-return]
         left, right = self.value(first), self.value(second)
         if symbol in ("==", "!="):
             left, right = comparable(left, right, first), comparable(right, left, second)
         if isinstance(left, Labels) and isinstance(right, Labels):
             levels = shared_levels(left, right)
             return compare(symbol, ranks(left, levels), ranks(right, levels))
-        return compare(symbol, as_numbers(left, first).high, as_numbers(right, second).high)
+        return compare(symbol, exact(as_numbers(left, first)), exact(as_numbers(right, second)))
 
-    def time_column(self, expression: Expression) -> Array | None:
-        name = ungrouped(expression)
-        column = self.columns.get(name.name) if isinstance(name, Name) else None
-        return column if isinstance(column, np.ndarray) and column.dtype.kind == "M" else None
+    def time_kinds(self, *sides: Expression) -> dict[str, str]:
+        from hatfit.design.design import kind_of
 
-    def times(self, expression: Expression, other: Expression) -> Array | None:
-        """Return one side of a comparison as times, so that days meet seconds correctly."""
-        match ungrouped(expression):
-            case Text(text) | Call("as.Date", (Text(text),)) if self.time_column(other) is not None:
-                return as_time(text)
-        return self.time_column(expression)
+        names = (x.name for x in map(ungrouped, sides) if isinstance(x, Name))
+        kinds = {name: kind_of(self.columns[name]) for name in names if name in self.columns}
+        return {name: kind for name, kind in kinds.items() if kind in ("date", "time")}
 
-    def membership(self, value: Value, source: Expression, choices: Expression) -> Labels:
-        """Apply ``%in%``. As in R, a missing value is not a member."""
-        given = constant(choices)
-        members = given if isinstance(given, tuple) else (given,)
-        if (times := self.time_column(source)) is not None:
-            return labelled(np.isin(times, np.concatenate([as_time(label_of(m)) for m in members])))
-        if isinstance(value, Labels) and not is_boolean(value):
-            labels = set(map(label_of, members))
-            return labelled(by_level(value, [level in labels for level in value.levels]) == 1)
-        if isinstance(value, Labels):
-            members = tuple(m == "TRUE" if m in ("FALSE", "TRUE") else m for m in members)
-            members = tuple(m for m in members if not isinstance(m, str))
-        numbers = [as_number(m, choices) if isinstance(m, str) else m for m in members]
-        return labelled(np.isin(as_numbers(value, source).high, np.array(numbers, np.float64)))
+    def in_units(self, expression: Expression, kinds: Mapping[str, str]) -> Any:
+        from hatfit.design.units import measured
+
+        match meant := measured(expression, kinds)[0]:
+            case Binary(first, ((symbol, second),)) if symbol in COMPARISONS:
+                return compare(symbol, exact(self.numbers(first)), exact(self.numbers(second)))
+            case Binary(_, ((_, second),)):
+                return second
+        return self.value(meant)
 
     def call(self, call: Call) -> Value:
         name = SPELLINGS.get(call.function, call.function)
         if name in FUNCTIONS:
             function = FUNCTIONS[name]
-            return Double(function.apply(*map(self.floats, function.bind(call))))
+            given = map(self.numbers, function.bind(call))
+            values = (exact(each) if function.selects else each.high for each in given)
+            return Double.of(function.apply(*values))
         if name in _FORMS:
             form, signature = _FORMS[name]
             return form(self, *signature.bind(call))
@@ -225,11 +220,14 @@ class _Evaluator:
         return self.operation("^", self.numbers(base), exponent)
 
     def isin(self, x: Expression, choices: Expression) -> Value:
-        return self.membership(self.value(x), x, choices)
+        return _membership(self.value(x), x, choices, finds_missing=False)
 
     def is_missing(self, x: Expression) -> Value:
+        return labelled(_missing(self.value(x)))
+
+    def rounded(self, x: Expression) -> Value:
         value = self.value(x)
-        return labelled(value.codes < 0 if isinstance(value, Labels) else np.isnan(value.high))
+        return value if isinstance(value, Labels) else Double(value.high)
 
     def as_numeric(self, x: Expression) -> Value:
         value = self.value(x)
@@ -237,11 +235,28 @@ class _Evaluator:
             return as_numbers(value, x)
         return parsed_labels(value, x)
 
-    def as_date(self, x: Expression) -> Value:
-        times = as_time(x.value) if isinstance(x, Text) else self.time_column(x)
-        if times is None:
-            raise FormulaError(f"as.Date() takes a quoted date or a column of times, not {x}.")
-        return Double.of(times.astype("datetime64[D]"))
+    def as_date(self, x: Expression, form: Expression | None = None) -> Value:
+        return Double.of(self.times(x, form).astype("datetime64[D]"))
+
+    def as_time(self, x: Expression, form: Expression | None = None) -> Value:
+        return Double.of(self.times(x, form) + np.timedelta64(0, "s"))
+
+    def times(self, x: Expression, form: Expression | None) -> Array:
+        spelling, x = None if form is None else str(constant(form)), ungrouped(x)
+        if isinstance(x, Text):
+            return quoted_time(x.value, spelling)
+        column = self.columns.get(x.name) if isinstance(x, Name) else None
+        if isinstance(column, np.ndarray) and column.dtype.kind == "M":
+            return column
+        value = self.value(x)
+        if isinstance(value, Labels):
+            return times_of(value, x, spelling)
+        if _missing(value).all():  # A column with no value has no type of its own.
+            return np.full(len(value.high), "NaT", "datetime64[D]")
+        raise FormulaError(
+            f"a date is read from text or from times, but {x} holds numbers. To read digits such "
+            f'as 20240331 from a file, give text= to hf.read and write as.Date({x}, "%Y%m%d").'
+        )
 
     def ifelse(self, test: Expression, yes: Expression, no: Expression) -> Value:
         truth = self.floats(test)
@@ -267,11 +282,38 @@ _FORMS: dict[str, tuple[Callable[..., Value], Signature]] = {
     "I": (_Evaluator.value, Signature()),
     "is.na": (_Evaluator.is_missing, Signature()),
     "as.numeric": (_Evaluator.as_numeric, Signature()),
-    "as.Date": (_Evaluator.as_date, Signature()),
+    "float64": (_Evaluator.rounded, Signature()),
+    "as.Date": (_Evaluator.as_date, Signature(("x", "format"), optional=1)),
+    "as.POSIXct": (_Evaluator.as_time, Signature(("x", "format"), optional=1)),
     "ifelse": (_Evaluator.ifelse, Signature(("test", "yes", "no"))),
     "power": (_Evaluator.power, Signature(("x", "y"))),
     "isin": (_Evaluator.isin, Signature(("x", "values"))),
 }
+
+
+def _membership(
+    value: Value, source: Expression, choices: Expression, *, finds_missing: bool
+) -> Labels:
+    """Tell which values are among some constants. R finds ``NA`` among them, and NumPy does not."""
+    given = constant(choices)
+    listed = given if isinstance(given, tuple) else (given,)
+    members = [member for member in listed if member == member]
+    if isinstance(value, Labels) and not is_boolean(value):
+        labels = set(map(label_of, members))
+        found = by_level(value, [level in labels for level in value.levels]) == 1
+    else:
+        if isinstance(value, Labels):
+            members = [m == "TRUE" if m in ("FALSE", "TRUE") else m for m in members]
+            members = [m for m in members if not isinstance(m, str)]
+        numbers = [as_number(m, choices) if isinstance(m, str) else m for m in members]
+        found = np.isin(exact(as_numbers(value, source)), from_python(numbers))
+    return labelled(
+        found | _missing(value) if finds_missing and len(members) < len(listed) else found
+    )
+
+
+def _missing(value: Value) -> Mask:
+    return value.codes < 0 if isinstance(value, Labels) else np.isnan(value.high)
 
 
 def _is_signed_number(expression: Expression) -> bool:

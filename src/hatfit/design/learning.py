@@ -1,21 +1,24 @@
 """Learning variables from their data: the constants of bases and the levels of factors."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Protocol, TypeVar
 
 import numpy as np
 
 from hatfit.basis.base import Basis
+from hatfit.basis.polynomial import Monomials
 from hatfit.data.source import Batch
 from hatfit.design.centring import uncentred
 from hatfit.design.design import Kind, kind_of
 from hatfit.design.levels import LevelError, Seen
 from hatfit.design.screen import Screen, is_transform, walk
 from hatfit.design.transforms import BasisRequest, FactorRequest, request_of
+from hatfit.design.units import measured
 from hatfit.design.variables import Expansion, Factor, inner_values, numbers
 from hatfit.errors import DataError, FormulaError
-from hatfit.formula.syntax import Call, Expression, Name, columns_of
+from hatfit.formula.syntax import Call, Expression, Name, Text, columns_of
 from hatfit.numerics.double import Double
 from hatfit.numerics.types import Indices, Matrix
 
@@ -74,6 +77,10 @@ class Learner:
         screen = self.screen
         if self.like_r or not screen.drop:
             screen = Screen.of(inputs, self.reader.head.columns, screen.weights, drop=screen.drop)
+        kinds = self.kinds(inputs)
+        units = [measured(x, kinds)[1] for x in inputs]
+        seconds = [unit.length if unit and unit.length > 0 else None for unit in units]
+        basis = basis.in_units(seconds * (len(input_names) // max(1, len(inputs))))
         functions = basis.learn(_Scan(self, screen, inputs, input_names))
         return Expansion(label, inputs, functions, tuple(functions.names(input_names)))
 
@@ -84,6 +91,8 @@ class Learner:
             learned = self.expansion(request.inputs, request.basis, names, label)
             count = len(learned.names)
             numbers = [label] if count == 1 else [f"{label}{j + 1}" for j in range(count)]
+            if isinstance(powers := learned.functions, Monomials) and len(names) > 1:
+                numbers = [label + ".".join(map(str, each)) for each in powers.exponents()]
             own = isinstance(call, Call) and call.function == "fourier"
             self._expansions[call] = learned if own else replace(learned, names=tuple(numbers))
         return self._expansions[call]
@@ -107,23 +116,56 @@ class Learner:
         hasty: bool,
     ) -> list[Factor]:
         """Learn all the factors in one pass, or with `hasty` from the first rows alone."""
-        inner = self.inner  # The function may go to a worker, so it holds nothing of the reader.
-
-        def levels(batch: Batch) -> list[Seen]:
-            known = inner_values(inner.items(), batch)
-            return [Seen.of(request.expression, batch, known) for request in requests.values()]
-
         if not requests:
             return []
+        chosen = {term: self._with_named_baseline(term, each) for term, each in requests.items()}
+        levels = partial(_seen, [each.expression for each in requests.values()], self.inner)
+
+        def made(seen: list[Seen]) -> list[Factor]:
+            for (term, request), each in zip(requests.items(), seen, strict=True):
+                if term == request.expression and not each.order:
+                    each.refuse_a_date_for_each_row()
+            return list(map(_factor, map(name, chosen), chosen.values(), seen))
+
         if not hasty:
-            seen = self.reader.scan(
-                self.screen, levels, lambda a, b: list(map(Seen.merge, a, b)), placeless=True
-            )
-        elif len(head := self.screen.apply(self.reader.head).batch):
-            seen = levels(head)
-        else:
+            return made(self.reader.scan(self.screen, levels, _merged, placeless=True))
+        if not len(head := self.screen.apply(self.reader.head).batch):
             raise LevelError("the first rows are all incomplete.")
-        return list(map(_factor, map(name, requests), requests.values(), seen))
+        seen = levels(head)
+        try:
+            return made(seen)
+        except DataError as error:
+            raise LevelError("the first rows do not settle the levels.") from error
+
+    def _with_named_baseline(self, term: Expression, request: FactorRequest) -> FactorRequest:
+        """Find the level at a position. As in R, levels that no fitted row has are counted."""
+        if not isinstance(position := request.baseline, int):
+            return request
+        read = [request.expression]
+        if (levels := request.levels) is None:
+            screen = Screen.of(read, self.reader.head.columns, None, drop=True)
+            find = partial(_seen, read, self.inner)
+            (seen,) = self.reader.scan(screen, find, _merged, placeless=True)
+            levels = seen.order or tuple(seen.in_order())
+        if 1 <= position <= len(levels):
+            return replace(request, baseline=levels[position - 1])
+        if str(position) in levels:  # It can mean nothing else, as in relevel(year, ref = 2020).
+            return replace(request, baseline=str(position))
+        raise DataError(
+            f"{term} asks for level number {position}, but there are {len(levels)}.\n"
+            f"  To name the baseline, quote it, as in ref = {Text(levels[-1])}."
+        )
+
+
+def _seen(
+    expressions: Sequence[Expression], inner: Mapping[Expression, Expansion], batch: Batch
+) -> list[Seen]:
+    known = inner_values(inner.items(), batch)
+    return [Seen.of(expression, batch, known) for expression in expressions]
+
+
+def _merged(first: list[Seen], second: list[Seen]) -> list[Seen]:
+    return list(map(Seen.merge, first, second))
 
 
 @dataclass(frozen=True, slots=True)
@@ -164,17 +206,17 @@ def _factor(label: str, request: FactorRequest, seen: Seen) -> Factor:
     levels = seen.in_order()
     if request.levels is not None:
         if strays := sorted(seen.levels - set(request.levels)):
-            raise LevelError(f"the data has the level {strays[0]!r}, which {label} does not list.")
+            raise DataError(f"the data has the level {strays[0]!r}, which {label} does not list.")
         levels = [level for level in request.levels if level in seen.levels]
     if request.baseline is not None:
         if request.baseline not in levels:
-            raise LevelError(
+            raise DataError(
                 f"the baseline of {label} is in none of the rows that are fitted.\n"
                 f"  The levels are {', '.join(map(repr, levels[:12]))}."
             )
         levels.sort(key=lambda level: level != request.baseline)
     if len(levels) < 2:
-        raise LevelError(
+        raise DataError(
             f"{label} is {levels[0]!r} in every row that is fitted, so it has no effect to "
             "estimate.\n  Leave it out of the model."
         )

@@ -2,34 +2,47 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from decimal import Decimal
+from itertools import islice
 
 import numpy as np
 
+from hatfit.data.integers import python_numbers, require_unrounded
 from hatfit.data.objects import label_of
 from hatfit.data.source import Batch, Labels
+from hatfit.design.calendar import read_time
 from hatfit.design.comparison import is_boolean
+from hatfit.design.conversion import exact
 from hatfit.design.evaluate import Value, evaluate
 from hatfit.errors import DataError
 from hatfit.formula.syntax import Expression, Name
 from hatfit.numerics.types import Array
 
 MAX_LEVELS = 20_000
+_DATES_TRIED = 100
 
 
 class LevelError(DataError):
-    """The rows at hand have a level too many, or one too few."""
+    """A row has a level that the design lacks, or the first rows have too few levels.
+
+    A fit that took its levels from the first rows catches this, and learns them from all the rows.
+    Whatever is then still wrong with them is a plain `DataError`.
+    """
 
 
 def as_labels(expression: Expression, batch: Batch, known: Mapping[Expression, Value]) -> Labels:
     """Evaluate an expression as categories, whatever its values are."""
-    values = _raw_values(expression, batch, known)
+    return _labels(_raw_values(expression, batch, known))
+
+
+def _labels(values: Array | Labels) -> Labels:
     if isinstance(values, Labels):
         return values
     distinct, codes = distinct_values(values)
     if distinct.dtype.kind == "M":
         levels = np.datetime_as_string(distinct, unit="auto").tolist()
     else:
-        levels = [label_of(value) for value in distinct.tolist()]
+        levels = [label_of(value) for value in python_numbers(distinct)]
     if len(distinct) and np.isnan(distinct[-1]):  # Missing values sort last.
         codes[codes == len(distinct) - 1] = -1
         levels.pop()
@@ -41,10 +54,10 @@ def _raw_values(
 ) -> Array | Labels:
     """Keep a column's own type, so that long identifiers and dates keep their spelling."""
     column = batch.columns.get(expression.name) if isinstance(expression, Name) else None
-    if isinstance(column, np.ndarray) and column.dtype.kind in "iuM":
+    if isinstance(column, np.ndarray) and column.dtype.kind in "iucM":
         return column
     value = evaluate(expression, batch.columns, known)
-    return value if isinstance(value, Labels) else value.high
+    return value if isinstance(value, Labels) else exact(value)
 
 
 def distinct_values(values: Array) -> tuple[Array, Array]:
@@ -86,13 +99,15 @@ class Seen:
     @staticmethod
     def of(expression: Expression, batch: Batch, known: Mapping[Expression, Value]) -> "Seen":
         """Find the levels in a batch."""
-        first = _raw_values(expression, batch[:1], {k: v[:1] for k, v in known.items()})
-        labels = as_labels(expression, batch, known)
+        values = _raw_values(expression, batch, known)
+        if isinstance(values, np.ndarray) and isinstance(expression, Name):
+            require_unrounded(values, f"the factor {expression}")
+        labels = _labels(values)
         present = np.flatnonzero(np.bincount(labels.codes[labels.codes >= 0]))
         levels = frozenset(labels.levels[code] for code in present[: MAX_LEVELS + 1].tolist())
         if len(batch) and is_boolean(labels):
             levels = frozenset(("FALSE", "TRUE"))
-        numeric = isinstance(first, np.ndarray) and first.dtype.kind in "iuf"
+        numeric = isinstance(values, np.ndarray) and values.dtype.kind != "M"
         order = labels.levels if labels.declared else ()
         return Seen(str(expression), len(batch), levels, order, numeric)
 
@@ -110,10 +125,24 @@ class Seen:
             raise self._too_many(f"{len(self.levels):,} levels in {self.rows:,} rows")
         if self.order:
             return [level for level in self.order if level in self.levels]
-        return sorted(self.levels, key=float) if self.numeric else sorted(self.levels)
+        return sorted(self.levels, key=Decimal) if self.numeric else sorted(self.levels)
 
-    def _too_many(self, how_many: str) -> LevelError:
-        return LevelError(
-            f"the factor {self.name} has {how_many}.\n  Each level gets a column. If it names the "
-            "rows, as an ID does, leave it out of the model."
+    def refuse_a_date_for_each_row(self) -> None:
+        """Refuse text that spells dates, if as a factor it would fit every row exactly."""
+        if 2 < self.rows == len(self.levels) and self._spells_dates():
+            raise self._too_many(f"a level for each of its {self.rows:,} rows")
+
+    def _spells_dates(self) -> bool:
+        levels = islice(sorted(self.levels), _DATES_TRIED)
+        return not self.numeric and all(read_time(level) is not None for level in levels)
+
+    def _too_many(self, how_many: str) -> DataError:
+        remedy = (
+            f"They spell dates, such as {min(self.levels)!r}. For a trend in time, write "
+            f"as.Date({self.name})."
+            if self._spells_dates()
+            else "If it names the rows, as an ID does, leave it out of the model."
+        )
+        return DataError(
+            f"the factor {self.name} has {how_many}.\n  Each level gets a column. {remedy}"
         )

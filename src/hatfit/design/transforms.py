@@ -8,7 +8,7 @@ from hatfit.basis.base import Basis
 from hatfit.basis.fourier import Fourier
 from hatfit.basis.gaussian import Gaussian
 from hatfit.basis.orthogonal import Orthogonal
-from hatfit.basis.polynomial import Polynomial
+from hatfit.basis.polynomial import RawPolynomial
 from hatfit.basis.sigmoid import Sigmoid
 from hatfit.basis.spline import Spline
 from hatfit.basis.standard import Standardized
@@ -28,15 +28,18 @@ class BasisRequest:
 
 @dataclass(frozen=True, slots=True)
 class FactorRequest:
-    """A factor, with the order of levels and the baseline that the user chose, if any."""
+    """A factor, with the order of levels and the baseline that the user chose, if any.
+
+    A baseline that is an `int` is a position among the levels, from one.
+    """
 
     expression: Expression
     levels: tuple[str, ...] | None = None
-    baseline: str | None = None
+    baseline: str | int | None = None
 
 
 def _poly(degree: Any = 1, raw: Any = False) -> Basis:
-    return Polynomial(degree) if raw else Orthogonal(degree)
+    return RawPolynomial(degree) if raw else Orthogonal(degree)
 
 
 def _spline(natural: bool) -> Callable[..., Basis]:
@@ -103,8 +106,20 @@ def _factor(
         levels = tuple(dict.fromkeys(map(label_of, listed)))
     reference = _treatment(call, given["contrast"]) if "contrast" in given else given.get("ref")
     if reference is not None:
-        baseline = label_of(constant(reference))
+        chosen = constant(reference)
+        by_position = _counts_levels(call, given)
+        label = label_of(chosen)
+        baseline = (
+            int(label) if by_position and not isinstance(chosen, str) and label.isdigit() else label
+        )
     return FactorRequest(request.expression, levels, baseline)
+
+
+def _counts_levels(call: Call, given: Mapping[str, Expression]) -> bool:
+    """Tell whether a number names the baseline by its position, as in R's own functions."""
+    contrast = given.get("contrast")
+    is_rs = isinstance(contrast, Call) and contrast.function == "contr.treatment"
+    return is_rs or call.function == "relevel"
 
 
 def _nested(call: Call) -> BasisRequest | FactorRequest | None:

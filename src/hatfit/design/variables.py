@@ -13,7 +13,7 @@ from hatfit.design.comparison import by_level, is_boolean
 from hatfit.design.evaluate import Value, evaluate
 from hatfit.design.levels import LevelError, as_labels
 from hatfit.errors import DataError
-from hatfit.formula.syntax import Expression, Name
+from hatfit.formula.syntax import Expression, Name, columns_of
 from hatfit.numerics.double import Double
 from hatfit.numerics.types import Indices
 
@@ -80,10 +80,15 @@ class Expansion:
 
 
 def inner_values(inner: Iterable[tuple[Expression, Expansion]], batch: Batch) -> Known:
-    """Evaluate the transforms that stand inside other expressions. Each may use earlier ones."""
+    """Evaluate the transforms that stand inside other expressions. Each may use earlier ones.
+
+    New rows have no response, so a transform of it is passed over.
+    """
     known: dict[Expression, Value] = {}
     for expression, variable in inner:
-        known[expression] = variable.values(batch, known)[:, 0]
+        read = (name for x in variable.inputs for name in columns_of(x, batch.columns))
+        if all(name in batch.columns for name in read):
+            known[expression] = variable.values(batch, known)[:, 0]
     return known
 
 

@@ -14,6 +14,7 @@ from hatfit.formula.syntax import (
     Call,
     Expression,
     Group,
+    Implied,
     Missing,
     Name,
     Number,
@@ -28,7 +29,7 @@ MAX_RANGE = 100_000
 
 
 def constant(expression: Expression) -> Constant:
-    """Return the value of an argument that reads no data. Numbers are floats.
+    """Return the value of an argument that reads no data. Numbers are floats, unless long integers.
 
     Examples
     --------
@@ -47,14 +48,14 @@ def constant(expression: Expression) -> Constant:
 def _value(expression: Expression) -> Constant:
     match expression:
         case Number(value):
-            return float(value)
+            return value
         case Text() | Boolean():
             return expression.value
         case Missing():
             return math.nan
         case Name(name) if name in NAMED_NUMBERS or name in SHORT_BOOLEANS:
             return (NAMED_NUMBERS | SHORT_BOOLEANS)[name]
-        case Group(inner) | Unary("+", inner):
+        case Group(inner) | Unary("+", inner) | Implied(_, inner):
             return _value(inner)
         case Unary("-", operand):
             return -_number(_value(operand), operand)
@@ -81,13 +82,13 @@ def _value(expression: Expression) -> Constant:
 def _number(value: Constant, source: Expression) -> float:
     if isinstance(value, str | tuple):
         raise FormulaError(f"arithmetic on constants takes single numbers, unlike {source}.")
-    return float(value)
+    return float(value) if isinstance(value, bool) else value
 
 
 def _range(start: float, stop: float) -> Constant:
     count = math.floor(abs(stop - start)) + 1
     _check_length(count)
-    return tuple(start + math.copysign(step, stop - start) for step in range(count))
+    return tuple(start + (step if stop > start else -step) for step in range(count))
 
 
 def _check_length(count: int) -> None:

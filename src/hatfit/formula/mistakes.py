@@ -45,6 +45,8 @@ def _hint(token: str, before: str, after: str, lacks_tilde: bool) -> str:
         return "A bracket is still open." if _open_brackets(before) else "An operand is missing."
     if token[0] in "`\"'" and _QUOTED.match(after) and not after.startswith("``"):
         return "An operator such as + is missing before it."
+    if token == ":" and before.endswith(":"):
+        return "Only functions of base::, stats:: and splines:: take a prefix."
     if token in _HINTS:
         return _HINTS[token]
     follows_operand = _OPERAND_END.search(before.rstrip()[-1:])

@@ -53,11 +53,12 @@ atom: NAME -> name
     | TEXT -> text
     | "(" run ")" -> group
     | "[" _arguments "]" -> vector
-    | NAME "(" _arguments? ")" -> call
+    | PACKAGE? NAME "(" _arguments? ")" -> call
 _arguments: argument | _arguments "," argument
 ?argument: run | NAME "=" run
 
 NAME: /{NAME_PATTERN}|`(?:[^`\\]|\\.)+`/
+PACKAGE.3: /(?:base|stats|splines):::?/
 NUMBER: /(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?L?/
 TEXT: /"(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*'/
 INFIX.2: /\*\*|[*\/^:]|[=!<>]=|[<>]|%(?:in|\/)?%|&&?|\|\|?/
@@ -189,7 +190,12 @@ class _Builder:
         return Group(parts[0])
 
     def number(self, parts: list["Token"]) -> Number:
-        return Number(float(parts[0].removesuffix("L")))
+        text = parts[0].removesuffix("L")
+        value, digits = float(text), text.lstrip("0")
+        if text.isdigit() and 2**53 <= value < 2**106:
+            is_round = int(digits) == value and len(digits.rstrip("0")) <= 15
+            return Number(value if is_round else int(digits))
+        return Number(value)
 
     def text(self, parts: list["Token"]) -> Text:
         return Text(_unquoted(parts[0].value))
@@ -201,6 +207,7 @@ class _Builder:
         return Vector(tuple(part[1] if isinstance(part, tuple) else part for part in parts))
 
     def call(self, parts: list[Any]) -> Expression:
+        package = parts.pop(0).value if parts[0].type == "PACKAGE" else ""
         function, parts = _MODULE.sub("", _unquoted(parts[0].value)), parts[1:]
         if function in ("c", "array"):
             return self.vector(parts)
@@ -211,7 +218,7 @@ class _Builder:
         match function, [ungrouped(argument) for argument in arguments], keywords:
             case "Q", [Text(name)], () if name:
                 return Name(name)
-        return Call(function, arguments, keywords)
+        return Call(function, arguments, keywords, package)
 
 
 def _operator(token: Any) -> Operator:

@@ -2,8 +2,8 @@
 
 import math
 import re
-from collections.abc import Collection, Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Iterator, Sequence
+from dataclasses import dataclass, replace
 from decimal import Decimal
 from typing import TypeAlias
 
@@ -37,19 +37,25 @@ class Name:
 
 @dataclass(frozen=True, slots=True)
 class Number:
-    """A number as it is written, so never negative: a sign is a `Unary`."""
+    """A number as it is written, so never negative: a sign is a `Unary`.
+
+    It is an `int` if it is written as a whole number that a float would not spell exactly.
+    """
 
     value: float
 
     def __str__(self) -> str:
         if math.isinf(self.value):
             return "Inf"
+        if isinstance(self.value, int):
+            return str(self.value)
         # R takes the shorter notation. The digits are the fewest that read back exactly.
         digits = Decimal(repr(float(self.value)))
         significant = "".join(map(str, digits.as_tuple().digits)).strip("0") or "0"
         mantissa = f"{significant[0]}.{significant[1:]}".rstrip(".")
         fixed = f"{digits:f}".removesuffix(".0")
-        return min(fixed, f"{mantissa}e{digits.adjusted():+03d}", key=len)
+        scientific = f"{mantissa}e{digits.adjusted():+03d}"
+        return scientific if self.value >= 2**53 else min(fixed, scientific, key=len)
 
 
 @dataclass(frozen=True, slots=True)
@@ -97,11 +103,12 @@ class Call:
     function: str
     arguments: tuple["Expression", ...] = ()
     keywords: tuple[tuple[str, "Expression"], ...] = ()
+    package: str = ""  # A prefix such as "splines::", which R keeps in the names of coefficients.
 
     def __str__(self) -> str:
         keywords = (f"{_written_name(name)} = {value}" for name, value in self.keywords)
         inside = ", ".join([*map(str, self.arguments), *keywords])
-        return f"{_written_name(self.function)}({inside})"
+        return f"{self.package}{_written_name(self.function)}({inside})"
 
 
 @dataclass(frozen=True, slots=True)
@@ -143,8 +150,19 @@ class Binary:
         )
 
 
+@dataclass(frozen=True, slots=True)
+class Implied:
+    """What is `meant` by something `written`, such as a date that must be converted to seconds."""
+
+    written: "Expression"
+    meant: "Expression"
+
+    def __str__(self) -> str:
+        return str(self.written)
+
+
 Expression: TypeAlias = (
-    Name | Number | Text | Boolean | Missing | Vector | Call | Group | Unary | Binary
+    Name | Number | Text | Boolean | Missing | Vector | Call | Group | Unary | Binary | Implied
 )
 
 
@@ -179,9 +197,42 @@ def children(expression: Expression) -> tuple[Expression, ...]:
             return (first, *(operand for _, operand in steps))
         case Vector(items):
             return items
-        case Group(inner) | Unary(_, inner):
+        case Group(inner) | Unary(_, inner) | Implied(_, inner):
             return (inner,)
     return ()
+
+
+def with_children(expression: Expression, parts: Sequence[Expression]) -> Expression:
+    """Return an expression with others in the places of its `children`."""
+    match expression:
+        case Call(_, arguments, keywords):
+            named = zip(dict(keywords), parts[len(arguments) :], strict=True)
+            return replace(
+                expression, arguments=tuple(parts[: len(arguments)]), keywords=tuple(named)
+            )
+        case Binary(_, steps):
+            symbols = (symbol for symbol, _ in steps)
+            return Binary(parts[0], tuple(zip(symbols, parts[1:], strict=True)))
+        case Vector():
+            return Vector(tuple(parts))
+        case Group():
+            return Group(parts[0])
+        case Unary(operator, _):
+            return Unary(operator, parts[0])
+        case Implied(written, _):
+            return Implied(written, parts[0])
+    return expression
+
+
+def rebuilt(expression: Expression, change: Callable[[Expression], Expression]) -> Expression:
+    """Return an expression with a change made to each of its `children`."""
+    return with_children(expression, list(map(change, children(expression))))
+
+
+def explicit(expression: Expression) -> Expression:
+    """Spell out all that is `Implied`, so that the text alone has the same meaning."""
+    spelt = rebuilt(expression, explicit)
+    return Group(spelt.meant) if isinstance(spelt, Implied) else spelt
 
 
 def ungrouped(expression: Expression) -> Expression:

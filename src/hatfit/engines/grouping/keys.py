@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
+from hatfit.data.integers import is_large, is_pairs, python_numbers, rounded_labels
 from hatfit.data.objects import BOOLEANS, label_of
 from hatfit.data.rebatch import joined_column
 from hatfit.data.source import Batch, Column, Labels
 from hatfit.design.screen import shown
-from hatfit.errors import DataError
 from hatfit.numerics.numbering import numbered
 from hatfit.numerics.types import Array, Indices, Mask
 
@@ -41,6 +41,8 @@ def places_among(known: Keys, keys: Keys) -> Indices:
 def _identities(column: Column) -> Indices:
     """Return integers that are equal where the values are."""
     values = _cells(column)
+    if is_pairs(values):
+        return groups_of([values.real, values.imag])[0]
     if values.dtype.kind == "f":  # Adding zero makes -0.0 into 0.0.
         return np.add(values, 0.0, dtype=np.float64).view(np.int64)
     return values.astype(np.int64, copy=False)
@@ -82,13 +84,12 @@ def _values(column: Column, name: str) -> list[Any]:
             levels = [level == "TRUE" for level in levels]
         return list(map(levels.__getitem__, column.codes.tolist()))
     values = _cells(column)
+    if is_pairs(values):
+        return [int(number) if number % 1 == 0 else number for number in python_numbers(values)]
     if values.dtype.kind == "f" and (values == np.rint(values)).all():
         # Whole numbers become floats where one is missing.
-        if float(np.abs(values).max(initial=0)) >= 2.0**53:
-            raise DataError(
-                f"{shown(name)} has numbers of 16 digits or more, which as floats may merge "
-                "different groups.\n  Give it as text, or as integers with none missing."
-            )
+        if is_large(values.astype(np.float64)).any():
+            raise rounded_labels(shown(name))
         values = values.astype(np.int64)
     if values.dtype.kind in "mM" and np.datetime_data(values.dtype)[0] == "ns":
         coarse = values.astype(f"{values.dtype.kind}8[us]")  # Python's times go no finer.

@@ -19,7 +19,10 @@ from hatfit.design.variables import Expansion, Factor, Numeric, Variable
 from hatfit.design.weights import Weights
 from hatfit.errors import HatfitError
 from hatfit.formula.parser import parse_expression
-from hatfit.formula.syntax import Expression, Name
+from hatfit.formula.syntax import Expression, Name, explicit
+from hatfit.model.storage.first_grammar import as_float, upgraded
+
+_GRAMMAR = 2  # A file that names none has the first.
 
 # These names, and the fields of these classes, are part of the format.
 _FUNCTIONS: dict[str, Any] = {
@@ -39,6 +42,7 @@ def design_to_json(design: Design) -> dict[str, Any]:
     numbers = {key: number for number, key in enumerate(variables)}
     weights = design.weights
     return {
+        "grammar": _GRAMMAR,
         "title": design.title,
         "inputs": [[name, kind] for name, kind in design.inputs.items()],
         "intercept": design.intercept,
@@ -61,6 +65,10 @@ def design_from_json(saved: dict[str, Any]) -> Design:
     inputs, names = dict(saved["inputs"]), _texts(saved["array_names"])
     if not set(inputs.values()) <= set(get_args(Kind)):
         raise ValueError("an input is of an unknown kind")
+    if saved.get("grammar", _GRAMMAR) != _GRAMMAR:
+        raise ValueError("its formula is of an unknown grammar")
+    if "grammar" not in saved:
+        saved = _in_this_grammar(saved, inputs)
     variables = [_variable_from_json(each, names) for each in saved["variables"]]
     terms = (
         Term(tuple(variables[k] for k in term["variables"]), tuple(map(bool, term["full"])))
@@ -81,9 +89,34 @@ def design_from_json(saved: dict[str, Any]) -> Design:
     )
 
 
+def _in_this_grammar(saved: dict[str, Any], kinds: dict[str, str]) -> dict[str, Any]:
+    """Rewrite all the expressions of a design in the first grammar."""
+
+    def text(old: Any, *, rounded: bool = False) -> Any:
+        if isinstance(old, dict):
+            return old
+        new = upgraded(_read(old), kinds)
+        return _written(as_float(new) if rounded else new)
+
+    def variable(old: dict[str, Any]) -> dict[str, Any]:
+        if "basis" in old:
+            return old | {"inputs": list(map(text, old["inputs"]))}
+        key = "factor" if "factor" in old else "numeric"
+        return old | {key: text(old[key], rounded=key == "factor")}
+
+    return saved | {
+        "variables": list(map(variable, saved["variables"])),
+        "offsets": list(map(text, saved["offsets"])),
+        "responses": list(map(variable, saved["responses"])),
+        "inner": [[text(call), variable(each)] for call, each in saved["inner"]],
+    }
+
+
 def _written(expression: Expression) -> Any:
     """Write a bare column by its name, so that plain models load without the parser."""
-    return {"column": expression.name} if isinstance(expression, Name) else str(expression)
+    return (
+        {"column": expression.name} if isinstance(expression, Name) else str(explicit(expression))
+    )
 
 
 def _read(saved: Any) -> Expression:

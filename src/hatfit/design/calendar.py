@@ -1,0 +1,94 @@
+"""Dates and times from text, for ``as.Date`` and ``as.POSIXct``."""
+
+import re
+from datetime import UTC, datetime
+from functools import lru_cache
+
+import numpy as np
+
+from hatfit.data.source import Labels
+from hatfit.errors import DataError, FormulaError
+from hatfit.formula.syntax import Expression, Text
+from hatfit.numerics.types import Array
+
+_MONTHS = (
+    *("january", "february", "march", "april", "may", "june", "july", "august", "september"),
+    *("october", "november", "december"),
+)
+_CLOCK = r"(?:[T ](?P<clock>\d\d:\d\d(?::\d\d(?:\.\d{1,9})?)?)Z?)?"
+# Only the spellings that cannot be read in two ways.
+_SPELLINGS = (
+    rf"(?P<year>\d{{4}})[-/](?P<month>\d\d?)[-/](?P<day>\d\d?){_CLOCK}",
+    r"(?P<year>\d{4})(?:[-/]|[- ]?M)(?P<month>\d\d?)",
+    r"(?P<month>\d\d?)[-/](?P<year>\d{4})",
+    r"(?P<year>\d{4})[- /]?Q(?P<quarter>[1-4])",
+    r"Q(?P<quarter>[1-4])[- /]?(?P<year>\d{4})",
+    r"(?:(?P<day>\d\d?)[- ])?(?P<name>[a-z]{3,9})[- ](?P<year>\d{4})",
+    r"(?P<name>[a-z]{3,9}) (?P<day>\d\d?), (?P<year>\d{4})",
+    r"(?P<year>\d{4})[- ](?P<name>[a-z]{3,9})",
+)
+
+
+@lru_cache(maxsize=1 << 15)  # Every batch has much the same levels.
+def read_time(text: str, form: str | None = None) -> np.datetime64 | None:
+    """Return the date or time that some text spells, if any. A month or quarter is its first day.
+
+    `form` is a format of `datetime.strptime`.
+
+    Examples
+    --------
+    >>> print(read_time("2020Q3"), read_time("2020-01"), read_time("1/2/2020", "%d/%m/%Y"))
+    2020-07-01 2020-01-01 2020-02-01T00:00:00.000000
+    """
+    try:
+        return _spelt(text.strip()) if form is None else _formatted(text.strip(), form)
+    except (ValueError, re.error):
+        return None
+
+
+def _spelt(text: str) -> np.datetime64 | None:
+    matches = (re.fullmatch(each, text, re.IGNORECASE | re.ASCII) for each in _SPELLINGS)
+    if (match := next(filter(None, matches), None)) is None:
+        return None
+    parts = match.groupdict()
+    if name := parts.get("name"):
+        month = [full.startswith(name.lower()) for full in _MONTHS].index(True) + 1
+    else:
+        month = 3 * int(parts["quarter"]) - 2 if "quarter" in parts else int(parts["month"])
+    day = f"{parts['year']}-{month:02}-{int(parts.get('day') or 1):02}"
+    return np.datetime64(f"{day}T{parts['clock']}" if parts.get("clock") else day)
+
+
+def _formatted(text: str, form: str) -> np.datetime64:
+    time = datetime.strptime(text, form)
+    return np.datetime64(time.astimezone(UTC).replace(tzinfo=None) if time.tzinfo else time)
+
+
+def quoted_time(text: str, form: str | None = None) -> Array:
+    """Return a date or time in a formula as a single row."""
+    if (time := read_time(text, form)) is None:
+        raise FormulaError(
+            f'{Text(text)} is not a date. Write "2024-03-31" or "2024-03-31 14:30:00".'
+        )
+    return np.array([time])
+
+
+def times_of(labels: Labels, source: Expression, form: str | None) -> Array:
+    """Return the times that labels spell. Levels that do not occur may be anything."""
+    times: list[np.datetime64 | None] = [None] * len(labels.levels)
+    for code in np.unique(labels.codes[labels.codes >= 0]).tolist():
+        times[code] = read_time(labels.levels[code], form)
+        if times[code] is None:
+            raise _not_a_date(labels.levels[code], source, form)
+    values: Array = np.array([*times, np.datetime64("NaT", "D")], "datetime64")[labels.codes]
+    return values
+
+
+def _not_a_date(text: str, source: Expression, form: str | None) -> DataError:
+    remedy = (
+        "Dates are read from text such as 2024-03-31, 2024-03 or 2024Q1. For another spelling, "
+        f'give its format, as in as.Date({source}, "%d/%m/%Y").'
+        if form is None
+        else f"It does not match the format {Text(form)}. Correct the value or the format."
+    )
+    return DataError(f"{source} holds {text!r:.60}, which is not a date.\n  {remedy}")
