@@ -95,8 +95,8 @@ def _draw_in_order(ax: Axes, labels: Sequence[Any], own: Matrix, noun: str) -> N
 
 def _draw_sorted(ax: Axes, own: Matrix, noun: str) -> None:
     """Draw the quantile function of the estimates."""
-    count = np.count_nonzero(~np.isnan(own[0]))
-    _draw_line(ax, (np.arange(count) + 0.5) / max(1, count), own[:, np.argsort(own[0])[:count]])
+    count = int(np.count_nonzero(~np.isnan(own[0])))
+    _draw_line(ax, (np.arange(count) + 0.5) / (count or 1), own[:, np.argsort(own[0])[:count]])
     ax.xaxis.set_major_formatter(PercentFormatter(1.0))
     ax.set_xlabel(f"{noun}s, from lowest to highest")
 
@@ -113,10 +113,10 @@ def _draw_line(ax: Axes, at: Vector, own: Matrix) -> None:
     each = -(-len(at) // _MOST_STEPS)
     rows = np.vstack([at, own[0], own[1:] - own[0]])
     padded = np.pad(rows, [(0, 0), (0, -len(at) % each)], constant_values=np.nan)
-    at, coef, below, above = np.ma.masked_invalid(padded).reshape(4, -1, each)
-    at, least, greatest = at.mean(axis=1), coef.min(axis=1), coef.max(axis=1)
-    band = least + np.ma.median(below, axis=1), greatest + np.ma.median(above, axis=1)
-    ax.fill_between(at, *band, color=style.BLUE, alpha=0.25, linewidth=0)
+    steps = np.ma.masked_invalid(padded).reshape(4, -1, each)
+    at, least, greatest = steps[0].mean(axis=1), steps[1].min(axis=1), steps[1].max(axis=1)
+    below, above = np.ma.median(steps[2:], axis=2)  # type: ignore[no-untyped-call]
+    ax.fill_between(at, least + below, greatest + above, color=style.BLUE, alpha=0.25, linewidth=0)
     ax.fill_between(at, least, greatest, color=style.BLUE, linewidth=1.2)
 
 
