@@ -79,3 +79,20 @@ def test_a_signal_leaves_no_temporary_files(tmp_path, name):
         child.send_signal(number)
         assert child.wait(60) == 128 + number
     assert not any(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize(
+    ("message", "shown"),
+    [
+        ("Set footer=1.", "Set --footer 1."),
+        ("Give na='-999' or na=-99.99.", "Give --na '-999' or --na -99.99."),
+        ("Give text=['a]', 'b'].", "Give --text 'a]' --text 'b'."),
+        ("Give text=[...], or encoding=.", "Give --text, or --encoding."),
+    ],
+)
+def test_a_remedy_names_flags_instead_of_options(hatfit, monkeypatch, model, message, shown):
+    def refuse(_):
+        raise hf.DataError(message)
+
+    monkeypatch.setattr(hf, "load", refuse)
+    assert hatfit("show", model) == (1, "", f"error: {shown}\n")

@@ -140,5 +140,11 @@ def _with_flags(message: str) -> str:
     names += ["cov", "criterion", "folds", "groups", "time"]
     for call, flag in _CALLS.items():
         message = message.replace(call, flag)
-    option = rf"(?<![\w'\"])({'|'.join(names)})=(?:\[?('[^']*'|\"[^\"]*\"|\w+)\]?)?"
-    return re.sub(option, lambda m: f"--{m[1].replace('_', '-')} {m[2] or ''}".strip(), message)
+    value = r"'[^']*'|\"[^\"]*\"|-?\w+(?:\.\d+)?"
+    option = rf"(?<![\w'\"])({'|'.join(names)})=(\[(?:{value}|[., ])*+\]|{value}|)"
+
+    def as_flags(found: re.Match[str]) -> str:
+        flag, values = f"--{found[1].replace('_', '-')}", re.findall(value, found[2])
+        return " ".join(f"{flag} {each}" for each in values) or flag
+
+    return re.sub(option, as_flags, message)

@@ -82,4 +82,4 @@ def _present(result: Any, outputs: Outputs) -> None:
     if outputs.as_json:
         print_json(record_of(result))
     else:
-        print(result.summary())
+        print(result)
