@@ -15,7 +15,7 @@ from hatfit.design.design import Kind, kind_of
 from hatfit.design.levels import LevelError, Seen
 from hatfit.design.screen import Screen, is_transform, walk
 from hatfit.design.transforms import BasisRequest, FactorRequest, request_of
-from hatfit.design.units import measured
+from hatfit.design.units import measured, time_kinds
 from hatfit.design.variables import Expansion, Factor, inner_values, numbers
 from hatfit.errors import DataError, FormulaError
 from hatfit.formula.syntax import Call, Expression, Name, Text, columns_of
@@ -77,7 +77,7 @@ class Learner:
         screen = self.screen
         if self.like_r or not screen.drop:
             screen = Screen.of(inputs, self.reader.head.columns, screen.weights, drop=screen.drop)
-        kinds = self.kinds(inputs)
+        kinds = dict(time_kinds(self.reader.head.columns))
         units = [measured(x, kinds)[1] for x in inputs]
         seconds = [unit.length if unit and unit.length > 0 else None for unit in units]
         basis = basis.in_units(seconds * (len(input_names) // max(1, len(inputs))))

@@ -10,9 +10,10 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from hatfit.data.source import Column
 from hatfit.design.calendar import quoted_time, read_time
 from hatfit.design.comparison import COMPARISONS
-from hatfit.design.design import X_KEY, Y_KEY, Design
+from hatfit.design.design import X_KEY, Y_KEY, Design, kind_of
 from hatfit.design.functions import SPELLINGS
 from hatfit.design.variables import Factor
 from hatfit.errors import FormulaError
@@ -77,6 +78,15 @@ _KEEP_UNIT = frozenset({"I", "abs", "floor", "ceiling", "trunc", "round", "aroun
 _CHOOSE = frozenset({"pmin", "pmax", "clip", "ifelse"})
 _ARRAYS: dict[Expression, str] = {Name(X_KEY): "x", Name(Y_KEY): "y"}
 _BASES = TRANSFORMS - FACTORS - {"offset", "cbind"}
+
+
+def time_kinds(columns: Mapping[str, Column]) -> tuple[tuple[str, str], ...]:
+    """Return the name and the kind of each column of dates, times or durations."""
+    return tuple(
+        (name, "duration" if column.dtype.kind == "m" else kind_of(column))
+        for name, column in columns.items()
+        if isinstance(column, np.ndarray) and column.dtype.kind in "mM"
+    )
 
 
 def in_common_units(formula: Formula, kinds: Mapping[str, str]) -> Formula:
