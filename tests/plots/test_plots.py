@@ -107,6 +107,25 @@ def test_two_factors_that_interact_show_the_mean_of_each_cell():
         assert_allclose(means[site].astype(float), rows.groupby("cyl")["y"].mean())
 
 
+@pytest.mark.parametrize(
+    "levels",
+    [
+        2**60 + np.arange(3),
+        2**63 + np.arange(3, dtype="u8"),
+        np.array([-2, 0.1, 1 / 3]),
+        np.array([0.1, 0.2, 0.3], "f4"),
+        np.array([0.0, 1.0, 2.0]),
+        np.array(["2020-01-01", "2020-02-01", "2021-01-01"], "datetime64[D]"),
+        np.array(["2020-01-01T00", "2020-01-01T06", "2020-01-02T00"], "datetime64[ns]"),
+    ],
+)
+def test_a_factor_of_any_type_shows_each_levels_rows_and_mean(levels):
+    y = DATA["y"].to_numpy()
+    (ax,) = hf.fit("y ~ factor(g)", {"g": np.tile(levels, 20), "y": y}).plot().axes
+    assert_allclose(np.round(points(ax)[0]), np.tile([0, 1, 2], 20))
+    assert_allclose(ax.containers[0].lines[0].get_ydata().astype(float), y.reshape(20, 3).mean(0))
+
+
 def test_dates_stay_dates():
     days = np.arange("2020-01-01", "2020-03-01", dtype="datetime64[D]")
     for times in days, days.astype("datetime64[ns]"):

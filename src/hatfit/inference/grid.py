@@ -1,6 +1,7 @@
 """The reference grid: made-up rows in which some inputs vary, and the others are typical."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from reprlib import repr as brief
 
@@ -9,6 +10,7 @@ from numpy.typing import ArrayLike
 
 from hatfit.data.source import Batch, Column, Labels
 from hatfit.design.design import X_KEY, Design, Kind
+from hatfit.design.levels import as_labels
 from hatfit.design.variables import Factor
 from hatfit.errors import HatfitError, OptionError, suggestion
 from hatfit.formula.syntax import Name, columns_of
@@ -57,27 +59,23 @@ class Input:
         codes = positions.astype(np.intp)
         if self.kind == "text":
             return Labels(codes, self.levels)
-        return self._level_values()[codes]
+        if self.is_time:
+            return np.array(self.levels, "datetime64")[codes]
+        for exact in (np.int64, np.uint64):  # As floats, long identifiers would merge.
+            with suppress(ValueError, OverflowError):
+                return np.array(self.levels).astype(exact)[codes]
+        return np.array(self.levels).astype(np.float64)[codes]
 
     def positions(self, batch: Batch) -> Vector:
         """Return where each row of some fitted data lies."""
-        column = batch.columns[self.name if self.place is None else X_KEY]
-        if isinstance(column, Labels):
+        if self.levels:
+            labels = as_labels(Name(self.name), batch, {})
             numbering = {level: number for number, level in enumerate(self.levels)}
-            places = [numbering.get(level, np.nan) for level in column.levels]
-            return np.array([*places, np.nan]).take(column.codes, mode="wrap")
+            places = [numbering.get(level, np.nan) for level in labels.levels]
+            return np.array([*places, np.nan]).take(labels.codes, mode="wrap")
+        column = batch.columns[self.name if self.place is None else X_KEY]
         assert isinstance(column, np.ndarray)
-        values = Double.of(column[:, self.place] if column.ndim == 2 else column).high
-        if not self.levels:
-            return values
-        known = Double.of(self._level_values()).high
-        order = np.argsort(known)  # Levels are spelt to 15 digits, so the nearest is the one.
-        between = (known[order][1:] + known[order][:-1]) / 2
-        return order[np.searchsorted(between, values)].astype(np.float64)
-
-    def _level_values(self) -> Array:
-        types = {"date": "datetime64[D]", "time": "datetime64[us]"}
-        return np.array(self.levels).astype(types.get(self.kind, "float64"))
+        return Double.of(column[:, self.place] if column.ndim == 2 else column).high
 
 
 @dataclass(frozen=True, eq=False)

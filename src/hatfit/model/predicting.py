@@ -12,9 +12,11 @@ from hatfit.data.deferred import is_dask
 from hatfit.data.frames import make_table
 from hatfit.data.source import Batch, Source
 from hatfit.design.design import X_KEY, Design
+from hatfit.design.levels import LevelError
 from hatfit.design.weights import Weights
 from hatfit.engines.progress import tracked
 from hatfit.engines.threads import Threads, local
+from hatfit.errors import DataError
 from hatfit.inference.distributions import critical_t
 from hatfit.inference.intervals import Uncertainty, extrapolated, noise_sd
 from hatfit.inference.prediction import Predictor
@@ -64,7 +66,10 @@ def flag_new_rows(
         (batch, into), first = task, None
         for number, raw in enumerate(batch.slices(rows)):
             part = conformed(design, raw)
-            values, flagged = function(design.block(part, responses=False), part)
+            try:
+                values, flagged = function(design.block(part, responses=False), part)
+            except LevelError as error:  # Only a fit can go back and learn more levels.
+                raise DataError(*error.args) from None
             into[number * rows : (number + 1) * rows] = values
             if first is None and flagged is not None and flagged.any():
                 first = part.place(int(flagged.argmax()))
