@@ -4,7 +4,6 @@ import os
 import signal
 import subprocess
 import sys
-import time
 
 import pytest
 from typer.main import get_command
@@ -73,9 +72,7 @@ def test_a_signal_leaves_no_temporary_files(tmp_path, name):
         pytest.skip("the command would inherit that the signal is ignored")
     environment = os.environ | {"TMPDIR": str(tmp_path)}
     with subprocess.Popen([*COMMAND, "fit", "-", "y ~ x"], stdin=-1, env=environment) as child:
-        while not any(tmp_path.glob("hatfit-*/*")):  # It is copying its input, which never ends.
-            assert child.poll() is None
-            time.sleep(0.02)
+        child.stdin.write(b"x,y\n" + b"1,2\n" * 1_000_000)  # It returns once the copy is under way.
         child.send_signal(number)
         assert child.wait(60) == 128 + number
     assert not any(tmp_path.iterdir())

@@ -65,7 +65,7 @@ class Calibration:
         owner, x = self._roots(y)
         counts = np.bincount(owner, minlength=len(y))
         row = np.repeat(np.arange(len(y)), np.maximum(counts, 1))
-        limits = self._limits(x, y[owner], noise[owner], critical)
+        limits = self._limits(x, owner, y, noise, critical)
         found = np.full((4, len(row)), np.nan)
         found[:, counts[row] > 0] = x, self._standard_errors(x, noise[owner]), *limits
         named = dict(zip(("x", "se", "lower", "upper"), found, strict=True))
@@ -113,23 +113,28 @@ class Calibration:
         continuous |= right - left < 4000 * np.spacing(np.abs(left))
         return np.where(continuous, np.where(misses[0] < misses[1], *pair), np.nan)
 
-    def _limits(self, x: Vector, y: Vector, noise: Vector, critical: float) -> list[Vector]:
-        """Walk out from each root until the measurement leaves the prediction interval."""
+    def _limits(
+        self, x: Vector, owner: Indices, y: Vector, noise: Vector, critical: float
+    ) -> list[Vector]:
+        """Walk out from each root until its measurement leaves the prediction interval."""
 
-        def plausible(mean: Double, error: Array) -> Mask:
-            reach = critical * np.hypot(error, noise[:, None])
-            return np.asarray(np.abs(_gap(mean, y[:, None])) <= reach)
+        def plausible(mean: Double, error: Array, of: Indices | slice = owner) -> Mask:
+            reach = critical * np.hypot(error, noise[of, None])
+            return np.asarray(np.abs(_gap(mean, y[of, None])) <= reach)
 
-        grid, refuted, limits = self._grid, ~plausible(*self._on_grid), []
+        grid, refuted, limits = self._grid, ~plausible(*self._on_grid, slice(None)), []
         for side in (-1, 1):
-            points = grid[::side]
-            ahead = refuted[:, ::side] & (side * points > side * x[:, None])
-            first, bounded = ahead.argmax(axis=1), ahead.any(axis=1)
+            # With the measurements' rows end to end, one search finds each root's next refutation.
+            points, row = grid[::side], owner * len(grid)
+            places = np.append(np.flatnonzero(refuted[:, ::side]), refuted.size)
+            ahead = row + np.searchsorted(side * points, side * x, side="right")
+            first = places[np.searchsorted(places, ahead)] - row
+            first *= (bounded := first < len(grid))
             start = side * np.maximum(side * points[np.maximum(first - 1, 0)], side * x)
             stop = np.where(bounded, points[first], start)
             edge = boundary(lambda at: plausible(self.mean(at), self.error(at)), start, stop)[0]
             limit = np.where(bounded, edge, side * np.inf)
-            limits.append(np.where(np.isnan(critical * noise), np.nan, limit))
+            limits.append(np.where(np.isnan(critical * noise[owner]), np.nan, limit))
         return limits
 
     def _standard_errors(self, x: Vector, noise: Vector) -> Vector:

@@ -14,12 +14,15 @@ from hatfit.errors import DataError, HatfitError, OptionError
 from hatfit.inference.distributions import critical_t
 from hatfit.inference.grid import Input, inputs_of
 from hatfit.inference.intervals import noise_sd
+from hatfit.inference.resolution import resolving_points
 from hatfit.model.new_rows import batch_of
 from hatfit.model.noise import noise_of, unknown_noise
 from hatfit.model.predicting import Predicting, for_new_rows
 from hatfit.numerics.block import Block
 from hatfit.numerics.double import Double
 from hatfit.numerics.types import Array, Vector
+
+_MOST_POINTS = 1 << 20
 
 
 class Inverting(Predicting):
@@ -78,8 +81,8 @@ class Inverting(Predicting):
         measured = Double.of(values.reshape(-1)).high
         noise = self._reading_sd(len(measured), weights, sigma) / _root_of(repeats, len(measured))
         least, greatest = x.extent if within is None else self._bounds(x, within)
-        points = 1025 + 16 * estimate.design.predictors
-        curve = Calibration(self._curve(x), self._error(x), least, greatest, within is None, points)
+        mean, points = self._curve(x), self._points(x, least, greatest)
+        curve = Calibration(mean, self._error(x), least, greatest, within is None, points)
         columns = curve.invert(measured, noise, critical_t(level, estimate.test_df))
         columns["extrapolated"] = (columns["x"] < x.extent[0]) | (columns["x"] > x.extent[1])
         columns |= {name: x.shown(columns[name]) for name in ("x", "lower", "upper")}
@@ -119,6 +122,16 @@ class Inverting(Predicting):
         if not (len(ends) and np.isfinite(ends).all() and ends[0] < ends[1]):
             raise OptionError(f"within must be a finite least and greatest x, not {brief(within)}.")
         return float(ends[0]), float(ends[1])
+
+    def _points(self, x: Input, least: float, greatest: float) -> int:
+        curve, fewest = self._curve(x), 1025 + 16 * self._estimate.design.predictors
+        points = resolving_points(lambda at: curve(at).high, least, greatest, fewest, _MOST_POINTS)
+        if points is None:
+            raise HatfitError(
+                f"the curve turns too often along {x.name!r} for all its roots to be found.\n"
+                "  Give a narrower range as within=(least, greatest)."
+            )
+        return points
 
     def _curve(self, x: Input) -> Callable[[Array], Double]:
         def parts(block: Block, batch: Batch) -> Array:

@@ -172,13 +172,13 @@ def _with_curves(
         if held and not x.levels and isinstance(effect.cloud, Points):
             own = effect.cloud.x[effect.groups == number]
             x = replace(x, extent=(own.min(), own.max())) if len(np.unique(own)) > 1 else x
-        at = panels.along(x)
 
-        def band(noise: Weights | None) -> tuple[Vector, Matrix]:
+        def band(at: Vector, noise: Weights | None = None) -> tuple[Vector, Matrix]:
             columns = fit._intervals(grid.rows({**held, x.name: at}), level, noise, warn=False)
             return columns["fit"], np.array([columns["lower"], columns["upper"]])
 
-        return _Curve(at, *band(None), None if noise is None else band(noise)[1])
+        at = panels.along(x, lambda at: band(at)[0])
+        return _Curve(at, *band(at), None if noise is None else band(at, noise)[1])
 
     count = len(effect.by.levels) if effect.by else 1
     return replace(effect, curves=[curve(number) for number in range(count)])

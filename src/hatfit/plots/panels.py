@@ -14,6 +14,7 @@ from hatfit.errors import DataError, OptionError
 from hatfit.inference.clouds import Cloud, Points
 from hatfit.inference.estimate import Estimate
 from hatfit.inference.grid import Input
+from hatfit.inference.resolution import resolving_points
 from hatfit.inference.roots import spaced
 from hatfit.numerics.types import Array, Vector
 from hatfit.plots import style
@@ -21,7 +22,7 @@ from hatfit.plots import style
 Panel: TypeAlias = Callable[[Axes], object]
 
 MOST_PANELS, MOST_LEVELS = 12, 60
-_POINTS = 1000
+_POINTS, _MOST_POINTS = 1000, 256_000
 # Even the palest cell stands out from the page, so that a lone outlier among millions shows.
 _SHADES = LinearSegmentedColormap.from_list("rows", ["#B4C2CE", "#8CA0B2", "#4A5F74"])
 
@@ -88,11 +89,12 @@ def _parts(ax: Axes, count: int) -> list[Axes]:
     return [style.dressed(ax.inset_axes(box)) for box in boxes]
 
 
-def along(x: Input) -> Vector:
-    """Return the positions along an input at which a curve is drawn."""
+def along(x: Input, curve: Callable[[Vector], Vector] | None = None) -> Vector:
+    """Return the positions along an input at which to draw, and more if a curve has many waves."""
     if x.extent is None:
         return np.arange(float(min(len(x.levels), MOST_LEVELS)))
-    at = spaced(*x.extent, _POINTS)
+    count = resolving_points(curve, *x.extent, _POINTS, _MOST_POINTS) if curve else _POINTS
+    at = spaced(*x.extent, count or _MOST_POINTS)
     return np.unique(np.round(at)) if x.kind == "date" else at
 
 
