@@ -1,6 +1,6 @@
 """Checking the options that say which rows count, and where the work runs."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from inspect import Parameter, signature
@@ -8,16 +8,16 @@ from numbers import Integral
 from typing import Any, NoReturn
 
 from hatfit.arguments import invalid, is_count, one_of, unknown_option
-from hatfit.data.arrays import as_rows, with_arrays
 from hatfit.data.columns import column_of
-from hatfit.data.deferred import Deferred, computed, is_dask
+from hatfit.data.containers import header_of, is_dask, is_table, is_tabular
+from hatfit.data.per_row import PerRow, attached
 from hatfit.data.remembered import Remembered
-from hatfit.data.source import Column, Source
-from hatfit.design.weights import SIGMA_KEY, Weights, chosen, one_each, weights_of
+from hatfit.data.source import Source
+from hatfit.design.outline import RowRule
+from hatfit.design.weights import Weights, weights_of
 from hatfit.engines.rows import Rows
 from hatfit.engines.threads import Threads
 from hatfit.errors import DataError
-from hatfit.numerics.types import Array
 
 _MOST_THREADS = 1024
 _ALL_CORES = Threads()
@@ -49,25 +49,21 @@ class RowOptions:
 
     Attributes
     ----------
-    named, arrays
-        The columns of the data that options name, and the arrays that were given in their place.
-    given
-        Those arrays as the user gave them.
+    named, per_row
+        The columns of the data that options name, and the values that were given in their place.
     others
         The keys of the columns that are not weights, such as clusters.
-    client, deferred
-        A Dask client, and the Dask collections that were given in place of arrays.
+    client
+        A Dask client.
     """
 
     engine: Threads
     missing: str | None = None
     weights: Weights | None = None
-    named: list[str] = field(default_factory=list)
-    arrays: dict[str, Column] = field(default_factory=dict)
-    given: dict[str, Any] = field(default_factory=dict)
+    named: tuple[str, ...] = ()
+    per_row: dict[str, PerRow] = field(default_factory=dict)
     others: tuple[str, ...] = ()
     client: Any = None
-    deferred: dict[str, Deferred] = field(default_factory=dict)
     _on_exit: list[Callable[[], None]] | None = None
 
     def __enter__(self) -> "RowOptions":
@@ -81,77 +77,71 @@ class RowOptions:
 
     @staticmethod
     def of(
-        engine: Threads, weights: Any, sigma: Any, missing: object, client: Any = None
+        engine: Threads,
+        weights: Any,
+        sigma: Any,
+        missing: object,
+        client: Any = None,
+        *,
+        separate: bool = False,
     ) -> "RowOptions":
-        """Check the options."""
+        """Check the options. With `separate`, each response may have its own rows and weights."""
         if client is not None and not (hasattr(client, "gather") and hasattr(client, "get")):
             raise invalid("client", "a dask.distributed.Client", client)
         options = RowOptions(engine, client=client)
         if missing is not None:
-            options.missing = one_of("missing", missing, ("drop", "error"))
-        if (given := chosen(weights, sigma)) is not None:
-            options._add_weights(*given)
+            options.missing = one_of("missing", missing, ("drop", "error", "each")[: 2 + separate])
+        if weights is not None or sigma is not None:
+            options.weights, options.per_row = weights_of(weights, sigma, per_response=separate)
+            options.named = () if options.per_row else options.weights.columns
         return options
-
-    def _add_weights(self, key: str, given: Any) -> None:
-        if is_dask(given) and hasattr(given, "ndim") and given.ndim:
-            self.weights = Weights(key, known=key == SIGMA_KEY)
-            self.deferred[key] = Deferred(given, partial(_each_row, key.strip("()")))
-            return
-        self.weights, arrays = weights_of(key, given, as_rows)
-        if isinstance(given, str):
-            self.named.append(given)
-        elif arrays:
-            self.arrays[key], self.given[key] = arrays[key], given
 
     def add_labels(self, option: str, given: Any) -> str:
         """Take a column's name or a label for each row, such as its cluster. Return its key."""
         key = given if isinstance(given, str) else f"({option})"
         if isinstance(given, str):
-            self.named.append(given)
-        elif is_dask(given):
-            self.deferred[key] = Deferred(given, partial(column_of, name=option))
+            self.named += (given,)
         else:
-            self.arrays[key], self.given[key] = column_of(given, option), given
+            self.per_row[key] = PerRow.of(given, partial(column_of, name=option))
         self.others += (key,)
         return key
 
-    def drops(self, *, table: bool) -> bool:
-        """Tell whether incomplete rows are left out, as they are from tables by default."""
-        return table if self.missing is None else self.missing == "drop"
+    def rule(self, *, table: bool) -> RowRule:
+        """Return the options without their values. By default, only tables may have gaps."""
+        missing = self.missing or ("drop" if table else "error")
+        return RowRule(self.weights, missing, self.named, self.others)
 
-    def rows_of(self, lead: Source, also: Mapping[str, Column | Deferred]) -> Rows:
-        """Return a table's rows, with these columns and the options' own, and with their engine."""
-        beside = {**also, **self.arrays, **self.deferred}
-        if self.client is not None or is_dask(getattr(lead, "frame", None)):
-            from hatfit.engines.dask import spread
+    def require_order_of(self, responses: Sequence[str]) -> None:
+        """Refuse a frame of weights that has the responses' names in another order."""
+        own = self.weights and self.per_row.get(str(self.weights.source))
+        if self.weights and own and is_tabular(own.given) and is_table(own.given):
+            names = list(map(str, header_of(own.given)))
+            if names != list(responses) and set(names) == set(responses):
+                raise DataError(
+                    f"{self.weights.option} has the columns of the responses, but in another "
+                    "order.\n  Select its columns in the order of the responses."
+                )
 
-            return spread(lead, beside, self.engine, self.client)
-        if self._on_exit is None or lead.in_memory:
-            return Rows(with_arrays(lead, computed(beside)), self.engine)
+    def rows_of(
+        self,
+        lead: Source | tuple[str, PerRow],
+        response: Mapping[str, PerRow] | None = None,
+        owner: str = "the data",
+    ) -> Rows:
+        """Return the rows of a source or a keyed Dask array, with y and the options beside them.
+
+        Every argument with a value for each row joins the data here, and so is checked against it.
+        """
+        beside = {**response, **self.per_row} if response else self.per_row
+        if not isinstance(lead, tuple) and lead.in_memory:
+            return Rows(attached(lead, beside, owner), self.engine)
+        if isinstance(lead, tuple) or self.client is not None or is_dask(getattr(lead, "frame", 0)):
+            from hatfit.engines.dask import partitioned_rows
+
+            return partitioned_rows(lead, beside, self.engine, self.client)
+        if self._on_exit is None:
+            return Rows(attached(lead, beside), self.engine)
         file = Remembered(lead)
-        rows = Rows(with_arrays(file, computed(beside)), self.engine)
+        rows = Rows(attached(file, beside), self.engine)
         self._on_exit += [file.forget, rows.forget_head]
         return rows
-
-
-def _each_row(name: str, given: Any) -> Array:
-    return one_each(name, as_rows(given, name, allow_masked=True))
-
-
-def require_same_order(index: Any, arguments: Mapping[str, Any]) -> None:
-    """Refuse pandas objects that hold the same rows in different orders.
-
-    Rows are matched by position, where a pandas user may expect them to be matched by label.
-    """
-    for key, values in arguments.items():
-        other = getattr(values, "index", None)
-        if not hasattr(other, "equals") or other is None:
-            continue
-        if index is None:
-            index = other
-        elif len(other) == len(index) and not other.equals(index) and other.isin(index).all():
-            raise DataError(
-                f"{key.strip('()')} has the same index as the other data, but in another order.\n"
-                "  Reindex it to match, or pass its .to_numpy() to pair the rows by position."
-            )

@@ -1,45 +1,44 @@
 """From X and y to a problem. X is an array, a table or a Dask collection."""
 
-from dataclasses import replace
-from functools import lru_cache, partial
+from functools import partial
 from reprlib import repr as brief
 from typing import Any
 
 import numpy as np
 
-from hatfit.api.formulas import TableModel, read_by
-from hatfit.api.options import RowOptions, require_same_order
+from hatfit.api.formulas import TableModel
+from hatfit.api.options import RowOptions
 from hatfit.arguments import flag
 from hatfit.basis.base import Basis
 from hatfit.basis.custom import Custom
 from hatfit.data.arrays import (
-    ArraySource,
     as_compressed,
     as_numbers,
     as_rows,
-    is_sparse,
-    require_rows,
+    holds_plain_numbers,
+    numbers_in,
+    side_by_side,
 )
-from hatfit.data.columns import library_of
-from hatfit.data.deferred import Deferred, computed, is_dask
-from hatfit.data.source import Column, Compressed, Labels, Table
-from hatfit.data.tables import is_table, open_table
-from hatfit.design.design import X_KEY, Y_KEY, Design, Kind, kind_of
-from hatfit.design.learning import Learner
-from hatfit.design.of_bases import design_of_bases, title_of
-from hatfit.design.of_formula import Outline
-from hatfit.design.screen import Screen
-from hatfit.design.terms import Term
-from hatfit.design.variables import Numeric
-from hatfit.design.weights import Weights
+from hatfit.data.containers import (
+    header_of,
+    index_of,
+    is_dask,
+    is_series,
+    is_sparse,
+    is_table,
+    may_be_paths,
+)
+from hatfit.data.memory import MemorySource
+from hatfit.data.per_row import PerRow
+from hatfit.data.rebatch import joined
+from hatfit.data.source import Compressed
+from hatfit.data.tables import open_table
+from hatfit.design.builder import design_of, design_of_numbers
+from hatfit.design.design import X_KEY, Y_KEY, kind_of
+from hatfit.design.outline import Inputs, Names, plan_of
 from hatfit.engines.problem import Problem
-from hatfit.engines.rows import Rows
 from hatfit.errors import DataError, OptionError
-from hatfit.formula.syntax import Name
-from hatfit.formula.terms import Formula
 from hatfit.numerics.types import Array
-
-_ON_HOST = frozenset((np.ndarray, Compressed, Labels))
 
 
 def array_model(
@@ -47,135 +46,68 @@ def array_model(
 ) -> Problem | TableModel:
     """Open ``hf.fit(X, y)``, where X is an array or a table."""
     intercept = intercept is True or flag("intercept", intercept)
-    if type(x) is not np.ndarray and library_of(x) and not is_table(x):
-        name = getattr(x, "name", None)
-        table = open_table({"x" if name in (None, "") else str(name): x})
-        return _table_model(table, getattr(x, "index", None), y, basis, intercept, options)
-    if is_table(x):
-        return _table_model(open_table(x), None, y, basis, intercept, options)
-    if (lazy := type(x) is not np.ndarray and is_dask(x)) and hasattr(x, "to_frame"):
-        table = open_table(x.to_frame("x" if x.name in (None, "") else str(x.name)))
-        return _table_model(table, (), y, basis, intercept, options)
+    is_array = type(x) is np.ndarray and not x.dtype.names
+    if not is_array and (is_series(x) or is_table(x) or (isinstance(y, str) and may_be_paths(x))):
+        return _table_model(x, y, basis, intercept, options)
     if options.named or isinstance(y, str):
         name = y if isinstance(y, str) else options.named[0]
         raise OptionError(f"{name!r} names a column, but X is an array. Give the values instead.")
-    return (_dask_problem if lazy else _matrix_problem)(x, y, basis, intercept, options)
+    return _array_problem(x, y, basis, intercept, options)
 
 
-def _matrix_problem(x: Any, y: Any, basis: Any, intercept: bool, options: RowOptions) -> Problem:
-    drop = options.drops(table=False)
-    matrix: Array | Compressed
-    if type(x) is not np.ndarray and is_sparse(x):
-        matrix, width = as_compressed(x, "X"), x.shape[-1] if x.ndim == 2 else 1
+def _array_problem(x: Any, y: Any, basis: Any, intercept: bool, options: RowOptions) -> Problem:
+    rule = options.rule(table=False)
+    drop, lazy = rule.missing != "error", type(x) is not np.ndarray and is_dask(x)
+    matrix = _matrix(_without_rows(x, "X") if lazy else x, drop)
+    shape = x.shape if isinstance(matrix, Compressed) else matrix.shape
+    responses, response = _responses(y, drop, options)
+    if lazy:
+        rows = options.rows_of((X_KEY, PerRow(x, partial(_matrix, drop=drop), None)), response)
     else:
-        matrix = _with_rows(as_rows(x, "X", allow_masked=drop), "X")
-        width = matrix.shape[1] if matrix.ndim == 2 else None
-    responses, values = _responses(y, drop)
-    columns: dict[str, Column] = {Y_KEY: values, X_KEY: matrix, **options.arrays}
-    if options.deferred:
-        columns |= computed(options.deferred)
-    require_rows(len(matrix), "X", columns)
-    index = y.index if type(y) is not np.ndarray and library_of(y) == "pandas" else None
-    if options.given:
-        require_same_order(index, options.given)
-    source = ArraySource(columns, len(matrix), index)
-    model = width, kind_of(matrix), responses, basis, intercept, options
-    if _ON_HOST.issuperset(map(type, columns.values())):
-        return _problem_of(Rows(source, options.engine), *model)
-    from hatfit.engines.gpu.device import copying, placed
+        index = None if type(y) is np.ndarray else index_of(y)
+        rows = options.rows_of(MemorySource({X_KEY: matrix}, len(matrix), index), response, "X")
+    model = Inputs(int(shape[1]) if len(shape) == 2 else ("x",), responses, intercept)
+    (outline,) = plan_of(model, None, rule).outlines
+    if basis is None:
+        design = design_of_numbers(outline, (kind_of(matrix),))
+    elif isinstance(matrix, Compressed):
+        raise OptionError("a basis needs a dense X. Pass X.toarray(), or leave out the basis.")
+    else:
+        design = design_of(outline, rows, _bases(basis, flat=len(shape) == 1))
+    problem = Problem(design, rows, outline.screen)
+    if type(matrix) not in (np.ndarray, Compressed) and not design.separate:  # It is on a device.
+        from hatfit.engines.gpu.device import placed
 
-    return placed(_problem_of(Rows(copying(source), options.engine), *model), columns)
-
-
-def _dask_problem(x: Any, y: Any, basis: Any, intercept: bool, options: RowOptions) -> Problem:
-    from hatfit.engines.dask import spread
-
-    drop, width = options.drops(table=False), _dask_width(x, "X")
-    convert = partial(as_numbers, name="X", allow_masked=drop)
-    lead = Deferred(x, partial(as_compressed, name="X") if is_sparse(x._meta) else convert)
-    kind = "sparse" if is_sparse(x._meta) else kind_of(convert(np.empty(0, x.dtype)))
-    responses, values = _lazy_responses(y, drop)
-    beside = {Y_KEY: values, **options.arrays, **options.deferred}
-    rows = spread((X_KEY, lead), beside, options.engine, options.client)
-    return _problem_of(rows, width, kind, responses, basis, intercept, options)
-
-
-def _dask_width(array: Any, name: str) -> int | None:
-    if array.ndim not in (1, 2):
-        raise DataError(f"{name} has shape {array.shape}, but it needs rows, and at most columns.")
-    if array.ndim == 2 and np.isnan(array.shape[1]):
-        raise DataError(f"{name} has an unknown width. Call {name}.compute_chunk_sizes() first.")
-    return int(array.shape[1]) if array.ndim == 2 else None
-
-
-def _problem_of(
-    rows: Rows,
-    width: int | None,
-    kind: Kind,
-    responses: tuple[str, ...],
-    basis: Any,
-    intercept: bool,
-    options: RowOptions,
-) -> Problem:
-    drop = options.drops(table=False)
-    design, screen = _plain_design(
-        width, kind, responses, intercept, options.weights, drop, options.others
-    )
-    if basis is not None:
-        if kind == "sparse":
-            raise OptionError("a basis needs a dense X. Pass X.toarray(), or leave out the basis.")
-        learner, bases = Learner(rows, screen, like_r=False), _bases(basis, flat=width is None)
-        inputs, names = (Name(X_KEY),), design.array_names
-        design = design_of_bases(bases, inputs, names, responses, learner, intercept=intercept)
-    return Problem(design, rows, screen)
-
-
-@lru_cache(maxsize=64)
-def _plain_design(
-    width: int | None,
-    kind: Kind,
-    responses: tuple[str, ...],
-    intercept: bool,
-    weights: Weights | None,
-    drop: bool,
-    others: tuple[str, ...],
-) -> tuple[Design, Screen]:
-    """Return the design of an array's own columns. A loop of small fits shares one."""
-    names = ("x",) if width is None else tuple(f"x{j + 1}" for j in range(width))
-    x, y = Numeric(Name(X_KEY), names), Numeric(Name(Y_KEY), responses)
-    title, terms = title_of(responses, names, intercept), (Term((x,), (False,)),)
-    design = Design(title, {X_KEY: kind}, terms, intercept, (y,), (), weights, names)
-    keys = [X_KEY, Y_KEY]
-    return design, Screen.of(map(Name, keys), keys, weights, drop=drop, others=others)
+        assert isinstance(rows.source, MemorySource)
+        return placed(problem, rows.source.columns)
+    return problem
 
 
 def _table_model(
-    table: Table, index: Any, y: Any, basis: Any, intercept: bool, options: RowOptions
+    x: Any, y: Any, basis: Any, intercept: bool, options: RowOptions
 ) -> Problem | TableModel:
-    named = [y, *options.named] if isinstance(y, str) else options.named
-    source = table.select(named, rest=True)
-    inputs = tuple(Name(name) for name in source.names if name not in named)
-    if hasattr(index, "equals"):
-        source.labels = index  # type: ignore[attr-defined]
-    responses: tuple[str, ...]
-    if isinstance(y, str):
-        response, responses, arrays = Name(y), (y,), {}
-    else:
-        responses, values = _lazy_responses(y, options.drops(table=True))
-        response, arrays = Name(Y_KEY), {Y_KEY: values}
-    require_same_order(source.index(None), {Y_KEY: y, **options.given})
-    formula = Formula((response,), tuple((x,) for x in inputs), intercept)
-    rows = options.rows_of(source, arrays)
-    read, drop = read_by([formula]), options.drops(table=True)
-    screen = Screen.of(read, rows.source.names, options.weights, drop=drop, others=options.others)
-    names = tuple(x.name for x in inputs)
+    rule, table = options.rule(table=True), x
+    if flat := is_series(x):
+        name = "x" if getattr(x, "name", None) in (None, "") else str(x.name)
+        table = x.to_frame(name) if is_dask(x) else {name: x}
+    named = (y, *rule.named) if isinstance(y, str) else rule.named
+    source = open_table(table).select(named, rest=True)
+    if flat and isinstance(source, MemorySource):
+        source.labels, source.origin = index_of(x), x
+    responses, response = (
+        (y, None) if isinstance(y, str) else _responses(y, rule.missing != "error", options)
+    )
+    rows = options.rows_of(source, response, "X" if flat else "the data")
+    (outline,) = plan_of(Inputs(None, responses, intercept), tuple(source.names), rule).outlines
     if basis is None:
-        title = title_of(responses, names, intercept)
-        return TableModel(Outline(title, formula, screen, responses), rows)
-    learner, bases = Learner(rows, screen, like_r=False), _bases(basis, flat=index is not None)
-    design = design_of_bases(bases, inputs, names, responses, learner, intercept=intercept)
-    design = replace(design, responses=(Numeric(response, responses),), positional=True)
-    return Problem(design, rows, screen)
+        return TableModel(outline, rows)
+    return Problem(design_of(outline, rows, _bases(basis, flat=flat)), rows, outline.screen)
+
+
+def _matrix(x: Any, drop: bool) -> Array | Compressed:
+    if type(x) is not np.ndarray and is_sparse(x):
+        return as_compressed(x, "X")
+    return _with_rows(as_rows(x, "X", allow_masked=drop), "X")
 
 
 def _with_rows(values: Array, name: str) -> Array:
@@ -184,38 +116,53 @@ def _with_rows(values: Array, name: str) -> Array:
     return values
 
 
-def _lazy_responses(y: Any, drop: bool) -> tuple[tuple[str, ...], Array | Deferred]:
-    """Like `_responses`, but a Dask collection is not computed."""
-    if not is_dask(y):
-        return _responses(y, drop)
-    if hasattr(y, "chunks"):
-        width = _dask_width(y, "y")
-        empty = np.empty(0 if width is None else (0, width))
-    else:
-        empty = y._meta
-    return _responses(empty, drop)[0], Deferred(y, lambda piece: _responses(piece, drop)[1])
+def _without_rows(collection: Any, name: str) -> Any:
+    from hatfit.data.dask.collections import without_rows
+
+    return without_rows(collection, name)
 
 
-def _responses(y: Any, drop: bool) -> tuple[tuple[str, ...], Array]:
-    """Return the names and the values of the responses."""
-    if type(y) is np.ndarray and y.ndim == 1:
-        return ("y",), as_numbers(y, "y")
+def _responses(y: Any, drop: bool, options: RowOptions) -> tuple[Names | int, dict[str, PerRow]]:
+    """Return the names of the responses, or for an array of several their number, and y."""
+    names: Names | int
+    if type(y) is np.ndarray and y.ndim == 1 and y.dtype.kind == "f":
+        return ("y",), {Y_KEY: PerRow(y, np.asarray, y)}
     if y is None:
         raise OptionError("y is missing. Call hf.fit(X, y), or hf.fit(formula, data).")
+    lazy = is_dask(y)
+    names, values = _named_values(_without_rows(y, "y") if lazy else y, drop)
+    if isinstance(names, tuple):
+        options.require_order_of(names)
+    return names, {Y_KEY: PerRow(y, partial(_values, drop=drop), None if lazy else values)}
+
+
+def _values(y: Any, drop: bool) -> Array:
+    return _named_values(y, drop)[1]
+
+
+def _named_values(y: Any, drop: bool) -> tuple[Names | int, Array]:
+    names: Names | int
     if is_table(y):
-        source = open_table(y).select([], rest=True)
-        parts = [
-            np.column_stack([as_numbers(batch.columns[name], name) for name in source.names])
-            for batch in source.batches(max(1, source.expected_rows))
-        ]
-        return tuple(source.names), np.concatenate(parts or [np.zeros((0, len(source.names)))])
-    values = _with_rows(as_rows(y, "y", allow_masked=drop), "y")
-    if values.ndim == 2 and values.shape[1] != 1:
-        if not values.shape[1]:
-            raise DataError("y has no columns.")
-        return tuple(f"y{k + 1}" for k in range(values.shape[1])), values
-    name = getattr(y, "name", None)
-    return (name if name and isinstance(name, str) else "y",), values.reshape(-1)
+        names, values = _table_values(y)
+    else:
+        values = _with_rows(as_rows(y, "y", allow_masked=drop), "y")
+        name = getattr(y, "name", None)
+        names = (name if name and isinstance(name, str) else "y",)
+        names = names if values.shape[1:] in ((), (1,)) else values.shape[1]
+    if not names:
+        raise DataError("y has no columns.")
+    return names, values.reshape(-1) if values.shape[1:] == (1,) else values
+
+
+def _table_values(y: Any) -> tuple[Names, Array]:
+    if holds_plain_numbers(y):  # Thousands of columns are not opened one by one.
+        names = tuple(map(str, header_of(y)))
+        if all(names) and len(set(names)) == len(names):
+            return names, as_numbers(y, "y")
+    source = open_table(y).select([], rest=True)
+    names, batches = tuple(source.names), list(source.batches(max(1, source.expected_rows)))
+    columns = joined(batches).columns if batches else dict.fromkeys(names, np.zeros(0))
+    return names, side_by_side([numbers_in(columns[name], name) for name in names])
 
 
 def _bases(basis: Any, *, flat: bool) -> list[Basis]:

@@ -1,27 +1,22 @@
 """Arrays of other libraries, such as PyTorch and CuPy, which may lie on another device."""
 
-from collections.abc import Iterator
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
 import numpy as np
 
-from hatfit.data.arrays import ArraySource, as_numbers
-from hatfit.data.source import Batch
+from hatfit.data.containers import library_of
+from hatfit.data.memory import MemorySource
 from hatfit.errors import DataError, HatfitError
 from hatfit.numerics.types import Array
 
 Tensor: TypeAlias = Any  # An array of any library that follows the array API standard.
 
 
-def _is_from(library: str, array: Tensor) -> bool:
-    return any(cls.__module__.partition(".")[0] == library for cls in type(array).__mro__)
-
-
 def on_host(array: Tensor) -> bool:
     """Tell whether NumPy can read an array where it lies."""
-    if _is_from("torch", array):
+    if library_of(array) == "torch":
         return bool(array.device.type == "cpu")
     try:
         np.asarray(array)
@@ -32,10 +27,10 @@ def on_host(array: Tensor) -> bool:
 
 def to_host(array: Tensor) -> Array:
     """Return an array's values, without a copy if they are on the host already."""
-    if _is_from("torch", array):
+    if library_of(array) == "torch":
         wider = array.float() if str(array.dtype) == "torch.bfloat16" else array  # NumPy lacks it.
         return np.asarray(wider.numpy(force=True))
-    if _is_from("cupy", array):
+    if library_of(array) == "cupy":
         return np.asarray(array.get())
     return np.asarray(array) if on_host(array) else np.from_dlpack(array, device="cpu")
 
@@ -125,16 +120,17 @@ class DeviceColumn:
 
 
 def left_in_place(array: Tensor, name: str) -> DeviceColumn | Array:
-    """Check an array as `as_numbers` does, but leave its rows on their device."""
-    if array.ndim not in (1, 2) or not array.shape[0] or on_host(array):
-        return as_numbers(array, name)
-    array = array.detach() if _is_from("torch", array) else array
-    return DeviceColumn(array, Device.of(array), as_numbers(array[:1, ...], name).dtype)
+    """Return rows of real numbers where they lie on a device, and anything else on the host."""
+    if array.ndim in (1, 2) and array.shape[0] and not on_host(array):
+        array = array.detach() if library_of(array) == "torch" else array
+        if (dtype := readable(array[:1, ...], name).dtype).kind != "c":
+            return DeviceColumn(array, Device.of(array), dtype)
+    return readable(array, name)
 
 
 def like(array: Tensor, values: Array) -> Tensor:
     """Return values from the host as the same kind of array as another, on its device."""
-    if _is_from("torch", array) and on_host(array):  # This needs no further package.
+    if library_of(array) == "torch" and on_host(array):  # This needs no further package.
         import torch
 
         return torch.from_numpy(values)
@@ -153,12 +149,4 @@ def side_by_side(vectors: list[Tensor]) -> Tensor:
         return device.xp.stack(vectors, axis=1)
 
 
-class DeviceSource(ArraySource):
-    """Arrays of equal length, of which some are copied to the host a batch at a time."""
-
-    __slots__ = ()
-
-    def batches(self, rows: int) -> Iterator[Batch]:
-        """Yield all rows in order, `rows` at a time."""
-        whole = Batch(self.columns, range(self.rows))
-        return (whole[start : start + rows] for start in range(0, self.rows, rows))
+DeviceSource = MemorySource

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from hatfit.data.integers import in_one_type
 from hatfit.data.source import Batch, Column, Labels, Overlay
 
 
@@ -25,7 +26,7 @@ def joined(batches: Sequence[Batch]) -> Batch:
 def joined_column(parts: Sequence[Any]) -> Column:
     """Return the rows of several batches of a dense column as one."""
     if not isinstance(parts[0], Labels):
-        return np.concatenate(parts)
+        return np.concatenate(in_one_type(parts))
     if all(part.levels is parts[0].levels for part in parts):
         return replace(parts[0], codes=np.concatenate([part.codes for part in parts]))
     numbers: dict[str, int] = {}

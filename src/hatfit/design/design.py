@@ -18,6 +18,7 @@ import numpy as np
 
 from hatfit.data.source import Batch, Column, Compressed, Labels
 from hatfit.design.centring import about_zero, lone_powers
+from hatfit.design.responses import Numbered, some_responses
 from hatfit.design.terms import Term, sparse_of_compressed, sparse_of_entries
 from hatfit.design.variables import (
     Expansion,
@@ -39,9 +40,12 @@ from hatfit.numerics.types import Indices, Vector
 INTERCEPT = "(Intercept)"
 X_KEY, Y_KEY = "(X)", "(y)"  # The keys of an array fit's two columns.
 
-Kind: TypeAlias = Literal["number", "whole", "float32", "float16", "date", "time", "text", "sparse"]
+Kind: TypeAlias = Literal[
+    "number", "whole", "float32", "float16", "date", "time", "duration", "text", "sparse"
+]
 
 _SLICE_VALUES, _LEAST_SLICE = 3 << 16, 2048
+_OF_PREDICTORS = ("_starts", "_by_storage", "names", "direct", "indirect")  # Cached properties.
 _EPSILONS = {"float32": 2.0**-23, "float16": 2.0**-10}
 
 
@@ -53,6 +57,8 @@ def kind_of(column: Column) -> Kind:
         return "sparse"
     if column.dtype.kind == "M":
         return "date" if np.datetime_data(column.dtype)[0] in "YMWD" else "time"
+    if column.dtype.kind == "m":
+        return "duration"
     if column.dtype.kind == "f" and column.dtype.itemsize < 8:
         return "float32" if column.dtype.itemsize == 4 else "float16"
     return "number" if column.dtype == np.float64 else "whole"
@@ -83,6 +89,8 @@ class Design:
         Whether the inputs were given in an order, so that an array can stand for them.
     inner
         Transforms inside other expressions, in the order in which to evaluate them.
+    separate
+        Whether there are several responses, each with its own complete rows or its own weights.
     """
 
     title: str
@@ -95,6 +103,22 @@ class Design:
     array_names: tuple[str, ...] = ()
     positional: bool = False
     inner: tuple[tuple[Expression, Expansion], ...] = ()
+    separate: bool = False
+
+    def of_responses(self, chosen: slice | Indices) -> "Design":
+        """Return the design of some columns of Y, at a cost that the others do not affect."""
+        responses = some_responses(self.responses, chosen)
+        names = [name for response in responses for name in response.names]
+        left = names[0] if len(names) == 1 else "Y"
+        narrow = replace(
+            self,
+            title=f"{left} ~{self.title.partition('~')[2]}",
+            responses=responses,
+            weights=self.weights and self.weights.of_responses(chosen),
+            separate=self.separate and len(names) > 1,
+        )
+        vars(narrow).update((name, getattr(self, name)) for name in _OF_PREDICTORS)
+        return narrow
 
     @cached_property
     def _starts(self) -> list[int]:
@@ -106,8 +130,10 @@ class Design:
         return self._starts[-1]
 
     @cached_property
-    def response_names(self) -> tuple[str, ...]:
+    def response_names(self) -> tuple[str, ...] | Numbered:
         """The name of each column of Y."""
+        if isinstance(names := self.responses[0].names, Numbered):
+            return names
         return tuple(name for response in self.responses for name in response.names)
 
     @cached_property
@@ -173,11 +199,11 @@ class Design:
         return all(columns) and not (self.indirect or self.offsets or self.weights)
 
     @cached_property
-    def reads(self) -> frozenset[str | float]:
+    def reads(self) -> frozenset[str]:
         """All the columns of the data that a block with responses is made of."""
         responses = (name for y in self.responses for name in columns_of(y.expression))
         return frozenset(
-            [*self.inputs, *responses, *([self.weights.source] if self.weights else [])]
+            [*self.inputs, *responses, *(self.weights.columns if self.weights else ())]
         )
 
     @cached_property
@@ -211,8 +237,8 @@ class Design:
         dense, sparse = [0], list[int]()
         for term, columns in self.placed():
             (sparse if self.is_sparse(term) else dense).extend(columns)
-        responses = range(self.predictors, self.size)
-        return np.array(dense + sparse), np.array([*dense, *responses, *sparse])
+        responses = np.arange(self.predictors, self.size)
+        return np.array(dense + sparse), np.concatenate([dense, responses, sparse])
 
     @property
     def packed_order(self) -> Indices:

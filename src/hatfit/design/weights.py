@@ -1,18 +1,24 @@
 """How much each row counts."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import partial
 from math import inf
 from typing import Any
 
 import numpy as np
 
-from hatfit.data.source import Batch, Column
+from hatfit.data.arrays import as_numbers, as_rows
+from hatfit.data.containers import is_dask
+from hatfit.data.per_row import PerRow
+from hatfit.data.source import Batch
+from hatfit.design.responses import Chosen
 from hatfit.design.variables import numbers
 from hatfit.errors import DataError, OptionError
 from hatfit.formula.syntax import Name
 from hatfit.numerics.block import SIGMAS, WEIGHTS
-from hatfit.numerics.types import Array, Mask, Vector
+from hatfit.numerics.double import Double
+from hatfit.numerics.types import Array, Indices, Mask, Vector
 
 # The keys under which arrays of the user's join the columns of the data.
 WEIGHTS_KEY, SIGMA_KEY = "(weights)", "(sigma)"
@@ -23,11 +29,38 @@ _MANY = 4_096  # Rows.
 class Weights:
     """Relative precisions, or with `known` the standard deviations themselves.
 
-    `source` is a column's name, or one number for all rows.
+    Attributes
+    ----------
+    source
+        A column's name, or one number for all rows.
+    count
+        How many there are in each row: one for all responses, or one for each.
+    chosen
+        Which columns of the source, if that is a matrix that serves other responses too.
+    names
+        The column for each response, if several are named. The first is the `source`.
     """
 
     source: str | float
     known: bool
+    count: int = 1
+    chosen: Chosen | None = None
+    names: tuple[str, ...] = ()
+
+    @staticmethod
+    def of_columns(names: Sequence[str], known: bool) -> "Weights":
+        """Return the weights in one named column, or in one for each response."""
+        return Weights(names[0], known, len(names), names=tuple(names) if len(names) > 1 else ())
+
+    @property
+    def per_response(self) -> bool:
+        """Whether each response has its own."""
+        return self.count > 1
+
+    @property
+    def columns(self) -> tuple[str, ...]:
+        """The keys of the columns that are read."""
+        return self.names or ((self.source,) if isinstance(self.source, str) else ())
 
     @property
     def option(self) -> str:
@@ -40,10 +73,32 @@ class Weights:
         return SIGMAS if self.known else WEIGHTS
 
     def values(self, batch: Batch) -> Vector:
-        """Return each row's weight or sigma, as the user gave it."""
-        if isinstance(self.source, str):
-            return numbers(Name(self.source), batch, {}).high
-        return np.broadcast_to(self.source, len(batch))
+        """Return each row's weight or sigma as given: a matrix, if each response has its own."""
+        if self.names:
+            return np.array([numbers(Name(name), batch, {}).high for name in self.names]).T
+        if not isinstance(self.source, str):
+            return np.broadcast_to(self.source, len(batch))
+        if self.chosen is not None:
+            return Double.of(self.chosen.of_matrix(batch.columns[self.source])).high
+        return numbers(Name(self.source), batch, {}).high
+
+    def of_responses(self, chosen: slice | Indices) -> "Weights":
+        """Return the weights of some of the responses."""
+        if not self.per_response:
+            return self
+        if self.names:
+            places = Chosen.of(self.count, chosen).places
+            return Weights.of_columns([self.names[k] for k in places], self.known)
+        columns = Chosen.of(self.count, chosen, self.chosen)
+        return replace(self, count=len(columns.places), chosen=columns)
+
+    def require_count(self, responses: int) -> None:
+        """Refuse weights for another number of responses."""
+        if self.count != responses:
+            raise DataError(
+                f"{self.option} has {self.count:,} columns, but the model has {responses:,} "
+                "response(s).\n  Give one number for each row, or one for each row and response."
+            )
 
     def log_total(self, values: Vector) -> float:
         """Return Σ log w, which is finite only if all the values are valid and none is zero."""
@@ -67,39 +122,42 @@ class Weights:
         return np.equal(values, 0)
 
 
-def chosen(weights: Any, sigma: Any) -> tuple[str, Any] | None:
-    """Return the key and the value of whichever option was given."""
-    if sigma is None:
-        return None if weights is None else (WEIGHTS_KEY, weights)
-    if weights is not None:
+def weights_of(
+    weights: Any, sigma: Any, *, per_response: bool = False, on_host: bool = False
+) -> tuple[Weights, dict[str, PerRow]]:
+    """Return the rule for whichever option was given, and any values under their key.
+
+    Unless `on_host`, an array stays on its device.
+    """
+    if weights is not None and sigma is not None:
         raise OptionError(
             "give weights or sigma, not both. Use sigma if the standard deviations are known, "
             "and weights if only their ratios are."
         )
-    return SIGMA_KEY, sigma
-
-
-def weights_of(
-    key: str, given: Any, read: Callable[..., Array]
-) -> tuple[Weights, dict[str, Column]]:
-    """Return the rule for a column's name, a number or an array, and any array under its key.
-
-    `read` is `as_numbers`, or `as_rows` if an array may stay on its device.
-    """
-    known = key == SIGMA_KEY
+    known = sigma is not None
+    key, given = (SIGMA_KEY, sigma) if known else (WEIGHTS_KEY, weights)
     if isinstance(given, str):
         return Weights(given, known), {}
-    name = key.strip("()")
-    values = read(given, name, allow_masked=True)
+    listed = per_response and isinstance(given, list | tuple) and len(given) > 0
+    if listed and all(isinstance(each, str) for each in given):
+        return Weights.of_columns(given, known), {}
+    convert = partial(_values, name=key.strip("()"), matrix=per_response, on_host=on_host)
+    if is_dask(given) and given.ndim:
+        count = int(given.shape[1]) if per_response and given.ndim == 2 else 1
+        return Weights(key, known, count), {key: PerRow(given, convert, None)}
+    values = convert(given)
     if values.ndim:
-        return Weights(key, known), {key: one_each(name, values)}
-    if not 0 < float(values) < inf:
-        raise DataError(f"{name} is {float(values):g}. It must be finite, and positive.")
-    return Weights(float(values), known), {}
+        count = values.shape[1] if values.ndim == 2 else 1
+        return Weights(key, known, count), {key: PerRow(given, convert, values)}
+    if not 0 < (value := float(values.real)) < inf:
+        raise DataError(f"{key.strip('()')} is {value:g}. It must be finite, and positive.")
+    return Weights(value, known), {}
 
 
-def one_each(name: str, values: Array) -> Array:
-    """Return a vector or a single column as a vector."""
-    if values.ndim == 2 and values.shape[1] != 1:
+def _values(given: Any, name: str, matrix: bool, on_host: bool) -> Array:
+    values = (as_numbers if on_host else as_rows)(given, name, allow_masked=True)
+    if values.ndim < 2 or (matrix and values.shape[1] > 1):
+        return values
+    if values.shape[1] != 1:
         raise DataError(f"{name} has shape {values.shape}, but must be one number for each row.")
     return values.reshape(-1)

@@ -11,17 +11,16 @@ from uuid import uuid4
 
 from dask.task_spec import DataNode, Task, TaskRef
 
-from hatfit.data.arrays import with_arrays
+from hatfit.data.containers import is_table
 from hatfit.data.dask import collections
-from hatfit.data.dask.graphs import Graph, Scheduler, fused
+from hatfit.data.dask.graphs import Graph, Scheduler, fused, simplified
 from hatfit.data.dask.mapping import mapped
 from hatfit.data.dask.parcels import Parcel
 from hatfit.data.dask.partition import Partition, UncountedError
 from hatfit.data.dask.partitioned import Partitioned
-from hatfit.data.deferred import Deferred, computed
+from hatfit.data.per_row import PerRow, attached
 from hatfit.data.rebatch import Rebatched
 from hatfit.data.source import Batch, Labels, Source
-from hatfit.data.tables import is_table
 from hatfit.design.levels import MAX_LEVELS
 from hatfit.engines.progress import with_bar
 from hatfit.engines.rows import Placeless, Rows, skipping_none
@@ -133,7 +132,7 @@ def _merged(work: Parcel, *parts: Parcel) -> Any:
 
 
 @dataclass(frozen=True, eq=False)
-class _SpreadRows(Rows):
+class _PartitionedRows(Rows):
     """Rows whose head is cut on a worker, so that no whole partition travels."""
 
     source: Partitioned
@@ -142,8 +141,8 @@ class _SpreadRows(Rows):
         return self.source.head(rows)
 
 
-def spread(
-    lead: Source | tuple[str, Deferred], beside: collections.Beside, here: Threads, client: Any
+def partitioned_rows(
+    lead: Source | tuple[str, PerRow], beside: collections.Beside, here: Threads, client: Any
 ) -> Rows:
     """Return the rows of a table or of a keyed Dask array, with some columns beside them.
 
@@ -157,8 +156,8 @@ def spread(
     elif hasattr(lead, "parts"):
         source = collections.of_files(lead, beside, scheduler)
     else:
-        return Rows(with_arrays(lead, computed(beside)), here)
-    return _SpreadRows(source, Workers(here))
+        return Rows(attached(lead, beside), here)
+    return _PartitionedRows(source, Workers(here))
 
 
 def lazily(
@@ -166,7 +165,8 @@ def lazily(
 ) -> Any:
     """Return the Dask collection of predictions: one for each row, or for each row and label."""
     if is_table(new) and inputs and set(inputs) <= set(new.columns):
-        new = new[inputs]  # Dask then reads no other column.
+        narrow = new[[name for name in new.columns if name in inputs]]
+        new = new if simplified(narrow) is None else narrow  # Dask then reads no other column.
     return mapped(partial(alone, predict), new, labels)
 
 

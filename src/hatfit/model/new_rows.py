@@ -5,18 +5,27 @@ from typing import Any
 
 import numpy as np
 
-from hatfit.data.arrays import ArraySource, as_compressed, as_numbers, is_sparse
-from hatfit.data.columns import library_of
+from hatfit.data.arrays import as_compressed, as_numbers, numbers_in, side_by_side
+from hatfit.data.containers import (
+    header_of,
+    index_of,
+    is_series,
+    is_sparse,
+    is_table,
+    is_tabular,
+    may_be_paths,
+)
 from hatfit.data.memory import MemorySource
 from hatfit.data.source import Batch, Column, Compressed, Labels, Source
-from hatfit.data.tables import is_table, open_table
+from hatfit.data.tables import open_table
+from hatfit.design.comparison import is_boolean
 from hatfit.design.design import X_KEY, Design, Kind, kind_of
 from hatfit.errors import DataError
 from hatfit.numerics.types import Array
 
 _NEW = "the new data"
 _FIRST_LEVEL = np.zeros(1, np.int32)
-_PLAIN = frozenset(("number", "whole", "float32", "float16"))
+_PLAIN = frozenset(("number", "whole", "float32", "float16", "duration"))
 
 
 def input_names(design: Design) -> list[str]:
@@ -29,7 +38,7 @@ def source_of(design: Design, new: Any, also: Sequence[str] = ()) -> Source:
 
     A table must have the columns in `also` too. Each batch is yet to be `conformed`.
     """
-    if is_table(new):
+    if is_table(new) or (may_be_paths(new) and not _takes_text(design)):
         return _table_source(design, new, also)
     if type(new) is not np.ndarray and is_record(new, input_names(design)):
         return _table_source(design, dict(new), also)
@@ -41,22 +50,22 @@ def source_of(design: Design, new: Any, also: Sequence[str] = ()) -> Source:
         return _matrix_source(design, new)
     names = list(design.inputs)
     if not names or (isinstance(new, list | tuple) and not new):
-        return ArraySource({}, len(np.atleast_1d(new)), _index(new))
-    if len(names) == 1 and (library_of(new) or _is_one_column(new)):
+        return MemorySource({}, len(np.atleast_1d(new)), index_of(new), origin=new)
+    if len(names) == 1 and (is_series(new) or _is_one_column(new)):
         source = open_table({names[0]: new}).select(names)
         assert isinstance(source, MemorySource)
-        source.labels = _index(new)
+        source.labels = index_of(new)
         return source
     if not design.positional and len(names) > 1:
         raise DataError(f"give a table or a dict with the columns {', '.join(map(repr, names))}.")
     matrix = _rows_by_inputs(as_numbers(new, _NEW, allow_masked=True), len(names))
-    return ArraySource(dict(zip(names, matrix.T, strict=True)), len(matrix))
+    return MemorySource(dict(zip(names, matrix.T, strict=True)), len(matrix))
 
 
-def _index(new: Any, rows: int | None = None) -> Any:
-    """Return the pandas index, unless it labels the inputs of a single row."""
-    index = getattr(new, "index", None) if library_of(new) == "pandas" else None
-    return index if index is None or rows in (None, len(index)) else None
+def _takes_text(design: Design) -> bool:
+    """Tell whether a list of text may be the values of the model's input, and so is not paths."""
+    kinds = list(design.inputs.values())
+    return len(kinds) < 2 and all(kind in ("text", "date", "time") for kind in kinds)
 
 
 def _is_one_column(new: Any) -> bool:
@@ -67,27 +76,28 @@ def _is_one_column(new: Any) -> bool:
 
 def is_record(new: Any, names: Sequence[str]) -> bool:
     """Tell whether this is one row of a pandas frame, as ``frame.iloc[0]`` is, with some names."""
-    if (index := _index(new)) is None or index.dtype.kind != "O":
+    if (index := index_of(new)) is None or index.dtype.kind != "O":
         return False
     return bool(names) and all(name in index for name in names)
 
 
 def _table_source(design: Design, new: Any, also: Sequence[str]) -> Source:
     names = input_names(design)
-    if X_KEY in design.inputs and library_of(new) and not also and not _has_columns(new, names):
-        return _matrix_source(design, new.collect() if hasattr(type(new), "collect") else new)
+    by_position = X_KEY in design.inputs and is_tabular(new) and not also
+    if by_position and not set(names) <= set(header_of(new)):
+        return _matrix_source(design, new)
     text = [name for name, kind in design.inputs.items() if kind == "text"]
     wanted = names + [name for name in also if name not in names]
     source = open_table(new).select(wanted, text=text, rest=not wanted)
     if not wanted and source.rows is not None:
-        return ArraySource({}, source.rows, source.index(None))
+        return MemorySource({}, source.rows, source.index(None), origin=new)
     return _unboxed(source) if source.rows == 1 and isinstance(source, MemorySource) else source
 
 
 def _unboxed(row: MemorySource) -> Source:
     """Read a single row of plain values directly, several times faster than as columns."""
     columns: dict[str, Column] = {}
-    for name, values in row.values.items():
+    for name, values in row.columns.items():
         cell = values if type(values) in (float, int, str) else _only_cell(values)
         if type(cell) is str:
             columns[name] = Labels(_FIRST_LEVEL, (cell,))
@@ -95,7 +105,7 @@ def _unboxed(row: MemorySource) -> Source:
             columns[name] = np.array([cell])
         else:
             return row
-    return ArraySource(columns, 1, row.labels)
+    return MemorySource(columns, 1, row.labels, origin=row.origin)
 
 
 def _only_cell(values: Any) -> object:
@@ -104,30 +114,22 @@ def _only_cell(values: Any) -> object:
         return values[0]
     if type(values) is np.ndarray:
         return values.item() if values.shape == (1,) and values.dtype.kind in "fi" else None
-    by_position = library_of(values) and not hasattr(type(values), "iloc")
+    by_position = is_tabular(values) and not hasattr(type(values), "iloc")
     return values[0] if by_position and getattr(values, "shape", None) == (1,) else None
-
-
-def _has_columns(frame: Any, names: Sequence[str]) -> bool:
-    match library_of(frame):
-        case "polars":
-            header = frame.collect_schema()
-        case "pandas":
-            header = frame.columns
-        case _:
-            header = frame.schema.names
-    return set(names) <= set(header)
 
 
 def _matrix_source(design: Design, new: Any) -> Source:
     inputs = len(design.array_names)
     rows: Array | Compressed
     if is_sparse(new):
-        rows = as_compressed(new.reshape(1, -1) if new.ndim == 1 and inputs > 1 else new, _NEW)
+        rows = as_compressed(new, _NEW, as_row=inputs > 1)
         _require_width(rows.width, inputs)
-        return ArraySource({X_KEY: rows}, len(rows))
+        return MemorySource({X_KEY: rows}, len(rows))
     rows = _rows_by_inputs(as_numbers(new, _NEW, allow_masked=True), inputs)
-    return ArraySource({X_KEY: rows}, len(rows), _index(new, len(rows)))
+    index = None if type(new) is np.ndarray else index_of(new)
+    if index is None or len(index) != len(rows):  # A series may hold the inputs of a single row.
+        return MemorySource({X_KEY: rows}, len(rows))
+    return MemorySource({X_KEY: rows}, len(rows), index, origin=new)
 
 
 def _rows_by_inputs(values: Array, inputs: int) -> Array:
@@ -162,8 +164,8 @@ def conformed(design: Design, batch: Batch) -> Batch:
 def _side_by_side(design: Design, batch: Batch) -> Array:
     """Join a table's columns into the matrix that the model was fitted to."""
     kind: Kind = "number" if design.inputs[X_KEY] == "sparse" else design.inputs[X_KEY]
-    parts = [as_numbers(_as_kind(batch.columns[n], n, kind), n) for n in design.array_names]
-    return np.array(parts).T
+    columns, names = batch.columns, design.array_names
+    return side_by_side([numbers_in(_as_kind(columns[name], name, kind), name) for name in names])
 
 
 def _as_kind(column: Column, name: str, kind: Kind) -> Column:
@@ -172,14 +174,16 @@ def _as_kind(column: Column, name: str, kind: Kind) -> Column:
     if kind == "sparse":
         from scipy.sparse import csr_array
 
-        return as_compressed(csr_array(column, dtype=np.float64), _NEW)
+        assert not isinstance(column, Labels)
+        rows = csr_array(column, dtype=column.dtype if column.dtype.kind in "iuc" else np.float64)
+        return Compressed(rows.indptr, rows.indices, rows.data, rows.shape[1])
     # A column with no value has no type of its own.
     if isinstance(column, Labels) and column.codes.max() < 0:
         return column if kind == "text" else np.full(len(column), np.nan)
     if kind in ("date", "time"):
         return _as_times(column, name, kind)
     if isinstance(column, Labels):
-        return column
+        return numbers_in(column, name) if kind in _PLAIN and is_boolean(column) else column
     if kind == "text" and np.isnan(column).all():
         return Labels(np.full(len(column), -1), ())
     if column.dtype.kind == "M":

@@ -4,20 +4,24 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from hatfit.arguments import one_of
-from hatfit.data.arrays import JoinedSource, as_numbers
+from hatfit.data.per_row import PerRow, attached, computed
 from hatfit.data.source import Column, Source
-from hatfit.design.weights import SIGMA_KEY, WEIGHTS_KEY, Weights, chosen, weights_of
+from hatfit.design.weights import SIGMA_KEY, WEIGHTS_KEY, Weights, weights_of
 from hatfit.errors import DataError, OptionError
 from hatfit.inference.estimate import Estimate
 
 
 def noise_of(estimate: Estimate, weights: Any, sigma: Any) -> tuple[Weights, dict[str, Column]]:
     """Return the rule for the noise, and any array that it reads, under its key."""
-    given = chosen(weights, sigma)
-    if weights is not None and estimate.known_noise:
+    noise, per_row = _noise(estimate, computed(weights), computed(sigma))
+    return noise, {key: each.convert(each.given) for key, each in per_row.items()}
+
+
+def _noise(estimate: Estimate, weights: Any, sigma: Any) -> tuple[Weights, dict[str, PerRow]]:
+    if weights is not None and sigma is None and estimate.known_noise:
         raise OptionError("the model was fitted with a known sigma, so give sigma, not weights.")
-    if given is not None:
-        return weights_of(*given, as_numbers)
+    if weights is not None or sigma is not None:
+        return weights_of(weights, sigma, on_host=True)
     own = estimate.design.weights or Weights(1.0, known=False)
     if own.source in (WEIGHTS_KEY, SIGMA_KEY):
         raise unknown_noise(own)
@@ -37,9 +41,9 @@ def interval_rows(
     """
     if one_of("kind", kind, ("confidence", "prediction")) == "confidence":
         return None, select(())
-    noise, arrays = noise_of(estimate, weights, sigma)
-    if arrays:
-        return noise, JoinedSource(select(()), arrays)
+    noise, per_row = _noise(estimate, weights, sigma)
+    if per_row:
+        return noise, attached(select(()), per_row)
     if not isinstance(noise.source, str):
         return noise, select(())
     try:

@@ -9,8 +9,8 @@ from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils.validation import _check_feature_names_in, check_is_fitted
 
 from hatfit.data.source import Batch
+from hatfit.design.builder import distinct
 from hatfit.design.design import X_KEY, Design
-from hatfit.design.of_bases import distinct
 from hatfit.design.variables import Expansion
 from hatfit.errors import DataError, OptionError, suggestion
 from hatfit.model.predicting import for_new_rows

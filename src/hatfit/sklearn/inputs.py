@@ -5,8 +5,6 @@ The core notices a NaN or an infinity in its own pass.
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import replace
-from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -15,19 +13,23 @@ from sklearn.utils.validation import check_array, validate_data
 from hatfit.api.formulas import TableModel
 from hatfit.api.options import RowOptions, engine_of
 from hatfit.api.problems import array_model
-from hatfit.data.arrays import ArraySource, as_numbers
-from hatfit.data.columns import library_of
+from hatfit.data.arrays import Checked, as_numbers, holds_plain_numbers, may_be_rounded
+from hatfit.data.containers import is_sparse, is_tabular
+from hatfit.data.integers import is_pairs
+from hatfit.data.memory import MemorySource
 from hatfit.data.source import Source
-from hatfit.design.design import X_KEY, Design
-from hatfit.design.of_bases import title_of
-from hatfit.design.variables import Numeric
+from hatfit.data.sparse import checked_rows
+from hatfit.design.builder import design_of_numbers
+from hatfit.design.design import X_KEY, Design, kind_of
+from hatfit.design.outline import Inputs, RowRule, plan_of
+from hatfit.design.responses import Numbered
 from hatfit.engines.problem import Problem
 from hatfit.errors import DataError
-from hatfit.formula.syntax import Name
 from hatfit.numerics.types import Array
 
 # A frame with fewer rows is copied sooner than its columns are opened one by one.
 _LONG_FRAME = 20_000
+_NO_OPTIONS = RowRule()
 
 
 def features(estimator: Any, X: Any, *, reset: bool, matrix: bool = False) -> Any:
@@ -40,24 +42,26 @@ def features(estimator: Any, X: Any, *, reset: bool, matrix: bool = False) -> An
         ):
             estimator.n_features_in_ = X.shape[1]
             return X
-    elif _is_frame_of_numbers(X):
-        X = X.to_numpy() if matrix or len(X) < _LONG_FRAME or not _is_named(X) else X
+    elif holds_plain_numbers(X) and len(X):
+        X = _checked(X, "X") if matrix or len(X) < _LONG_FRAME or not _is_named(X) else X
     else:
         sparse = "csr" if estimator.__sklearn_tags__().input_tags.sparse else False
+        X = checked_rows(X, "X") if sparse and is_sparse(X) and X.ndim == 2 else X
         X = check_array(X, sparse, ensure_all_finite=False, estimator=estimator, input_name="X")
-    validate_data(estimator, given if library_of(given) else X, reset=reset, skip_check_array=True)
+        X = _unrounded(given, X, "X")
+    validate_data(estimator, given if is_tabular(given) else X, reset=reset, skip_check_array=True)
     return X
 
 
-def _is_frame_of_numbers(X: Any) -> bool:
-    library, shape = library_of(X), getattr(X, "shape", (0,))
-    if len(shape) != 2 or not all(shape):
-        return False
-    if library == "polars":
-        return all(dtype.is_float() or dtype.is_integer() for dtype in set(X.dtypes))
-    return library == "pandas" and all(
-        isinstance(dtype, np.dtype) and dtype.kind in "fiu" for dtype in set(X.dtypes)
-    )
+def _checked(given: Any, name: str) -> Array:
+    values = as_numbers(given, name)
+    return values.view(Checked) if is_pairs(values) else values
+
+
+def _unrounded(given: Any, values: Any, name: str) -> Any:
+    """Read large integers again, if scikit-learn has made floats of them."""
+    lost = type(values) is np.ndarray and values is not given and may_be_rounded(values)
+    return _checked(given, name) if lost else values
 
 
 def _is_named(frame: Any) -> bool:
@@ -69,15 +73,16 @@ def targets(estimator: Any, y: Any) -> Array:
     if y is None:
         name = type(estimator).__name__
         raise DataError(f"{name} requires y to be passed, but the target y is None.")
-    y = np.asarray(y) if library_of(y) else y
-    if type(y) is np.ndarray and y.dtype.kind in "fiub":
-        return y
-    return as_numbers(check_array(y, ensure_2d=False, ensure_all_finite=False, input_name="y"), "y")
+    values = np.asarray(y) if is_tabular(y) else y
+    if type(values) is not np.ndarray or values.dtype.kind not in "fiub":
+        checked = check_array(values, ensure_2d=False, ensure_all_finite=False, input_name="y")
+        values = as_numbers(checked, "y")
+    return _unrounded(y, values, "y")  # type: ignore[no-any-return]
 
 
 def row_weights(sample_weight: Any) -> Array | None:
     """Return the weights as an array: of no dimensions if all rows share one."""
-    return None if sample_weight is None else as_numbers(sample_weight, "sample_weight")
+    return None if sample_weight is None else _checked(sample_weight, "sample_weight")
 
 
 def problem_of(
@@ -100,14 +105,10 @@ def problem_of(
 def new_rows(X: Any) -> tuple[Design, Source]:
     """Return the design of X's own columns, and its rows."""
     if type(X) is np.ndarray:
-        return _matrix_design(X.shape[1], X.dtype), ArraySource({X_KEY: X}, len(X))
+        (outline,) = plan_of(Inputs(X.shape[1], ("y",), True), None, _NO_OPTIONS).outlines
+        return design_of_numbers(outline, (kind_of(X),)), MemorySource({X_KEY: X}, len(X))
     problem = problem_of(X)
     return problem.design, problem.rows.source
-
-
-@lru_cache(maxsize=16)
-def _matrix_design(width: int, dtype: np.dtype[Any]) -> Design:
-    return problem_of(np.zeros((1, width), dtype)).design
 
 
 def require_finite(X: Any) -> None:
@@ -117,13 +118,12 @@ def require_finite(X: Any) -> None:
         problem.screen.apply(batch)
 
 
-@lru_cache(maxsize=16)
 def renamed(design: Design, names: tuple[str, ...]) -> Design:
     """Return the design of a matrix's own columns, with the names that they had in a frame."""
-    (term,) = design.terms
-    term = replace(term, variables=(Numeric(Name(X_KEY), names),))
-    title = title_of(design.response_names, names, design.intercept)
-    return replace(design, title=title, terms=(term,), array_names=names)
+    ys = design.response_names
+    model = Inputs(names, len(ys) if isinstance(ys, Numbered) else ys, design.intercept)
+    (outline,) = plan_of(model, None, RowRule(design.weights)).outlines
+    return design_of_numbers(outline, tuple(design.inputs.values()))
 
 
 @contextmanager

@@ -9,19 +9,22 @@ from functools import cached_property, partial
 from typing import Any
 from uuid import uuid4
 
+import numpy as np
 from dask.task_spec import DataNode
 
-from hatfit.data.arrays import ArraySource, with_arrays
+from hatfit.data.adapters import PandasTable
+from hatfit.data.containers import is_dask, is_series, is_sparse
 from hatfit.data.dask.graphs import Scheduler, keys_of, lengths_of, optimised
 from hatfit.data.dask.parcels import Parcel
 from hatfit.data.dask.partitioned import Partitioned, Strand
-from hatfit.data.deferred import Deferred
-from hatfit.data.memory import PandasTable
+from hatfit.data.memory import MemorySource
 from hatfit.data.names import choose
+from hatfit.data.per_row import JoinedSource, PerRow
 from hatfit.data.source import Batch, Column, Source
+from hatfit.errors import DataError
 from hatfit.numerics.types import Indices
 
-Beside = Mapping[str, Column | Deferred]
+Beside = Mapping[str, PerRow]
 
 _PART_VALUES = 1 << 24  # A larger Parquet file is shared among workers.
 
@@ -38,7 +41,8 @@ class DaskTable:
         """Return a source of the named columns. Dask is asked for no others."""
         header = list(self.frame.columns)
         chosen = choose([str(name) for name in header], names, rest=rest)
-        return FrameSource(self.frame[[header[place] for place in chosen.values()]], tuple(chosen))
+        wanted = [header[place] for place in sorted(chosen.values())]
+        return FrameSource(self.frame[wanted], tuple(chosen))
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,38 +55,58 @@ class FrameSource:
     in_memory: bool = False
 
     @cached_property
-    def _spread(self) -> Partitioned:
+    def _partitioned(self) -> Partitioned:
         return of_frame(self, {}, Scheduler())
 
     @property
     def expected_rows(self) -> int:
         """A guess at the number of rows."""
-        return self._spread.expected_rows
+        return self._partitioned.expected_rows
 
     def batches(self, rows: int) -> Iterator[Batch]:
         """Yield all rows in order."""
-        return self._spread.batches(rows)
+        return self._partitioned.batches(rows)
+
+    def beside(self, arguments: Beside) -> Source:
+        """Return the same rows with some further columns."""
+        return replace(of_frame(self, arguments, Scheduler()), pandas=False)
 
     def index(self, positions: Indices | None) -> None:
         """Return None: the index stays with the workers."""
 
 
-def of_array(key: str, lead: Deferred, beside: Beside, scheduler: Scheduler) -> Partitioned:
+def without_rows(collection: Any, name: str) -> Any:
+    """Return an array, series or frame in memory that is like a collection, but has no rows."""
+    if not hasattr(type(collection), "chunks"):
+        from dask.dataframe.utils import make_meta
+
+        return make_meta(collection)
+    from dask.array.utils import meta_from_array
+
+    shape, meta = collection.shape, meta_from_array(collection)
+    if len(shape) not in (1, 2):
+        raise DataError(f"{name} has shape {shape}, but it needs rows, and at most columns.")
+    if np.isnan(shape[1:]).any():
+        raise DataError(f"{name} has an unknown width. Call {name}.compute_chunk_sizes() first.")
+    return (type(meta) if is_sparse(meta) else np.empty)((0, *shape[1:]), dtype=collection.dtype)
+
+
+def of_array(key: str, lead: PerRow, beside: Beside, scheduler: Scheduler) -> Partitioned:
     """Return the source of an array and of some other columns, which may be cut differently."""
     convert = partial(_array_source, key, lead.convert)
-    return _of_collection(lead.collection, convert, [key], key.strip("()"), beside, scheduler)
+    return _of_collection(lead.given, convert, [key], key.strip("()"), beside, scheduler)
 
 
 def of_frame(source: FrameSource, beside: Beside, scheduler: Scheduler) -> Partitioned:
     """Return the source of a data frame and of some other columns."""
-    from dask.dataframe.dask_expr._expr import are_co_aligned
+    from dask.dataframe.dask_expr._expr import are_co_aligned  # It has no public name.
 
     # A series from the same frame becomes its column, so that they are read together.
     frame, inside = source.frame, {}
     for key, each in beside.items():
-        series = each.collection if isinstance(each, Deferred) else None
-        if hasattr(series, "to_frame") and are_co_aligned(frame.expr, series.expr):  # type: ignore[union-attr]
-            frame, inside[key] = frame.assign(**{key: series}), each.convert  # type: ignore[union-attr]
+        series = each.given
+        if is_dask(series) and is_series(series) and are_co_aligned(frame.expr, series.expr):
+            frame, inside[key] = frame.assign(**{key: series}), each.convert
     others = {key: each for key, each in beside.items() if key not in inside}
     convert, names = partial(_frame_source, source.names, inside), [*source.names, *inside]
     found = _of_collection(frame, convert, names, "the data", others, scheduler)
@@ -117,11 +141,11 @@ def _strands(
     leads: list[Any], beside: Beside
 ) -> tuple[dict[Any, Any], list[Any], dict[str, Strand], list[Any]]:
     """Return one graph, the leads as it has them, the other strands, and all the collections."""
-    given = leads + [each.collection for each in beside.values() if isinstance(each, Deferred)]
+    given = leads + [each.given for each in beside.values() if each.column is None]
     graph, ready = optimised(given)
     rest, strands = iter(ready[len(leads) :]), {}
     for key, each in beside.items():
-        if isinstance(each, Deferred):
+        if each.column is None:
             collection = next(rest)
             strands[key] = Strand(keys_of(collection), each.convert, lengths_of(collection))
         else:
@@ -131,7 +155,7 @@ def _strands(
 
 def _array_source(key: str, convert: Callable[[Any], Column], piece: Any) -> Source:
     column = convert(piece)
-    return ArraySource({key: column}, len(column))
+    return MemorySource({key: column}, len(column))
 
 
 def _frame_source(
@@ -139,7 +163,7 @@ def _frame_source(
 ) -> Source:
     source = PandasTable(frame).select(names)
     arrays = {key: convert(frame[key]) for key, convert in inside.items()}
-    return with_arrays(source, arrays)
+    return JoinedSource(source, arrays) if arrays else source
 
 
 def _file_source(part: Parcel) -> Source:

@@ -1,30 +1,55 @@
 """Dask's task graphs: taking them out of collections, fusing them, and running them."""
 
 from collections import defaultdict
-from collections.abc import Generator, Hashable, Mapping, Sequence
+from collections.abc import Generator, Hashable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
 import dask.threaded
-from dask._task_spec import convert_legacy_graph
+from dask._task_spec import convert_legacy_graph  # It has no public name.
 from dask.base import get_scheduler
 from dask.core import flatten
 from dask.highlevelgraph import HighLevelGraph
 from dask.task_spec import Task
 
-from hatfit.errors import DataError
+from hatfit.errors import DataError, HatfitError
 
 Graph: TypeAlias = dict[Hashable, Any]
 
 _MOST_FUSED = 64  # A partition that takes more tasks than this is worth spreading over workers.
 
 
+@contextmanager
+def computing() -> Iterator[None]:
+    """Turn a failure in Dask, or in the user's own tasks, into an error that names its cause."""
+    try:
+        yield
+    except (HatfitError, MemoryError):
+        raise
+    except Exception as error:
+        cause = str(error).strip().partition("\n\n")[0]
+        raise DataError(
+            f"Dask could not compute the data. {type(error).__name__}: {cause:.500}\n"
+            "  Check that the collection computes by itself, and that its workers are running."
+        ) from error
+
+
+def simplified(frame: Any) -> Any | None:
+    """Return a frame after Dask's optimiser, or None where that fails on a sound query.
+
+    It does on a categorised frame whose columns are then chosen in another order.
+    """
+    try:
+        return frame.optimize()
+    except (ValueError, AttributeError, KeyError):
+        return None
+
+
+@computing()
 def optimised(collections: Sequence[Any]) -> tuple[Graph, list[Any]]:
     """Return one graph for some collections, and them with whole rows in each partition."""
-    ready = [
-        each.optimize() if _is_frame(each) else each.rechunk(dict.fromkeys(range(1, each.ndim), -1))
-        for each in collections
-    ]
+    ready = list(map(_with_whole_rows, collections))
     graph: Graph = {}
     for frame in filter(_is_frame, ready):
         graph.update(frame.__dask_graph__())
@@ -35,8 +60,14 @@ def optimised(collections: Sequence[Any]) -> tuple[Graph, list[Any]]:
     return convert_legacy_graph(graph), ready
 
 
+def _with_whole_rows(collection: Any) -> Any:
+    if not _is_frame(collection):
+        return collection.rechunk(dict.fromkeys(range(1, collection.ndim), -1))
+    return collection if (found := simplified(collection)) is None else found
+
+
 def _is_frame(collection: Any) -> bool:
-    return type(collection).__module__.startswith("dask.dataframe")
+    return hasattr(type(collection), "map_partitions")
 
 
 def keys_of(collection: Any) -> list[Hashable]:
@@ -97,13 +128,15 @@ class Scheduler:
     def results(self, graph: Graph, keys: list[Hashable]) -> Generator[Any, None, None]:
         """Yield the values of some keys in order. Closing the iterator cancels the rest."""
         runner = self._client_or_function()
-        if not hasattr(runner, "gather"):
-            yield from runner(graph, keys, **{"num_workers": self.threads} if self.threads else {})
-            return
-        futures = runner.get(graph, keys, sync=False)
-        try:
-            for future in futures:
-                yield future.result()
-        finally:
-            for future in futures:
-                future.release()
+        with computing():
+            if not hasattr(runner, "gather"):
+                options = {"num_workers": self.threads} if self.threads else {}
+                yield from runner(graph, keys, **options)
+                return
+            futures = runner.get(graph, keys, sync=False)
+            try:
+                for future in futures:
+                    yield future.result()
+            finally:
+                for future in futures:
+                    future.release()

@@ -21,7 +21,9 @@ def mapped(function: Callable[[Any], Array], new: Any, labels: Sequence[Any] | N
     """
     apply, shape = _Packed(Parcel.of(function)), () if labels is None else (len(labels),)
     if hasattr(new, "map_partitions"):
-        meta = _labelled(apply, labels, new._meta)
+        from dask.dataframe.utils import make_meta
+
+        meta = _labelled(apply, labels, make_meta(new))
         return new.map_partitions(_labelled_part, apply, labels, meta=meta, enforce_metadata=False)
     rows = new.rechunk(dict.fromkeys(range(1, new.ndim), -1))
     apply(np.empty((0, *rows.shape[1:]), rows.dtype))

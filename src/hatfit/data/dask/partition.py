@@ -7,8 +7,9 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
-from hatfit.data.arrays import with_arrays
-from hatfit.data.columns import library_of
+from hatfit.data.alignment import require_aligned_pieces
+from hatfit.data.containers import index_of
+from hatfit.data.per_row import JoinedSource, require_rows
 from hatfit.data.rebatch import Rebatched, joined_column
 from hatfit.data.source import Batch, Column, Source, row_number
 from hatfit.errors import DataError, HatfitError
@@ -54,9 +55,16 @@ class Partition:
             raise UncountedError
         if source.rows is not None:
             self._require_length(source.rows)
-        for key, cuts in taken.items():
-            _require_same_labels(own, key, cuts)
-        return with_arrays(source, arrays)
+            require_rows(source.rows, "the data", arrays)
+        named = {"the data": [(own, slice(None))]} | {k.strip("()"): v for k, v in taken.items()}
+        require_aligned_pieces(
+            {
+                name: [piece.index[cut] for piece, cut in cuts]
+                for name, cuts in named.items()
+                if index_of(cuts[0][0]) is not None
+            }
+        )
+        return JoinedSource(source, arrays) if arrays else source
 
     def batches(self, source: Source, rows: int, least: int = 0) -> Iterator[Batch]:
         """Yield the rows at their positions in all the data, or from zero if those are unknown."""
@@ -81,20 +89,6 @@ class Partition:
                 f"{self.length:,} were expected.\n  It is computed for each pass. If it can come "
                 "out differently, persist() it or save it first."
             )
-
-
-def _require_same_labels(frame: Any, key: str, cuts: Sequence[tuple[Any, slice]]) -> None:
-    """Refuse to pair pandas rows whose labels differ, as they do if only one side is shuffled."""
-    if any(library_of(each) != "pandas" for each in (frame, cuts[0][0])):
-        return
-    own, (first, *others) = frame.index, (piece.index[cut] for piece, cut in cuts)
-    numbered = all(getattr(index, "step", 0) == 1 for index in (own, first, *others))
-    if not numbered and len(own) and not own.equals(first.append(others)):
-        raise DataError(
-            f"{key.strip('()')} has another index than the other data, or has it in another order."
-            "\n  Make it a column of the same frame, or pass its .to_dask_array() to pair the rows "
-            "by position."
-        )
 
 
 @contextmanager

@@ -11,10 +11,11 @@ from uuid import uuid4
 
 from dask.task_spec import DataNode, Task, TaskRef
 
-from hatfit.data.arrays import unequal_rows
+from hatfit.data.containers import index_of
 from hatfit.data.dask.graphs import Graph, Scheduler, fused
 from hatfit.data.dask.parcels import Parcel
 from hatfit.data.dask.partition import Partition, UncountedError, counting_within
+from hatfit.data.per_row import PerRow, unequal_rows
 from hatfit.data.source import Batch, Column, Source
 from hatfit.numerics.types import Indices
 
@@ -24,7 +25,7 @@ _HEAD_VALUES = 1 << 20
 
 @dataclass(slots=True, eq=False)
 class Strand:
-    """One input, as the tasks of its pieces or else as a `column` that the caller holds.
+    """One input, as the tasks of its pieces or else as `values` that the caller holds.
 
     Attributes
     ----------
@@ -37,13 +38,17 @@ class Strand:
     keys: Sequence[Hashable]
     convert: Callable[[Any], Any]
     lengths: list[int] | None
-    column: Column | None = None
+    values: Any = None
     _starts: list[int] = field(default_factory=list)
 
     @staticmethod
-    def held(column: Column) -> "Strand":
-        """Return the strand of a column in memory."""
-        return Strand((), _itself, [len(column)], column)
+    def held(argument: PerRow) -> "Strand":
+        """Return the strand of an argument in memory. A pandas one travels with its index."""
+        assert argument.column is not None
+        lengths = [len(argument.column)]
+        if index_of(argument.given) is None:
+            return Strand((), _itself, lengths, argument.column)
+        return Strand((), argument.convert, lengths, argument.given.iloc)
 
     @property
     def starts(self) -> list[int]:
@@ -54,8 +59,8 @@ class Strand:
 
     def cuts(self, start: int, stop: int) -> list[tuple[Any, slice]]:
         """Return the pieces that hold some rows, and which rows of each those are."""
-        if self.column is not None:
-            return [(DataNode(None, self.column[start:stop]), slice(None))]
+        if self.values is not None:
+            return [(DataNode(None, self.values[start:stop]), slice(None))]
         starts = self.starts
         first = min(bisect_right(starts, start), len(self.keys)) - 1
         last = max(first, bisect_right(starts, stop - 1) - 1)

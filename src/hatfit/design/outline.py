@@ -1,0 +1,175 @@
+"""What is known of a model before any row is read. Both forms of a call become a formula here.
+
+In ``fit(X, y)``, an array is one variable with several columns, as a matrix is in R's formulas.
+"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property, lru_cache
+from typing import NamedTuple, TypeAlias
+
+from hatfit.design.design import X_KEY, Y_KEY, Design, Kind
+from hatfit.design.responses import Numbered
+from hatfit.design.screen import Screen, is_transform, walk
+from hatfit.design.weights import Weights
+from hatfit.formula.syntax import Expression, Name, columns_of
+from hatfit.formula.terms import Formula, expand, formula_columns, uses_dot
+
+Names: TypeAlias = tuple[str, ...]
+
+
+class Inputs(NamedTuple):
+    """The model of ``fit(X, y)``.
+
+    Attributes
+    ----------
+    array
+        The names or the number of X's columns, or None if X is a table.
+    responses
+        The names or the number of y's columns, or the name of the table's column that is y.
+    """
+
+    array: Names | int | None
+    responses: Names | int | str
+    intercept: bool
+
+
+class RowRule(NamedTuple):
+    """What the options say about rows: see `api.options.RowOptions`."""
+
+    weights: Weights | None = None
+    missing: str = "error"
+    named: Names = ()
+    others: Names = ()
+
+
+@dataclass(frozen=True, eq=False)
+class Outline:
+    """A design, but for what it learns from the rows.
+
+    Attributes
+    ----------
+    arrays
+        The names of the columns of each variable that is an array of its own.
+    positional
+        Whether the model came as X and y, and not as text.
+    separate
+        As in `Design`. The screen then leaves out only the rows that no response can use.
+    designs
+        Where nothing is learned, the design for each set of kinds that the inputs have had.
+    """
+
+    title: str
+    formula: Formula
+    screen: Screen
+    weights: Weights | None
+    separate: bool
+    arrays: Mapping[Expression, Sequence[str]]
+    positional: bool
+    designs: dict[tuple[Kind, ...], Design] = field(default_factory=dict, init=False, repr=False)
+
+    @cached_property
+    def variables(self) -> dict[Expression, str]:
+        """The variables of the terms, and what each is called."""
+        name = plain_name if self.positional else str
+        return {variable: name(variable) for term in self.formula.terms for variable in term}
+
+    @cached_property
+    def bare_columns(self) -> Names:
+        """The columns on the right side, if it has nothing else and the left learns nothing."""
+        read, columns = right_side(self.formula), set(self.screen.columns)
+        names = tuple(x.name for x in read if isinstance(x, Name) and x.name in columns)
+        learns = any(is_transform(part) for y in self.formula.responses for part in walk(y))
+        return () if learns or len(names) < len(read) else names
+
+
+class Plan(NamedTuple):
+    """The columns to read for some models, and their outlines.
+
+    Attributes
+    ----------
+    with_pi, rest
+        The columns if one is called pi, and whether a ``.`` asks for all the others too.
+    outlines
+        Empty if `with_pi` or `rest` makes them depend on a header that was not given.
+    """
+
+    columns: Names
+    with_pi: Names
+    rest: bool
+    outlines: tuple[Outline, ...] = ()
+
+
+@lru_cache(maxsize=64)
+def plan_of(model: Names | Inputs, header: Names | None, rule: RowRule) -> Plan:
+    """Plan some formulas, or X and y. A loop of small fits does so once, and shares the design."""
+    if isinstance(model, Inputs):
+        return Plan((), (), True, (_of_inputs(model, header or (), rule),))
+    columns, with_pi = (
+        tuple(dict.fromkeys([*(n for t in model for n in formula_columns(t, known)), *rule.named]))
+        for known in ((), ("pi",))
+    )
+    rest = any(map(uses_dot, model))
+    if header is None and (rest or with_pi != columns):
+        return Plan(columns, with_pi, rest)
+    header = columns if header is None else header
+    free = [name for name in header if name not in rule.named]
+    formulas = [expand(text, free) for text in model]
+    if rest:  # In y ~ . - id, whatever is in id must not matter.
+        parts = (part for each in formulas for part in (*each.responses, *right_side(each)))
+        read = {name for part in parts for name in columns_of(part, free)}
+        header = tuple(name for name in header if name in read or name in rule.named)
+    screen, separate = _screen(formulas, header, rule, max(len(f.responses) for f in formulas))
+    outlines = (
+        Outline(" ".join(text.split()), formula, screen, rule.weights, separate, {}, False)
+        for text, formula in zip(model, formulas, strict=True)
+    )
+    return Plan(header, header, rest, tuple(outlines))
+
+
+def _of_inputs(model: Inputs, header: Names, rule: RowRule) -> Outline:
+    array, given, intercept = model
+    y = given if isinstance(given, str) else Y_KEY
+    responses = Numbered("y", given) if isinstance(given, int) else (y,) if y is given else given
+    arrays: dict[Expression, Sequence[str]] = {Name(y): responses}
+    if array is None:
+        names = keys = tuple(name for name in header if name != y and name not in rule.named)
+    else:
+        keys, names = (X_KEY,), tuple(Numbered("x", array)) if isinstance(array, int) else array
+        arrays[Name(X_KEY)] = names
+    formula = Formula((Name(y),), tuple((Name(key),) for key in keys), intercept)
+    screen, separate = _screen([formula], (*keys, y), rule, len(responses))
+    title = title_of(responses, names, intercept)
+    return Outline(title, formula, screen, rule.weights, separate, arrays, True)
+
+
+def _screen(
+    formulas: Sequence[Formula], header: Names, rule: RowRule, responses: int
+) -> tuple[Screen, bool]:
+    """Return the screen that some formulas share, and whether their responses are separate."""
+    weights, each = rule.weights, rule.missing == "each" and responses > 1
+    parts = [part for f in formulas for part in (*(() if each else f.responses), *right_side(f))]
+    if weights is not None and weights.per_response:
+        weights.require_count(responses)
+        parts += () if each else map(Name, weights.columns)
+        header, weights = (*header, *weights.columns), None
+    screen = Screen.of(parts, header, weights, drop=rule.missing != "error", others=rule.others)
+    return screen, each or weights is not rule.weights
+
+
+def right_side(formula: Formula) -> list[Expression]:
+    """Return what a formula's right side reads, each variable once."""
+    variables = (variable for term in formula.terms for variable in term)
+    return list(dict.fromkeys([*variables, *formula.offsets]))
+
+
+def plain_name(expression: Expression) -> str:
+    """Write an expression, leaving a bare column without back-quotes."""
+    return expression.name if isinstance(expression, Name) else str(expression)
+
+
+def title_of(responses: Sequence[str], terms: Sequence[str], intercept: bool) -> str:
+    """Write the model of X and y as a formula."""
+    shown = [*terms[:2], "…", terms[-1]] if len(terms) > 6 else list(terms)
+    left = responses[0] if len(responses) == 1 else "Y"
+    return f"{left} ~ {' + '.join(([] if intercept else ['0']) + shown) or '1'}"
