@@ -1,16 +1,19 @@
 """The `cov` option."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
-from functools import partial
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from reprlib import repr as brief
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from hatfit.api.options import RowOptions
 from hatfit.arguments import invalid, is_count, one_of
 from hatfit.data.columns import is_scalar
+from hatfit.engines.problem import Problem
 from hatfit.errors import OptionError
-from hatfit.inference.estimate import Estimate, Sandwich
+from hatfit.inference.estimate import Estimate
+
+if TYPE_CHECKING:  # A classical fit does not wait for these imports.
+    from hatfit.inference.covariance.meat import Covariance
 
 _WORDS = ("classical", "HC0", "HC1", "HC2", "HC3")
 
@@ -72,19 +75,31 @@ class NeweyWest:
             raise invalid("lag", "a whole number from 0 up", self.lag)
 
 
-def covariance_of(cov: object, options: RowOptions) -> Callable[[Estimate], Sandwich] | None:
+def covariance_of(cov: object, options: RowOptions) -> "Covariance | None":
     """Check the option, and note any column that it needs. The classical covariance gives None."""
     if isinstance(cov, Cluster):
-        from hatfit.inference.covariance.clusters import clustered
+        from hatfit.inference.covariance.clusters import Clustered
 
-        return partial(clustered, options.add_labels("clusters", cov.groups))
+        return Clustered(options.add_labels("clusters", cov.groups))
     if isinstance(cov, NeweyWest):
-        from hatfit.inference.covariance.newey_west import newey_west
+        from hatfit.inference.covariance.newey_west import Autocorrelated
 
-        return partial(newey_west, None if cov.lag is None else int(cov.lag))
+        return Autocorrelated(None if cov.lag is None else int(cov.lag))
     kind = one_of("cov", cov, _WORDS, "hf.Cluster(groups)", "hf.NeweyWest(lag)")
     if kind == "classical":
         return None
-    from hatfit.inference.covariance.sandwich import heteroskedastic
+    from hatfit.inference.covariance.heteroskedastic import Heteroskedastic
 
-    return partial(heteroskedastic, kind)
+    return Heteroskedastic(kind)
+
+
+def with_covariance(
+    covariance: "Covariance | None", estimates: Sequence[Estimate], problem: Problem
+) -> list[Estimate]:
+    """Give the estimates of all a problem's responses, in order, any robust covariance."""
+    if covariance is None:
+        return list(estimates)
+    from hatfit.inference.covariance.meat import sandwiches
+
+    pairs = zip(estimates, sandwiches(covariance, estimates, problem), strict=True)
+    return [replace(estimate, sandwich=sandwich) for estimate, sandwich in pairs]

@@ -1,10 +1,9 @@
 """Fitting a model."""
 
 from collections.abc import Callable, Hashable, Sequence
-from dataclasses import replace
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
-from hatfit.api.covariance import covariance_of
+from hatfit.api.covariance import covariance_of, with_covariance
 from hatfit.api.formulas import TableModel, formula_model
 from hatfit.api.options import RowOptions, engine_of, refuse_unknown
 from hatfit.api.problems import array_model
@@ -13,11 +12,14 @@ from hatfit.data.tables import is_table
 from hatfit.design.levels import LevelError
 from hatfit.engines.problem import Problem
 from hatfit.errors import OptionError
-from hatfit.inference.estimate import Estimate, Sandwich
+from hatfit.inference.estimate import Estimate
 from hatfit.model.fit import Fit
 from hatfit.model.fits import Fits
 from hatfit.solvers.penalty import penalty_of
 from hatfit.solvers.solution import Solution
+
+if TYPE_CHECKING:
+    from hatfit.inference.covariance.meat import Covariance
 
 T = TypeVar("T")
 
@@ -122,15 +124,15 @@ def with_levels(model: Problem | TableModel, work: Callable[[Problem], T]) -> tu
 
 
 def estimates_of(
-    problem: Problem, solutions: Sequence[Solution], robust: Callable[[Estimate], Sandwich] | None
+    problem: Problem, solutions: Sequence[Solution], robust: "Covariance | None"
 ) -> list[Estimate]:
     """Pair each response's solution with its rows and its covariance."""
     assert problem.sample is not None
-    estimates = []
-    for response, solution in enumerate(solutions):
-        estimate = Estimate(problem.design, problem.sample, solution, response, None, problem)
-        estimates.append(replace(estimate, sandwich=robust(estimate)) if robust else estimate)
-    return estimates
+    estimates = [
+        Estimate(problem.design, problem.sample, solution, response, None, problem)
+        for response, solution in enumerate(solutions)
+    ]
+    return with_covariance(robust, estimates, problem)
 
 
 def open_model(

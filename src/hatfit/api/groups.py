@@ -4,11 +4,11 @@ from collections.abc import Callable, Hashable
 from dataclasses import replace
 from functools import partial
 from math import nan
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from hatfit.api.covariance import covariance_of
+from hatfit.api.covariance import covariance_of, with_covariance
 from hatfit.api.fit import estimates_of, with_levels
 from hatfit.api.formulas import formula_model
 from hatfit.api.options import RowOptions, engine_of, refuse_unknown
@@ -23,11 +23,15 @@ from hatfit.engines.grouping.members import Members
 from hatfit.engines.problem import Problem
 from hatfit.engines.rows import no_rows
 from hatfit.errors import DataError, OptionError
-from hatfit.inference.estimate import Estimate, Sandwich
+from hatfit.inference.covariance.sandwich import Sandwich
+from hatfit.inference.estimate import Estimate
 from hatfit.inference.groups import GroupEstimates, Stacked
 from hatfit.model.groups import GroupFits
 from hatfit.solvers import direct, groups
 from hatfit.solvers.penalty import penalty_of
+
+if TYPE_CHECKING:
+    from hatfit.inference.covariance.meat import Covariance
 
 
 def fit_groups(
@@ -133,7 +137,7 @@ def _fits(
     tally: GroupTally,
     label: Callable[[Keys], list[Hashable]],
     alone: Callable[[Problem], Estimate],
-    robust: Callable[[Estimate], Sandwich] | None,
+    robust: "Covariance | None",
     *,
     plain: bool,
 ) -> GroupFits:
@@ -157,7 +161,7 @@ def _fits(
         estimate = None
         try:
             estimate = alone(rows)
-            estimate = replace(estimate, sandwich=robust(estimate)) if robust else estimate
+            (estimate,) = with_covariance(robust, [estimate], estimate.rows)
         except DataError:  # Such as a group with a single cluster.
             refusals += 1
             if plain or refusals == len(used):
@@ -178,5 +182,4 @@ def _unsolved(estimate: Estimate) -> Estimate:
 
 
 def _without_inference(estimate: Estimate) -> Estimate:
-    meat = np.full((estimate.rank, estimate.rank), nan)
-    return replace(estimate, sandwich=Sandwich("undetermined", meat, 0))
+    return replace(estimate, sandwich=Sandwich.constant("undetermined", estimate.rank, nan, 0))

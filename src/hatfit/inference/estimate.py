@@ -11,31 +11,13 @@ from hatfit.design.design import Design
 from hatfit.engines.problem import Problem
 from hatfit.engines.tally import Sample
 from hatfit.errors import DataError, HatfitError
+from hatfit.inference.covariance.sandwich import Sandwich, normalised
 from hatfit.numerics.arithmetic import HIGH, Stack
 from hatfit.numerics.double import Double
 from hatfit.numerics.products import times_transposed
 from hatfit.numerics.types import Matrix, Vector
 from hatfit.solvers import closed_form
 from hatfit.solvers.solution import Geometry, Solution
-
-
-@dataclass(frozen=True, eq=False)
-class Sandwich:
-    """A covariance other than the classical one.
-
-    Attributes
-    ----------
-    meat
-        The covariance of the response's components along the kept basis vectors, divided by
-        `Estimate.scale` squared. Classically it is the identity. Being in an orthonormal basis, it
-        loses nothing in float64.
-    df
-        The degrees of freedom of tests and intervals.
-    """
-
-    name: str
-    meat: Matrix
-    df: float
 
 
 @dataclass(eq=False)
@@ -169,32 +151,47 @@ class Estimate:
         """The same, rounded."""
         return self.exact_effects.high
 
-    def spread(self, components: Matrix) -> Vector:
-        """Return the standard error of each row's combination of the kept basis vectors."""
-        largest = np.abs(components).max(axis=1, initial=0.0)
-        unit = components / np.where(largest > 0, largest, 1.0)[:, None]
-        weighted = unit if self.sandwich is None else unit @ self.sandwich.meat
-        variances = np.maximum(np.einsum("ij,ij->i", weighted, unit), 0.0)
-        return np.asarray(self.scale * largest * np.sqrt(variances))
+    @property
+    def digits(self) -> float:
+        """How many digits of the coefficients, their errors and the residual norm are right."""
+        digits = self.solution.digits
+        return digits if self.sandwich is None else min(digits, self.sandwich.digits)
 
-    def _loadings(self) -> Matrix:
+    def loadings(self) -> Double:
         """Return each coefficient, one to a row, as a combination of the kept basis vectors."""
-        geometry = self.geometry
-        loadings = geometry.user_inverse[HIGH, geometry.kept, : self.design.predictors].T
-        return np.where(geometry.kept[:, None], loadings, nan)[self.design.shown]
+        geometry, shown = self.geometry, self.design.shown
+        parts = geometry.user_inverse[:, geometry.kept, shown].transpose(0, 2, 1)
+        return Double(*np.where(geometry.kept[shown, None], parts, nan))
+
+    def errors_of(self, combinations: Double) -> Vector:
+        """Return the standard error of each row's combination of the kept basis vectors."""
+        if self.sandwich is not None:
+            return self.scale * self.sandwich.standard_errors(combinations)
+        vectors, units = normalised(combinations)
+        return np.asarray(self.scale * units * np.sqrt(np.square(vectors.high).sum(axis=1)))
 
     def standard_errors(self) -> Vector:
         """Return the standard error of each coefficient, or NaN where it is aliased."""
         if self.sandwich is not None:
-            return self.spread(self._loadings())
+            return self.errors_of(self.loadings())
         return self.geometry.unit_errors[self.design.shown] * self.scale
+
+    def testable(self, errors: Vector) -> Vector:
+        """Return standard errors with NaN for those that are zero although the fit is not exact.
+
+        Such an error is zero by construction, and says nothing of the noise.
+        """
+        if self.sandwich is None or not self.solution.residual_norm:
+            return errors
+        return np.where(errors == 0, nan, errors)
 
     def covariance(self) -> Matrix:
         """Return the covariance matrix of the coefficients."""
+        if self.sandwich is not None:
+            return self.sandwich.covariance(self.loadings(), self.scale)
         with np.errstate(over="ignore", invalid="ignore"):
-            loadings = self.scale * self._loadings()
-            weighted = loadings if self.sandwich is None else loadings @ self.sandwich.meat
-            covariance = weighted @ loadings.T
+            loadings = self.scale * self.loadings().high
+            covariance = loadings @ loadings.T
             return np.asarray(covariance / 2 + covariance.T / 2)
 
     def condition(self) -> float:

@@ -27,8 +27,7 @@ class Uncertainty:
     Attributes
     ----------
     rows
-        The combinations of columns that give the coordinates, and with a robust covariance then
-        those that give its product with them.
+        The combinations of columns that give the coordinates, times the root of any robust meat.
     """
 
     rows: Stack
@@ -38,10 +37,8 @@ class Uncertainty:
     @staticmethod
     def of(estimate: Estimate) -> "Uncertainty":
         """Prepare for a fit."""
-        rows = basis = estimate.basis
-        if estimate.sandwich is not None:
-            weighted = matmul(Double(estimate.sandwich.meat).stacked(), basis)
-            rows = np.concatenate([basis, weighted], axis=1)
+        basis, sandwich = estimate.basis, estimate.sandwich
+        rows = basis if sandwich is None else matmul(sandwich.root, basis)
         return Uncertainty(rows, basis.shape[1], estimate.scale)
 
     def __call__(self, block: Block, noise: Vector | float = 0.0) -> Vector:

@@ -2,10 +2,7 @@
 
 from math import inf, log, nan, pi
 
-import numpy as np
-
 from hatfit.inference.estimate import Estimate
-from hatfit.numerics.types import Matrix, Vector
 
 
 def rss(estimate: Estimate) -> float:
@@ -47,19 +44,8 @@ def overall_f(estimate: Estimate) -> float:
     if estimate.sandwich is None:
         return (explained / estimate.scale) * (explained / estimate.scale) / tested
     # Those coefficients are zero just if the components along all later basis vectors are.
-    effects = estimate.effects[estimate.geometry.kept][-tested:] / estimate.scale
-    return wald(effects, estimate.sandwich.meat[-tested:, -tested:]) / tested
-
-
-def wald(values: Vector, covariance: Matrix) -> float:
-    """Return vᵀC⁻¹v, or NaN if the covariance is singular, as it is with too few clusters."""
-    spread = np.sqrt(np.maximum(np.diag(covariance), 0.0))
-    if not (np.isfinite(covariance).all() and spread.all()):
-        return nan
-    eigenvalues, vectors = np.linalg.eigh(covariance / np.outer(spread, spread))
-    if eigenvalues[0] <= 1e-12 * eigenvalues[-1]:
-        return nan
-    return float(np.sum((values / spread @ vectors) ** 2 / eigenvalues))
+    effects = estimate.exact_effects[estimate.geometry.kept][-tested:] / estimate.scale
+    return estimate.sandwich.wald(effects, slice(-tested, None)) / tested
 
 
 def log_likelihood(estimate: Estimate) -> float:

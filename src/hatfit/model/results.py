@@ -52,8 +52,9 @@ class Results:
     @cached_property
     def t(self) -> Vector:
         """Each coefficient over its standard error: z if sigma is known, and NaN with a penalty."""
+        errors = self._estimate.testable(self.se)
         with np.errstate(divide="ignore", invalid="ignore"):
-            return frozen(self.coef / (nan if self._estimate.solution.ridge else self.se))
+            return frozen(self.coef / (nan if self._estimate.solution.ridge else errors))
 
     @cached_property
     def p(self) -> Vector:
@@ -75,7 +76,8 @@ class Results:
         array([[-0.92,  1.22],
                [ 1.55,  2.33]])
         """
-        reach = distributions.critical_t(level, self._estimate.test_df) * self.se
+        errors = self._estimate.testable(self.se)
+        reach = distributions.critical_t(level, self._estimate.test_df) * errors
         return np.column_stack([self.coef - reach, self.coef + reach])
 
     def table(self, level: float = 0.95) -> Any:
@@ -184,7 +186,7 @@ class Results:
     @property
     def digits(self) -> float:
         """How many digits are right in the worst of `coef`, `se` and `residual_sd`: at most 15."""
-        return self._estimate.solution.digits
+        return self._estimate.digits
 
     @property
     def ridge(self) -> float:

@@ -1,130 +1,110 @@
-"""Covariances that are measured from the rows' scores, w r x, instead of assumed.
+"""A robust covariance, and the standard errors and Wald statistics that follow from it."""
 
-Each is the sum of the outer products of some scores: of rows, of clusters or of windows of rows.
-"""
-
-from collections.abc import Callable
-from dataclasses import dataclass, replace
-from math import inf, nan
+from dataclasses import dataclass
+from functools import cached_property
+from math import nan
 
 import numpy as np
 
-from hatfit.data.source import Batch
-from hatfit.errors import DataError
-from hatfit.inference.diagnostics.leverage import Leverage, basis_rows, is_tame
-from hatfit.inference.estimate import Estimate, Sandwich
-from hatfit.inference.residuals import visitor
+from hatfit.inference.covariance.symmetric import cholesky, congruent, quadratic_forms
 from hatfit.numerics.arithmetic import HIGH, Stack
-from hatfit.numerics.block import ROOTS, Block
 from hatfit.numerics.double import Double
-from hatfit.numerics.gram import Gram
-from hatfit.numerics.products import matmul, transformed
-from hatfit.numerics.scaling import SCALE
-from hatfit.numerics.types import Matrix, Spread, Vector
+from hatfit.numerics.products import times_transposed
+from hatfit.numerics.types import Matrix, Vector
 
-_LEVERAGE_POWERS = {"HC0": 0.0, "HC1": 0.0, "HC2": 0.5, "HC3": 1.0}
+_FLOAT_CANCELLATION = 3.0  # A variance whose terms cancel by no more keeps 15 digits in float64.
 
 
 @dataclass(frozen=True, eq=False)
-class Rotation:
-    """Carries sums of outer products into the orthonormal basis.
+class Sandwich:
+    """A covariance other than the classical one, in units of `Estimate.scale`.
 
-    It is cheapest to rotate the sum once. That squares the condition number, so where it would
-    cost digits each row is rotated `early`.
+    Its methods take combinations of the kept basis vectors, one to a row.
+
+    Attributes
+    ----------
+    meat
+        The covariance of the response's components along the kept basis vectors. Classically it
+        is the identity. It is in double-double, since a precise estimate may be the difference of
+        two noisy components.
+    noise
+        The rounding in each of its variances. A variance within its rounding is zero by
+        construction, as that of a cluster's own dummy can be.
+    df
+        The degrees of freedom of tests and intervals.
+    digits
+        How many digits of the coefficients' standard errors are right.
     """
 
-    basis: Stack
-    early: bool
+    name: str
+    meat: Double
+    noise: Vector
+    df: float
+    digits: float = 15.0
 
-    def prepared(self, block: Block) -> Block:
-        """Return the block whose Gram matrix `meat` needs."""
-        return transformed(block, self.basis) if self.early else block
+    @staticmethod
+    def constant(name: str, rank: int, value: float, df: float) -> "Sandwich":
+        """Return that of an exact fit, which is 0, or of one with nothing left over, NaN."""
+        return Sandwich(name, Double(np.full((rank, rank), value)), np.zeros(rank), df)
 
-    def meat(self, gram: Gram, spread: Spread = map) -> Matrix:
-        """Return the sum in the orthonormal basis."""
-        if self.early:
-            return products(gram)[1:, 1:]
-        size, rank = gram.size, self.basis.shape[1]
-        along = matmul(self.basis, Double.rows_of(gram.matrix, size)[0, :, None].stacked())
-        scaled = Double.rows_of(self.basis, size)[:, 1:]
-        basis = scaled.rearranged(lambda part: part / gram.facts[SCALE, 1:size]).stacked()
-        # With the products as L + Lᵀ, every factor is triangular. Reversed, the rows of (BL)ᵀ end
-        # in their zeros, which then cost nothing.
-        half = Double.columns_of(matmul(basis, _lower_half(gram).stacked(), spread), size - 1)
-        both = Double.rows_of(matmul(basis, half[:, ::-1].stacked(), spread), rank)[:, ::-1]
-        centred = both + both.rearranged(np.transpose)
-        return np.asarray(centred.high + np.outer(along[HIGH, :, 0], along[HIGH, :, 0]))
+    def standard_errors(self, combinations: Double) -> Vector:
+        """Return the standard error of each combination."""
+        return np.asarray(standard_errors(combinations, self.meat[None], self.noise[None])[0])
 
+    def covariance(self, combinations: Double, scale: float) -> Matrix:
+        """Return the covariance matrix of some combinations, for a noise scale."""
+        vectors, units = normalised(combinations)
+        variances, v = _variances(vectors, self.meat[None], self.noise[None])[0], vectors.high
+        if (_FLOAT_CANCELLATION * variances < np.square(v) @ self.meat.high.diagonal()).any():
+            products = congruent(vectors.stacked(), self.meat[None]).high[0]
+        else:
+            products = v @ self.meat.high @ v.T
+        with np.errstate(over="ignore", invalid="ignore"):
+            units = scale * units * (variances != 0)
+            products = products * units * units[:, None]
+            return np.asarray(products / 2 + products.T / 2)
 
-def _lower_half(gram: Gram) -> Double:
-    """Return the lower triangular L for which L + Lᵀ holds the centred, scaled products."""
-    count = gram.size - 1
-    below = np.tri(count, dtype=bool)
-    lower = np.where(below, gram.matrix[:, 1 : gram.size, 1 : gram.size].transpose(0, 2, 1), 0.0)
-    return Double(*lower * (1.0 - np.eye(count) / 2))
+    def wald(self, values: Double, directions: Double | slice) -> float:
+        """Return vᵀC⁻¹v, where C is the covariance along some unit vectors or basis vectors.
 
+        It is NaN if C is singular, as it is with too few clusters.
+        """
+        if isinstance(directions, slice):
+            covariance, noise = self.meat[directions, directions], self.noise[directions]
+        else:
+            covariance = congruent(directions.stacked(), self.meat[None])[0]
+            noise = np.square(directions.high) @ self.noise
+        if not np.isfinite(covariance.high).all():
+            return nan
+        factor, count = cholesky(covariance, noise), len(noise)
+        if not factor.kept[1:].all():
+            return nan
+        whitened = times_transposed(values.stacked(), factor.inverse[:, 1 : count + 1, 1:], count)
+        return float(np.square(whitened[HIGH, 0, :count]).sum())
 
-def products(gram: Gram) -> Matrix:
-    """Return the plain products of all a Gram matrix's columns, which must be of moderate size."""
-    means, scales = gram.matrix[HIGH, 0, : gram.size], gram.facts[SCALE, 1 : gram.size]
-    total, lower = np.outer(means, means), _lower_half(gram).high
-    total[1:, 1:] += (lower + lower.T) / scales / scales[:, None]
-    return total
-
-
-def scorer(estimate: Estimate) -> Callable[[Block, Batch], Vector]:
-    """Return the function that gives each row's w r, in units of the noise. It holds no data."""
-    visit_of, scale = visitor(estimate), estimate.scale
-
-    def factors(block: Block, batch: Batch) -> Vector:
-        scaled = visit_of(block, batch).scaled(scale)
-        return scaled if block.weights is None else scaled * block.roots()
-
-    return factors
-
-
-def has_scores(estimate: Estimate) -> bool:
-    """Tell whether there are residuals to measure a covariance by, and coefficients to have one."""
-    return bool(estimate.df_resid > 0 and estimate.residual_norm and estimate.rank)
-
-
-def sandwich(
-    estimate: Estimate, name: str, meat: Matrix | None, df: float | None = None
-) -> Sandwich:
-    """Wrap a meat. Without one it is zero for an exact fit, and NaN if nothing is left over."""
-    if meat is None:
-        meat = np.full((estimate.rank, estimate.rank), 0.0 if estimate.df_resid > 0 else nan)
-    if df is None:
-        df = inf if estimate.known_noise else estimate.df_resid
-    return Sandwich(name, meat / 2 + meat.T / 2, df)
+    @cached_property
+    def root(self) -> Stack:
+        """A matrix F for which FᵀF is the meat, so that a standard error is a length."""
+        if not np.isfinite(self.meat.high).all():
+            return self.meat.stacked()
+        factor = cholesky(self.meat, self.noise)
+        return Double.rows_of(factor.root, factor.size)[1 : factor.size, 1:].stacked()
 
 
-def heteroskedastic(kind: str, estimate: Estimate) -> Sandwich:
-    """Return HC0, HC1, HC2 or HC3, which let each row have its own variance."""
-    if not has_scores(estimate):
-        return sandwich(estimate, kind, None)
-    rotation, scores = Rotation(basis_rows(estimate), not is_tame(estimate)), scorer(estimate)
-    power = _LEVERAGE_POWERS[kind]
-    leverage = Leverage.of(estimate) if power else None
-
-    def reweighted(block: Block, batch: Batch) -> Block:
-        roots = np.abs(scores(block, batch))
-        if leverage is not None:
-            roots /= _below_one(leverage(block), batch, kind) ** power
-        return rotation.prepared(replace(block, weights=roots, weighting=ROOTS))
-
-    width = estimate.rank if rotation.early else 4 if leverage is None else leverage.width
-    meat = rotation.meat(estimate.rows.gram_of(reweighted, width=width), estimate.rows.spread)
-    if kind == "HC1":
-        meat *= estimate.sample.rows / estimate.df_resid
-    return sandwich(estimate, kind, meat)
+def standard_errors(combinations: Double, meats: Double, noise: Matrix) -> Matrix:
+    """Return a row of standard errors for each meat. Each may have its own combinations."""
+    vectors, units = normalised(combinations)
+    return np.asarray(units * np.sqrt(_variances(vectors, meats, noise)))
 
 
-def _below_one(leverage: Vector, batch: Batch, kind: str) -> Vector:
-    """Return 1 − h, which must not be zero."""
-    if leverage[row := int(leverage.argmax())] == 1.0:
-        raise DataError(
-            f"{kind} is undefined, as {batch.place(row)} has leverage 1: it decides a coefficient "
-            'alone, as the only row of a level does.\n  Leave out that row, or use cov="HC1".'
-        )
-    return 1.0 - leverage
+def _variances(vectors: Double, meats: Double, noise: Matrix) -> Matrix:
+    variances = quadratic_forms(vectors, meats, _FLOAT_CANCELLATION)
+    return np.where(
+        variances <= (np.square(vectors.high) @ noise[..., None])[..., 0], 0.0, variances
+    )
+
+
+def normalised(combinations: Double) -> tuple[Double, Vector]:
+    """Divide each row by a power of two, so that its squares stay in range. Return those too."""
+    units = np.ldexp(0.5, np.frexp(np.abs(combinations.high).max(axis=-1, initial=0.0))[1])
+    return combinations.rearranged(lambda part: part / units[..., None]), units

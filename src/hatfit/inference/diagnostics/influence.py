@@ -1,30 +1,35 @@
 """What leaving out each row would change, in closed form."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from math import inf, nan, sqrt
+from typing import TypeVar
 
 import numpy as np
 
 from hatfit.inference import residuals
 from hatfit.inference.auxiliary import on_fitted_rows, with_responses
-from hatfit.inference.diagnostics.leverage import Leverage, basis_rows, coordinates
+from hatfit.inference.diagnostics.leverage import Leverage, coordinates
 from hatfit.inference.estimate import Estimate
+from hatfit.inference.orthonormal_fit import OrthonormalFit, to_full_accuracy
 from hatfit.inference.residuals import Visit, each_row, over_rows
-from hatfit.numerics.arithmetic import HIGH
 from hatfit.numerics.block import ROOTS, Block
 from hatfit.numerics.double import Double
 from hatfit.numerics.products import matmul
-from hatfit.numerics.types import Matrix, Vector
+from hatfit.numerics.types import Indices, Matrix, Vector
+
+T = TypeVar("T")
 
 # A row that leaves less than this share of RSS to the others has them refitted without it.
-_LEAST_SHARE, _MOST_REFITS = 1e-5, 4
+_LEAST_SHARE, _MOST_REFITS = 1e-3, 4
 
 
 @dataclass(frozen=True, slots=True)
 class Deletion:
-    """The measures of some rows. All but the leverage are NaN where that is one."""
+    """The measures of some rows. All but the leverage h are NaN where that is one."""
 
     leverage: Vector
+    complement: Vector  # 1 − h, with its own digits.
     cooks_distance: Vector
     rstandard: Vector
 
@@ -33,56 +38,106 @@ class Deletion:
 class Influence:
     """Measures a block of rows at a time."""
 
+    fit: OrthonormalFit
     leverage: Leverage
     scale: float
     model_df: float
 
     @staticmethod
-    def of(estimate: Estimate) -> "Influence":
+    def of(estimate: Estimate, fit: OrthonormalFit | None = None) -> "Influence":
         """Prepare for a fit. An exact fit has no noise to measure residuals by."""
-        return Influence(Leverage.of(estimate), estimate.scale or nan, estimate.model_df)
+        fit = fit or OrthonormalFit.of_one(estimate)
+        return Influence(fit, Leverage.of(fit), estimate.scale or nan, estimate.model_df)
 
     def __call__(self, visit: Visit) -> Deletion:
         """Return the measures of some rows."""
-        h = self.leverage(visit.block)
+        fit, scale = self.fit, self.scale
+        diagonal = self.leverage(fit.predictors(visit.block))
+        if fit.refined:
+            visit = replace(visit, residuals=next(fit.residuals(visit.block)))
+            scale /= fit.units[0]
+        h, complement = diagonal.leverage, diagonal.complement
         with np.errstate(all="ignore"):
-            free = np.where(h < 1.0, 1.0 - h, nan)
-            standard = visit.scaled(self.scale) / np.sqrt(free)
-            return Deletion(h, standard * standard * h / free / self.model_df, standard)
+            free = np.where(complement > 0, complement, nan)
+            standard = visit.scaled(scale) / np.sqrt(free)
+            return Deletion(h, complement, standard * standard * h / free / self.model_df, standard)
+
+
+def over_deletions(
+    estimate: Estimate,
+    function: Callable[[Visit, Deletion, Influence], T],
+    merge: Callable[[T, T], T],
+) -> tuple[T, OrthonormalFit]:
+    """Map a function over the rows' measures, and return the fit that gave them their digits."""
+
+    def compute(fit: OrthonormalFit) -> tuple[T, float]:
+        measure = Influence.of(estimate, fit)
+
+        def on_rows(visit: Visit) -> tuple[T, float]:
+            rows = measure(visit)
+            return function(visit, rows, measure), measure.leverage.inflation(rows.complement)
+
+        return over_rows(
+            estimate,
+            on_rows,
+            lambda a, b: (merge(a[0], b[0]), max(a[1], b[1])),
+            width=measure.leverage.width,
+        )
+
+    def error(found: tuple[T, float], fit: OrthonormalFit) -> float:
+        measurable = estimate.residual_norm and estimate.df_resid > 0
+        own = fit.residual_errors[0] if measurable else 0.0
+        return float(found[1] * (fit.basis_error + own))
+
+    found, fit = to_full_accuracy(OrthonormalFit.of_one(estimate), estimate.rows, compute, error)
+    return found[0], fit
+
+
+def _deletions(estimate: Estimate) -> tuple[Deletion, Vector, OrthonormalFit]:
+    """Return the measures of all the rows, and their studentised residuals."""
+    parts, fit = over_deletions(estimate, lambda _, rows, __: [rows], list.__add__)
+    rows = Deletion(*(np.concatenate([getattr(p, name) for p in parts]) for name in _FIELDS))
+    return rows, studentised(estimate, rows.rstandard, lambda: residuals.positions(estimate)), fit
+
+
+_FIELDS = ("leverage", "complement", "cooks_distance", "rstandard")
 
 
 def influence(estimate: Estimate) -> dict[str, Vector]:
     """Return the columns of the table of influence."""
-    measure = Influence.of(estimate)
-    parts = over_rows(
-        estimate, lambda visit: [measure(visit)], list.__add__, width=measure.leverage.width
-    )
-    names = ("leverage", "cooks_distance", "rstandard")
-    columns = {name: np.concatenate([getattr(part, name) for part in parts]) for name in names}
-    h, standard = columns["leverage"], columns["rstandard"]
+    rows, student, _ = _deletions(estimate)
     with np.errstate(all="ignore"):
-        student = standard.copy() if estimate.known_noise else _studentised(estimate, standard)
-        return {**columns, "rstudent": student, "dffits": student * np.sqrt(h / (1.0 - h))}
+        dffits = student * np.sqrt(rows.leverage / rows.complement)
+    return {
+        "leverage": rows.leverage,
+        "cooks_distance": rows.cooks_distance,
+        "rstandard": rows.rstandard,
+        "rstudent": student,
+        "dffits": dffits,
+    }
 
 
-def _studentised(estimate: Estimate, standard: Vector) -> Vector:
-    """Measure each residual by the noise that the other rows show."""
+def studentised(estimate: Estimate, standard: Vector, positions: Callable[[], Indices]) -> Vector:
+    """Measure standardised residuals by the noise that the other rows show, unless it is known."""
     df = estimate.df_resid
+    if estimate.known_noise:
+        return standard.copy()
     if df <= 1:
         return np.full_like(standard, nan)
     others = df - standard * standard
-    student = standard * np.sqrt((df - 1) / others)
+    with np.errstate(all="ignore"):
+        student = standard * np.sqrt((df - 1) / others)
     # Beside a gross outlier, that subtraction leaves nothing but rounding.
     gross = np.flatnonzero(others < _LEAST_SHARE * df)
     student[gross[others[gross] < 1e-14 * df]] = nan
-    for row in gross[: 0 if estimate.solution.ridge else _MOST_REFITS]:
-        noise = _residual_norm_without(estimate, row) / sqrt(df - 1)
+    for row in gross[np.argsort(others[gross])][: 0 if estimate.solution.ridge else _MOST_REFITS]:
+        noise = _residual_norm_without(estimate, positions()[row]) / sqrt(df - 1)
         student[row] = standard[row] * (estimate.scale / noise if noise else inf)
     return student
 
 
-def _residual_norm_without(estimate: Estimate, row: int) -> float:
-    design, position = estimate.design, residuals.positions(estimate)[row]
+def _residual_norm_without(estimate: Estimate, position: int) -> float:
+    design = estimate.design
 
     def without(visit: Visit) -> Block:
         roots = visit.block.roots() * (visit.batch.position_array() != position)
@@ -95,13 +150,14 @@ def _residual_norm_without(estimate: Estimate, row: int) -> float:
 
 def dfbetas(estimate: Estimate) -> Matrix:
     """Return how much each row raises each coefficient, in standard errors without that row."""
-    geometry, design, rows = estimate.geometry, estimate.design, influence(estimate)
-    kept = geometry.kept[design.shown]
-    loadings = geometry.user_inverse[HIGH, geometry.kept, design.shown].T
+    (rows, student, fit), shown = _deletions(estimate), estimate.design.shown
+    kept, errors = estimate.geometry.kept[shown], estimate.geometry.unit_errors[shown]
     with np.errstate(all="ignore"):
-        unit = np.where(kept[:, None], loadings / geometry.unit_errors[design.shown, None], 0.0)
-        directions = matmul(Double(unit).stacked(), basis_rows(estimate))
-        table = each_row(estimate, lambda v: coordinates(v.block, directions), width=len(unit))
-        table *= (rows["rstudent"] / np.sqrt(1.0 - rows["leverage"]))[:, None]
+        unit = estimate.loadings() / Double(errors[:, None])
+        directions = matmul(unit.rearranged(np.nan_to_num).stacked(), fit.dual)
+        table = each_row(
+            estimate, lambda v: coordinates(fit.predictors(v.block), directions), width=len(kept)
+        )
+        table *= (student / np.sqrt(rows.complement))[:, None]
     table[:, ~kept] = nan
     return table

@@ -2,30 +2,49 @@
 
 With q a row's weighted coordinates in the orthonormal basis, they are the products qᵢ·qⱼ. A row of
 a factor has few entries but as many coordinates as there are levels, so there they are taken as
-xᵢᵀ(ΦᵀWΦ)⁻¹xⱼ instead.
+xᵢᵀ(ΦᵀWΦ)⁻¹xⱼ instead. They are in double-double, so that 1 − h keeps its digits.
 """
 
 from dataclasses import dataclass
+from math import inf
 
 import numpy as np
 
 from hatfit.inference.estimate import Estimate
+from hatfit.inference.orthonormal_fit import OrthonormalFit, exact_roots
 from hatfit.inference.residuals import each_row
-from hatfit.numerics.arithmetic import HIGH, LOW, Pair, Stack, add_product, entry, stack, two_sum
+from hatfit.numerics.arithmetic import (
+    HIGH,
+    LOW,
+    Pair,
+    Stack,
+    add_product,
+    entries,
+    entry,
+    multiply,
+    set_entries,
+    set_entry,
+    stack,
+    two_sum,
+)
 from hatfit.numerics.block import Block
 from hatfit.numerics.compile import inline, kernel
 from hatfit.numerics.double import Double
-from hatfit.numerics.products import combine, matmul
+from hatfit.numerics.gram import ROUNDING
+from hatfit.numerics.products import combinations, combine, matmul
+from hatfit.numerics.simd import LANES, broadcast
 from hatfit.numerics.types import Floats, Indices, Matrix, Vector
 
-_NEARLY_ONE = 1.0 - 1e-12  # Above this, 1 − h is little more than rounding.
-_TAME_CONDITION, _TAME_LENGTH = 1e7, 1e100
+# A leverage that is surely this close to one counts as one, in a narrow and in a wide design.
+_NEGLIGIBLE, _NEGLIGIBLE_IF_WIDE = 1e-28, 1e-18
+_LARGEST = 1e100  # Beyond this, the squares of the basis could leave the range of float64.
 
 
 def basis_rows(estimate: Estimate) -> Stack:
     """Return the basis vectors as combinations of all the columns of [1 Φ Y]."""
-    m, rows = estimate.design.predictors, stack(estimate.rank, estimate.design.size)
-    rows[:, :, :m] = estimate.basis[:, :, :m]
+    basis, m = estimate.basis, estimate.design.predictors
+    rows = stack(estimate.rank, estimate.design.size)
+    rows[:, :, :m] = basis[:, :, :m]
     return rows
 
 
@@ -35,66 +54,103 @@ def coordinates(block: Block, basis: Stack) -> Matrix:
     return unweighted if block.weights is None else unweighted * block.roots()[:, None]
 
 
-def is_tame(estimate: Estimate) -> bool:
-    """Tell whether double-double has the digits and the range to square the design's columns."""
-    m, kept = estimate.design.predictors, estimate.geometry.kept
-    lengths = np.hypot.reduce(estimate.geometry.root[HIGH, :, :m], axis=0)
-    in_range = (lengths < _TAME_LENGTH).all() and (lengths[kept] > 1 / _TAME_LENGTH).all()
-    cancelling = np.abs(estimate.basis[HIGH, :, :m] * lengths).max(initial=0.0)
-    return bool(in_range and cancelling < _TAME_CONDITION)
+@dataclass(frozen=True, slots=True)
+class Diagonal:
+    """Some rows' leverages h, and 1 − h. Within rounding of one, they are exactly 1 and 0."""
+
+    leverage: Vector
+    complement: Vector
 
 
 @dataclass(frozen=True, eq=False)
 class Leverage:
-    """Finds the diagonal of the symmetric hat matrix, and the entries beside it.
+    """Finds the diagonal of the symmetric hat matrix, and the entries beside it, from [1 Φ].
 
-    `matrix` is the basis or, if `squared`, the inverse of the Gram matrix.
+    Attributes
+    ----------
+    matrix
+        The basis or, if `squared`, the inverse of the Gram matrix.
+    resolution
+        The least 1 − h that can be told from zero.
+    is_decisive
+        Whether a leverage that is within that of one is to be taken as one.
     """
 
     matrix: Stack
     squared: bool
     width: int
+    resolution: float
+    is_decisive: bool
 
     @staticmethod
-    def of(estimate: Estimate) -> "Leverage":
+    def of(fit: OrthonormalFit) -> "Leverage":
         """Prepare for a fit, by the cheaper way if that loses no digits."""
-        design, basis = estimate.design, basis_rows(estimate)
-        if estimate.rank < 2 * design.dense_size + 8 or not _squares_in_range(estimate):
-            return Leverage(basis, False, estimate.rank + 1)
-        transposed = Double.columns_of(basis, design.size).stacked()
-        return Leverage(matmul(transposed, basis), True, design.dense_size)
+        design, matrix, error = fit.design, fit.basis, fit.basis_error
+        dense = design.dense_size - len(design.response_names) + 1
+        in_range = np.abs(matrix[HIGH]).max(initial=0.0) < _LARGEST
+        if squared := bool(fit.rank >= 2 * dense + 8 and fit.may_square and in_range):
+            matrix = matmul(Double.columns_of(matrix, design.predictors).stacked(), matrix)
+            error += ROUNDING * fit.cancellation**2
+        decisive = fit.final or error < (_NEGLIGIBLE_IF_WIDE if fit.is_wide else _NEGLIGIBLE)
+        return Leverage(matrix, squared, dense if squared else fit.rank + 1, 16 * error, decisive)
 
-    def __call__(self, block: Block) -> Vector:
+    def __call__(self, block: Block) -> Diagonal:
         """Return each row's leverage."""
-        values = self.products(block, 0)
-        values[values > _NEARLY_ONE] = 1.0
-        return values
+        high, low = self._products(block, 0)[:, 0, : block.rows]
+        complement = 1.0 - high - low
+        if complement.min() <= self.resolution:
+            alone = complement <= self.resolution
+            high[alone], complement[alone] = 1.0, 0.0
+        return Diagonal(high, complement)
 
-    def products(self, block: Block, lag: int) -> Vector:
+    def inflation(self, complement: Vector) -> float:
+        """Return the greatest 1 / (1 − h) that is defined, or infinity if that is in doubt."""
+        if least := float(complement.min()):
+            return 1.0 / least
+        return 1.0 / complement.min(initial=1.0, where=complement > 0) if self.is_decisive else inf
+
+    def beside(self, block: Block) -> Vector:
+        """Return the entry between each row and the next."""
+        return self._products(block, 1)[HIGH, 0, : block.rows - 1]
+
+    def _products(self, block: Block, lag: int) -> Stack:
         """Return the product of each row's coordinates with those `lag` rows later."""
-        count = block.rows - lag
+        count, roots, out = block.rows - lag, exact_roots(block), stack(1, block.rows)
         if not self.squared:
-            q = coordinates(block, self.matrix)
-            return np.asarray(np.einsum("ij,ij->i", q[:count], q[lag:]))
+            weighted = block.weights is not None
+            _inner_products(combinations(block, self.matrix), lag, count, weighted, roots, out)
+            return out
         dense = Double.side_by_side([Double(np.ones(block.rows)), *block.dense]).stacked()
-        sparse, out, roots = block.sparse, np.empty(count), block.roots()
+        sparse = block.sparse
         places = np.arange(self.matrix.shape[1]) if block.places is None else block.places
         _bilinear(
             dense, len(places) - sparse.width, sparse.starts, sparse.columns, sparse.values,
-            places, self.matrix, lag, out,
+            places, self.matrix, lag, count, roots, out,
         )  # fmt: skip
-        return out * roots[:count] * roots[lag:]
-
-
-def _squares_in_range(estimate: Estimate) -> bool:
-    typical_log_weight = estimate.sample.log_weights / estimate.sample.rows
-    return abs(typical_log_weight) < 100 and is_tame(estimate)
+        return out
 
 
 def leverage(estimate: Estimate) -> Vector:
     """Return the diagonal of the hat matrix."""
-    of_block = Leverage.of(estimate)
-    return each_row(estimate, lambda visit: of_block(visit.block), width=of_block.width)
+    fit = OrthonormalFit.of_one(estimate)
+    of_rows = Leverage.of(fit)
+    return each_row(
+        estimate, lambda visit: of_rows(fit.predictors(visit.block)).leverage, width=of_rows.width
+    )
+
+
+@kernel
+def _inner_products(
+    coordinates: Stack, lag: int, count: int, weighted: bool, roots: Stack, out: Stack
+) -> None:
+    for r in range(0, count, LANES):
+        total = broadcast(0.0), broadcast(0.0)
+        for k in range(coordinates.shape[1]):
+            a, b = entries(coordinates, k, r), entries(coordinates, k, r + lag)
+            if weighted:  # Before the product, which could otherwise overflow.
+                a, b = multiply(a, entries(roots, 0, r)), multiply(b, entries(roots, 0, r + lag))
+            total = add_product(total, a, b)
+        set_entries(out, 0, r, two_sum(total[0], total[1]))
 
 
 @inline
@@ -130,9 +186,11 @@ def _bilinear(
     places: Indices,
     matrix: Stack,
     lag: int,
-    out: Vector,
+    count: int,
+    roots: Stack,
+    out: Stack,
 ) -> None:
-    for r in range(len(out)):
+    for r in range(count):
         total = (0.0, 0.0)
         for k in range(width + starts[r + 1] - starts[r]):
             a = starts[r] + k - width
@@ -143,4 +201,5 @@ def _bilinear(
                     dense, width, starts, columns, values, places, matrix, i, r + lag
                 )
                 total = add_product(total, value, row)
-        out[r] = total[0] + total[1]
+        weight = multiply(entry(roots, 0, r), entry(roots, 0, r + lag))
+        set_entry(out, 0, r, multiply(two_sum(total[0], total[1]), weight))

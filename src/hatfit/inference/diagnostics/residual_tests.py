@@ -91,7 +91,7 @@ def survey(estimate: Estimate) -> Survey:
             float(np.square(np.diff(e)).sum()),
             (float(e[0]), float(e[-1])),
             (float(h[0]), float(h[-1])),
-            float(measure.leverage.products(visit.block, 1).sum()),
+            float(measure.leverage.beside(measure.fit.predictors(visit.block)).sum()),
             len(e) - 1,
             float(distances[worst]),
             visit.batch.place(worst),

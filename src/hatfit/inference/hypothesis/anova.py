@@ -13,9 +13,10 @@ from hatfit.inference import distributions, likelihood
 from hatfit.inference.estimate import Estimate
 from hatfit.inference.hypothesis import subspace
 from hatfit.inference.hypothesis.subspace import columns_of, f_statistic, length, orthonormal
-from hatfit.numerics.arithmetic import HIGH, Stack, stack
+from hatfit.numerics.arithmetic import Stack, stack
+from hatfit.numerics.double import Double
 from hatfit.numerics.products import times_transposed
-from hatfit.numerics.types import Indices, Mask, Matrix, Vector
+from hatfit.numerics.types import Indices, Mask
 
 
 @dataclass(frozen=True, slots=True)
@@ -23,8 +24,8 @@ class Contribution:
     """What a term adds to the fitted values: its components, along some unit vectors."""
 
     term: str
-    components: Vector
-    directions: Matrix | Indices
+    components: Double
+    directions: Double | slice
 
 
 def anova(estimate: Estimate, kind: object) -> dict[str, Any]:
@@ -33,8 +34,8 @@ def anova(estimate: Estimate, kind: object) -> dict[str, Any]:
         raise invalid("type", "1 or 2", kind)
     subspace.refuse_penalty(estimate, "analysis of variance")
     terms = list(_sequential(estimate) if kind == 1 else _marginal(estimate))
-    df = np.array([len(term.components) for term in terms], np.int64)
-    norms = [length(term.components) if len(term.components) else nan for term in terms]
+    df = np.array([len(term.components.high) for term in terms], np.int64)
+    norms = [length(term.components.high) if n else nan for term, n in zip(terms, df, strict=True)]
     f = np.array([f_statistic(estimate, term.components, term.directions) for term in terms])
     return {
         "term": [*(term.term for term in terms), "Residuals"],
@@ -51,7 +52,8 @@ def _sequential(estimate: Estimate) -> Iterator[Contribution]:
     numbers = np.cumsum(kept) - 1
     for span in estimate.design.spans:
         if own := [j for j in span.columns if kept[j]]:
-            yield Contribution(span.name, estimate.effects[own], numbers[own])
+            vectors = slice(numbers[own[0]], numbers[own[-1]] + 1)
+            yield Contribution(span.name, estimate.exact_effects[own], vectors)
 
 
 def _marginal(estimate: Estimate) -> Iterator[Contribution]:
@@ -64,9 +66,9 @@ def _marginal(estimate: Estimate) -> Iterator[Contribution]:
         own = np.array(span.columns)
         find = _after_others if tied[own].any() or tied[wider].any() else _before_wider
         vectors = find(estimate, own, wider) if rank else stack(0, 0)
-        components = times_transposed(effects, vectors, rank)[HIGH, 0] if vectors.size else []
-        count = vectors.shape[1]
-        yield Contribution(span.name, np.array(components[:count]), vectors[HIGH, :, :rank])
+        components = times_transposed(effects, vectors, rank) if vectors.size else stack(1, 0)
+        along = Double.rows_of(components, vectors.shape[1])[0]
+        yield Contribution(span.name, along, Double.rows_of(vectors, rank))
 
 
 def _columns(spans: Iterable[Span]) -> Indices:

@@ -13,7 +13,6 @@ from hatfit.inference.estimate import Estimate
 from hatfit.inference.hypothesis import subspace, wald
 from hatfit.inference.hypothesis.subspace import length
 from hatfit.inference.residuals import Visit
-from hatfit.numerics.arithmetic import HIGH
 from hatfit.numerics.double import Double
 from hatfit.numerics.products import combine, times_transposed
 from hatfit.numerics.types import Matrix, Vector
@@ -152,7 +151,7 @@ def _within_by_record(small: Estimate, big: Estimate) -> bool:
     if not _kept_names(small).keys() <= _kept_names(big).keys():
         return False
     dropped = _dropped(small, big)
-    lost = length(wald.components(big, dropped)[0]) if dropped else 0.0
+    lost = length(wald.components(big, dropped)[0].high) if dropped else 0.0
     return isclose(hypot(big.residual_norm, lost), small.residual_norm, rel_tol=_SAME)
 
 
@@ -163,7 +162,10 @@ def step(small: Candidate, big: Candidate, widest: Estimate) -> Step:
         components, directions = wald.components(outer, _dropped(small.estimate, outer))
     elif outer.sandwich is None:
         gain = length((small.residuals - big.residuals) * big.projection.roots)
-        components, directions = np.append(gain, np.zeros(df - 1)), np.zeros((df, 0))
+        components, directions = (
+            Double(np.append(gain, np.zeros(df - 1))),
+            Double(np.zeros((df, 0))),
+        )
     else:
         components, directions = _added(small, big, df)
     judge = widest if outer.sandwich is None and widest.sandwich is None else outer
@@ -171,7 +173,7 @@ def step(small: Candidate, big: Candidate, widest: Estimate) -> Step:
     return Step(df, f, float(distributions.f_p(f, df, judge.test_df)))
 
 
-def _added(small: Candidate, big: Candidate, df: int) -> tuple[Vector, Matrix]:
+def _added(small: Candidate, big: Candidate, df: int) -> tuple[Double, Double]:
     """Return the components and the unit vectors of what the wider model adds, in its basis."""
     rank, probes = big.estimate.rank, big.probes(df)
     if small.estimate.rank:
@@ -180,4 +182,5 @@ def _added(small: Candidate, big: Candidate, df: int) -> tuple[Vector, Matrix]:
         Double.columns_of(big.projection.coordinates(probes), rank)
     ).vectors
     gain = big.projection.coordinates((small.residuals - big.residuals)[:, None])
-    return times_transposed(gain, vectors, rank)[HIGH, 0, :df], vectors[HIGH, :, :rank]
+    components = Double.rows_of(times_transposed(gain, vectors, rank), df)[0]
+    return components, Double.rows_of(vectors, rank)

@@ -12,12 +12,11 @@ import numpy as np
 from hatfit.errors import HatfitError
 from hatfit.inference.auxiliary import regression
 from hatfit.inference.estimate import Estimate
-from hatfit.inference.likelihood import wald
 from hatfit.numerics.arithmetic import HIGH, Stack
 from hatfit.numerics.block import Block
 from hatfit.numerics.double import Double
 from hatfit.numerics.products import combine
-from hatfit.numerics.types import Indices, Mask, Matrix, Vector
+from hatfit.numerics.types import Indices, Mask, Vector
 
 _EXACT = 2.0**-100  # The rounding in vectors that are known to be independent.
 
@@ -80,24 +79,20 @@ def entangled(estimate: Estimate) -> Mask:
     return np.asarray(aliased | (shares > rounding).any(axis=0))
 
 
-def f_statistic(estimate: Estimate, components: Vector, directions: Matrix | Indices) -> float:
+def f_statistic(estimate: Estimate, components: Double, directions: Double | slice) -> float:
     """Return the F statistic for some components being zero, under the fit's covariance.
 
-    `directions` holds their unit vectors, one to a row, or the numbers of their basis vectors.
+    `directions` holds their unit vectors, one to a row, or picks their basis vectors.
     """
-    count, scale = len(components), estimate.scale
+    count, scale = len(components.high), estimate.scale
     if not count or isnan(scale):
         return nan
     if scale == 0:
-        return inf if length(components) > 1e-15 * length(estimate.effects) else nan
-    standard = components / scale
+        return inf if length(components.high) > 1e-15 * length(estimate.effects) else nan
     if estimate.sandwich is None:
-        return length(standard) * length(standard) / count
-    meat = estimate.sandwich.meat
-    if directions.ndim == 1:
-        numbers = directions.astype(np.int64)
-        return wald(standard, meat[np.ix_(numbers, numbers)]) / count
-    return wald(standard, directions @ meat @ directions.T) / count
+        standard = length(components.high) / scale
+        return standard * standard / count
+    return estimate.sandwich.wald(components / scale, directions) / count
 
 
 def length(vector: Vector) -> float:

@@ -16,7 +16,8 @@ from hatfit.inference.hypothesis.equations import CONSTANT, Linear, equations, i
 from hatfit.numerics.arithmetic import HIGH, LOW, Stack, stack
 from hatfit.numerics.double import Double
 from hatfit.numerics.products import added, times_transposed
-from hatfit.numerics.types import Matrix, Vector
+from hatfit.numerics.types import Vector
+from hatfit.terminal import encodable
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,7 +50,7 @@ class WaldTest:
             result = f"Chi-square {self.f * self.df:.6g} on {self.df}"
         else:
             result = f"F {self.f:.6g} on {self.df} and {self.df_resid:,}"
-        return "\n".join([*lines, f"{result} degrees of freedom, p {self.p:.4g}"])
+        return encodable("\n".join([*lines, f"{result} degrees of freedom, p {self.p:.4g}"]))
 
 
 def wald_test(estimate: Estimate, hypothesis: object) -> WaldTest:
@@ -65,7 +66,7 @@ def wald_test(estimate: Estimate, hypothesis: object) -> WaldTest:
     return WaldTest(
         tuple(equation.text for equation in given),
         gaps[HIGH, 0, : len(given)],
-        estimate.spread(loadings[HIGH, :, : estimate.rank]),
+        estimate.errors_of(Double.rows_of(loadings, estimate.rank)),
         f,
         float(distributions.f_p(f, df, estimate.test_df)),
         df,
@@ -73,14 +74,14 @@ def wald_test(estimate: Estimate, hypothesis: object) -> WaldTest:
     )
 
 
-def components(estimate: Estimate, tested: Sequence[Linear]) -> tuple[Vector, Matrix]:
+def components(estimate: Estimate, tested: Sequence[Linear]) -> tuple[Double, Double]:
     """Return how far the fit is from some independent equations, and along which unit vectors."""
     loadings, gaps = _located(estimate, tested)
     found = subspace.orthonormal(Double.columns_of(loadings, estimate.rank))
     if not found.kept.all():
         raise FormulaError("the equations are too nearly the same to test together. Remove one.")
-    distances = times_transposed(gaps, found.combinations, len(tested))[HIGH, 0, : len(tested)]
-    return distances, found.vectors[HIGH, :, : estimate.rank]
+    distances = times_transposed(gaps, found.combinations, len(tested))
+    return Double.rows_of(distances, len(tested))[0], Double.rows_of(found.vectors, estimate.rank)
 
 
 def _located(estimate: Estimate, differences: Sequence[Linear]) -> tuple[Stack, Stack]:

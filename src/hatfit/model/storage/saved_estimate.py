@@ -8,8 +8,10 @@ import numpy as np
 
 from hatfit.design.design import X_KEY, Design
 from hatfit.engines.tally import Sample
-from hatfit.inference.estimate import Estimate, Sandwich
+from hatfit.inference.covariance.sandwich import Sandwich
+from hatfit.inference.estimate import Estimate
 from hatfit.numerics.arithmetic import Stack, stack
+from hatfit.numerics.double import Double
 from hatfit.numerics.types import Floats
 from hatfit.solvers.solution import Geometry, Solution
 
@@ -157,10 +159,22 @@ def _sample_from_json(saved: dict[str, Any], design: Design) -> Sample:
 
 def _sandwich_to_json(sandwich: Sandwich) -> dict[str, Any]:
     df = int(sandwich.df) if float(sandwich.df).is_integer() else _numbers(sandwich.df)
-    return {"name": sandwich.name, "df": df, "meat": _numbers(sandwich.meat)}
+    high, low = sandwich.meat.stacked()[:, :, : len(sandwich.noise)]
+    return {
+        "name": sandwich.name,
+        "df": df,
+        "meat": _numbers(high),
+        "meat_low": _numbers(low),
+        "noise": _numbers(sandwich.noise),
+        "digits": _numbers(sandwich.digits),
+    }
 
 
 def _sandwich_from_json(saved: dict[str, Any], geometry: Geometry | None) -> Sandwich:
     rank, df = 0 if geometry is None else geometry.rank, saved["df"]
-    meat = _floats(saved["meat"], rank, rank)
-    return Sandwich(str(saved["name"]), meat, df if isinstance(df, int) else float(df))
+    name, df = str(saved["name"]), df if isinstance(df, int) else float(df)
+    high = _floats(saved["meat"], rank, rank)
+    if "meat_low" not in saved:  # A meat in float64 alone has that much rounding.
+        return Sandwich(name, Double(high), 2.0**-50 * high.diagonal(), df)
+    meat = Double(high, _floats(saved["meat_low"], rank, rank))
+    return Sandwich(name, meat, _floats(saved["noise"], rank), df, float(saved["digits"]))
