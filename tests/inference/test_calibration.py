@@ -118,3 +118,9 @@ def test_what_cannot_be_inverted_is_explained(formula, options, message):
     fit = hf.fit(formula, {"x": X, "g": X > 4, "y": NOISE})
     with pytest.raises(hf.HatfitError, match=message):
         fit.invert(1.0, **options)
+
+
+def test_readings_and_weights_in_different_orders_are_refused():
+    readings = pd.Series([1.0, 2.0, 3.0])
+    with pytest.raises(hf.DataError, match="index"):
+        hf.fit(X, X + NOISE).invert(readings, weights=readings[::-1])

@@ -126,6 +126,12 @@ def test_a_factor_of_any_type_shows_each_levels_rows_and_mean(levels):
     assert_allclose(ax.containers[0].lines[0].get_ydata().astype(float), y.reshape(20, 3).mean(0))
 
 
+def test_a_boolean_column_of_x_shows_its_rows():
+    flags = np.arange(60) % 2 == 0
+    ax = hf.fit({"b": flags, "x": DATA["dose"].to_numpy()}, DATA["y"].to_numpy()).plot().axes[0]
+    assert_allclose(np.sort(points(ax)[0]), np.sort(flags))
+
+
 def test_dates_stay_dates():
     days = np.arange("2020-01-01", "2020-03-01", dtype="datetime64[D]")
     for times in days, days.astype("datetime64[ns]"):

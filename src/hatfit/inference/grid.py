@@ -8,6 +8,7 @@ from reprlib import repr as brief
 import numpy as np
 from numpy.typing import ArrayLike
 
+from hatfit.data.arrays import numbers_in
 from hatfit.data.source import Batch, Column, Labels
 from hatfit.design.design import X_KEY, Design, Kind
 from hatfit.design.levels import as_labels
@@ -73,8 +74,7 @@ class Input:
             numbering = {level: number for number, level in enumerate(self.levels)}
             places = [numbering.get(level, np.nan) for level in labels.levels]
             return np.array([*places, np.nan]).take(labels.codes, mode="wrap")
-        column = batch.columns[self.name if self.place is None else X_KEY]
-        assert isinstance(column, np.ndarray)
+        column = numbers_in(batch.columns[self.name if self.place is None else X_KEY], self.name)
         return Double.of(column[:, self.place] if column.ndim == 2 else column).high
 
 

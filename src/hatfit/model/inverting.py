@@ -1,21 +1,25 @@
 """From a measured response back to the input."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from reprlib import repr as brief
 from typing import Any
 
 import numpy as np
 
-from hatfit.data.arrays import as_numbers, require_rows
+from hatfit.data.alignment import require_aligned
+from hatfit.data.arrays import as_numbers
 from hatfit.data.columns import column_of
+from hatfit.data.containers import index_of
 from hatfit.data.frames import make_table
+from hatfit.data.per_row import require_rows
 from hatfit.data.source import Batch
 from hatfit.errors import DataError, HatfitError, OptionError
 from hatfit.inference.distributions import critical_t
 from hatfit.inference.grid import Input, inputs_of
 from hatfit.inference.intervals import noise_sd
 from hatfit.inference.resolution import resolving_points
-from hatfit.model.new_rows import batch_of
+from hatfit.model.new_rows import conformed
 from hatfit.model.noise import noise_of, unknown_noise
 from hatfit.model.predicting import Predicting, for_new_rows
 from hatfit.numerics.block import Block
@@ -79,6 +83,7 @@ class Inverting(Predicting):
         if values.shape[1:] not in ((), (1,)):
             raise DataError(f"y has shape {values.shape}, but must be one number or a list.")
         measured = Double.of(values.reshape(-1)).high
+        require_aligned({"y": y, "repeats": repeats, "weights": weights, "sigma": sigma})
         noise = self._reading_sd(len(measured), weights, sigma) / _root_of(repeats, len(measured))
         least, greatest = x.extent if within is None else self._bounds(x, within)
         mean, points = self._curve(x), self._points(x, least, greatest)
@@ -86,7 +91,7 @@ class Inverting(Predicting):
         columns = curve.invert(measured, noise, critical_t(level, estimate.test_df))
         columns["extrapolated"] = (columns["x"] < x.extent[0]) | (columns["x"] > x.extent[1])
         columns |= {name: x.shown(columns[name]) for name in ("x", "lower", "upper")}
-        index = y.index[columns["row"]] if hasattr(y, "iloc") else None
+        index = None if (labels := index_of(y)) is None else labels[columns["row"]]
         return make_table(columns, pandas=self._pandas or index is not None, index=index)
 
     def _only_input(self) -> Input:
@@ -116,9 +121,9 @@ class Inverting(Predicting):
     def _bounds(self, x: Input, within: Any) -> tuple[float, float]:
         ends = np.zeros(0)
         if isinstance(within, tuple | list | np.ndarray) and len(within) == 2:
-            ends = x.positions(
-                batch_of(self._estimate.design, {x.name: column_of(within, "within")}, 2)
-            )
+            given = Batch({x.name: column_of(within, "within")}, range(2))
+            with suppress(DataError):
+                ends = x.positions(conformed(self._estimate.design, given))
         if not (len(ends) and np.isfinite(ends).all() and ends[0] < ends[1]):
             raise OptionError(f"within must be a finite least and greatest x, not {brief(within)}.")
         return float(ends[0]), float(ends[1])

@@ -7,8 +7,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-from hatfit.data.columns import is_foreign
-from hatfit.data.deferred import is_dask
+from hatfit.data.containers import is_dask, is_foreign
 from hatfit.data.frames import make_table
 from hatfit.data.source import Batch, Source
 from hatfit.design.design import X_KEY, Design
@@ -28,7 +27,6 @@ from hatfit.numerics.block import Block
 from hatfit.numerics.types import Array, Mask, Matrix, Vector
 
 _LEAST_TASK, _LARGEST_TASK = 3 << 17, 1 << 22  # In products.
-_LEAST_ROWS = 2048
 _ALL_CORES = Threads()
 
 
@@ -83,11 +81,12 @@ def flag_new_rows(
 
     if isinstance(source, Batch):
         return fill((source, out))
-    if count and count <= _LEAST_ROWS and source.in_memory:  # Too few to repay planning tasks.
+    products = design.dense_size * width
+    if count and source.in_memory and count * products < 2 * _LEAST_TASK:  # One task.
         filled = [fill(with_output(batch)) for batch in source.batches(count)]
     else:
         with thread_limit(threads.count):
-            size = _task_rows(count, design.dense_size * width)
+            size = _task_rows(count, products)
             batches = tracked(source, size, None if threads.progress is not False else False)
             filled = list(threads.map(fill, map(with_output, batches)))
     if count is None and filled:
@@ -99,10 +98,10 @@ def _task_rows(count: int | None, products: int) -> int:
     """Share out the rows evenly. Each row's result is its own, so the cores may have a say."""
     work = (count or 0) * products
     if work < 2 * _LEAST_TASK:
-        return max(_LEAST_ROWS, _LARGEST_TASK // products)
+        return max(2048, _LARGEST_TASK // products)
     tasks = min(work // _LEAST_TASK, usable_cores())
     tasks *= 1 + work // (tasks * _LARGEST_TASK)
-    return max(_LEAST_ROWS, -(-work // (tasks * products)))
+    return max(2048, -(-work // (tasks * products)))
 
 
 class Predicting(Results):
