@@ -1,13 +1,15 @@
 """Writing a file so that it is either complete or untouched."""
 
 import os
-import shutil
+import stat
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
 
 from hatfit.errors import HatfitError
+
+_DESCRIPTORS = Path("/proc/self/fd")
 
 
 @contextmanager
@@ -21,12 +23,15 @@ def replacing(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
             with given.open("wb") as stream:
                 yield stream
             return
-        with draft.open("xb") as file:
+        with _unnamed(target.parent) or draft.open("xb") as file:
             if target.exists():
-                shutil.copymode(target, draft)
+                mode = stat.S_IMODE(target.stat().st_mode)
+                os.chmod(draft if draft.exists() else file.fileno(), mode)  # noqa: PTH101
             yield file
             file.flush()
             os.fsync(file.fileno())
+            if not draft.exists():
+                _name(file, draft)
         draft.replace(target)
     except BrokenPipeError:
         raise
@@ -35,3 +40,17 @@ def replacing(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
     finally:
         if os.path.lexists(draft):
             draft.unlink()
+
+
+def _unnamed(folder: Path) -> BinaryIO | None:
+    """Open a file that no signal can leave behind, where the file system has such files."""
+    if hasattr(os, "O_TMPFILE") and _DESCRIPTORS.is_dir():
+        with suppress(OSError):
+            return os.fdopen(os.open(folder, os.O_TMPFILE | os.O_WRONLY, 0o666), "wb")
+    return None
+
+
+def _name(file: BinaryIO, path: Path) -> None:
+    # Only with a descriptor does Python call linkat, which follows the link. The path is
+    # absolute, so which descriptor it is does not matter.
+    os.link(_DESCRIPTORS / str(file.fileno()), path, src_dir_fd=file.fileno())
