@@ -61,10 +61,15 @@ class Reading:
     encoding: Annotated[str | None, flag("The text's encoding, if not UTF-8.", "NAME")] = None
     sheet: Annotated[str | None, flag("A sheet's name, or #0 for the first.", "NAME")] = None
     skip: Annotated[int | None, flag("The lines above the header.", "N")] = None
+    names: Annotated[
+        list[str] | None, flag("The columns' names, if there is no header.", "A,B,...")
+    ] = None
+    skip_after_header: Annotated[int | None, flag("The lines between header and data.", "N")] = None
     footer: Annotated[int | None, flag("The lines to leave out at the end.", "N")] = None
     day_first: Annotated[
         bool | None, flag("How to read 01/02/2024.", None, "--day-first/--month-first")
     ] = None
+    first_year: Annotated[int | None, flag("The earliest of the two-digit years.", "YEAR")] = None
     na: Annotated[list[str] | None, flag("A spelling of missing; repeatable.", "TEXT")] = None
     text: Annotated[list[str] | None, flag("A column of labels; repeatable.", "COLUMN")] = None
     numbers: Annotated[list[str] | None, flag("A column of numbers; repeatable.", "COLUMN")] = None
@@ -72,6 +77,8 @@ class Reading:
     def open(self, path: str) -> Any:
         """Return the file or files as a table."""
         options = given(**asdict(self))
+        if self.names:
+            options["names"] = [name for each in self.names for name in each.split(",")]
         if self.sheet and self.sheet.startswith("#") and self.sheet[1:].isdecimal():
             options["sheet"] = int(self.sheet[1:])
         return hf.read(path, **options)
@@ -93,7 +100,12 @@ class Noise:
 class Running:
     """Which rows are used, and where the work runs."""
 
-    missing: Annotated[str | None, flag("What an incomplete row means.", "drop|error")] = None
+    missing: Annotated[
+        str | None,
+        flag(
+            "What an incomplete row means; with each, a response keeps its own.", "drop|error|each"
+        ),
+    ] = None
     threads: Annotated[int | None, flag("The cores to use; by default all.", "N")] = None
     progress: Annotated[bool | None, flag("Whether to show a progress bar.")] = None
     scheduler: Annotated[

@@ -1,9 +1,10 @@
 """Files as tables."""
 
 import os
-from collections.abc import Iterator, Sequence
+import re
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import IO, TYPE_CHECKING, Any, Protocol, TypeAlias
 
@@ -15,13 +16,31 @@ from hatfit.errors import DataError, OptionError
 if TYPE_CHECKING:
     import polars as pl
 
+    from hatfit.data.typed import Reader
+
 Location: TypeAlias = str | os.PathLike[str] | IO[Any]
 
-_FORMATS = {
-    b"PAR1": "Parquet",
-    b"PK\x03\x04": "a workbook",
-    b"\xd0\xcf\x11\xe0": "a workbook",
+_WORKBOOK, _TEXT = "a workbook", "text"
+_SIGNATURES = {
+    "Parquet": rb"PAR1",
+    "Arrow": rb"ARROW1\0\0|\xff\xff\xff\xff",
+    "Feather 1": rb"FEA1\0",
+    _WORKBOOK: rb"PK\x03\x04|\xd0\xcf\x11\xe0",
+    "Stata": rb"<stata_dta>|[\x68-\x73][\x01\x02]\x01",
+    "SPSS": rb"\$FL[23]@",
+    "SPSS portable": rb".{40}ASCII SPSS PORT FILE",
+    "SAS": rb"\0{12}\xc2\xea\x81\x60",
+    "SAS transport": rb"HEADER RECORD\*{7}LIB",
 }
+_FORMAT = re.compile(b"|".join(b"(%s)" % each for each in _SIGNATURES.values()), re.DOTALL)
+_PYREADSTAT = {
+    "Stata": "read_dta",
+    "SPSS": "read_sav",
+    "SPSS portable": "read_por",
+    "SAS": "read_sas7bdat",
+    "SAS transport": "read_xport",
+}
+_ONLY_FOR_LINES = ("names", "skip", "skip_after_header", "footer")
 
 
 class FileSource(Source, Protocol):
@@ -53,29 +72,57 @@ class FileTable:
         self, names: Sequence[str], *, rest: bool = False, text: Sequence[str] = ()
     ) -> FileSource:
         """Return a source of the named columns, or with `rest` of all."""
-        options, files = self.options, self.files
-        if self._format == "a workbook":
+        from hatfit.data.forks import require_polars
+
+        require_polars()
+        options, files, kind = self.options, self.files, self._format
+        if options.sheet is not None and kind != _WORKBOOK:
+            raise OptionError(f"sheet= is for workbooks, and {files[0].name} is {kind}")
+        if kind not in (_WORKBOOK, _TEXT):
+            from hatfit.data.typed import TypedSource
+
+            if stray := next((name for name in _ONLY_FOR_LINES if getattr(options, name)), None):
+                raise OptionError(f"{stray}= is for text, and {files[0].name} is {kind}")
+            return TypedSource.open(files, self._opener(text), options, names, rest=rest, text=text)
+        if kind == _WORKBOOK:
             from hatfit.data.text.workbook import sheet_as_text
 
             options = replace(options, separator=",", encoding="utf-8")
             files = tuple(sheet_as_text(file, options, names) for file in files)
-        elif options.sheet is not None:
-            raise OptionError(f"sheet= is for workbooks, and {files[0].name} is {self._format}")
-        if self._format == "Parquet":
-            from hatfit.data.parquet import ParquetSource
-
-            return ParquetSource.open(files, names, rest=rest, text=(*text, *options.text))
         from hatfit.data.text.delimited import DelimitedSource
 
         return DelimitedSource.open(files, options, names, rest=rest, text=text)
 
+    def _opener(self, text: Sequence[str]) -> Callable[[File], "Reader"]:
+        if self._format == "Parquet":
+            from hatfit.data.parquet import open_parquet
+
+            return partial(open_parquet, alone=len(self.files) == 1)
+        if self._format == "Arrow":
+            from hatfit.data.arrow import ArrowReader
+
+            return ArrowReader
+        if function := _PYREADSTAT.get(self._format):
+            from hatfit.data.statistical import StatisticalReader
+
+            return partial(StatisticalReader, function=function, options=self.options, text=text)
+        raise DataError(
+            f"{self.files[0].name} is {self._format}, which Arrow has retired\n"
+            "  Save it again with a current version of Arrow, pandas or Polars."
+        )
+
     @cached_property
     def _format(self) -> str:
-        formats = {_FORMATS.get(file.signature()[:4], "text"): file.name for file in self.files}
+        formats = {_format_of(file): file.name for file in self.files}
         if len(formats) > 1:
             listed = " and ".join(f"{name} is {kind}" for kind, name in formats.items())
             raise DataError(f"the files differ in format: {listed}\n  Narrow the pattern.")
         return next(iter(formats))
+
+
+def _format_of(file: File) -> str:
+    found = _FORMAT.match(file.signature())
+    return list(_SIGNATURES)[found.lastindex - 1] if found and found.lastindex else _TEXT
 
 
 def read(
@@ -87,9 +134,12 @@ def read(
     encoding: str | None = "utf-8",
     sheet: str | int | None = None,
     skip: int | None = None,
+    names: Sequence[str] | None = None,
+    skip_after_header: int | None = None,
     footer: int | None = None,
     day_first: bool | None = None,
-    na: str | Sequence[str] | None = None,
+    first_year: int | None = None,
+    na: str | float | Sequence[str | float] | None = None,
     text: str | Sequence[str] = (),
     numbers: str | Sequence[str] = (),
 ) -> FileTable:
@@ -101,8 +151,9 @@ def read(
     Parameters
     ----------
     path
-        A CSV, TSV (also gzip), Parquet or xlsx file, a glob, ``"-"`` for standard input, an open
-        file, or a list of these.
+        A file of delimited text (also gzip, bzip2 or xz), Parquet, Arrow, Feather, xlsx, Stata,
+        SPSS or SAS; a folder of parts; a glob; ``"-"`` for standard input; an open file; or a
+        list of these.
     separator
         The character between fields. A space stands for any run of blanks.
     decimal
@@ -112,20 +163,30 @@ def read(
     encoding
         The text's encoding.
     sheet
-        A workbook's sheet, by name or by position from 0. By default, the first with the columns.
+        A workbook's sheet, by name or by position from 0. By default, the first visible one
+        with the columns.
     skip
-        The number of lines above the header.
+        The number of lines above the header, or with `names` above the data.
+    names
+        A name for each column, if the file has no header.
+    skip_after_header
+        The number of lines between the header and the data, such as a row of units.
     footer
         The number of lines at the end to leave out, not counting blank ones. With 0, the last
         row is data even if it looks like a total or seems cut off.
     day_first
         Whether 01/02/2024 is the first of February.
+    first_year
+        The first of the hundred years that two digits stand for. By default 1970, but the years
+        50 to 69 are then refused.
     na
         The spellings of a missing value, in place of the usual ones. An empty cell is always one.
+        A number matches by value, so -999 covers -999.00.
     text
         Columns that hold labels, to be taken as they are written.
     numbers
-        Columns that hold numbers, though they look like codes such as 007.
+        Columns that hold numbers, though they look like codes such as 007 or -999, or have value
+        labels.
 
     Returns
     -------
@@ -147,8 +208,11 @@ def read(
         encoding=encoding or "utf-8",
         sheet=sheet,
         skip=skip,
+        names=None if names is None else strings_of(names, "names"),
+        skip_after_header=skip_after_header,
         footer=footer,
         day_first=day_first,
+        first_year=first_year,
         na=None if na is None else strings_of(na, "na"),
         text=strings_of(text, "text"),
         numbers=strings_of(numbers, "numbers"),

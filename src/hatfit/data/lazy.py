@@ -1,11 +1,13 @@
 """Polars queries as sources. The streaming calls that Polars marks unstable are all here."""
 
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 
 import polars as pl
 
+from hatfit.data.forks import require_polars
 from hatfit.data.names import choose
 from hatfit.data.polars_series import from_polars
 from hatfit.data.source import Batch, Column, Source
@@ -20,11 +22,14 @@ _ROWS_GUESS = 1_000_000
 @contextmanager
 def reading(owner: str) -> Iterator[None]:
     """Turn a failure inside Polars into an error that names the data."""
+    require_polars()
     try:
         yield
     except (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError) as error:
         cause = str(error).strip().partition("\n")[0]
-        raise DataError(f"{owner} cannot be read: {cause}") from error
+        odd_type = re.search("time zone|precision must", cause)
+        remedy = "\n  Polars lacks this type. Give hatfit the file's path." if odd_type else ""
+        raise DataError(f"{owner} cannot be read: {cause}{remedy}") from error
 
 
 def frames_of(
@@ -40,7 +45,7 @@ def frames_of(
         if total is not None and total <= most_at_once(width):
             yield from in_batches(query.slice(first, total).collect())
             return
-        rows, stop = _batch_rows(width), first + (total or 0)
+        rows, stop = batch_rows(width), first + (total or 0)
         window = rows * max(1, _WINDOW_CELLS // (rows * max(8, width)))
         slices = (query.slice(k, min(window, stop - k)) for k in range(first, stop, window))
         for part in [query] if total is None else slices:
@@ -54,10 +59,11 @@ def most_at_once(width: int) -> int:
 
 def in_batches(frame: pl.DataFrame) -> Iterator[pl.DataFrame]:
     """Cut a frame as `frames_of` does."""
-    return frame.iter_slices(_batch_rows(frame.width))
+    return frame.iter_slices(batch_rows(frame.width))
 
 
-def _batch_rows(width: int) -> int:
+def batch_rows(width: int) -> int:
+    """Return how many rows of so many columns make a batch."""
     # Each column of a batch has a fixed cost, so a wide table's batches are allowed to be larger.
     return max(1, _BATCH_CELLS // max(8, min(width, 32), width // 8))
 
@@ -82,7 +88,8 @@ class LazySource:
         """Yield all rows in order."""
         start = 0
         for frame in frames_of(self.query, "the lazy frame"):
-            columns = columns_of(frame, {name: name for name in self.names})
+            with reading("the lazy frame"):
+                columns = columns_of(frame, {name: name for name in self.names})
             yield Batch(columns, range(start, start + frame.height))
             start += frame.height
 

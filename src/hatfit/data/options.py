@@ -1,12 +1,16 @@
 """What a user can say about a file."""
 
+import re
+from collections.abc import Iterable
 from dataclasses import dataclass
+from numbers import Real
 from typing import Any
 
 from hatfit.errors import OptionError
 
 BLANKS = " "
 _SEPARATOR_WORDS = {"tab": "\t", "\\t": "\t", "space": BLANKS, "\\s+": BLANKS}
+_NUMBER = re.compile(r"[-+]?(?:\d+[.,]?\d*|\.\d+)(?:e[-+]?\d+)?|[-+]?inf", re.I | re.A)
 
 
 @dataclass(frozen=True, slots=True)
@@ -19,8 +23,11 @@ class ReadOptions:
     encoding: str = "utf-8"
     sheet: str | int | None = None
     skip: int | None = None
+    names: tuple[str, ...] | None = None
+    skip_after_header: int | None = None
     footer: int | None = None
     day_first: bool | None = None
+    first_year: int | None = None
     na: tuple[str, ...] | None = None
     text: tuple[str, ...] = ()
     numbers: tuple[str, ...] = ()
@@ -42,7 +49,11 @@ class ReadOptions:
             "',', '.', ' ' or \"'\", and not the decimal mark",
         )
         _require(self.day_first in (None, True, False), "day_first", self.day_first, "a boolean")
-        for name, count in (("skip", self.skip), ("footer", self.footer)):
+        year, names = self.first_year, self.names
+        _require(year is None or _is_year(year), "first_year", year, "a year, such as 1950")
+        _require(names is None or any(names), "names", names, "a name for each column")
+        for name in ("skip", "skip_after_header", "footer"):
+            count = getattr(self, name)
             _require(count is None or _is_count(count), name, count, "a number of lines")
         _require(
             self.sheet is None or isinstance(self.sheet, str) or _is_count(self.sheet),
@@ -52,6 +63,16 @@ class ReadOptions:
         )
         _require(_is_encoding(self.encoding), "encoding", self.encoding, "one such as 'cp1252'")
 
+    @property
+    def missing_numbers(self) -> tuple[float, ...]:
+        """The numbers among `na`, which are missing however they are spelt."""
+        return tuple(number for number in map(number_in, self.na or ()) if number is not None)
+
+
+def number_in(text: str) -> float | None:
+    """Return the value of a plain number with either decimal mark, or else None."""
+    return float(text.replace(",", ".")) if _NUMBER.fullmatch(text) else None
+
 
 def separator_of(word: Any) -> Any:
     """Return the separator that a word such as ``tab`` stands for, or else the word."""
@@ -59,9 +80,11 @@ def separator_of(word: Any) -> Any:
 
 
 def strings_of(value: Any, option: str) -> tuple[str, ...]:
-    """Return one string or several as a tuple."""
-    several = isinstance(value, list | tuple | set | frozenset)
+    """Return one string or several as a tuple. In ``na``, a number stands for its spelling."""
+    several = isinstance(value, Iterable) and not isinstance(value, str | bytes)
     strings = tuple(value) if several else (value,)
+    if option == "na":
+        strings = tuple(str(each) if isinstance(each, Real) else each for each in strings)
     _require(all(isinstance(s, str) for s in strings), option, value, "text or a list of text")
     return strings
 
@@ -77,6 +100,10 @@ def _is_mark(value: object) -> bool:
 
 def _is_count(value: object) -> bool:
     return isinstance(value, int) and value >= 0
+
+
+def _is_year(value: object) -> bool:
+    return isinstance(value, int) and 1000 <= value <= 9900
 
 
 def _is_encoding(name: str) -> bool:

@@ -1,32 +1,34 @@
 """From a text file's cells to columns."""
 
 import re
-from collections.abc import Callable
+from typing import cast
 
 import numpy as np
 import polars as pl
 
+from hatfit.data.dates import zoned
+from hatfit.data.integers import from_python, with_gaps
 from hatfit.data.names import shown, tidy
 from hatfit.data.objects import BOOLEANS
 from hatfit.data.polars_series import labels_of
 from hatfit.data.source import Column, Labels
 from hatfit.data.text import dates
-from hatfit.data.text.spelling import GROUPED, Spelling, decimal_mark, looks_numeric
-from hatfit.data.text.suspects import TOTAL
+from hatfit.data.text.spelling import GROUPED, TOTAL, Spelling, decimal_mark, looks_numeric
+from hatfit.data.text.tallies import Place
 from hatfit.errors import DataError
 from hatfit.numerics.types import Array
-
-Place = Callable[[int], str]
 
 
 def convert(cells: pl.Series, name: str, spelling: Spelling, place: Place) -> Column:
     """Return cells as a column, or raise an error that names the first one that does not belong."""
     if cells.dtype != pl.String:
-        return cells.to_numpy()
+        return _array(cells, spelling)
     if spelling.kind in ("text", "boolean"):
         return _labels(cells, spelling)
     cells = cells.str.strip_chars()
     cells = cells.set(cells.is_in(list(spelling.missing)).fill_null(False), None)
+    if spelling.kind == "duration":
+        return _required(dates.parse_durations(cells), cells, name, place, "durations").to_numpy()
     if spelling.kind in ("date", "moment"):
         return _dates(cells, name, spelling, place)
     return _numbers(cells, name, spelling, place)
@@ -53,15 +55,37 @@ def _numbers(cells: pl.Series, name: str, spelling: Spelling, place: Place) -> A
     if decimal == ",":
         # A point that is left is a thousands separator or a slip, and must not parse.
         plain = plain.str.replace(".", "?", literal=True).str.replace(",", ".", literal=True)
-    if spelling.kind == "integer":
-        values = plain.cast(pl.Int64, strict=False)
-        if not values.has_nulls():
-            return values.to_numpy()
     values = plain.cast(pl.Float64, strict=False)
     if values.null_count() > cells.null_count():
         row = _first_failure(cells, values)
         raise _not_a_number(name, cells[row], place(row), first=row == 0, decimal=decimal or ".")
-    return values.to_numpy()
+    if spelling.kind == "long" or is_rounded(values, spelling):
+        exact = plain.cast(pl.Int64, strict=False)
+        if exact.null_count() > cells.null_count():
+            both = zip(plain.cast(pl.Int128, strict=False), values.fill_null(np.nan), strict=True)
+            return _named_gaps(from_python([v if k is None else k for k, v in both]), spelling)
+        values = exact
+    return _array(values, spelling)
+
+
+def is_rounded(cells: pl.Series, spelling: Spelling) -> bool:
+    """Tell whether integers that were parsed as floats have grown too long for that."""
+    if spelling.kind != "whole" or cells.dtype != pl.Float64:
+        return False
+    return max(-cast(float, cells.min() or 0), cast(float, cells.max() or 0)) >= 2**53
+
+
+def _array(values: pl.Series, spelling: Spelling) -> Array:
+    if values.dtype.is_integer() and values.has_nulls():
+        numbers = with_gaps(values.fill_null(0).to_numpy(), values.is_null().to_numpy())
+    else:
+        numbers = values.to_numpy()
+    return _named_gaps(numbers, spelling)
+
+
+def _named_gaps(numbers: Array, spelling: Spelling) -> Array:
+    named = spelling.missing_numbers
+    return with_gaps(numbers, np.isin(numbers, named)) if named else numbers
 
 
 def _ungrouped(cells: pl.Series, thousands: str) -> pl.Series:
@@ -91,29 +115,48 @@ def _not_a_number(name: str, cell: str, where: str, *, first: bool, decimal: str
     elif TOTAL.fullmatch(cell):
         remedy = "If this is a totals row, remove it, or leave it out with footer=1."
     elif first and not cell[-1].isdigit() and not re.match(r"[-+$€£¥]?\d|#", cell):
-        remedy = "If this is a row of units, remove it; else correct the cell or leave it empty."
+        remedy = (
+            "If this is a row of units, leave it out with skip_after_header=1. If the cell means "
+            f"missing, give na={shown(cell)}."
+        )
     else:
-        remedy = "The column holds numbers. Correct the cell, or leave it empty to skip the row."
+        remedy = (
+            "The column holds numbers. Correct the cell, or if it means missing give "
+            f"na={shown(cell)}."
+        )
     return DataError(
         f"column {name!r} holds text in {where}: {shown(cell)}\n  {remedy}\n"
         f"  To read the whole column as labels, give text=[{name!r}]."
     )
 
 
-def _dates(cells: pl.Series, name: str, spelling: Spelling, place: Place) -> Array:
-    moments = dates.parse_moments(cells, day_first=spelling.day_first)
-    if moments.null_count() > cells.null_count():
-        row = _first_failure(cells, moments)
-        order = "day first" if spelling.day_first else "month first"
-        read_as = f", read {order}," if dates.is_swappable(cells[row]) else ""
+def _required(values: pl.Series, cells: pl.Series, name: str, place: Place, what: str) -> pl.Series:
+    if values.null_count() > cells.null_count():
+        row = _first_failure(cells, values)
+        units = " Leave out a row of units with skip_after_header=1." if row == 0 else ""
         raise DataError(
-            f"column {name!r} holds dates, but {shown(cells[row])} in {place(row)}{read_as} is not "
-            "one\n  Correct the cell, or leave it empty to skip the row. Remove a row of units."
-            f"\n  To read the whole column as labels, give text=[{name!r}]."
+            f"column {name!r} holds {shown(cells[row])} in {place(row)}, among {what}\n"
+            f"  Correct the cell, or if it means missing give na={shown(cells[row])}.{units}\n"
+            f"  To read the whole column as labels, give text=[{name!r}]."
         )
-    values = moments.to_numpy()
+    return values
+
+
+def _dates(cells: pl.Series, name: str, spelling: Spelling, place: Place) -> Array:
+    day_first, first_year = spelling.day_first, spelling.first_year
+    moments, doubtful = dates.parse_moments(cells, day_first=day_first, first_year=first_year)
+    what = "dates"
+    if dates.is_swappable(next(iter(cells.drop_nulls()[:1]), "")):
+        what += f" with the {'day' if day_first else 'month'} first"
+    values = _required(moments, cells, name, place, what).to_numpy()
+    if doubtful is not None:
+        raise DataError(
+            f"column {name!r} holds {shown(cells[doubtful])} in {place(doubtful)}, whose century "
+            "is in doubt\n  Give the first of the hundred years that two digits stand for, such as "
+            "first_year=1930."
+        )
     if spelling.kind == "moment":
-        return values
+        return zoned(values) if spelling.zoned else values
     days = values.astype("datetime64[D]")
     if len(timed := np.flatnonzero(values > days)):
         raise DataError(

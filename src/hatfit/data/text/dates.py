@@ -24,12 +24,26 @@ _MOMENT = (
     rf"(?i)^(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? )?(?P<date>{_DATE})(?:(?:t|,? +){_CLOCK})?$"
 )
 _ISO = r"^\d{4}-\d\d-\d\d(?:[T ]\d\d:\d\d:[0-5]\d(?:\.\d{1,9})?)?$"
+_DURATION = r"^(?P<days>-?\d+) days?(?: \+?(?P<hour>\d\d):(?P<minute>\d\d):(?P<second>[\d.]+))?$"
+
+_USUAL_FIRST_YEAR = 1970
+_DOUBTFUL_YEAR = 2050  # From here on, two digits more often mean the century before.
 
 
 def is_date(cell: str) -> bool:
     """Tell whether a cell is written like a date, with or without a time."""
     # The first test spares files without dates the cost of compiling the pattern.
     return len(cell) > 5 and any(map(str.isdigit, cell)) and bool(re.match(_MOMENT, cell))
+
+
+def is_duration(cell: str) -> bool:
+    """Tell whether a cell is a span of time as pandas writes it, such as 1 days 06:00:00."""
+    return " day" in cell and ":" in cell and bool(re.match(_DURATION, cell))
+
+
+def has_zone(cell: str) -> bool:
+    """Tell whether a time ends with its zone."""
+    return bool(re.search(r"(?i):\d\d.*(?:z|utc|gmt|[-+]\d\d(?::?\d\d)?)$", cell))
 
 
 def is_swappable(cell: str) -> bool:
@@ -46,21 +60,39 @@ def day_comes_first(cells: Iterable[str]) -> bool | None:
     return None
 
 
-def parse_moments(cells: pl.Series, *, day_first: bool) -> pl.Series:
-    """Return date-times in UTC, with null wherever a cell is not one."""
+def parse_moments(
+    cells: pl.Series, *, day_first: bool, first_year: int | None
+) -> tuple[pl.Series, int | None]:
+    """Return date-times in UTC, with null wherever a cell is not one.
+
+    Return also the first row whose century is in doubt, if `first_year` does not settle it.
+    """
     if cells.str.contains(_ISO).all():
         for form in ("%Y-%m-%d", "%Y-%m-%d %H:%M:%S%.f", "%Y-%m-%dT%H:%M:%S%.f"):
             moments = cells.str.to_datetime(form, time_unit="us", strict=False)
             if moments.null_count() == cells.null_count():
-                return moments
+                return moments, None
     parts = cells.str.to_lowercase().str.extract_groups(_MOMENT).struct.unnest()
-    return parts.select(_day(day_first=day_first) + _time_of_day()).to_series()
+    first = first_year or _USUAL_FIRST_YEAR
+    date = pl.col("date")
+    short = pl.when(~date.str.contains(r"\d{4}")).then(date.str.slice(-2))
+    parts = parts.with_columns(year=first + (short.cast(pl.Int32, strict=False) - first) % 100)
+    in_full = pl.coalesce(date.str.head(-2) + pl.col("year").cast(pl.String), date)
+    moment = _day(in_full, day_first=day_first) + _time_of_day()
+    doubtful = (parts["year"] >= _DOUBTFUL_YEAR).arg_true()
+    return parts.select(moment).to_series(), None if first_year else next(iter(doubtful), None)
 
 
-def _day(*, day_first: bool) -> pl.Expr:
+def parse_durations(cells: pl.Series) -> pl.Series:
+    """Return spans of time, with null wherever a cell is not one."""
+    parts = cells.str.extract_groups(_DURATION).struct.unnest()
+    days = pl.duration(days=pl.col("days").cast(pl.Int32, strict=False), time_unit="us")
+    return parts.select(days + _duration(60 * _part("hour") + _part("minute"))).to_series()
+
+
+def _day(date: pl.Expr, *, day_first: bool) -> pl.Expr:
     words = (
-        pl.col("date")
-        .str.replace(r"(\d)(?:st|nd|rd|th)", "${1}")
+        date.str.replace(r"(\d)(?:st|nd|rd|th)", "${1}")
         .str.replace(r"([a-z]{3})[a-z]*", " ${1} ")
         .str.replace_all(r"[-/., ]+", " ")
         .str.strip_chars()
@@ -70,9 +102,7 @@ def _day(*, day_first: bool) -> pl.Expr:
         r"^\d{4} \d": "%Y %m %d",
         r"^\d{4} [a-z]": "%Y %b %d",
         r"^\d\d? \d+ \d{4}$": f"{order} %Y",
-        r"^\d\d? \d+ \d\d$": f"{order} %y",
         r"^\d\d? [a-z]+ \d{4}$": "%d %b %Y",
-        r"^\d\d? [a-z]+ \d\d$": "%d %b %y",
         r"^[a-z]": "%b %d %Y",
     }
     days = (
@@ -83,12 +113,17 @@ def _day(*, day_first: bool) -> pl.Expr:
 
 
 def _time_of_day() -> pl.Expr:
-    def part(name: str) -> pl.Expr:
-        return pl.col(name).cast(pl.Float64, strict=False).fill_null(0)
-
     half = pl.col("half")
-    of_twelve = part("hour") % 12 + 12 * (half == "pm").cast(pl.Int8)
-    hour = pl.when(half.is_null()).then(part("hour")).otherwise(of_twelve)
+    of_twelve = _part("hour") % 12 + 12 * (half == "pm").cast(pl.Int8)
+    hour = pl.when(half.is_null()).then(_part("hour")).otherwise(of_twelve)
     ahead = pl.when(pl.col("sign") == "-").then(-1).otherwise(1)
-    minutes = 60 * hour + part("minute") - ahead * (60 * part("zone") + part("zone_minute"))
-    return ((60 * minutes + part("second")) * 1e6).round().cast(pl.Int64).cast(pl.Duration("us"))
+    zone = ahead * (60 * _part("zone") + _part("zone_minute"))
+    return _duration(60 * hour + _part("minute") - zone)
+
+
+def _duration(minutes: pl.Expr) -> pl.Expr:
+    return ((60 * minutes + _part("second")) * 1e6).round().cast(pl.Int64).cast(pl.Duration("us"))
+
+
+def _part(name: str) -> pl.Expr:
+    return pl.col(name).cast(pl.Float64, strict=False).fill_null(0)

@@ -11,17 +11,22 @@ from itertools import islice
 import numpy as np
 import polars as pl
 
+from hatfit.data.columns import column_of
+from hatfit.data.forks import require_polars
+from hatfit.data.keys import key_columns
 from hatfit.data.names import choose
 from hatfit.data.options import ReadOptions
 from hatfit.data.source import Batch, Column, Labels
 from hatfit.data.storage import File
-from hatfit.data.text.cells import convert
+from hatfit.data.text.cells import convert, is_rounded
 from hatfit.data.text.chunks import Chunk, Text, count
+from hatfit.data.text.guards import check
 from hatfit.data.text.layout import find_layout
 from hatfit.data.text.plan import Part, Plan, make_plan
 from hatfit.data.text.records import Records, Request
+from hatfit.data.text.seen import Rows, Seen
 from hatfit.data.text.spelling import Spelling
-from hatfit.data.text.suspects import EndWatch, LevelWatch
+from hatfit.machine import usable_cores
 from hatfit.numerics.types import Indices
 
 _READERS = 3  # Polars spreads each chunk over the cores; a few at once fill the gaps between.
@@ -58,20 +63,25 @@ class DelimitedSource:
     ) -> "DelimitedSource":
         """Find the columns in each file. With `rest`, the first file says which there are."""
         parts = []
-        for file in files:
+        for file, keys in zip(files, key_columns(files, {*text, *options.text}), strict=True):
             content = Text(file, options.encoding)
-            layout = find_layout(content, options, names)
-            locate = partial(choose, layout.header, owner=file.name, loosely=True)
-            used = locate(names, rest=rest)
+            layout, heading = find_layout(content, options, [n for n in names if n not in keys])
+            check(Seen(options, heading))
+            keys = {name: key for name, key in keys.items() if name not in layout.header}
+            header, width = [*layout.header, *keys], len(layout.header)
+            locate = partial(choose, header, owner=file.name, loosely=True)
+            places = locate(names, rest=rest)
             locate([*options.text, *options.numbers], rest=False)
-            parts.append(Part(Records(content, layout, options.footer), used))
-            names, rest = tuple(used), False
+            used = {name: place for name, place in places.items() if place < width}
+            keys = {name: keys[header[place]] for name, place in places.items() if place >= width}
+            parts.append(Part(Records(content, layout, options.footer), used, keys))
+            names, rest = tuple(places), False
         return cls(parts, options, tuple(text))
 
     @property
     def names(self) -> Sequence[str]:
         """The keys of each batch's columns."""
-        return tuple(self._parts[0].used)
+        return (*self._parts[0].used, *self._parts[0].keys)
 
     @property
     def rows(self) -> None:
@@ -104,12 +114,13 @@ class DelimitedSource:
         return [name for name, each in spellings.items() if each.kind == "text"]
 
     def compare_levels(self, found: Sequence[Mapping[str, Sequence[str]]]) -> None:
-        """Refuse levels that differ only in case, given those of each of the `parts`."""
+        """Refuse two spellings of one level, given the levels of each of the `parts`."""
+        seen = Seen(self.options)
         for name in self.watched:
-            watch = LevelWatch(name, self._planned().spellings[name])
             for part, levels in zip(self._parts, found, strict=True):
                 labels = Labels(np.arange(len(levels[name])), tuple(levels[name]))
-                watch.see(labels, partial(_file_name, part))
+                seen.tally(name, labels, partial(_file_name, part))
+        check(seen.whole())
         self._watched = True
 
     def batches(self, rows: int) -> Iterator[Batch]:
@@ -130,18 +141,16 @@ class DelimitedSource:
             alike = {title.casefold(): place for title, place in places.items()}
             found = {title: places.get(title, alike.get(title.casefold())) for title in wanted}
             gap = pl.repeat(None, cells.height, dtype=pl.String, eager=True)
-            yield (
-                batch,
-                pl.DataFrame({t: gap if p is None else cells[str(p)] for t, p in found.items()}),
-            )
+            columns = {t: gap if p is None else cells[str(p)] for t, p in found.items()}
+            keys = part.records.text.file.keys
+            yield batch, pl.DataFrame({**columns, **{k: v for k, v in keys if k not in columns}})
 
     def _read(
         self, request: Callable[[Part], Request]
     ) -> Iterator[tuple[Batch, Part, pl.DataFrame]]:
+        require_polars()
         spellings = self._planned().spellings
-        # What has passed once need not be watched again.
-        watching = not self._watched
-        levels = {name: LevelWatch(name, spelling) for name, spelling in spellings.items()}
+        seen = None if self._watched else Seen(self.options)  # One pass is enough for the guards.
         starts: list[int] = []
         places: list[Callable[[int], str]] = []
 
@@ -151,22 +160,23 @@ class DelimitedSource:
 
         start, opening, self._opening = 0, self._opening, []
         for part in self._parts:
-            end = EndWatch(part.records, part.used)
+            top = start
             parse = partial(_parse, part, request(part), spellings, opening)
             for parsed in _ahead(parse, part.records.chunks()):
                 if not (rows := parsed.cells.height):
                     continue
                 starts.append(start)
                 places.append(partial(part.place, parsed.chunk.offset))
-                if watching:
-                    end.see(parsed.chunk, parsed.columns, rows)
-                    for name, column in parsed.columns.items():
-                        if isinstance(column, Labels):
-                            levels[name].see(column, places[-1])
+                if seen:
+                    latest = Rows(
+                        part.records, part.used, parsed.chunk, parsed.columns, rows, start - top
+                    )
+                    seen.add(latest, spellings, places[-1])
+                    check(seen)
                 yield Batch(parsed.columns, range(start, start + rows), locate), part, parsed.cells
                 start += rows
-        for watch in levels.values():
-            watch.finish()
+        if seen:
+            check(seen.whole())
         self._watched = True
 
     def _planned(self) -> Plan:
@@ -191,16 +201,24 @@ def _parse(
     if cells is None or not request.is_met_by(cells):
         cells = part.records.cells(chunk, request)
     place = partial(part.records.place, chunk)
-    columns = {
-        name: convert(cells[str(part.used[name])], name, spelling, place)
-        for name, spelling in spellings.items()
-    }
+    columns = {}
+    for name, spelling in spellings.items():
+        at = part.used[name]
+        column = cells[str(at)]
+        if is_rounded(column, spelling):
+            column = part.records.cells(chunk, Request.as_text([at])).to_series()
+        columns[name] = convert(column, name, spelling, place)
+    for name, key in part.keys.items():
+        columns[name] = column_of(key.new_from_index(0, cells.height), name)
     return _Parsed(chunk, cells, columns)
 
 
 def _ahead(parse: Callable[[Chunk], _Parsed], chunks: Iterator[Chunk]) -> Iterator[_Parsed]:
     """Parse a few chunks ahead of the consumer, so that no core waits for the disk."""
     yield from map(parse, islice(chunks, 1))  # Often there is no other, or none is wanted.
+    if usable_cores() == 1:
+        yield from map(parse, chunks)
+        return
     waiting: deque[Future[_Parsed]] = deque()
     with ThreadPoolExecutor(_READERS) as pool:
         for chunk in chunks:

@@ -5,11 +5,14 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import dropwhile
 from typing import TYPE_CHECKING
 
 from hatfit.data.names import fold, tidy
 from hatfit.data.options import BLANKS, ReadOptions
 from hatfit.data.text.chunks import LINE_LIMIT, Text
+from hatfit.data.text.heading import Heading
+from hatfit.data.text.spelling import MISSING_NUMBER, is_value
 from hatfit.errors import DataError
 
 if TYPE_CHECKING:
@@ -81,31 +84,56 @@ def is_blank(fields: Sequence[str]) -> bool:
     return not "".join(fields).strip(" \t")
 
 
-def find_layout(text: Text, options: ReadOptions, names: Sequence[str]) -> Layout:
-    """Find the header: the line that has these names, and the shape of the rows below it."""
-    lines = _head(text, options.skip or 0)
+def find_layout(
+    text: Text, options: ReadOptions, names: Sequence[str]
+) -> tuple[Layout, Heading | None]:
+    """Find the header: the line that has these names, and the shape of the rows below it.
+
+    Return that line too, unless the user has said where it is or that there is none.
+    """
+    below = options.skip_after_header or 0
+    lines = _head(text, (options.skip or 0) + below)
     first, separators = _declared(lines, options)
     wanted = {fold(name) for name in names}
     best = None
     for window in _WINDOWS:
-        part = lines[first : first + window]
+        part = lines[first : first + window + below]
         _check_width(part, separators, text)
         whole = "".join(part)
         present = [s for s in separators if s == separators[0] or s in whole]
-        best = _likeliest(part, present, wanted, fixed=options.skip is not None)
-        if len(part) < window or (best and best.body and best.fits and best.matched == len(wanted)):
+        if options.names is None:
+            best = _likeliest(part, present, wanted, fixed=options.skip is not None)
+        else:
+            best = _named(part, present, options.names, fixed=options.skip is not None)
+        if len(part) < window or (best and best.body and best.fits and best.matched >= len(wanted)):
             break
     if best is None:
         after = f" after skip={options.skip} lines" if options.skip else ""
         raise DataError(f"{text.file.name} is empty{after}\n  It needs a header and rows of data.")
     end = first + best.row.end
-    if not wanted & set(map(fold, best.row.fields)) and _is_data(best) and options.skip is None:
+    if options.names is not None and not best.fits:
         raise DataError(
-            f"{text.place(end)} holds numbers, and no header was found above it\n"
-            "  Add a line of column names. If these are the names, say so with skip=."
+            f"names= has {len(options.names)} names, but {text.place(first + best.body[0].end)} "
+            f"has {len(best.body[0].fields)} fields\n  Give a name for each column."
         )
     header, padded = _header(best, quoted=lines[end - 1].startswith('"'))
-    return Layout(best.separator, header, len("".join(lines[:end]).encode()), padded)
+    layout = Layout(best.separator, header, len("".join(lines[: end + below]).encode()), padded)
+    if options.skip is not None or options.names is not None:
+        return layout, None
+    row = next((row for row in best.body if row.end > best.row.end + below), _Row([], 0))
+    return layout, Heading(
+        place=text.place(end),
+        number=end,
+        line=lines[end - 1],
+        names=header,
+        separator=best.separator,
+        above=lines[end - 2] if end > 1 else "",
+        below=lines[first + row.end - 1],
+        cells=row.fields,
+        fits=best.fits,
+        matched=best.matched,
+        foreign=bool(wanted) and not best.matched,
+    )
 
 
 def _head(text: Text, skip: int) -> list[str]:
@@ -156,12 +184,43 @@ def _likeliest(
     return best
 
 
+def _named(
+    lines: list[str], separators: Sequence[str], names: Sequence[str], *, fixed: bool
+) -> _Candidate | None:
+    """Return the user's names, as a header that ends just above the first row of data."""
+    found = []
+    for separator in separators:
+        rows = [row for row in _rows(lines, separator) if not row.is_comment]
+        if not fixed and any(map(_has_value, rows)):
+            rows = list(dropwhile(lambda row: _is_title(row, names), rows))
+        if rows:
+            start = rows[0].end - 1 - "".join(rows[0].fields).count("\n")
+            body = rows[:_BODY_ROWS]
+            fits = _agree(names, body)
+            found.append(_Candidate(separator, _Row(list(names), start), body, len(names), fits))
+    return max(found, key=lambda each: (each.fits, len(each.body[0].fields)), default=None)
+
+
+def _has_value(row: _Row) -> bool:
+    return any(is_value(field.strip()) for field in row.fields)
+
+
+def _is_title(row: _Row, names: Sequence[str]) -> bool:
+    """Tell whether a line is words alone, as a title is, or a header that `names` replace."""
+    gaps = any(field.strip() in MISSING_NUMBER for field in row.fields) and _agree(names, [row])
+    return not gaps and not _has_value(row)
+
+
+def _rows(lines: list[str], separator: str) -> list[_Row]:
+    reader = split(lines, separator)
+    return [_Row(fields, reader.line_num) for fields in reader if not is_blank(fields)]
+
+
 def _best(
     lines: list[str], separator: str, wanted: set[str], least: int, *, fixed: bool
 ) -> _Candidate | None:
     """Return the likeliest header at this separator that has at `least` so many of the names."""
-    reader = split(lines, separator)
-    rows = [_Row(fields, reader.line_num) for fields in reader if not is_blank(fields)]
+    rows = _rows(lines, separator)
     data = [row for row in rows if not row.is_comment]
     tail = data[-_BODY_ROWS:]
     best, best_score, above, longest = None, None, 0, max(wanted, key=len, default="")
@@ -177,7 +236,8 @@ def _best(
             body = [below for below in tail if below.end > row.end]
             fits = _fits(header.fields, body, separator) if body else above <= 1 or matched > 0
             leads = above < len(data) and any(map(_NUMBER.fullmatch, data[above].fields))
-            score = (matched, fits, _words(header.fields), not row.is_comment, leads)
+            nearness = row.end if row.is_comment and matched else 0
+            score = (matched, fits, _words(header.fields), not row.is_comment, leads, nearness)
             if best_score is None or score > best_score:
                 best, best_score = _Candidate(separator, header, body, matched, fits), score
         complete = best and best.row.end == row.end and best.matched == len(wanted)
@@ -209,9 +269,14 @@ def _words(fields: list[str]) -> int:
 def _fits(header: list[str], body: list[_Row], separator: str) -> bool:
     if separator == BLANKS and any(field.endswith((",", ";")) for field in body[0].fields):
         return False
+    return _agree(header, body) or (len(header) > 1 and _has_row_names(header, body))
+
+
+def _agree(header: Sequence[str], body: list[_Row]) -> bool:
+    """Tell whether most rows have a field for each name, and no more."""
     named = max(place for place, name in enumerate(header) if name.strip() or not place) + 1
     agree = sum(named <= len(r.fields) and is_blank(r.fields[len(header) :]) for r in body)
-    return 2 * agree >= len(body) or (len(header) > 1 and _has_row_names(header, body))
+    return 2 * agree >= len(body)
 
 
 def _has_row_names(header: list[str], body: list[_Row]) -> bool:

@@ -3,11 +3,11 @@
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from functools import lru_cache, partial
+from functools import partial
 
 import polars as pl
 
-from hatfit.data.options import ReadOptions
+from hatfit.data.options import ReadOptions, number_in
 from hatfit.data.text.chunks import Chunk
 from hatfit.data.text.records import Records, Request
 from hatfit.data.text.spelling import (
@@ -15,20 +15,24 @@ from hatfit.data.text.spelling import (
     Evidence,
     Spelling,
     is_decimal,
-    looks_numeric,
     needs_witnesses,
 )
 
 _FIRST_LINES = 4
-_TYPES: Mapping[str, pl.DataType] = {"number": pl.Float64(), "integer": pl.Int64()}
+_TYPES: Mapping[str, pl.DataType] = {
+    "number": pl.Float64(),
+    "whole": pl.Float64(),
+    "long": pl.Int64(),
+}
 
 
 @dataclass(frozen=True, slots=True)
 class Part:
-    """One file, and the place of each wanted column in it."""
+    """One file, the place of each wanted column in it, and the keys that its folders give."""
 
     records: Records
     used: Mapping[str, int]
+    keys: Mapping[str, pl.Series]
 
     def place(self, offset: int, row: int) -> str:
         """Name a row of the chunk at an offset. It is read again, so that no batch holds text."""
@@ -49,19 +53,9 @@ class Plan:
         marks = {s.decimal for s in self.spellings.values() if s.kind in _TYPES}
         for name, spelling in self.spellings.items():
             typed = _TYPES.get(spelling.kind, pl.String())
-            plain = (
-                not spelling.thousands
-                and not {".", ","} <= marks
-                and not _has_numeric_gaps(spelling.missing)
-            )
+            plain = not spelling.thousands and not {".", ","} <= marks
             types[part.used[name]] = typed if plain else pl.String()
         return Request(types or {0: pl.String()}, decimal_comma="," in marks, gap=self.gap)
-
-
-@lru_cache(maxsize=16)
-def _has_numeric_gaps(missing: frozenset[str]) -> bool:
-    """Tell whether the user has named a number, such as -999, as a spelling of missing."""
-    return any(map(looks_numeric, missing))
 
 
 def make_plan(
@@ -74,7 +68,7 @@ def make_plan(
     names = list(parts[0].used)
     chunks = ((part, chunk) for part in parts for chunk in part.records.chunks())
     part, chunk = next(chunks, (parts[0], Chunk(b"", 0, last=True)))
-    decimals = _first_decimals(part.records, chunk, options.na or ())
+    decimals = _first_decimals(part.records, chunk, options.missing_numbers)
     opening, sample = _sample(part.records, chunk, decimals)
     evidence = Evidence(options, part.records.layout.separator, sample, part.used, text)
     seen = {name: (part, chunk, sample[part.used[name]]) for name in names}
@@ -120,12 +114,12 @@ def _sample(
     return frame, sample
 
 
-def _first_decimals(records: Records, chunk: Chunk, gaps: Sequence[str]) -> dict[int, str]:
+def _first_decimals(records: Records, chunk: Chunk, gaps: Sequence[float]) -> dict[int, str]:
     """Return a plain decimal from each column that has one in the first lines."""
     decimals: dict[int, str] = {}
     for fields in records.glance(chunk, _FIRST_LINES):
         for place, cell in enumerate(fields):
-            if place not in decimals and is_decimal(cell) and cell not in gaps:
+            if place not in decimals and is_decimal(cell) and number_in(cell) not in gaps:
                 decimals[place] = cell
     return decimals
 

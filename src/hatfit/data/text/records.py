@@ -14,6 +14,8 @@ from hatfit.data.names import shown
 from hatfit.data.options import BLANKS
 from hatfit.data.text.chunks import Chunk, Text, count
 from hatfit.data.text.layout import Layout, is_blank, lines_of, split
+from hatfit.data.text.quotes import are_rows, enclose_only_values, opens_a_field
+from hatfit.data.text.spelling import is_value
 from hatfit.errors import DataError
 
 # Polars takes bytes that start like this for a compressed stream, and drops a byte-order mark.
@@ -116,7 +118,7 @@ class Records:
             if len(fields) >= named and is_blank(fields[room:]):
                 yield start, fields
             elif not fields[0].startswith("#") or fields[0].startswith("#N/A"):
-                raise self._ragged(chunk, lines, start, len(fields))
+                raise self._ragged(chunk, lines, start, fields)
 
     def _line_by_line(self, chunk: Chunk, request: Request) -> pl.DataFrame:
         columns: dict[int, list[str | None]] = {place: [] for place in request.types}
@@ -128,8 +130,8 @@ class Records:
     def _regular(self, data: bytes, request: Request) -> pl.DataFrame | None:
         """Parse with Polars, unless it fails or cannot be trusted to agree with `split`."""
         layout = self.layout
-        width, quoted = len(layout.header), b'"' in data
-        if _NOT_PLAIN.match(data) or (quoted and self._has_space_before_quote(data)):
+        width, quoted = len(layout.header), opens_a_field(data, layout.separator)
+        if _NOT_PLAIN.match(data) or (b'"' in data and self._has_space_before_quote(data)):
             return None
         numeric = [str(place) for place, dtype in request.types.items() if dtype != pl.String]
         places = sorted({*request.types, *([width - 1] if layout.padded else [])})
@@ -149,6 +151,10 @@ class Records:
         if layout.padded and frame[str(width - 1)].null_count() < frame.height:
             return None
         if not self._is_rectangular(data, frame, quoted=quoted):
+            return None
+        # Polars takes any two quotes for a pair, even inch marks that lie many rows apart.
+        joined = quoted and frame.height != count(data, "\n") + (not data.endswith(b"\n"))
+        if joined and not enclose_only_values(data, layout.separator):
             return None
         maybe_blank = all(frame[key].has_nulls() for key in numeric)
         return None if maybe_blank and self._blank_lines().search(b"\n" + _ended(data)) else frame
@@ -191,10 +197,19 @@ class Records:
                 f"a quote opens in {self.line(chunk, start)} and does not close: "
                 f"{shown(lines[0].strip())}\n  Remove it, or check whether the file is cut off."
             ) from None
+        if are_rows(lines, self.layout.separator):
+            raise DataError(
+                f"a quote opens in {self.line(chunk, start)} and encloses {len(lines) - 1} further "
+                f"row{'s' * (len(lines) > 2)}: {shown(lines[0].strip())}\n"
+                '  Remove it, or write a quote that is part of a value twice, as in "12"" pipe".'
+            )
 
-    def _ragged(self, chunk: Chunk, lines: list[str], start: int, found: int) -> DataError:
-        expected = len(self.layout.header) - self.layout.padded
-        if found > expected:
+    def _ragged(self, chunk: Chunk, lines: list[str], start: int, fields: list[str]) -> DataError:
+        found, expected = len(fields), len(self.layout.header) - self.layout.padded
+        first = chunk.offset == self.layout.start and not "".join(lines[:start]).strip()
+        if first and not any(is_value(cell.strip()) for cell in fields):
+            remedy = "If this is a row of units, leave it out with skip_after_header=1."
+        elif found > expected:
             remedy = "Put quotes around a value that holds the separator, such as 1,234 or 1,5."
         elif chunk.last and not "".join(lines[start + 1 :]).strip():
             remedy = "The file may be cut off. If this line is a note, leave it out with footer=1."

@@ -5,10 +5,11 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import filterfalse, islice
 from typing import Literal, TypeAlias
 
 from hatfit.data.names import fold, shown
-from hatfit.data.options import ReadOptions
+from hatfit.data.options import ReadOptions, number_in
 from hatfit.data.text import dates
 from hatfit.errors import DataError
 
@@ -37,6 +38,11 @@ MISSING_NUMBER = MISSING_TEXT | {
     for spell in (str.lower, str.upper, str.title)
 } | {"NaT", "-", "--", "---", "–", "—", "?", "..", "...", "…"}  # fmt: skip
 
+TOTAL = re.compile(
+    r"\W*(?:(?:grand|sub)[- ]?)?(?:totals?|totale|totaal|sum|summe|suma|gesamt|gesamtsumme"
+    r"|insgesamt|合计|合計|итого)\W*",
+    re.IGNORECASE,
+)
 _NUMBER = re.compile(
     r"[-+−]?(?:(?:\d++[.,]?\d*+|[.,]\d+)(?:e[-+−]?\d+)?|inf|infinity)", re.I | re.A
 )
@@ -48,14 +54,16 @@ _FORTRAN = re.compile(r"[-+]?\d?\.\d+[dD][-+]?\d+")
 _MEASURED = re.compile(r"[-+]?\d[\d.,]*\s?[^\d\s]{1,6}")
 GROUPED = re.compile(r"[-+−]?[1-9]\d{0,2}(?:[,.\s'’]\d{3})+(?:[.,]\d+)?")
 _EITHER = re.compile(r"[-+−]?[1-9]\d{0,2}[.,]\d{3}")
-_INTEGER = re.compile(r"[-+]?\d{1,19}", re.A)
+_INTEGER = re.compile(r"[-+]?\d{1,30}", re.A)
 _BAND = re.compile(r"\d{1,3}(?:\+|-\d{1,3})")
 _PLACES = frozenset(
     ("EU", "EUR", "EMEA", "APAC", "LATAM", "AF", "SA", "OC", "US", "GB", "FR", "ZA")
 )
 _FEW_LEVELS = 20
 
-Kind: TypeAlias = Literal["number", "integer", "date", "moment", "text", "boolean"]
+Kind: TypeAlias = Literal[
+    "number", "whole", "long", "date", "moment", "duration", "text", "boolean"
+]
 Cells: TypeAlias = Counter[str]
 
 
@@ -66,13 +74,16 @@ class Spelling:
     Attributes
     ----------
     kind
-        ``"integer"`` is for integers too long for a float.
+        ``"whole"`` is for numbers that begin as integers, and ``"long"`` for those that begin as
+        integers too long for a float.
+    missing, missing_numbers
+        The cells and the values that stand for a missing one.
     decimal
         The decimal mark, or None if no value has shown it yet.
     trusted
         Whether the user said that the column is text, so that digits in it are no surprise.
-    verbatim
-        Whether the user also said that its labels are right as written, in whatever case.
+    zoned
+        Whether times state their zone.
     """
 
     kind: Kind
@@ -81,7 +92,9 @@ class Spelling:
     thousands: str | None = None
     day_first: bool = False
     trusted: bool = False
-    verbatim: bool = False
+    zoned: bool = False
+    first_year: int | None = None
+    missing_numbers: tuple[float, ...] = ()
 
 
 def looks_numeric(cell: str) -> bool:
@@ -90,6 +103,23 @@ def looks_numeric(cell: str) -> bool:
         return True
     bare = cell.strip("='\"")  # Spreadsheets protect a number as '12 or ="12".
     return bool(_NUMBER.fullmatch(bare) or _DRESSED.fullmatch(bare) or _FORTRAN.fullmatch(bare))
+
+
+def is_value(cell: str) -> bool:
+    """Tell whether a cell is a number or a date."""
+    return looks_numeric(cell) or dates.is_date(cell)
+
+
+def outweigh_words(numbers: Cells, words: Cells) -> bool:
+    """Tell whether a column with both is one of numbers, among which the words mark gaps.
+
+    That is so if most cells are numbers, or a few words stand among many different numbers.
+    """
+    if not numbers or numbers.total() >= words.total():
+        return bool(numbers)
+    symbols = not any(map(str.isalnum, "".join(words)))
+    measured = len(numbers) > _FEW_LEVELS or sum(not n.isdigit() for n in numbers) > 4
+    return len(words) <= 3 and len(numbers) > 1 and (symbols or measured)
 
 
 def is_decimal(cell: str) -> bool:
@@ -168,20 +198,22 @@ class Evidence:
         present = self.present(cells)
         if self._is_text(name):
             return self._labels(name, cells, present, locate)
-        if _is_among(name, self.options.numbers):
+        if is_among(name, self.options.numbers):
             return self._numbers(name, present, locate)
         if not present and not final:
             return None
-        if _mostly(looks_numeric, present) or _has_units(present) or not present:
+        if _are_numbers(present) or _has_units(present) or not present:
             if _are_codes(present) or _are_bands(present):
                 return Spelling("text", self._missing(MISSING_NUMBER), trusted=True)
             return self._numbers(name, present, locate)
+        if _mostly(dates.is_duration, present):
+            return Spelling("duration", self._missing(MISSING_NUMBER))
         if _mostly(dates.is_date, present):
             return self._dates(name, present, locate, final=final)
         return self._labels(name, cells, present, locate)
 
     def _is_text(self, name: str) -> bool:
-        return name in self.text or _is_among(name, self.options.text)
+        return name in self.text or is_among(name, self.options.text)
 
     def _missing(self, usual: Iterable[str]) -> frozenset[str]:
         return frozenset(usual if self.options.na is None else ("", *self.options.na))
@@ -189,6 +221,8 @@ class Evidence:
     def present(self, cells: Cells) -> Cells:
         """Return the cells that are not a spelling of missing."""
         gaps = self._missing(MISSING_NUMBER).intersection(cells)
+        if numbers := self.options.missing_numbers:
+            gaps |= {cell for cell in cells if number_in(cell) in numbers}
         present = cells.copy() if gaps else cells
         for gap in gaps:
             del present[gap]
@@ -196,9 +230,13 @@ class Evidence:
 
     def _numbers(self, name: str, cells: Cells, locate: Callable[[str], str]) -> Spelling:
         decimal = self.decimal or decimal_mark(cells) or self._conventional(name, cells, locate)
-        long = all(map(_INTEGER.fullmatch, cells)) and any(abs(int(c)) > 2**53 for c in cells)
-        missing = self._missing(MISSING_NUMBER)
-        return Spelling("integer" if long else "number", missing, decimal, self.options.thousands)
+        kind: Kind = "number"
+        if all(map(_INTEGER.fullmatch, cells)):
+            kind = "long" if any(len(c) > 15 and abs(int(c)) > 2**53 for c in cells) else "whole"
+        missing, options = self._missing(MISSING_NUMBER), self.options
+        return Spelling(
+            kind, missing, decimal, options.thousands, missing_numbers=options.missing_numbers
+        )
 
     def _conventional(self, name: str, cells: Cells, locate: Callable[[str], str]) -> str | None:
         """Settle numbers like 1.234 by the custom that goes with the separator."""
@@ -230,13 +268,19 @@ class Evidence:
                     "  No date in the file settles it. Give day_first=True or day_first=False."
                 )
         kind: Kind = "moment" if any(":" in cell for cell in cells) else "date"
-        return Spelling(kind, self._missing(MISSING_NUMBER), day_first=bool(day_first))
+        return Spelling(
+            kind,
+            self._missing(MISSING_NUMBER),
+            day_first=bool(day_first),
+            zoned=kind == "moment" and dates.has_zone(next(c for c in cells if ":" in c)),
+            first_year=self.options.first_year,
+        )
 
     def _labels(
         self, name: str, cells: Cells, present: Cells, locate: Callable[[str], str]
     ) -> Spelling:
-        if _is_among(name, self.options.text):
-            return Spelling("text", self._missing([""]), trusted=True, verbatim=True)
+        if is_among(name, self.options.text):
+            return Spelling("text", self._missing([""]), trusted=True)
         if "NA" in cells and self.options.na is None and self._could_be_a_place(present):
             raise DataError(
                 f"column {name!r} holds 'NA' in {locate('NA')}, among codes such as "
@@ -256,7 +300,8 @@ class Evidence:
         return codes and places and sum("NA" in other for other in self.sample) <= 1
 
 
-def _is_among(name: str, names: Sequence[str]) -> bool:
+def is_among(name: str, names: Sequence[str]) -> bool:
+    """Tell whether an option names a column, in whatever case."""
     return any(fold(name) == fold(other) for other in names)
 
 
@@ -268,6 +313,13 @@ def _mostly(test: Callable[[str], object], cells: Cells) -> bool:
         if passed >= half or failed > half:
             break
     return passed >= half > 0
+
+
+def _are_numbers(cells: Cells) -> bool:
+    if _mostly(looks_numeric, cells):
+        return True
+    words = Counter({c: cells[c] for c in islice(filterfalse(looks_numeric, cells), 4)})
+    return len(words) < 4 and outweigh_words(cells - words, words)
 
 
 def _has_units(cells: Cells) -> bool:

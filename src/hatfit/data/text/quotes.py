@@ -1,0 +1,40 @@
+"""Telling quotes that enclose a value from inch marks and ditto marks."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from hatfit.data.text.spelling import is_value
+
+_QUOTE, _FEED = ord('"'), ord("\n")
+
+
+def opens_a_field(data: bytes, separator: str) -> bool:
+    """Tell whether any field starts with a quote. If none does, quotes are plain characters."""
+    if (first := data.find(b'"')) <= 0:
+        return first == 0
+    starts = (separator.encode() + b'"', b'\n"')
+    return data.startswith(starts, first - 1) or any(start in data for start in starts)
+
+
+def enclose_only_values(data: bytes, separator: str) -> bool:
+    """Tell whether the quotes pair up, and each pair is around one field and not around rows."""
+    codes = np.frombuffer(b"\n" + data + b"\n", np.uint8)
+    marks = np.flatnonzero(codes == _QUOTE)
+    opening, closing = marks[::2], marks[1::2]
+    if len(marks) % 2 or not np.isin(codes[opening - 1], (_QUOTE, _FEED, ord(separator))).all():
+        return False
+    feeds = np.flatnonzero(codes == _FEED)
+    first, last = np.searchsorted(feeds, opening), np.searchsorted(feeds, closing)
+    spans = zip(feeds[first[first < last] - 1], feeds[last[first < last]] - 1, strict=True)
+    texts = (data[start:stop].decode(errors="replace") for start, stop in spans)
+    return not any(are_rows(text.split("\n"), separator) for text in texts)
+
+
+def are_rows(lines: Sequence[str], separator: str) -> bool:
+    """Tell whether the lines of a quoted value are rows in their own right."""
+    if len({line.count(separator) for line in lines}) > 1 and not separator.isspace():
+        return False
+    cells = [line.split(None if separator == " " else separator) for line in lines]
+    values = [[is_value(cell.strip()) for cell in row] for row in cells]
+    return len(set(map(len, cells))) == 1 and any(map(all, zip(*values, strict=True)))

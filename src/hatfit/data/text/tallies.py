@@ -1,0 +1,132 @@
+"""What is remembered of each column as its rows go by, for the guards to judge."""
+
+import math
+import re
+import unicodedata
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import partial
+from typing import TypeAlias
+
+import numpy as np
+
+from hatfit.data.names import fold
+from hatfit.data.source import Labels
+from hatfit.data.text.spelling import looks_numeric
+from hatfit.numerics.types import Array
+
+Place: TypeAlias = Callable[[int], str]
+Where: TypeAlias = Callable[[], str]  # Naming a line reads the file again, so it is put off.
+
+# The numbers that surveys, loggers, well logs and netCDF write for a missing value.
+_CODE = re.compile(
+    r"-9(?:\.99+)?|-?99+(?:\.9+)?|-?99+[78]|-(?:77+|88+)(?:\.[78]+)?|777+|888+|-999\.25|-3276[78]"
+    r"|-?9\.96921e\+36|-?3\.40282\d?e\+38|-?1e\+3\d|-?9\.9+e\+\d+|-?9{7,}"
+)
+_GENOTYPE = re.compile(r"(?:([a-z])/?\1)+", re.IGNORECASE)  # In AA, Aa and aa, case is the meaning.
+_TRACKED_LEVELS = 200_000  # Beyond this the labels are identifiers, and memory must stay flat.
+
+
+def spelt(number: float) -> str:
+    """Spell a number to the digits of a float32, in which codes are often stored."""
+    return str(int(number)) if abs(number) < 1e15 and number.is_integer() else f"{number:.7g}"
+
+
+@dataclass(slots=True)
+class NumberTally:
+    """A column of numbers.
+
+    Attributes
+    ----------
+    total
+        The sum over the current file.
+    codes
+        How often each usual code for a missing value was the least or the greatest value.
+    rows, low, high
+        The number and the range of the other values.
+    """
+
+    total: float = 0.0
+    codes: Counter[float] = field(default_factory=Counter)
+    where: dict[float, Where] = field(default_factory=dict)
+    rows: int = 0
+    low: float = math.inf
+    high: float = -math.inf
+
+    def add(self, values: Array, place: Place) -> None:
+        """Take in more rows."""
+        with np.errstate(all="ignore"):
+            total = float(values.sum(dtype=np.float64))
+            self.total += total if total == total else float(np.nansum(values))
+        rest = values
+        while len(rest):
+            low, high = float(np.fmin.reduce(rest)), float(np.fmax.reduce(rest))
+            code = next((end for end in (low, high) if _CODE.fullmatch(spelt(end))), None)
+            if code is None:
+                self.low, self.high = min(self.low, low), max(self.high, high)
+                self.rows += len(rest)
+                return
+            found = values == code
+            self.codes[code] += int(np.count_nonzero(found))
+            self.where.setdefault(code, partial(place, int(np.argmax(found))))
+            rest = rest[rest != code]
+
+
+@dataclass(slots=True)
+class LevelTally:
+    """A column of labels.
+
+    Attributes
+    ----------
+    trusted
+        Whether digits in it are no surprise.
+    twins
+        The first two levels that look like spellings of one, and where the second is.
+    numbers, words
+        How many rows hold each level, for those that look like numbers and for the others.
+    """
+
+    trusted: bool
+    twins: tuple[str, str, Where] | None = None
+    numbers: Counter[str] = field(default_factory=Counter)
+    words: Counter[str] = field(default_factory=Counter)
+    first_word: Where | None = None
+    _spellings: dict[str, str] = field(default_factory=dict)
+
+    @property
+    def is_complete(self) -> bool:
+        """Whether every level has been counted."""
+        return len(self._spellings) <= _TRACKED_LEVELS
+
+    def add(self, labels: Labels, place: Place) -> None:
+        """Take in more rows."""
+        if not self.is_complete:
+            return
+
+        def where(code: int) -> Where:
+            return partial(place, int(np.argmax(labels.codes == code)))
+
+        for code, level in enumerate(labels.levels):
+            if level in self.words or level in self.numbers:
+                continue
+            numeric = looks_numeric(level)
+            (self.numbers if numeric else self.words)[level] = 0
+            if not numeric and self.first_word is None:
+                self.first_word = where(code)
+            known = self._spellings.setdefault(_essence(level), level)
+            if known != level and not self.twins and not _are_genotypes(known, level):
+                self.twins = known, level, where(code)
+        if not self.trusted:
+            counts = np.bincount(labels.codes + 1, minlength=len(labels.levels) + 1)[1:]
+            for level, count in zip(labels.levels, counts.tolist(), strict=True):
+                (self.words if level in self.words else self.numbers)[level] += count
+
+
+def _essence(level: str) -> str:
+    """Drop case, spacing, a final period, and the width of forms such as Ａ and ｱ."""
+    return fold(unicodedata.normalize("NFKC", level)).removesuffix(".").removesuffix("。")
+
+
+def _are_genotypes(one: str, other: str) -> bool:
+    return bool(_GENOTYPE.fullmatch(one) and _GENOTYPE.fullmatch(other))
