@@ -51,6 +51,11 @@ class Basis(ABC):
         """What a term of these functions is called."""
         return type(self).__name__.lower()
 
+    @property
+    def is_shift_invariant(self) -> bool:
+        """Whether adding a constant to an input leaves the columns as they are."""
+        return False
+
     def in_units(self, seconds: Sequence[float | None]) -> "Basis":
         """Turn spans into numbers, given the seconds in the unit of each input that is a time."""
         return self

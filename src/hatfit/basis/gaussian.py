@@ -49,6 +49,11 @@ class Gaussian(Basis):
         if self.width is not None:
             checks.settle(self, width=checks.positive("Gaussian's width", self.width, dimensions=1))
 
+    @property
+    def is_shift_invariant(self) -> bool:
+        """Whether the centres move with the data."""
+        return isinstance(self.centers, int)
+
     def learn(self, scan: Scan) -> "Gaussians":
         """Place the centres and choose the widths, where they are not given."""
         centers, widths = self._given(len(scan.inputs))

@@ -38,6 +38,11 @@ class Orthogonal(Basis):
         degree = checks.count("the degree of a polynomial", self.degree, 1, MAX_DEGREE)
         checks.settle(self, degree=degree)
 
+    @property
+    def is_shift_invariant(self) -> bool:
+        """True, since the polynomials are taken about the mean."""
+        return True
+
     def learn(self, scan: Scan) -> "OrthogonalPolynomials":
         """Find the recurrence, in one pass."""
         if len(scan.inputs) != 1:

@@ -38,6 +38,11 @@ class Sigmoid(Basis):
         scale = None if self.scale is None else checks.positive("Sigmoid's scale", self.scale)
         checks.settle(self, centers=centers, scale=scale)
 
+    @property
+    def is_shift_invariant(self) -> bool:
+        """Whether the centres move with the data."""
+        return isinstance(self.centers, int)
+
     def learn(self, scan: Scan) -> "Sigmoids":
         """Place the centres and choose the scale, where they are not given."""
         centers = along_each_input(scan, self.centers)

@@ -87,6 +87,11 @@ class Spline(Basis):
         """The number of columns when there is no interior knot."""
         return (1 if self.natural else self.degree) + self.intercept
 
+    @property
+    def is_shift_invariant(self) -> bool:
+        """Whether all the knots move with the data."""
+        return self.knots is None and self.boundary is None
+
     def learn(self, scan: Scan) -> "Splines":
         """Place the knots, where they are not given."""
         knots = tuple(_without_surplus(row, self.degree) for row in self._place(scan))

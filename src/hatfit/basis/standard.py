@@ -38,6 +38,11 @@ class Standardized(Basis):
         if not isinstance(self.scale, bool):
             checks.settle(self, scale=checks.positive("scale", self.scale))
 
+    @property
+    def is_shift_invariant(self) -> bool:
+        """Whether the centre is the mean."""
+        return self.center is True
+
     def learn(self, scan: Scan) -> "Standardization":
         """Find the means and the scales, in one pass."""
         inputs = len(scan.inputs)

@@ -18,7 +18,7 @@ from hatfit.design.transforms import BasisRequest, FactorRequest, request_of
 from hatfit.design.units import measured, time_kinds
 from hatfit.design.variables import Expansion, Factor, inner_values, numbers
 from hatfit.errors import DataError, FormulaError
-from hatfit.formula.syntax import Call, Expression, Name, Text, columns_of
+from hatfit.formula.syntax import Binary, Call, Expression, Implied, Name, Number, Text, columns_of
 from hatfit.numerics.double import Double
 from hatfit.numerics.types import Indices, Matrix
 
@@ -88,7 +88,11 @@ class Learner:
         """Learn a basis that a formula calls for, and name its columns as R does."""
         if call not in self._expansions:
             label, names = str(call), [str(x) for x in request.inputs]
-            learned = self.expansion(request.inputs, request.basis, names, label)
+            inputs, basis = request.inputs, request.basis
+            inputs = (
+                tuple(map(self._about_first_row, inputs)) if basis.is_shift_invariant else inputs
+            )
+            learned = self.expansion(inputs, basis, names, label)
             count = len(learned.names)
             numbers = [label] if count == 1 else [f"{label}{j + 1}" for j in range(count)]
             if isinstance(powers := learned.functions, Monomials) and len(names) > 1:
@@ -96,6 +100,18 @@ class Learner:
             own = isinstance(call, Call) and call.function == "fourier"
             self._expansions[call] = learned if own else replace(learned, names=tuple(numbers))
         return self._expansions[call]
+
+    def _about_first_row(self, x: Expression) -> Expression:
+        """Measure long timestamps from the first, since a basis learns from float64 values."""
+        column = self.reader.head.columns.get(x.name) if isinstance(x, Name) else None
+        if not isinstance(column, np.ndarray) or column.dtype.kind == "f":
+            return x
+        values = Double.of(column)
+        present = ~np.isnan(values.high)
+        if values.low is None or not values.low[present].any():
+            return x
+        origin = float(values.high[present][0])
+        return Implied(x, Binary(x, (("-" if origin > 0 else "+", Number(abs(origin))),)))
 
     def learn_inner(self, expression: Expression) -> None:
         """Learn the transforms inside an expression, as in ``I(scale(x)^2)``."""

@@ -186,7 +186,7 @@ def _factor(expression: Expression) -> float:
         value = constant(expression)
     except FormulaError:
         return math.nan
-    return value if isinstance(value, float) and value else math.nan
+    return value if isinstance(value, float | int) and value else math.nan
 
 
 def _agreed(parts: Sequence[Measured], whole: Expression) -> list[Measured]:

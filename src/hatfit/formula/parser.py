@@ -4,6 +4,7 @@ import itertools
 import math
 import re
 import sys
+from decimal import Decimal
 from functools import cache, lru_cache
 from typing import TYPE_CHECKING, Any
 
@@ -191,11 +192,9 @@ class _Builder:
 
     def number(self, parts: list["Token"]) -> Number:
         text = parts[0].removesuffix("L")
-        value, digits = float(text), text.lstrip("0")
-        if text.isdigit() and 2**53 <= value < 2**106:
-            is_round = int(digits) == value and len(digits.rstrip("0")) <= 15
-            return Number(value if is_round else int(digits))
-        return Number(value)
+        value = float(text)
+        is_long = 2**53 <= value < 2**106 and (text.isdigit() or Decimal(text) == value < 2**64)
+        return Number(int(Decimal(text)) if is_long else value)
 
     def text(self, parts: list["Token"]) -> Text:
         return Text(_unquoted(parts[0].value))

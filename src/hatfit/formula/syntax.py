@@ -39,7 +39,7 @@ class Name:
 class Number:
     """A number as it is written, so never negative: a sign is a `Unary`.
 
-    It is an `int` if it is written as a whole number that a float would not spell exactly.
+    A whole number beyond 2⁵³ is an `int`, so that it keeps its digits.
     """
 
     value: float
@@ -47,13 +47,13 @@ class Number:
     def __str__(self) -> str:
         if math.isinf(self.value):
             return "Inf"
-        if isinstance(self.value, int):
-            return str(self.value)
         # R takes the shorter notation. The digits are the fewest that read back exactly.
         digits = Decimal(repr(float(self.value)))
         significant = "".join(map(str, digits.as_tuple().digits)).strip("0") or "0"
         mantissa = f"{significant[0]}.{significant[1:]}".rstrip(".")
         fixed = f"{digits:f}".removesuffix(".0")
+        if isinstance(self.value, int) and not digits == self.value == float(self.value):
+            return str(self.value)
         scientific = f"{mantissa}e{digits.adjusted():+03d}"
         return scientific if self.value >= 2**53 else min(fixed, scientific, key=len)
 
