@@ -7,6 +7,7 @@ import numpy as np
 import polars as pl
 
 from hatfit.data.dates import zoned
+from hatfit.data.forks import require_polars
 from hatfit.data.integers import from_python, is_large, with_gaps
 from hatfit.data.objects import BOOLEANS, from_objects, label_of, unusable
 from hatfit.data.source import Column, Labels
@@ -35,7 +36,7 @@ def numbers_of(series: pl.Series) -> Array:
     if series.dtype.is_float():
         if series.null_count() and len(series) > _SAMPLE_ROWS:
             # It takes a query, but is five times as fast for each row.
-            series = series.fill_null(np.nan)
+            series = _filled(series, np.nan)
         return series.to_numpy()
     beyond_numpy = isinstance(series.dtype, _BEYOND_NUMPY)
     if not (beyond_numpy or series.has_nulls()):
@@ -47,7 +48,12 @@ def numbers_of(series: pl.Series) -> Array:
         return floats
     if beyond_numpy:
         return from_python(series.to_list())
-    return with_gaps(series.fill_null(0).to_numpy(), np.isnan(floats))
+    return with_gaps(_filled(series, 0).to_numpy(), np.isnan(floats))
+
+
+def _filled(series: pl.Series, value: float) -> pl.Series:
+    require_polars()
+    return series.fill_null(value)
 
 
 def from_polars(series: pl.Series, name: str) -> Column | Pieces:
@@ -81,6 +87,7 @@ def labels_of(text: pl.Series) -> Labels:
     if len(text) <= _FEW_ROWS:
         column = from_objects(text.to_list(), text.name)
         return column if isinstance(column, Labels) else Labels(np.full(len(text), -1), ())
+    require_polars()
     # Looking values up among known levels runs on every core, and finding the levels does not.
     # A sample usually has them all.
     levels = _distinct(text.gather_every(1 + len(text) // _SAMPLE_ROWS))
@@ -110,11 +117,12 @@ def _look_up(text: pl.Series, levels: pl.Series) -> pl.Series:
 def _codes(series: pl.Series) -> Array:
     codes = series.to_physical()
     if codes.has_nulls():
-        return codes.cast(pl.Int32).fill_null(-1).to_numpy()
+        return _filled(codes.cast(pl.Int32), -1).to_numpy()
     return codes.to_numpy().astype(np.int32)
 
 
 def _categories(series: pl.Series) -> Labels:
+    require_polars()
     # Polars numbers categories across all columns, so only those in use are kept.
     used = series.unique().drop_nulls().sort()
     numbers = _codes(used)
@@ -127,21 +135,19 @@ def from_arrow(values: Any, name: str) -> Column | Pieces:
     """Return an Arrow array as a column; an ordered dictionary keeps its order."""
     import pyarrow as pa
 
+    from hatfit.data.arrow import plain
+
     kind, types = values.type, pa.types
-    whole = values.combine_chunks if hasattr(values, "chunks") else lambda: values
+    pieces = (values.chunks or [values.combine_chunks()]) if hasattr(values, "chunks") else [values]
     if types.is_dictionary(kind) and kind.ordered:
-        coded = whole()
+        coded = pa.chunked_array(pieces).combine_chunks()
         levels = tuple(map(label_of, coded.dictionary.to_pylist()))
         return Labels(_codes(pl.Series(coded.indices)), levels, declared=True)
-    if types.is_dictionary(kind) and kind.value_type not in (pa.string(), pa.large_string()):
-        return from_arrow(whole().dictionary_decode(), name)
-    if types.is_timestamp(kind) and kind.tz:  # Polars knows no zone such as +05:30.
-        return zoned(whole().cast(pa.timestamp(kind.unit)).to_numpy(zero_copy_only=False))
     odd_decimal = types.is_decimal(kind) and (types.is_decimal256(kind) or kind.scale < 0)
-    if odd_decimal or types.is_run_end_encoded(kind):  # Nor has it these types.
+    if odd_decimal or types.is_run_end_encoded(kind):  # Python reads these with every digit.
         return from_objects(values.to_pylist(), name)
+    pieces = list(map(plain, pieces))
+    kind = pieces[0].type
     if types.is_nested(kind) or types.is_interval(kind) or isinstance(kind, pa.BaseExtensionType):
         raise unusable(name, kind)
-    if hasattr(values, "chunks") and values.chunks:
-        return from_polars(pl.concat(map(pl.Series, values.chunks), rechunk=False), name)
-    return from_polars(pl.Series(values), name)
+    return from_polars(pl.concat(map(pl.Series, pieces), rechunk=False), name)

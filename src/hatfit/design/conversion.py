@@ -12,7 +12,7 @@ from hatfit.errors import FormulaError
 from hatfit.formula.constants import Constant
 from hatfit.formula.syntax import Expression, Number, Text
 from hatfit.numerics.double import Double
-from hatfit.numerics.types import Array
+from hatfit.numerics.types import Array, Mask
 
 Value: TypeAlias = Double | Labels
 
@@ -33,6 +33,11 @@ def exact(numbers: Double) -> Array:
     if numbers.low is None or not (large := is_large(numbers.high)).any():
         return numbers.high
     return packed(Double(numbers.high, np.where(large, numbers.low, 0.0)))
+
+
+def gaps(value: Value) -> Mask:
+    """Tell in which rows a value is missing."""
+    return value.codes < 0 if isinstance(value, Labels) else np.isnan(value.high)
 
 
 def as_numbers(value: Value, source: Expression) -> Double:

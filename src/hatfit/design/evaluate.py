@@ -7,13 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from hatfit.data.integers import from_python
-from hatfit.data.objects import label_of
 from hatfit.data.source import Column, Compressed, Labels
 from hatfit.design.calendar import quoted_time, times_of
 from hatfit.design.comparison import (
     COMPARISONS,
-    by_level,
     compare,
     is_boolean,
     labelled,
@@ -23,14 +20,15 @@ from hatfit.design.comparison import (
 )
 from hatfit.design.conversion import (
     Value,
-    as_number,
     as_numbers,
     comparable,
     exact,
+    gaps,
     literal,
     parsed_labels,
 )
 from hatfit.design.functions import FUNCTIONS, SPELLINGS, WHOLE_COLUMN, Signature, divided
+from hatfit.design.membership import membership
 from hatfit.errors import DataError, FormulaError, suggestion
 from hatfit.formula.constants import constant
 from hatfit.formula.syntax import (
@@ -50,7 +48,7 @@ from hatfit.formula.syntax import (
     ungrouped,
 )
 from hatfit.numerics.double import Double
-from hatfit.numerics.types import Array, Floats, Mask
+from hatfit.numerics.types import Array, Floats
 
 __all__ = ["TRANSFORMS", "Value", "evaluate"]
 
@@ -160,7 +158,7 @@ class _Evaluator:
             if symbol == "%in%":
                 if kinds := self.time_kinds(source):
                     operand = self.in_units(Binary(source, ((symbol, operand),)), kinds)
-                result = _membership(result, source, operand, finds_missing=True)
+                result = membership(result, source, operand, finds_missing=True)
             else:
                 result = self.operation(symbol, as_numbers(result, source), operand)
             source = run
@@ -220,10 +218,10 @@ class _Evaluator:
         return self.operation("^", self.numbers(base), exponent)
 
     def isin(self, x: Expression, choices: Expression) -> Value:
-        return _membership(self.value(x), x, choices, finds_missing=False)
+        return membership(self.value(x), x, choices, finds_missing=False)
 
     def is_missing(self, x: Expression) -> Value:
-        return labelled(_missing(self.value(x)))
+        return labelled(gaps(self.value(x)))
 
     def rounded(self, x: Expression) -> Value:
         value = self.value(x)
@@ -251,7 +249,7 @@ class _Evaluator:
         value = self.value(x)
         if isinstance(value, Labels):
             return times_of(value, x, spelling)
-        if _missing(value).all():  # A column with no value has no type of its own.
+        if gaps(value).all():  # A column with no value has no type of its own.
             return np.full(len(value.high), "NaT", "datetime64[D]")
         raise FormulaError(
             f"a date is read from text or from times, but {x} holds numbers. To read digits such "
@@ -289,31 +287,6 @@ _FORMS: dict[str, tuple[Callable[..., Value], Signature]] = {
     "power": (_Evaluator.power, Signature(("x", "y"))),
     "isin": (_Evaluator.isin, Signature(("x", "values"))),
 }
-
-
-def _membership(
-    value: Value, source: Expression, choices: Expression, *, finds_missing: bool
-) -> Labels:
-    """Tell which values are among some constants. R finds ``NA`` among them, and NumPy does not."""
-    given = constant(choices)
-    listed = given if isinstance(given, tuple) else (given,)
-    members = [member for member in listed if member == member]
-    if isinstance(value, Labels) and not is_boolean(value):
-        labels = set(map(label_of, members))
-        found = by_level(value, [level in labels for level in value.levels]) == 1
-    else:
-        if isinstance(value, Labels):
-            members = [m == "TRUE" if m in ("FALSE", "TRUE") else m for m in members]
-            members = [m for m in members if not isinstance(m, str)]
-        numbers = [as_number(m, choices) if isinstance(m, str) else m for m in members]
-        found = np.isin(exact(as_numbers(value, source)), from_python(numbers))
-    return labelled(
-        found | _missing(value) if finds_missing and len(members) < len(listed) else found
-    )
-
-
-def _missing(value: Value) -> Mask:
-    return value.codes < 0 if isinstance(value, Labels) else np.isnan(value.high)
 
 
 def _is_signed_number(expression: Expression) -> bool:
