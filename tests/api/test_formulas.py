@@ -159,7 +159,7 @@ def test_a_categoricals_own_order_is_kept():
 
 def test_dates_count_days_and_times_count_seconds():
     days = [datetime.date(1970, 1, 1 + k) for k in range(4)]
-    times = [datetime.datetime(1970, 1, 1 + k) for k in range(4)]
+    times = [datetime.datetime(1970, 1, 1 + k, tzinfo=datetime.UTC) for k in range(4)]
     by_day, by_time = (hf.fit("y ~ t", {"t": t, "y": [0, 1, 2, 3]}) for t in (days, times))
     assert (by_day.coef.tolist(), by_time.coef.tolist()) == ([0, 1], [0, 1 / 86400])
     for fit in by_day, by_time:

@@ -147,7 +147,7 @@ def test_the_design_of_some_responses_reads_their_columns_and_weights(chosen):
     block, expected = design.block(problem.rows.head), Y[:, 1:][:, chosen]
     assert_array_equal(block.in_full()[:, 2:], expected)
     assert_array_equal(block.weights.reshape(4, -1), expected + 1)
-    assert design.response_names == tuple(f"y{k + 1:.0f}" for k in expected[0])
+    assert design.response_names[:] == tuple(f"y{k + 1:.0f}" for k in expected[0])
     assert design.separate == (expected.shape[1] > 1)
 
 

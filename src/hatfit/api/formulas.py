@@ -9,6 +9,7 @@ from hatfit.data.source import Source, Table
 from hatfit.data.tables import open_table
 from hatfit.design.builder import design_of
 from hatfit.design.outline import Outline, Plan, plan_of
+from hatfit.design.units import time_kinds
 from hatfit.engines.problem import Problem
 from hatfit.engines.rows import Rows
 from hatfit.errors import DataError
@@ -35,7 +36,7 @@ def formula_model(text: str, data: Any, options: RowOptions) -> TableModel:
 def formula_models(texts: Sequence[str], data: Any, options: RowOptions) -> list[TableModel]:
     """Open the data of some formulas. They share their rows: those that are complete for all."""
     table, texts, rule = open_table(data), tuple(texts), options.rule(table=True)
-    plan = plan_of(texts, None, rule)
+    plan, header = plan_of(texts, None, rule), None
     source = _select(table, plan)
     if not plan.outlines:
         plan = plan_of(texts, header := tuple(source.names), rule)
@@ -43,6 +44,8 @@ def formula_models(texts: Sequence[str], data: Any, options: RowOptions) -> list
     if rule.weights is not None and rule.weights.per_response:
         options.require_order_of([str(y) for y in plan.outlines[0].formula.responses])
     rows = options.rows_of(source)
+    if times := time_kinds(rows.head.columns):
+        plan = plan_of(texts, header, rule, times)
     return [TableModel(outline, rows) for outline in plan.outlines]
 
 

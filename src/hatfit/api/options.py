@@ -9,18 +9,20 @@ from typing import Any, NoReturn
 
 from hatfit.arguments import invalid, is_count, one_of, unknown_option
 from hatfit.data.columns import column_of
-from hatfit.data.containers import header_of, is_dask, is_table, is_tabular
+from hatfit.data.containers import header_of, is_table, is_tabular
 from hatfit.data.per_row import PerRow, attached
 from hatfit.data.remembered import Remembered
 from hatfit.data.source import Source
 from hatfit.design.outline import RowRule
 from hatfit.design.weights import Weights, weights_of
+from hatfit.engines.dates import with_dates
 from hatfit.engines.rows import Rows
 from hatfit.engines.threads import Threads
 from hatfit.errors import DataError
 
 _MOST_THREADS = 1024
 _ALL_CORES = Threads()
+_DEFAULT_RULES = RowRule(missing="error"), RowRule(missing="drop")  # For arrays, and for tables.
 
 
 def refuse_unknown(function: Callable[..., Any], unknown: Iterable[str]) -> NoReturn:
@@ -55,6 +57,8 @@ class RowOptions:
         The keys of the columns that are not weights, such as clusters.
     client
         A Dask client.
+    dates
+        Whether date-times that are all at midnight are taken for dates.
     """
 
     engine: Threads
@@ -64,6 +68,7 @@ class RowOptions:
     per_row: dict[str, PerRow] = field(default_factory=dict)
     others: tuple[str, ...] = ()
     client: Any = None
+    dates: bool = True
     _on_exit: list[Callable[[], None]] | None = None
 
     def __enter__(self) -> "RowOptions":
@@ -108,6 +113,8 @@ class RowOptions:
 
     def rule(self, *, table: bool) -> RowRule:
         """Return the options without their values. By default, only tables may have gaps."""
+        if not (self.missing or self.weights or self.others):
+            return _DEFAULT_RULES[table]
         missing = self.missing or ("drop" if table else "error")
         return RowRule(self.weights, missing, self.named, self.others)
 
@@ -127,21 +134,27 @@ class RowOptions:
         lead: Source | tuple[str, PerRow],
         response: Mapping[str, PerRow] | None = None,
         owner: str = "the data",
+        *,
+        timeless: bool = False,
     ) -> Rows:
         """Return the rows of a source or a keyed Dask array, with y and the options beside them.
 
         Every argument with a value for each row joins the data here, and so is checked against it.
+        No row is read if the model's columns are known to be `timeless`.
         """
         beside = {**response, **self.per_row} if response else self.per_row
         if not isinstance(lead, tuple) and lead.in_memory:
-            return Rows(attached(lead, beside, owner), self.engine)
-        if isinstance(lead, tuple) or self.client is not None or is_dask(getattr(lead, "frame", 0)):
+            rows = Rows(attached(lead, beside, owner), self.engine)
+        elif isinstance(lead, tuple) or self.client is not None or hasattr(lead, "frame"):
             from hatfit.engines.dask import partitioned_rows
 
-            return partitioned_rows(lead, beside, self.engine, self.client)
-        if self._on_exit is None:
-            return Rows(attached(lead, beside), self.engine)
-        file = Remembered(lead)
-        rows = Rows(attached(file, beside), self.engine)
-        self._on_exit += [file.forget, rows.forget_head]
+            rows = partitioned_rows(lead, beside, self.engine, self.client)
+        else:
+            if self._on_exit is not None:
+                lead = Remembered(lead)
+                self._on_exit.append(lead.forget)
+            rows = Rows(attached(lead, beside), self.engine)
+        rows = with_dates(rows) if self.dates and not timeless else rows
+        if self._on_exit is not None and not rows.source.in_memory:
+            self._on_exit.append(rows.forget_head)
         return rows

@@ -31,11 +31,12 @@ from hatfit.data.containers import (
 from hatfit.data.memory import MemorySource
 from hatfit.data.per_row import PerRow
 from hatfit.data.rebatch import joined
-from hatfit.data.source import Compressed
+from hatfit.data.source import Compressed, Source
 from hatfit.data.tables import open_table
 from hatfit.design.builder import design_of, design_of_numbers
 from hatfit.design.design import X_KEY, Y_KEY, kind_of
 from hatfit.design.outline import Inputs, Names, plan_of
+from hatfit.design.units import time_kinds
 from hatfit.engines.problem import Problem
 from hatfit.errors import DataError, OptionError
 from hatfit.numerics.types import Array
@@ -60,16 +61,22 @@ def _array_problem(x: Any, y: Any, basis: Any, intercept: bool, options: RowOpti
     drop, lazy = rule.missing != "error", type(x) is not np.ndarray and is_dask(x)
     matrix = _matrix(_without_rows(x, "X") if lazy else x, drop)
     shape = x.shape if isinstance(matrix, Compressed) else matrix.shape
-    responses, response = _responses(y, drop, options)
+    responses, response, timed = _responses(y, drop, options)
+    lead: Source | tuple[str, PerRow]
     if lazy:
-        rows = options.rows_of((X_KEY, PerRow(x, partial(_matrix, drop=drop), None)), response)
+        lead = X_KEY, PerRow(x, partial(_matrix, drop=drop), None)
     else:
-        index = None if type(y) is np.ndarray else index_of(y)
-        rows = options.rows_of(MemorySource({X_KEY: matrix}, len(matrix), index), response, "X")
+        lead = MemorySource(
+            {X_KEY: matrix}, len(matrix), None if type(y) is np.ndarray else index_of(y)
+        )
+    kind = kind_of(matrix)
+    timeless = kind != "time" and not timed
+    rows = options.rows_of(lead, response, "X", timeless=timeless)
+    times = () if timeless else time_kinds(rows.head.columns)
     model = Inputs(int(shape[1]) if len(shape) == 2 else ("x",), responses, intercept)
-    (outline,) = plan_of(model, None, rule).outlines
+    (outline,) = plan_of(model, None, rule, times).outlines
     if basis is None:
-        design = design_of_numbers(outline, (kind_of(matrix),))
+        design = design_of_numbers(outline, (kind,)) if timeless else design_of(outline, rows)
     elif isinstance(matrix, Compressed):
         raise OptionError("a basis needs a dense X. Pass X.toarray(), or leave out the basis.")
     else:
@@ -78,8 +85,8 @@ def _array_problem(x: Any, y: Any, basis: Any, intercept: bool, options: RowOpti
     if type(matrix) not in (np.ndarray, Compressed) and not design.separate:  # It is on a device.
         from hatfit.engines.gpu.device import placed
 
-        assert isinstance(rows.source, MemorySource)
-        return placed(problem, rows.source.columns)
+        if isinstance(rows.source, MemorySource):
+            return placed(problem, rows.source.columns)
     return problem
 
 
@@ -94,18 +101,21 @@ def _table_model(
     source = open_table(table).select(named, rest=True)
     if flat and isinstance(source, MemorySource):
         source.labels, source.origin = index_of(x), x
-    responses, response = (
-        (y, None) if isinstance(y, str) else _responses(y, rule.missing != "error", options)
+    responses, response, _ = (
+        (y, None, False) if isinstance(y, str) else _responses(y, rule.missing != "error", options)
     )
     rows = options.rows_of(source, response, "X" if flat else "the data")
-    (outline,) = plan_of(Inputs(None, responses, intercept), tuple(source.names), rule).outlines
+    model, times = Inputs(None, responses, intercept), time_kinds(rows.head.columns)
+    (outline,) = plan_of(model, tuple(source.names), rule, times).outlines
     if basis is None:
         return TableModel(outline, rows)
     return Problem(design_of(outline, rows, _bases(basis, flat=flat)), rows, outline.screen)
 
 
 def _matrix(x: Any, drop: bool) -> Array | Compressed:
-    if type(x) is not np.ndarray and is_sparse(x):
+    if type(x) is np.ndarray and x.ndim in (1, 2) and x.dtype.kind == "f":
+        return x
+    if is_sparse(x):
         return as_compressed(x, "X")
     return _with_rows(as_rows(x, "X", allow_masked=drop), "X")
 
@@ -122,18 +132,21 @@ def _without_rows(collection: Any, name: str) -> Any:
     return without_rows(collection, name)
 
 
-def _responses(y: Any, drop: bool, options: RowOptions) -> tuple[Names | int, dict[str, PerRow]]:
-    """Return the names of the responses, or for an array of several their number, and y."""
+def _responses(
+    y: Any, drop: bool, options: RowOptions
+) -> tuple[Names | int, dict[str, PerRow], bool]:
+    """Return the responses' names (or an array's width), y, and whether it holds times."""
     names: Names | int
     if type(y) is np.ndarray and y.ndim == 1 and y.dtype.kind == "f":
-        return ("y",), {Y_KEY: PerRow(y, np.asarray, y)}
+        return ("y",), {Y_KEY: PerRow(y, np.asarray, y)}, False
     if y is None:
         raise OptionError("y is missing. Call hf.fit(X, y), or hf.fit(formula, data).")
     lazy = is_dask(y)
     names, values = _named_values(_without_rows(y, "y") if lazy else y, drop)
     if isinstance(names, tuple):
         options.require_order_of(names)
-    return names, {Y_KEY: PerRow(y, partial(_values, drop=drop), None if lazy else values)}
+    given = PerRow(y, partial(_values, drop=drop), None if lazy else values)
+    return names, {Y_KEY: given}, values.dtype.kind in "mM"
 
 
 def _values(y: Any, drop: bool) -> Array:

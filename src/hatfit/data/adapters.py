@@ -17,6 +17,7 @@ from hatfit.data.per_row import computed
 from hatfit.errors import DataError
 
 _TESTED_PANDAS = "3.1."
+_UNINDEXED = frozenset((list, np.ndarray, float, int, str))
 
 
 @dataclass(frozen=True, slots=True)
@@ -36,7 +37,7 @@ class DictTable:
             every = list(data.values())
             chosen = choose([str(key) for key in data], names, rest=rest)
             values = {name: every[place] for name, place in chosen.items()}
-        if not {list, np.ndarray, float, int, str}.issuperset(map(type, values.values())):
+        if not _UNINDEXED.issuperset(map(type, values.values())):
             values = {name: computed(each) for name, each in values.items()}
             require_aligned({"the data": values})
         lengths = {name: _length(value, name) for name, value in (values or data).items()}
@@ -47,7 +48,7 @@ class DictTable:
 
 
 def _length(values: Any, name: str) -> int | None:
-    if isinstance(values, list):
+    if isinstance(values, list) or (type(values) is np.ndarray and values.ndim):
         return len(values)
     if is_scalar(values) or (isinstance(values, np.ndarray) and not values.ndim):
         return None

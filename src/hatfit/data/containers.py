@@ -82,7 +82,7 @@ def is_table(data: object) -> bool:
     if isinstance(data, list | tuple):
         return bool(data) and isinstance(data[0], Mapping | PathLike)
     if isinstance(data, Mapping | str | PathLike):
-        return not is_sparse(data)  # A DOK matrix is a dict.
+        return type(data) is dict or not is_sparse(data)  # A DOK matrix is a dict.
     # The class is asked, because a pandas series also answers to the names in its index.
     cls = type(data)
     if is_dask(data):

@@ -52,16 +52,19 @@ def attached(source: Source, arguments: Mapping[str, PerRow], owner: str = "the 
         return source
     if hasattr(source, "beside"):  # A Dask frame's index is compared partition by partition.
         return source.beside(arguments)  # type: ignore[no-any-return]
-    columns, given = {}, {owner: getattr(source, "origin", None)}
+    rows, columns, given = source.rows, {}, {}
     for key, each in arguments.items():
         values, column = each.given, each.column
         if column is None:
             column = each.convert(values := computed(values))
-        columns[key], given[key.strip("()")] = column, values
-    if source.rows is not None:
-        require_rows(source.rows, owner, columns)
-    require_aligned(given)
-    if isinstance(source, MemorySource) and source.convert is None:
+        if rows is not None and len(column) != rows:
+            raise unequal_rows(owner, rows, key, len(column))
+        if values is not column:
+            given[key.strip("()")] = values
+        columns[key] = column
+    if given:
+        require_aligned({owner: getattr(source, "origin", None), **given})
+    if type(source) is MemorySource and source.convert is None:
         return MemorySource({**columns, **source.columns}, source.rows, source.labels)
     return JoinedSource(source, columns)
 

@@ -27,14 +27,20 @@ def joined_column(parts: Sequence[Any]) -> Column:
     """Return the rows of several batches of a dense column as one."""
     if not isinstance(parts[0], Labels):
         return np.concatenate(in_one_type(parts))
-    if all(part.levels is parts[0].levels for part in parts):
-        return replace(parts[0], codes=np.concatenate([part.codes for part in parts]))
+    first = parts[0]
+    if all(part.levels is first.levels or part.levels == first.levels for part in parts):
+        return replace(first, codes=np.concatenate([part.codes for part in parts]))
     numbers: dict[str, int] = {}
-    codes = [
-        np.array([*(numbers.setdefault(x, len(numbers)) for x in part.levels), -1])[part.codes]
-        for part in parts
-    ]
-    return Labels(np.concatenate(codes), tuple(numbers), parts[0].declared)
+    codes, start = np.empty(sum(map(len, parts)), np.int32), 0
+    for part in parts:
+        # A few rows may carry many levels, most of which they lack.
+        few = len(part) < len(part.levels) and not part.declared
+        used = np.unique(part.codes[part.codes >= 0]) if few else np.arange(len(part.levels))
+        renumbered = np.full(len(part.levels) + 1, -1, np.int32)
+        renumbered[used] = [numbers.setdefault(part.levels[k], len(numbers)) for k in used.tolist()]
+        renumbered.take(part.codes, out=codes[start : start + len(part)], mode="wrap")
+        start += len(part)
+    return Labels(codes, tuple(numbers), first.declared)
 
 
 @dataclass(frozen=True, slots=True)

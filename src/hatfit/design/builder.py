@@ -99,6 +99,7 @@ def _assembled(
         outline.positional,
         tuple(inner.items()),
         outline.separate,
+        outline.response_kinds,
     )
 
 

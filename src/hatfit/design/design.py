@@ -9,7 +9,7 @@ Beside an intercept, a polynomial is taken about a centre, where it is well cond
 
 from collections import Counter
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import accumulate
 from typing import Literal, TypeAlias
@@ -84,13 +84,15 @@ class Design:
     inputs
         The columns of the data that the terms and offsets read, and what each held.
     array_names
-        The names of the columns of `X_KEY`, if that is the input.
+        The names of the columns of `array_input`.
     positional
         Whether the inputs were given in an order, so that an array can stand for them.
     inner
         Transforms inside other expressions, in the order in which to evaluate them.
     separate
         Whether there are several responses, each with its own complete rows or its own weights.
+    response_kinds
+        What the columns of dates, times or durations that the responses read held.
     """
 
     title: str
@@ -104,18 +106,33 @@ class Design:
     positional: bool = False
     inner: tuple[tuple[Expression, Expansion], ...] = ()
     separate: bool = False
+    response_kinds: Mapping[str, Kind] = field(default_factory=dict)
+
+    @cached_property
+    def array_input(self) -> str | None:
+        """The input that has several columns, if the model was fitted to an array."""
+        return X_KEY if X_KEY in self.inputs else None
+
+    @cached_property
+    def sparse_input(self) -> str | None:
+        """That input, if it was a sparse matrix."""
+        return self.array_input if "sparse" in self.inputs.values() else None
+
+    def input_columns(self, name: str) -> tuple[str, ...]:
+        """Return what the columns of an input are called."""
+        return self.array_names if name == self.array_input else (name,)
 
     def of_responses(self, chosen: slice | Indices) -> "Design":
         """Return the design of some columns of Y, at a cost that the others do not affect."""
         responses = some_responses(self.responses, chosen)
-        names = [name for response in responses for name in response.names]
-        left = names[0] if len(names) == 1 else "Y"
+        several = len(responses) > 1 or len(responses[0].names) > 1
+        left = "Y" if several else responses[0].names[0]
         narrow = replace(
             self,
             title=f"{left} ~{self.title.partition('~')[2]}",
             responses=responses,
             weights=self.weights and self.weights.of_responses(chosen),
-            separate=self.separate and len(names) > 1,
+            separate=self.separate and several,
         )
         vars(narrow).update((name, getattr(self, name)) for name in _OF_PREDICTORS)
         return narrow
@@ -132,7 +149,9 @@ class Design:
     @cached_property
     def response_names(self) -> tuple[str, ...] | Numbered:
         """The name of each column of Y."""
-        if isinstance(names := self.responses[0].names, Numbered):
+        if len(self.responses) == 1 and isinstance(
+            names := self.responses[0].names, Numbered | tuple
+        ):
             return names
         return tuple(name for response in self.responses for name in response.names)
 
@@ -156,7 +175,7 @@ class Design:
         """The columns of each term, other than the intercept."""
         spans = []
         for term, columns in self.placed():
-            if term.column == X_KEY:
+            if self.array_input and term.column:
                 pairs = zip(term.names(), columns, strict=True)
                 spans += [Span(name, range(j, j + 1), frozenset([name])) for name, j in pairs]
             elif columns:
@@ -323,7 +342,7 @@ class Design:
         block = Block(len(batch.positions), dense)
         if self._places is not None:
             block.places = self._places[responses]
-            if isinstance(matrix := batch.columns.get(X_KEY), Compressed):
+            if isinstance(matrix := batch.columns.get(self.sparse_input or ""), Compressed):
                 block.sparse = sparse_of_compressed(matrix)
             else:
                 block.sparse = sparse_of_entries([t.entries(batch, known) for t in sparse_terms])

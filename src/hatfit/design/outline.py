@@ -6,16 +6,18 @@ In ``fit(X, y)``, an array is one variable with several columns, as a matrix is 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
-from typing import NamedTuple, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 from hatfit.design.design import X_KEY, Y_KEY, Design, Kind
 from hatfit.design.responses import Numbered
 from hatfit.design.screen import Screen, is_transform, walk
+from hatfit.design.units import in_common_units
 from hatfit.design.weights import Weights
 from hatfit.formula.syntax import Expression, Name, columns_of
 from hatfit.formula.terms import Formula, expand, formula_columns, uses_dot
 
 Names: TypeAlias = tuple[str, ...]
+Times: TypeAlias = tuple[tuple[str, str], ...]
 
 
 class Inputs(NamedTuple):
@@ -66,6 +68,7 @@ class Outline:
     separate: bool
     arrays: Mapping[Expression, Sequence[str]]
     positional: bool
+    times: Times
     designs: dict[tuple[Kind, ...], Design] = field(default_factory=dict, init=False, repr=False)
 
     @cached_property
@@ -73,6 +76,12 @@ class Outline:
         """The variables of the terms, and what each is called."""
         name = plain_name if self.positional else str
         return {variable: name(variable) for term in self.formula.terms for variable in term}
+
+    @property
+    def response_kinds(self) -> dict[str, Any]:
+        """The kinds of the columns of time that the left side reads."""
+        read = {name for y in self.formula.responses for name in columns_of(y)}
+        return {name: kind for name, kind in self.times if name in read}
 
     @cached_property
     def bare_columns(self) -> Names:
@@ -101,10 +110,13 @@ class Plan(NamedTuple):
 
 
 @lru_cache(maxsize=64)
-def plan_of(model: Names | Inputs, header: Names | None, rule: RowRule) -> Plan:
-    """Plan some formulas, or X and y. A loop of small fits does so once, and shares the design."""
+def plan_of(model: Names | Inputs, header: Names | None, rule: RowRule, times: Times = ()) -> Plan:
+    """Plan some formulas, or X and y. A loop of small fits does so once, and shares the design.
+
+    `times` lists the columns that hold dates, times or durations, with their kinds.
+    """
     if isinstance(model, Inputs):
-        return Plan((), (), True, (_of_inputs(model, header or (), rule),))
+        return Plan((), (), True, (_of_inputs(model, header or (), rule, times),))
     columns, with_pi = (
         tuple(dict.fromkeys([*(n for t in model for n in formula_columns(t, known)), *rule.named]))
         for known in ((), ("pi",))
@@ -114,20 +126,20 @@ def plan_of(model: Names | Inputs, header: Names | None, rule: RowRule) -> Plan:
         return Plan(columns, with_pi, rest)
     header = columns if header is None else header
     free = [name for name in header if name not in rule.named]
-    formulas = [expand(text, free) for text in model]
+    formulas = [in_common_units(expand(text, free), dict(times)) for text in model]
     if rest:  # In y ~ . - id, whatever is in id must not matter.
         parts = (part for each in formulas for part in (*each.responses, *right_side(each)))
         read = {name for part in parts for name in columns_of(part, free)}
         header = tuple(name for name in header if name in read or name in rule.named)
     screen, separate = _screen(formulas, header, rule, max(len(f.responses) for f in formulas))
     outlines = (
-        Outline(" ".join(text.split()), formula, screen, rule.weights, separate, {}, False)
+        Outline(" ".join(text.split()), formula, screen, rule.weights, separate, {}, False, times)
         for text, formula in zip(model, formulas, strict=True)
     )
     return Plan(header, header, rest, tuple(outlines))
 
 
-def _of_inputs(model: Inputs, header: Names, rule: RowRule) -> Outline:
+def _of_inputs(model: Inputs, header: Names, rule: RowRule, times: Times) -> Outline:
     array, given, intercept = model
     y = given if isinstance(given, str) else Y_KEY
     responses = Numbered("y", given) if isinstance(given, int) else (y,) if y is given else given
@@ -135,12 +147,12 @@ def _of_inputs(model: Inputs, header: Names, rule: RowRule) -> Outline:
     if array is None:
         names = keys = tuple(name for name in header if name != y and name not in rule.named)
     else:
-        keys, names = (X_KEY,), tuple(Numbered("x", array)) if isinstance(array, int) else array
+        keys, names = (X_KEY,), Numbered("x", array)[:] if isinstance(array, int) else array
         arrays[Name(X_KEY)] = names
     formula = Formula((Name(y),), tuple((Name(key),) for key in keys), intercept)
     screen, separate = _screen([formula], (*keys, y), rule, len(responses))
     title = title_of(responses, names, intercept)
-    return Outline(title, formula, screen, rule.weights, separate, arrays, True)
+    return Outline(title, formula, screen, rule.weights, separate, arrays, True, times)
 
 
 def _screen(

@@ -1,45 +1,13 @@
 """The columns of Y, at a cost that does not grow with their number."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
-
-import numpy as np
 
 from hatfit.data.source import Batch
 from hatfit.design.variables import Known, Numeric
 from hatfit.numerics.double import Double
 from hatfit.numerics.types import Indices
-
-
-@dataclass(frozen=True, slots=True)
-class Numbered(Sequence[str]):
-    """The names y1, y2 and so on, each spelt only when it is asked for.
-
-    Examples
-    --------
-    >>> names = Numbered("y", 10**9)
-    >>> names[-1], names[:2]
-    ('y1000000000', ('y1', 'y2'))
-    """
-
-    prefix: str
-    length: int
-
-    def __len__(self) -> int:
-        return self.length
-
-    def __getitem__(self, place: Any) -> Any:
-        found = range(1, self.length + 1)[place]
-        if isinstance(found, range):
-            return tuple(f"{self.prefix}{number}" for number in found)
-        return f"{self.prefix}{found}"
-
-    def __iter__(self) -> Iterator[str]:
-        return (f"{self.prefix}{number}" for number in range(1, self.length + 1))
-
-    def __radd__(self, others: tuple[str, ...]) -> tuple[str, ...]:
-        return (*others, *self)
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -52,9 +20,11 @@ class Chosen:
     def of(count: int, chosen: slice | Indices, within: "Chosen | None" = None) -> "Chosen":
         """Choose among so many columns, which may themselves have been chosen from more."""
         places = range(count) if within is None else within.places
+        if not isinstance(places, range):
+            return Chosen(places[chosen])
         if isinstance(chosen, slice):
             return Chosen(places[chosen])
-        return Chosen(np.array([places[k] for k in chosen.tolist()], np.int64))
+        return Chosen(places.start + places.step * chosen)
 
     def of_matrix(self, matrix: Any) -> Any:
         """Return these columns."""
@@ -64,6 +34,34 @@ class Chosen:
         if isinstance(places, range) and places.step > 0:
             return matrix[:, places.start : places.stop : places.step]
         return matrix[:, places]
+
+
+@dataclass(frozen=True, slots=True)
+class Numbered(Sequence[str]):
+    """The names y1, y2 and so on, or the `chosen` of them. Each is spelt when it is asked for.
+
+    Examples
+    --------
+    >>> names = Numbered("y", 10**9)
+    >>> names[-1], names[:2]
+    ('y1000000000', ('y1', 'y2'))
+    """
+
+    prefix: str
+    length: int
+    chosen: Chosen | None = None
+
+    def __len__(self) -> int:
+        return self.length
+
+    def __getitem__(self, place: Any) -> Any:
+        found = (range(self.length) if self.chosen is None else self.chosen.places)[place]
+        if isinstance(place, slice):
+            return tuple(f"{self.prefix}{k + 1}" for k in found)
+        return f"{self.prefix}{found + 1}"
+
+    def __radd__(self, others: tuple[str, ...]) -> tuple[str, ...]:
+        return (*others, *self[:])
 
 
 @dataclass(frozen=True)
@@ -82,7 +80,12 @@ def some_responses(responses: tuple[Numeric, ...], chosen: slice | Indices) -> t
     first = responses[0]
     if len(first.names) == 1:
         return tuple(responses[k] for k in Chosen.of(len(responses), chosen).places)
-    names = tuple(first.names[k] for k in Chosen.of(len(first.names), chosen).places)
-    within = first.chosen if isinstance(first, SomeColumns) else None
-    columns = Chosen.of(len(first.names), chosen, within)
+    count, names = len(first.names), first.names
+    columns = Chosen.of(count, chosen, first.chosen if isinstance(first, SomeColumns) else None)
+    if isinstance(names, Numbered) and len(columns.places) > 1:
+        names = Numbered(names.prefix, len(columns.places), columns)
+    elif isinstance(chosen, slice):
+        names = names[chosen]
+    else:
+        names = tuple(map(names.__getitem__, chosen.tolist()))
     return (SomeColumns(first.expression, names, chosen=columns),)

@@ -122,6 +122,9 @@ class Weights:
         return np.equal(values, 0)
 
 
+_IN_ARRAYS = Weights(WEIGHTS_KEY, known=False), Weights(SIGMA_KEY, known=True)
+
+
 def weights_of(
     weights: Any, sigma: Any, *, per_response: bool = False, on_host: bool = False
 ) -> tuple[Weights, dict[str, PerRow]]:
@@ -141,6 +144,8 @@ def weights_of(
     listed = per_response and isinstance(given, list | tuple) and len(given) > 0
     if listed and all(isinstance(each, str) for each in given):
         return Weights.of_columns(given, known), {}
+    if type(given) is np.ndarray and given.ndim == 1 and given.dtype.kind == "f":
+        return _IN_ARRAYS[known], {key: PerRow(given, np.asarray, given)}
     convert = partial(_values, name=key.strip("()"), matrix=per_response, on_host=on_host)
     if is_dask(given) and given.ndim:
         count = int(given.shape[1]) if per_response and given.ndim == 2 else 1

@@ -18,9 +18,11 @@ from hatfit.data.containers import (
 from hatfit.data.memory import MemorySource
 from hatfit.data.source import Batch, Column, Compressed, Labels, Source
 from hatfit.data.tables import open_table
+from hatfit.design.calendar import times_of
 from hatfit.design.comparison import is_boolean
-from hatfit.design.design import X_KEY, Design, Kind, kind_of
+from hatfit.design.design import Design, Kind, kind_of
 from hatfit.errors import DataError
+from hatfit.formula.syntax import Name
 from hatfit.numerics.types import Array
 
 _NEW = "the new data"
@@ -30,7 +32,7 @@ _PLAIN = frozenset(("number", "whole", "float32", "float16", "duration"))
 
 def input_names(design: Design) -> list[str]:
     """Return the columns that a table of new rows needs. An array's are x, or x1, x2 and so on."""
-    return list(design.array_names if X_KEY in design.inputs else design.inputs)
+    return list(design.array_names if design.array_input else design.inputs)
 
 
 def source_of(design: Design, new: Any, also: Sequence[str] = ()) -> Source:
@@ -46,8 +48,8 @@ def source_of(design: Design, new: Any, also: Sequence[str] = ()) -> Source:
         raise DataError(f"{also[0]!r} names a column, but {_NEW} is not a table.")
     if new is None:
         raise DataError("give the rows to predict for. For the fitted rows, see fit.fitted.")
-    if X_KEY in design.inputs:
-        return _matrix_source(design, new)
+    if design.array_input:
+        return _matrix_source(design.array_input, len(design.array_names), new)
     names = list(design.inputs)
     if not names or (isinstance(new, list | tuple) and not new):
         return MemorySource({}, len(np.atleast_1d(new)), index_of(new), origin=new)
@@ -83,53 +85,58 @@ def is_record(new: Any, names: Sequence[str]) -> bool:
 
 def _table_source(design: Design, new: Any, also: Sequence[str]) -> Source:
     names = input_names(design)
-    by_position = X_KEY in design.inputs and is_tabular(new) and not also
-    if by_position and not set(names) <= set(header_of(new)):
-        return _matrix_source(design, new)
+    key = design.array_input
+    if key and is_tabular(new) and not also and not set(names) <= set(header_of(new)):
+        return _matrix_source(key, len(names), new)
+    if type(new) is dict and names and not also and (row := _one_row(new, names)):
+        return MemorySource(row, 1)
     text = [name for name, kind in design.inputs.items() if kind == "text"]
     wanted = names + [name for name in also if name not in names]
     source = open_table(new).select(wanted, text=text, rest=not wanted)
     if not wanted and source.rows is not None:
         return MemorySource({}, source.rows, source.index(None), origin=new)
-    return _unboxed(source) if source.rows == 1 and isinstance(source, MemorySource) else source
+    if source.rows != 1 or not isinstance(source, MemorySource):
+        return source
+    row = _one_row(source.columns, wanted)
+    return MemorySource(row, 1, source.labels, origin=source.origin) if row else source
 
 
-def _unboxed(row: MemorySource) -> Source:
+def _one_row(table: Mapping[str, Any], names: Sequence[str]) -> dict[str, Column] | None:
     """Read a single row of plain values directly, several times faster than as columns."""
     columns: dict[str, Column] = {}
-    for name, values in row.columns.items():
+    for name in names:
+        values = table.get(name)
         cell = values if type(values) in (float, int, str) else _only_cell(values)
         if type(cell) is str:
             columns[name] = Labels(_FIRST_LEVEL, (cell,))
         elif type(cell) is float or (type(cell) is int and abs(cell) < 2**63):
             columns[name] = np.array([cell])
         else:
-            return row
-    return MemorySource(columns, 1, row.labels, origin=row.origin)
+            return None
+    return columns
 
 
 def _only_cell(values: Any) -> object:
     """Return the value in a column of one row, or None if that is not quick to do."""
     if type(values) is list:
-        return values[0]
+        return values[0] if len(values) == 1 else None
     if type(values) is np.ndarray:
         return values.item() if values.shape == (1,) and values.dtype.kind in "fi" else None
     by_position = is_tabular(values) and not hasattr(type(values), "iloc")
     return values[0] if by_position and getattr(values, "shape", None) == (1,) else None
 
 
-def _matrix_source(design: Design, new: Any) -> Source:
-    inputs = len(design.array_names)
+def _matrix_source(key: str, inputs: int, new: Any) -> Source:
     rows: Array | Compressed
-    if is_sparse(new):
+    if type(new) is not np.ndarray and is_sparse(new):
         rows = as_compressed(new, _NEW, as_row=inputs > 1)
         _require_width(rows.width, inputs)
-        return MemorySource({X_KEY: rows}, len(rows))
+        return MemorySource({key: rows}, len(rows))
     rows = _rows_by_inputs(as_numbers(new, _NEW, allow_masked=True), inputs)
     index = None if type(new) is np.ndarray else index_of(new)
     if index is None or len(index) != len(rows):  # A series may hold the inputs of a single row.
-        return MemorySource({X_KEY: rows}, len(rows))
-    return MemorySource({X_KEY: rows}, len(rows), index, origin=new)
+        return MemorySource({key: rows}, len(rows))
+    return MemorySource({key: rows}, len(rows), index, origin=new)
 
 
 def _rows_by_inputs(values: Array, inputs: int) -> Array:
@@ -149,8 +156,8 @@ def _require_width(given: int, inputs: int) -> None:
 def conformed(design: Design, batch: Batch) -> Batch:
     """Give each input the kind that it had in the fit, since dates count days and times seconds."""
     columns = batch.columns
-    if X_KEY in design.inputs and X_KEY not in columns:
-        columns = {**columns, X_KEY: _side_by_side(design, batch)}
+    if (key := design.array_input) and key not in columns:
+        columns = {**columns, key: _side_by_side(design, design.inputs[key], batch)}
     changed = {
         name: _as_kind(columns[name], name, kind)
         for name, kind in design.inputs.items()
@@ -161,9 +168,9 @@ def conformed(design: Design, batch: Batch) -> Batch:
     return Batch({**columns, **changed}, batch.positions, batch.locate)
 
 
-def _side_by_side(design: Design, batch: Batch) -> Array:
+def _side_by_side(design: Design, kind: Kind, batch: Batch) -> Array:
     """Join a table's columns into the matrix that the model was fitted to."""
-    kind: Kind = "number" if design.inputs[X_KEY] == "sparse" else design.inputs[X_KEY]
+    kind = "number" if kind == "sparse" else kind
     columns, names = batch.columns, design.array_names
     return side_by_side([numbers_in(_as_kind(columns[name], name, kind), name) for name in names])
 
@@ -186,7 +193,7 @@ def _as_kind(column: Column, name: str, kind: Kind) -> Column:
         return numbers_in(column, name) if kind in _PLAIN and is_boolean(column) else column
     if kind == "text" and np.isnan(column).all():
         return Labels(np.full(len(column), -1), ())
-    if column.dtype.kind == "M":
+    if column.dtype.kind == "M" and kind != "text":  # Factors and as.Date read dates too.
         raise DataError(f"column {name!r} holds dates or times, but the model was fitted without.")
     return column
 
@@ -194,13 +201,7 @@ def _as_kind(column: Column, name: str, kind: Kind) -> Column:
 def _as_times(column: Array | Labels, name: str, kind: Kind) -> Array:
     """Return dates or times in the fit's unit. Plain numbers are taken to be in it already."""
     if isinstance(column, Labels):
-        try:
-            times = np.array(column.levels, "datetime64" if column.levels else "datetime64[D]")
-            column = np.append(times, np.array("NaT", times.dtype))[column.codes]
-        except ValueError as error:
-            raise DataError(
-                f"column {name!r} must hold dates such as 2024-03-31: {error}"
-            ) from error
+        column = times_of(column, Name(name), None)
     if column.dtype.kind != "M":
         return column
     if kind == "time":
@@ -209,8 +210,3 @@ def _as_times(column: Array | Labels, name: str, kind: Kind) -> Array:
     if ((days == column) | np.isnat(column)).all():
         return days
     return np.asarray((column - np.datetime64(0, "s")) / np.timedelta64(1, "D"))
-
-
-def batch_of(design: Design, columns: Mapping[str, Column], rows: int) -> Batch:
-    """Return made-up rows, given by the names in `input_names`."""
-    return conformed(design, Batch(columns, range(rows)))

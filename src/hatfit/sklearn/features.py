@@ -10,7 +10,8 @@ from sklearn.utils.validation import _check_feature_names_in, check_is_fitted
 
 from hatfit.data.source import Batch
 from hatfit.design.builder import distinct
-from hatfit.design.design import X_KEY, Design
+from hatfit.design.design import Design
+from hatfit.design.screen import is_clean
 from hatfit.design.variables import Expansion
 from hatfit.errors import DataError, OptionError, suggestion
 from hatfit.model.predicting import for_new_rows
@@ -83,7 +84,7 @@ class BasisFeatures(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         X = inputs.features(self, X, reset=False, matrix=True)
 
         def on_block(block: Block, batch: Batch) -> Matrix:
-            if not np.isfinite(np.asarray(batch.columns[X_KEY])).all():
+            if not all(map(is_clean, batch.columns.values())):
                 inputs.require_finite(X)
             return block.in_full()[:, 1 : design.predictors]
 

@@ -9,6 +9,7 @@ from typing import Any
 
 from hatfit.data.alignment import require_aligned_pieces
 from hatfit.data.containers import index_of
+from hatfit.data.dates import Dated
 from hatfit.data.per_row import JoinedSource, require_rows
 from hatfit.data.rebatch import Rebatched, joined_column
 from hatfit.data.source import Batch, Column, Source, row_number
@@ -33,6 +34,8 @@ class Partition:
         For each further column, its conversion and the rows to take from each of its pieces.
     on_trust
         Whether those pieces are only presumed to match the partition.
+    dates
+        The columns of date-times to convert to dates.
     """
 
     number: int
@@ -41,6 +44,7 @@ class Partition:
     open: Callable[[Any], Source]
     beside: Mapping[str, tuple[Callable[[Any], Column], Sequence[slice]]]
     on_trust: bool = False
+    dates: frozenset[str] = frozenset()
 
     def source(self, own: Any, *pieces: Any) -> Source:
         """Put together the values of the partition's tasks."""
@@ -64,7 +68,8 @@ class Partition:
                 if index_of(cuts[0][0]) is not None
             }
         )
-        return JoinedSource(source, arrays) if arrays else source
+        source = JoinedSource(source, arrays) if arrays else source
+        return Dated(source, self.dates) if self.dates else source
 
     def batches(self, source: Source, rows: int, least: int = 0) -> Iterator[Batch]:
         """Yield the rows at their positions in all the data, or from zero if those are unknown."""

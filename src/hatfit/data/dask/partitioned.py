@@ -15,6 +15,7 @@ from hatfit.data.containers import index_of
 from hatfit.data.dask.graphs import Graph, Scheduler, fused
 from hatfit.data.dask.parcels import Parcel
 from hatfit.data.dask.partition import Partition, UncountedError, counting_within
+from hatfit.data.dates import Dated
 from hatfit.data.per_row import PerRow, unequal_rows
 from hatfit.data.source import Batch, Column, Source
 from hatfit.numerics.types import Indices
@@ -83,6 +84,8 @@ class Partitioned:
         What the graph came from. Workers keep persisted data only while something refers to it.
     files
         The files that the partitions are read from, as the caller would read them.
+    dates
+        The columns of date-times that each partition converts to dates.
     """
 
     own_names: Sequence[str]
@@ -95,6 +98,7 @@ class Partitioned:
     files: Source | None = None
     pandas: bool = False
     in_memory: bool = False
+    dates: frozenset[str] = frozenset()
 
     def __post_init__(self) -> None:
         self._require_same_rows()
@@ -188,13 +192,15 @@ class Partitioned:
                     cuts = each.cuts(*lead.starts[k : k + 2])
                 inputs += [piece for piece, _ in cuts]
                 beside[key] = each.convert, [rows for _, rows in cuts]
-            partition = Partition(k, start, length, lead.convert, beside, on_trust)
+            partition = Partition(k, start, length, lead.convert, beside, on_trust, self.dates)
             tasks.append(Task((name, k), Parcel.outcome, _visit, work, partition, *inputs))
         return tasks
 
     @property
     def _near(self) -> Source | None:
-        return None if self.beside else self.files
+        if self.beside or self.files is None:
+            return None
+        return Dated(self.files, self.dates) if self.dates else self.files
 
     def _is_paired(self, other: Strand) -> bool:
         """Tell whether the pieces match the partitions, or may be presumed to until one fails."""
