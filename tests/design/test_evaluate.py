@@ -21,7 +21,6 @@ COLUMNS = {
     "cyl": Labels(np.array([0, 1, 1, -1]), ("4", "6", "unused")),
     "flag": Labels(np.array([0, 1, -1, 0]), ("TRUE", "FALSE")),
     "day": np.array(["1970-01-02", "2020-03-01", "NaT", "2020-03-02"], "datetime64[D]"),
-    "time": np.array(["2020-03-01T12:00"] * 4, "datetime64[ns]"),
 }
 
 
@@ -118,12 +117,6 @@ def test_functions_agree_with_pythons(name):
         ("g %in% c('b', 'z')", "FALSE TRUE FALSE FALSE"),
         ("cyl %in% c(4, 8)", "TRUE FALSE FALSE FALSE"),
         ("n %in% 1:10", "TRUE TRUE FALSE FALSE"),
-        ("day >= '2020-03-01'", "FALSE TRUE NA TRUE"),
-        ("day %in% ['2020-03-02']", "FALSE FALSE FALSE TRUE"),
-        ("day > time", "FALSE FALSE NA TRUE"),
-        ("time < as.Date('2020-03-02')", "TRUE TRUE TRUE TRUE"),
-        ("time < '9999-12-31'", "TRUE TRUE TRUE TRUE"),
-        ("'2020-03-01 12:00' == time", "TRUE TRUE TRUE TRUE"),
         ("ifelse(x < 0, 'below', h)", "below a c NA"),
         ("ifelse(n > 1, h, NA)", "NA a c c"),
     ],
@@ -168,8 +161,6 @@ def test_a_sum_of_thousands_of_columns():
         ("n + g", "g is text"),
         ("g > 1", "g is text"),
         ("as.numeric(g)", "in g is text"),
-        ("day > '01/02/2020'", "not a date"),
-        ("day > '2020-02-30'", "not a date"),
         ("log(x, bas = 2)", "log(x, base)"),
         ("sqrt(x, n)", "sqrt(x)"),
         ("pmin(x)", "two or more"),

@@ -12,6 +12,7 @@ import pandas as pd
 from hatfit.data.dates import zoned
 from hatfit.data.integers import with_gaps
 from hatfit.data.objects import BOOLEANS, from_array, from_objects, label_of
+from hatfit.data.rebatch import joined_column
 from hatfit.data.source import Column, Labels
 from hatfit.machine import usable_cores
 from hatfit.numerics.types import Array
@@ -79,21 +80,10 @@ def _text(values: Any, name: str) -> Column:
     step = -(-len(values) // threads)
     with ThreadPoolExecutor(threads) as pool:
         parts = pool.map(_encode, (values[i : i + step] for i in range(0, len(values), step)))
-        return _join(list(parts))
+        return joined_column(list(parts))
 
 
 def _encode(values: Any) -> Labels:
     coded = values.__arrow_array__().dictionary_encode().combine_chunks()
     codes = coded.indices.fill_null(-1) if coded.null_count else coded.indices
     return Labels(codes.to_numpy(), tuple(coded.dictionary.to_pylist()))
-
-
-def _join(parts: list[Labels]) -> Labels:
-    code: dict[str, int] = {}
-    codes = np.empty(sum(map(len, parts)), np.int32)
-    start = 0
-    for part in parts:
-        renumber = np.array([*(code.setdefault(v, len(code)) for v in part.levels), -1], np.int32)
-        renumber.take(part.codes, out=codes[start : start + len(part)], mode="wrap")
-        start += len(part)
-    return Labels(codes, tuple(code))

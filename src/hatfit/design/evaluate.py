@@ -3,7 +3,6 @@
 import operator
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
@@ -156,8 +155,6 @@ class _Evaluator:
         result, source = self.value(run.first), run.first
         for symbol, operand in run.steps:
             if symbol == "%in%":
-                if kinds := self.time_kinds(source):
-                    operand = self.in_units(Binary(source, ((symbol, operand),)), kinds)
                 result = membership(result, source, operand, finds_missing=True)
             else:
                 result = self.operation(symbol, as_numbers(result, source), operand)
@@ -175,8 +172,6 @@ class _Evaluator:
         return logic(symbol, left.high, right.high)
 
     def comparison(self, symbol: str, first: Expression, second: Expression) -> Labels:
-        if kinds := self.time_kinds(first, second):
-            return self.in_units(Binary(first, ((symbol, second),)), kinds)  # type: ignore[no-any-return]
         left, right = self.value(first), self.value(second)
         if symbol in ("==", "!="):
             left, right = comparable(left, right, first), comparable(right, left, second)
@@ -184,23 +179,6 @@ class _Evaluator:
             levels = shared_levels(left, right)
             return compare(symbol, ranks(left, levels), ranks(right, levels))
         return compare(symbol, exact(as_numbers(left, first)), exact(as_numbers(right, second)))
-
-    def time_kinds(self, *sides: Expression) -> dict[str, str]:
-        from hatfit.design.design import kind_of
-
-        names = (x.name for x in map(ungrouped, sides) if isinstance(x, Name))
-        kinds = {name: kind_of(self.columns[name]) for name in names if name in self.columns}
-        return {name: kind for name, kind in kinds.items() if kind in ("date", "time")}
-
-    def in_units(self, expression: Expression, kinds: Mapping[str, str]) -> Any:
-        from hatfit.design.units import measured
-
-        match meant := measured(expression, kinds)[0]:
-            case Binary(first, ((symbol, second),)) if symbol in COMPARISONS:
-                return compare(symbol, exact(self.numbers(first)), exact(self.numbers(second)))
-            case Binary(_, ((_, second),)):
-                return second
-        return self.value(meant)
 
     def call(self, call: Call) -> Value:
         name = SPELLINGS.get(call.function, call.function)

@@ -256,7 +256,7 @@ def unit_note(design: Design) -> str | None:
     >>> print(unit_note(hf.fit("y ~ day", {"day": days, "y": [1, 2, 4]})._estimate.design))
     day counts days since 1970.
     """
-    kinds = design.inputs
+    kinds = {**design.inputs, **design.response_kinds}
     numeric = (v for term in design.terms for v in term.variables if not isinstance(v, Factor))
     read = [x for variable in (*design.responses, *numeric) for x in variable.inputs]
     named: dict[str, dict[str, None]] = {}

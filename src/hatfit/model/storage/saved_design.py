@@ -52,6 +52,7 @@ def design_to_json(design: Design) -> dict[str, Any]:
             for term in design.terms
         ],
         "responses": list(map(_variable_to_json, design.responses)),
+        "response_kinds": dict(design.response_kinds),
         "offsets": list(map(_written, design.offsets)),
         "weights": weights and {"source": weights.source, "known": weights.known},
         "array_names": list(design.array_names),
@@ -63,7 +64,8 @@ def design_to_json(design: Design) -> dict[str, Any]:
 def design_from_json(saved: dict[str, Any]) -> Design:
     """Rebuild a design, or raise an error if its parts do not fit together."""
     inputs, names = dict(saved["inputs"]), _texts(saved["array_names"])
-    if not set(inputs.values()) <= set(get_args(Kind)):
+    response_kinds = dict(saved.get("response_kinds", {}))
+    if not {*inputs.values(), *response_kinds.values()} <= set(get_args(Kind)):
         raise ValueError("an input is of an unknown kind")
     if saved.get("grammar", _GRAMMAR) != _GRAMMAR:
         raise ValueError("its formula is of an unknown grammar")
@@ -86,6 +88,7 @@ def design_from_json(saved: dict[str, Any]) -> Design:
         names,
         bool(saved["positional"]),
         tuple((_read(call), _expansion(each, names)) for call, each in saved["inner"]),
+        response_kinds=response_kinds,
     )
 
 
