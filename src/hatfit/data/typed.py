@@ -263,7 +263,8 @@ def _common_type(parts: Sequence[_Part], name: str) -> pl.DataType:
 
 def _common_levels(parts: Sequence[_Part], name: str) -> dict[str, int]:
     """Join the files' levels. If each file has them sorted, so has the whole."""
-    lists = [list(found) for part in parts if (found := part.categories(name))]
+    if not (lists := [list(found) for part in parts if (found := part.categories(name))]):
+        return {}
     levels = list(dict.fromkeys(chain.from_iterable(lists)))
     if len(lists) > 1 and all(each == sorted(each) for each in lists):
         levels.sort()

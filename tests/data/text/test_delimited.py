@@ -126,10 +126,11 @@ FIXED = "g,x\n" + "".join(f"a,{i}.125\n" for i in range(30))
     ("text", "message", "remedy", "last"),
     [
         ('x,k\n950,1\n"1,234",2\n', "'1,234' in line 3", {"thousands": ","}, 1234),
-        ('x,k\n9.5,1\n"1,234.5",2\n', "thousands separator in line 3", {"thousands": ","}, 1234.5),
+        ('x,k\n9.5,1\n"1,234",2\n', "thousands separator in line 3", {"thousands": ","}, 1234),
+        ("x;k\n950;1\n1,234;2\n", "'1,234' in line 3", {"thousands": ","}, 1234),
         ("x;k\n950;1\n1.234;2\n", "'1.234' in line 3", {"decimal": "."}, 1.234),
         ("x;k\n9,5;1\n1.234;2\n", "thousands separator in line 3", {"thousands": "."}, 1234),
-        ("x;k\n9,5;1\n1\xa0234,5;2\n", "thousands separator in line 3", {"thousands": " "}, 1234.5),
+        ("x\n2024-01-09\n01/02/2024\n", "line 3 .*swapped", {"day_first": True}, date(2024, 2, 1)),
         ("x\n01/02/2024\n", "line 2 .*swapped", {"day_first": True}, date(2024, 2, 1)),
         ("g,k,x\n" + ROWS + "Total,7,7\n", "line 6 .*totals", {"footer": 1}, 15),
         ("g,k,x\n" + ROWS + "Total,7,7\n\n", "line 6 .*totals", {"footer": 0}, 7),
@@ -170,7 +171,8 @@ def test_genotypes_are_levels_although_they_differ_only_in_case(save, levels):
     ("text", "message"),
     [
         ("g,k,x\n,m,kg\n" + ROWS, "line 2 .*\n.*row of units"),
-        ("g,k,x\n,-,-\n" + ROWS, "line 2 .*row of units"),
+        ("g,k,x\n,-,-\n" + ROWS + "e,,1\n", "line 2 .*row of units"),
+        ("k,x\n1,2.5\n2,(7.25)\n", "minus sign before"),
         ("g,k,x\n" + ROWS + "e,1,3 g\n" + ROWS, "text in line 6"),
         ("g,k,x\n" + ROWS + "e,1,#DIV/0!\n", "text in line 6"),
         ("g,k,x\na,1,5%\nb,2,6%\n", "text in line 2"),
@@ -231,6 +233,10 @@ class TestFarIntoAFile:
         with pytest.raises(DataError, match="mostly numbers, but holds text in line 2 "):
             content(save("x,k\n" + "pending,1\n" * 50 + "1.5,1\n" * 500))
 
+    def test_the_order_of_day_and_month_is_never_guessed(self, save):
+        with pytest.raises(DataError, match=r"line 202 .*\n.*day_first="):
+            content(save("x,k\n" + "2024-01-09,1\n" * 200 + "01/02/2024,1\n"))
+
     def test_totals_are_summed_across_chunks(self, save):
         with pytest.raises(DataError, match=r"line 1002 .*totals"):
             content(save("x,k\n" + "1.5,2\n" * 1000 + "1500,2000\n"))
@@ -275,9 +281,19 @@ def test_a_quoted_line_break_may_follow_a_stray_quote(save):
     assert content(path)["note"] == ["5'10\"", "a", "b", "two\nlines", "c"]
 
 
-def test_amounts_with_the_sign_last_are_not_taken_for_labels(save):
-    with pytest.raises(DataError, match="minus sign before"):
-        content(save("y,amount\n1,2.50-\n2,7.25-\n3,1.50\n"))
+@pytest.mark.parametrize(
+    ("cells", "values"),
+    [
+        (["2.50-", "7.25-", "1.50"], [-2.5, -7.25, 1.5]),
+        (["１２．５", "－３", "4"], [12.5, -3, 4]),
+        (["1,234", "2,345.5", "950"], [1234, 2345.5, 950]),
+        (["1.234", "2.345.678", "950"], [1234, 2345678, 950]),
+        (["1\xa0234", "2\xa0345,5", "950"], [1234, 2345.5, 950]),
+        (["1'234", "2'345", "950"], [1234, 2345, 950]),
+    ],
+)
+def test_numbers_that_can_be_read_only_one_way(save, cells, values):
+    assert content(save("k;x\n" + "".join(f"a;{cell}\n" for cell in cells)))["x"] == values
 
 
 def test_the_padding_of_a_fixed_width_export_is_not_part_of_a_label(save):

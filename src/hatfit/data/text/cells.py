@@ -13,10 +13,20 @@ from hatfit.data.objects import BOOLEANS
 from hatfit.data.polars_series import labels_of
 from hatfit.data.source import Column, Labels
 from hatfit.data.text import dates
-from hatfit.data.text.spelling import GROUPED, TOTAL, Spelling, decimal_mark, looks_numeric
+from hatfit.data.text.spelling import (
+    GROUPED,
+    TO_ASCII,
+    TOTAL,
+    Spelling,
+    decimal_mark,
+    looks_numeric,
+    thousands_mark,
+)
 from hatfit.data.text.tallies import Place
 from hatfit.errors import DataError
 from hatfit.numerics.types import Array
+
+_TOTALS = "If this is a totals row, remove it, or leave it out with footer=1."
 
 
 def convert(cells: pl.Series, name: str, spelling: Spelling, place: Place) -> Column:
@@ -48,7 +58,9 @@ def _labels(cells: pl.Series, spelling: Spelling) -> Labels:
 
 
 def _numbers(cells: pl.Series, name: str, spelling: Spelling, place: Place) -> Array:
-    plain = cells.str.replace_all("−", "-", literal=True)
+    plain = cells.str.replace_many(TO_ASCII)
+    if plain.str.ends_with("-").any():  # Ledgers put the sign last.
+        plain = plain.str.replace(r"^(\d.*[.,]\d+)-$", "-${1}")
     if spelling.thousands:
         plain = _ungrouped(plain, spelling.thousands)
     decimal = spelling.decimal or decimal_mark(plain.filter(plain.str.contains("[.,]")))
@@ -101,19 +113,18 @@ def _first_failure(cells: pl.Series, values: pl.Series) -> int:
 def _not_a_number(name: str, cell: str, where: str, *, first: bool, decimal: str) -> DataError:
     mark = re.search(r"(?<=\d)[^\d]", cell)
     if mark and mark[0] != decimal and GROUPED.fullmatch(cell):
-        thousands = " " if mark[0].isspace() else mark[0].replace("’", "'")
         return DataError(
             f"column {name!r} holds a number with a thousands separator in {where}: {shown(cell)}\n"
-            f"  If that is what it is, give thousands={thousands!r}."
+            f"  If that is what it is, give thousands={thousands_mark(mark[0])!r}."
         )
     if re.fullmatch(r"[-+]?[0-9]*[.,][0-9]+", cell):
         remedy = f"The file's other numbers have the decimal mark {decimal!r}. Correct the cell."
-    elif looks_numeric(cell) and cell.endswith("-"):
+    elif looks_numeric(cell) and cell.endswith(("-", ")")):
         remedy = "Save the column with each minus sign before its number."
     elif looks_numeric(cell):
         remedy = "Save the column as plain numbers, in ASCII digits without % or currency signs."
     elif TOTAL.fullmatch(cell):
-        remedy = "If this is a totals row, remove it, or leave it out with footer=1."
+        remedy = _TOTALS
     elif first and not cell[-1].isdigit() and not re.match(r"[-+$€£¥]?\d|#", cell):
         remedy = (
             "If this is a row of units, leave it out with skip_after_header=1. If the cell means "
@@ -133,10 +144,15 @@ def _not_a_number(name: str, cell: str, where: str, *, first: bool, decimal: str
 def _required(values: pl.Series, cells: pl.Series, name: str, place: Place, what: str) -> pl.Series:
     if values.null_count() > cells.null_count():
         row = _first_failure(cells, values)
-        units = " Leave out a row of units with skip_after_header=1." if row == 0 else ""
+        remedy = f"Correct the cell, or if it means missing give na={shown(cells[row])}."
+        if TOTAL.fullmatch(cells[row]):
+            remedy = _TOTALS
+        elif dates.is_swappable(cells[row]) and what == "dates":
+            remedy = "Say which comes first, with day_first=True or day_first=False."
+        elif row == 0:
+            remedy += " Leave out a row of units with skip_after_header=1."
         raise DataError(
-            f"column {name!r} holds {shown(cells[row])} in {place(row)}, among {what}\n"
-            f"  Correct the cell, or if it means missing give na={shown(cells[row])}.{units}\n"
+            f"column {name!r} holds {shown(cells[row])} in {place(row)}, among {what}\n  {remedy}\n"
             f"  To read the whole column as labels, give text=[{name!r}]."
         )
     return values
@@ -145,10 +161,8 @@ def _required(values: pl.Series, cells: pl.Series, name: str, place: Place, what
 def _dates(cells: pl.Series, name: str, spelling: Spelling, place: Place) -> Array:
     day_first, first_year = spelling.day_first, spelling.first_year
     moments, doubtful = dates.parse_moments(cells, day_first=day_first, first_year=first_year)
-    what = "dates"
-    if dates.is_swappable(next(iter(cells.drop_nulls()[:1]), "")):
-        what += f" with the {'day' if day_first else 'month'} first"
-    values = _required(moments, cells, name, place, what).to_numpy()
+    order = "" if day_first is None else f" with the {'day' if day_first else 'month'} first"
+    values = _required(moments, cells, name, place, f"dates{order}").to_numpy()
     if doubtful is not None:
         raise DataError(
             f"column {name!r} holds {shown(cells[doubtful])} in {place(doubtful)}, whose century "

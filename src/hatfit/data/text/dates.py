@@ -61,7 +61,7 @@ def day_comes_first(cells: Iterable[str]) -> bool | None:
 
 
 def parse_moments(
-    cells: pl.Series, *, day_first: bool, first_year: int | None
+    cells: pl.Series, *, day_first: bool | None, first_year: int | None
 ) -> tuple[pl.Series, int | None]:
     """Return date-times in UTC, with null wherever a cell is not one.
 
@@ -90,21 +90,21 @@ def parse_durations(cells: pl.Series) -> pl.Series:
     return parts.select(days + _duration(60 * _part("hour") + _part("minute"))).to_series()
 
 
-def _day(date: pl.Expr, *, day_first: bool) -> pl.Expr:
+def _day(date: pl.Expr, *, day_first: bool | None) -> pl.Expr:
     words = (
         date.str.replace(r"(\d)(?:st|nd|rd|th)", "${1}")
         .str.replace(r"([a-z]{3})[a-z]*", " ${1} ")
         .str.replace_all(r"[-/., ]+", " ")
         .str.strip_chars()
     )
-    order = "%d %m" if day_first else "%m %d"
     forms = {
         r"^\d{4} \d": "%Y %m %d",
         r"^\d{4} [a-z]": "%Y %b %d",
-        r"^\d\d? \d+ \d{4}$": f"{order} %Y",
         r"^\d\d? [a-z]+ \d{4}$": "%d %b %Y",
         r"^[a-z]": "%b %d %Y",
     }
+    if day_first is not None:
+        forms[r"^\d\d? \d+ \d{4}$"] = "%d %m %Y" if day_first else "%m %d %Y"
     days = (
         pl.when(words.str.contains(shape)).then(words).str.to_date(form, strict=False)
         for shape, form in forms.items()

@@ -13,13 +13,14 @@ from hatfit.data.names import shown
 from hatfit.data.source import Column, Labels
 from hatfit.data.text.chunks import FIRST_BYTES
 from hatfit.data.text.layout import is_blank
+from hatfit.data.text.records import Request
 from hatfit.data.text.seen import Seen
 from hatfit.data.text.spelling import (
     TOTAL,
+    are_gaps,
     is_among,
     is_value,
     looks_numeric,
-    outweigh_words,
 )
 from hatfit.data.text.tallies import NumberTally, spelt
 from hatfit.errors import DataError
@@ -63,15 +64,17 @@ def dashes_as_units(seen: Seen) -> Iterator[str]:
     rows = seen.top
     if not rows or rows.count < 2 or len(rows.numbers) < 2:
         return
-    if all(np.isnan(c[0]) and not np.isnan(c[1:]).any() for c in rows.numbers.values()):
-        line, fields = next(rows.records.split(rows.chunk))
-        dashes = all(fields[rows.used[name]].strip() in ("-", "–", "—") for name in rows.numbers)
-        if dashes and not any(map(looks_numeric, fields)):
-            yield (
-                f"{rows.records.line(rows.chunk, line)} looks like a row of units, as it has only "
-                "dashes for numbers\n  Leave it out with skip_after_header=1. If it is a row of "
-                "missing values, give footer=0."
-            )
+    if not all(np.isnan(values[0]) for values in rows.numbers.values()):
+        return
+    line, fields = next(rows.records.split(rows.chunk))
+    cells = rows.records.cells(rows.chunk, Request.as_text(rows.used[n] for n in rows.numbers))
+    dashes = (column.str.strip_chars().is_in(("-", "–", "—")) for column in cells)
+    if all(each[0] and each.sum() == 1 for each in dashes) and not any(map(is_value, fields)):
+        yield (
+            f"{rows.records.line(rows.chunk, line)} looks like a row of units, as it has only "
+            "dashes for numbers\n  Leave it out with skip_after_header=1. If it is a row of "
+            "missing values, give footer=0."
+        )
 
 
 def commented_row(seen: Seen) -> Iterator[str]:
@@ -151,7 +154,7 @@ def twin_levels(seen: Seen) -> Iterator[str]:
     for name, tally in seen.labels.items():
         if tally.twins:
             one, other, where = tally.twins
-            how = "case" if one.casefold() == other.casefold() else "spacing, width or a period"
+            how = "case" if one.casefold() == other.casefold() else "width, spacing or a period"
             yield (
                 f"column {name!r} has levels that differ only in {how}: {shown(one)}, and "
                 f"{shown(other)} in {where()}\n"
@@ -162,12 +165,12 @@ def twin_levels(seen: Seen) -> Iterator[str]:
 def numbers_as_labels(seen: Seen) -> Iterator[str]:
     """Look for a column that began as text, but has turned out to be one of numbers."""
     for name, tally in seen.labels.items() if seen.finished else ():
-        if tally.trusted or not tally.first_word or not tally.is_complete:
+        if not tally.first_word or not tally.is_complete:
             continue
-        if outweigh_words(tally.numbers, tally.words):
-            word = shown(next(iter(tally.words)))
+        if tally.surplus > 0 or are_gaps(tally.words, tally.numbers):
+            word, where = shown(tally.first_word[0]), tally.first_word[1]
             yield (
-                f"column {name!r} is mostly numbers, but holds text in {tally.first_word()}: {word}"
+                f"column {name!r} is mostly numbers, but holds text in {where()}: {word}"
                 f"\n  Correct such cells. If they mean missing, give na={word}. To read the column "
                 f"as labels, give text=[{name!r}]."
             )

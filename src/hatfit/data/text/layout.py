@@ -12,7 +12,7 @@ from hatfit.data.names import fold, tidy
 from hatfit.data.options import BLANKS, ReadOptions
 from hatfit.data.text.chunks import LINE_LIMIT, Text
 from hatfit.data.text.heading import Heading
-from hatfit.data.text.spelling import MISSING_NUMBER, is_value
+from hatfit.data.text.spelling import MISSING_NUMBER, is_value, looks_numeric
 from hatfit.errors import DataError
 
 if TYPE_CHECKING:
@@ -24,7 +24,6 @@ _SEPARATORS = ("\t", ";", ",", "|", BLANKS)  # The first wins a tie.
 _WINDOWS = (60, 2_000)  # Lines to search for the header: a few, and more if that fails.
 _BODY_ROWS = 20
 _DECLARATION = re.compile(r'"?sep=(.)"?[,;\s]*', re.IGNORECASE)
-_NUMBER = re.compile(r"\s*[-+]?[.,]?\d[\d.,]*(?:[eE][-+]?\d+)?\s*")
 
 
 @dataclass(frozen=True, slots=True)
@@ -235,7 +234,7 @@ def _best(
                 continue
             body = [below for below in tail if below.end > row.end]
             fits = _fits(header.fields, body, separator) if body else above <= 1 or matched > 0
-            leads = above < len(data) and any(map(_NUMBER.fullmatch, data[above].fields))
+            leads = above < len(data) and any(map(_is_number, data[above].fields))
             nearness = row.end if row.is_comment and matched else 0
             score = (matched, fits, _words(header.fields), not row.is_comment, leads, nearness)
             if best_score is None or score > best_score:
@@ -258,9 +257,13 @@ def _readings(row: _Row, separator: str) -> Iterator[_Row]:
         yield _Row([first[1:], *others], row.end)
 
 
+def _is_number(field: str) -> bool:
+    return looks_numeric(field.strip())
+
+
 def _words(fields: list[str]) -> int:
     """Count the fields that look like names. An index column has an empty one."""
-    words = sum(1 for field in fields if field.strip() and not _NUMBER.fullmatch(field))
+    words = sum(1 for field in fields if field.strip() and not _is_number(field))
     filled = sum(1 for field in fields if field.strip())
     unnamed_index = not fields[0].strip() and all(field.strip() for field in fields[1:])
     return filled + words + 2 * unnamed_index
@@ -287,7 +290,7 @@ def _has_row_names(header: list[str], body: list[_Row]) -> bool:
 
 
 def _is_data(candidate: _Candidate) -> bool:
-    return all(_NUMBER.fullmatch(field) for field in candidate.row.fields)
+    return all(_is_number(field) for field in candidate.row.fields)
 
 
 def _header(best: _Candidate, *, quoted: bool) -> tuple[tuple[str, ...], bool]:

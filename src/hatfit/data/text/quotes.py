@@ -26,7 +26,9 @@ def enclose_only_values(data: bytes, separator: str) -> bool:
         return False
     feeds = np.flatnonzero(codes == _FEED)
     first, last = np.searchsorted(feeds, opening), np.searchsorted(feeds, closing)
-    spans = zip(feeds[first[first < last] - 1], feeds[last[first < last]] - 1, strict=True)
+    widths = np.diff(np.searchsorted(np.flatnonzero(codes == ord(separator)), feeds))
+    suspect = (first < last) & (widths[first - 1] == widths[last - 1])
+    spans = zip(feeds[first[suspect] - 1], feeds[last[suspect]] - 1, strict=True)
     texts = (data[start:stop].decode(errors="replace") for start, stop in spans)
     return not any(are_rows(text.split("\n"), separator) for text in texts)
 

@@ -91,7 +91,7 @@ class Seen:
     def tally(self, name: str, column: Column, place: Place, *, trusted: bool = True) -> None:
         """Take in more of one column."""
         if isinstance(column, Labels):
-            if not is_among(name, self.options.text):
+            if name in self.labels or not is_among(name, self.options.text):
                 self.labels[name] = tally = self.labels.get(name) or LevelTally(trusted)
                 tally.add(column, place)
         elif _is_numeric(column):

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import filterfalse, islice
@@ -38,6 +38,8 @@ MISSING_NUMBER = MISSING_TEXT | {
     for spell in (str.lower, str.upper, str.title)
 } | {"NaT", "-", "--", "---", "–", "—", "?", "..", "...", "…"}  # fmt: skip
 
+TO_ASCII = dict(zip("−０１２３４５６７８９．，－＋", "-0123456789.,-+", strict=True))
+_TO_ASCII = str.maketrans(TO_ASCII)
 TOTAL = re.compile(
     r"\W*(?:(?:grand|sub)[- ]?)?(?:totals?|totale|totaal|sum|summe|suma|gesamt|gesamtsumme"
     r"|insgesamt|合计|合計|итого)\W*",
@@ -53,13 +55,20 @@ _DRESSED = re.compile(
 _FORTRAN = re.compile(r"[-+]?\d?\.\d+[dD][-+]?\d+")
 _MEASURED = re.compile(r"[-+]?\d[\d.,]*\s?[^\d\s]{1,6}")
 GROUPED = re.compile(r"[-+−]?[1-9]\d{0,2}(?:[,.\s'’]\d{3})+(?:[.,]\d+)?")
+# A point or a comma could be a decimal mark, unless another mark follows it.
+_SURELY_GROUPED = re.compile(
+    r"[-+−]?[1-9]\d{0,2}(?![.,]\d{3}$)(?P<mark>[,.\s'’])\d{3}"
+    r"(?:(?P=mark)\d{3})*(?:(?!(?P=mark))[.,]\d+)?"
+)
 _EITHER = re.compile(r"[-+−]?[1-9]\d{0,2}[.,]\d{3}")
-_INTEGER = re.compile(r"[-+]?\d{1,30}", re.A)
+_INTEGER = re.compile(r"[-+]?\d+", re.A)
 _BAND = re.compile(r"\d{1,3}(?:\+|-\d{1,3})")
 _PLACES = frozenset(
     ("EU", "EUR", "EMEA", "APAC", "LATAM", "AF", "SA", "OC", "US", "GB", "FR", "ZA")
 )
 _FEW_LEVELS = 20
+_FEW_WORDS = 3
+_OTHER_MARK: Mapping[str | None, str] = {",": ".", ".": ","}
 
 Kind: TypeAlias = Literal[
     "number", "whole", "long", "date", "moment", "duration", "text", "boolean"
@@ -80,6 +89,8 @@ class Spelling:
         The cells and the values that stand for a missing one.
     decimal
         The decimal mark, or None if no value has shown it yet.
+    day_first
+        None if no date has needed it yet.
     trusted
         Whether the user said that the column is text, so that digits in it are no surprise.
     zoned
@@ -90,7 +101,7 @@ class Spelling:
     missing: frozenset[str]
     decimal: str | None = None
     thousands: str | None = None
-    day_first: bool = False
+    day_first: bool | None = None
     trusted: bool = False
     zoned: bool = False
     first_year: int | None = None
@@ -101,6 +112,7 @@ def looks_numeric(cell: str) -> bool:
     """Tell whether a cell is a number, even one with separators or a currency sign."""
     if cell.replace(".", "", 1).isdecimal() and cell.isascii():
         return True
+    cell = cell if cell.isascii() else cell.translate(_TO_ASCII)
     bare = cell.strip("='\"")  # Spreadsheets protect a number as '12 or ="12".
     return bool(_NUMBER.fullmatch(bare) or _DRESSED.fullmatch(bare) or _FORTRAN.fullmatch(bare))
 
@@ -110,21 +122,22 @@ def is_value(cell: str) -> bool:
     return looks_numeric(cell) or dates.is_date(cell)
 
 
-def outweigh_words(numbers: Cells, words: Cells) -> bool:
-    """Tell whether a column with both is one of numbers, among which the words mark gaps.
-
-    That is so if most cells are numbers, or a few words stand among many different numbers.
-    """
-    if not numbers or numbers.total() >= words.total():
-        return bool(numbers)
-    symbols = not any(map(str.isalnum, "".join(words)))
+def are_gaps(words: Collection[str], numbers: Collection[str]) -> bool:
+    """Tell whether a few words, however often they recur, mark the gaps in a column of numbers."""
+    if len(words) > _FEW_WORDS or len(numbers) < 2:
+        return False
     measured = len(numbers) > _FEW_LEVELS or sum(not n.isdigit() for n in numbers) > 4
-    return len(words) <= 3 and len(numbers) > 1 and (symbols or measured)
+    return measured or not any(map(str.isalnum, "".join(words)))
 
 
 def is_decimal(cell: str) -> bool:
     """Tell whether a cell is a plain number with a point that cannot be a thousands separator."""
     return "." in cell and bool(_NUMBER.fullmatch(cell)) and not _EITHER.fullmatch(cell)
+
+
+def thousands_mark(character: str) -> str:
+    """Return the value of ``thousands=`` for any kind of space or apostrophe."""
+    return " " if character.isspace() else character.replace("’", "'")
 
 
 def decimal_mark(cells: Iterable[str]) -> str | None:
@@ -175,10 +188,20 @@ class Evidence:
             return self.options.decimal or ("," if self.options.thousands == "." else ".")
         wanted = [self.sample[p] for name, p in self.used.items() if not self._is_text(name)]
         for columns in (wanted, self.sample):
-            numeric = (cells for cells in columns if _mostly(looks_numeric, self.present(cells)))
+            marked = filterfalse(_are_digits, columns)
+            numeric = (cells for cells in marked if _mostly(looks_numeric, self.present(cells)))
             if mark := decimal_mark(cell for cells in numeric for cell in cells):
                 return mark
         return None
+
+    @cached_property
+    def thousands(self) -> str | None:
+        """The file's mark between groups of digits, if a wanted number leaves no doubt of it."""
+        wanted = (self.sample[p] for name, p in self.used.items() if not self._is_text(name))
+        numeric = (cells for cells in wanted if _mostly(looks_numeric, self.present(cells)))
+        found = (_SURELY_GROUPED.fullmatch(cell) for cells in numeric for cell in cells)
+        marks = {thousands_mark(each["mark"]) for each in found if each}
+        return marks.pop() if len(marks) == 1 and self.decimal not in marks else None
 
     @cached_property
     def gaps(self) -> list[str]:
@@ -229,21 +252,26 @@ class Evidence:
         return present
 
     def _numbers(self, name: str, cells: Cells, locate: Callable[[str], str]) -> Spelling:
-        decimal = self.decimal or decimal_mark(cells) or self._conventional(name, cells, locate)
+        digits = _are_digits(cells)
+        grouped = not digits and any(map(GROUPED.fullmatch, cells))
+        decimal = self.decimal or (None if digits else decimal_mark(cells))
+        if grouped and not decimal:
+            decimal = _OTHER_MARK.get(self.thousands) or self._conventional(name, cells, locate)
         kind: Kind = "number"
-        if all(map(_INTEGER.fullmatch, cells)):
-            kind = "long" if any(len(c) > 15 and abs(int(c)) > 2**53 for c in cells) else "whole"
-        missing, options = self._missing(MISSING_NUMBER), self.options
-        return Spelling(
-            kind, missing, decimal, options.thousands, missing_numbers=options.missing_numbers
-        )
+        if digits or all(map(_INTEGER.fullmatch, cells)):
+            kind = "long" if abs(float(max(cells, key=len, default="0"))) >= 2**53 else "whole"
+        thousands = self.options.thousands or (self.thousands if grouped else None)
+        missing, numbers = self._missing(MISSING_NUMBER), self.options.missing_numbers
+        return Spelling(kind, missing, decimal, thousands, missing_numbers=numbers)
 
     def _conventional(self, name: str, cells: Cells, locate: Callable[[str], str]) -> str | None:
         """Settle numbers like 1.234 by the custom that goes with the separator."""
         custom = "," if self.separator == ";" else "."
         doubtful = [cell for cell in cells if _EITHER.fullmatch(cell)]
+        # Beside 950, the custom is too weak a reason to take 1.234 for a small number.
+        hundreds = self.separator != "," and any(len(c) == 3 and c.isdigit() for c in cells)
         for cell in doubtful:
-            if custom not in cell:
+            if custom not in cell or hundreds:
                 mark = cell[-4]
                 raise DataError(
                     f"column {name!r} holds {shown(cell)} in {locate(cell)}, where {mark!r} could "
@@ -271,7 +299,7 @@ class Evidence:
         return Spelling(
             kind,
             self._missing(MISSING_NUMBER),
-            day_first=bool(day_first),
+            day_first=day_first,
             zoned=kind == "moment" and dates.has_zone(next(c for c in cells if ":" in c)),
             first_year=self.options.first_year,
         )
@@ -316,10 +344,14 @@ def _mostly(test: Callable[[str], object], cells: Cells) -> bool:
 
 
 def _are_numbers(cells: Cells) -> bool:
-    if _mostly(looks_numeric, cells):
+    if _are_digits(cells) or _mostly(looks_numeric, cells):
         return True
-    words = Counter({c: cells[c] for c in islice(filterfalse(looks_numeric, cells), 4)})
-    return len(words) < 4 and outweigh_words(cells - words, words)
+    words = set(islice(filterfalse(looks_numeric, cells), _FEW_WORDS + 1))
+    return are_gaps(words, cells.keys() - words)
+
+
+def _are_digits(cells: Cells) -> bool:
+    return (joined := "".join(cells)).isdecimal() and joined.isascii()
 
 
 def _has_units(cells: Cells) -> bool:
@@ -331,7 +363,7 @@ def _has_units(cells: Cells) -> bool:
 
 def _are_codes(cells: Cells) -> bool:
     """Tell whether digits are names, such as 007, whose zeros a number would lose."""
-    return all(map(str.isdigit, cells)) and any(len(c) > 2 and c[0] == "0" for c in cells)
+    return _are_digits(cells) and any(c[0] == "0" and len(c) > 2 for c in cells if c)
 
 
 def _are_bands(cells: Cells) -> bool:

@@ -11,7 +11,6 @@ from typing import TypeAlias
 
 import numpy as np
 
-from hatfit.data.names import fold
 from hatfit.data.source import Labels
 from hatfit.data.text.spelling import looks_numeric
 from hatfit.numerics.types import Array
@@ -25,6 +24,7 @@ _CODE = re.compile(
     r"|-?9\.96921e\+36|-?3\.40282\d?e\+38|-?1e\+3\d|-?9\.9+e\+\d+|-?9{7,}"
 )
 _GENOTYPE = re.compile(r"(?:([a-z])/?\1)+", re.IGNORECASE)  # In AA, Aa and aa, case is the meaning.
+_UNSEEN = re.compile(r"[\xad\u200b\u200e\u200f\u2060\ufeff]|\x1b\[[\d;]*m")
 _TRACKED_LEVELS = 200_000  # Beyond this the labels are identifiers, and memory must stay flat.
 
 
@@ -84,14 +84,17 @@ class LevelTally:
     twins
         The first two levels that look like spellings of one, and where the second is.
     numbers, words
-        How many rows hold each level, for those that look like numbers and for the others.
+        The levels that look like numbers, and the others.
+    surplus
+        By how many rows the numbers lead.
     """
 
     trusted: bool
     twins: tuple[str, str, Where] | None = None
-    numbers: Counter[str] = field(default_factory=Counter)
-    words: Counter[str] = field(default_factory=Counter)
-    first_word: Where | None = None
+    numbers: set[str] = field(default_factory=set)
+    words: set[str] = field(default_factory=set)
+    first_word: tuple[str, Where] | None = None
+    surplus: int = 0
     _spellings: dict[str, str] = field(default_factory=dict)
 
     @property
@@ -110,22 +113,24 @@ class LevelTally:
         for code, level in enumerate(labels.levels):
             if level in self.words or level in self.numbers:
                 continue
-            numeric = looks_numeric(level)
-            (self.numbers if numeric else self.words)[level] = 0
+            numeric = not self.trusted and not level[:1].isalpha() and looks_numeric(level)
+            (self.numbers if numeric else self.words).add(level)
             if not numeric and self.first_word is None:
-                self.first_word = where(code)
+                self.first_word = level, where(code)
             known = self._spellings.setdefault(_essence(level), level)
             if known != level and not self.twins and not _are_genotypes(known, level):
                 self.twins = known, level, where(code)
-        if not self.trusted:
-            counts = np.bincount(labels.codes + 1, minlength=len(labels.levels) + 1)[1:]
-            for level, count in zip(labels.levels, counts.tolist(), strict=True):
-                (self.words if level in self.words else self.numbers)[level] += count
+        self.surplus -= int(np.count_nonzero(labels.codes >= 0))
+        if self.numbers:
+            among = np.array([*map(self.numbers.__contains__, labels.levels), False])
+            self.surplus += 2 * int(np.count_nonzero(among[labels.codes]))
 
 
 def _essence(level: str) -> str:
     """Drop case, spacing, a final period, and the width of forms such as Ａ and ｱ."""
-    return fold(unicodedata.normalize("NFKC", level)).removesuffix(".").removesuffix("。")
+    if not (level.isascii() and level.isprintable()):
+        level = _UNSEEN.sub("", unicodedata.normalize("NFKC", level)).removesuffix("。")
+    return " ".join(level.casefold().split()).removesuffix(".")
 
 
 def _are_genotypes(one: str, other: str) -> bool:
