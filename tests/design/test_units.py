@@ -193,3 +193,10 @@ def test_the_units_are_named(formula, note, tmp_path):
     fit.save(tmp_path / "model.json")
     assert unit_note(fit._estimate.design) == note
     assert (unit_note(hf.load(tmp_path / "model.json")._estimate.design) is None) is (note is None)
+
+
+@pytest.mark.parametrize("dtype", ["M8[h]", "M8[s]", ">M8[us]", "M8[ns]", "M8[15m]"])
+def test_midnights_of_any_resolution_with_gaps(dtype):
+    days = np.array(["1969-12-30", "NaT", "1970-01-01", "1970-01-04"], "datetime64[D]")
+    fit = hf.fit("y ~ t", {"t": days.astype(dtype), "y": [-2, 7, 0, 3]})
+    assert (fit.nobs, fit.coef[1]) == (3, pytest.approx(1))

@@ -25,13 +25,23 @@ def may_be_dates(column: Column) -> bool:
     dtype = getattr(column, "dtype", None)
     if dtype is None or dtype.kind != "M" or dtype.metadata:
         return False
-    return np.datetime_data(dtype)[0] not in ("Y", "M", "W", "D", "generic")
+    return np.datetime_data(dtype)[0] in ("h", "m", "s", "ms", "us", "ns")
 
 
 def as_dates(times: Array) -> Array | None:
     """Return date-times as dates, or None if any has a time of day."""
-    days = times.astype(_DATE)
-    return None if (times > days).any() else days
+    # Dividing the ticks is several times as fast as NumPy's conversion by the calendar.
+    unit, step = np.datetime_data(times.dtype)
+    per_day, uneven = divmod(np.timedelta64(1, "D"), np.array(step, f"m8[{unit}]"))
+    if uneven or not times.dtype.isnative:
+        return as_dates(times.astype("datetime64[ns]" if unit == "ns" else "datetime64[us]"))
+    ticks = times.view(np.int64)
+    days: Array = ticks // per_day
+    if (timed := days * per_day != ticks).any():
+        if not np.isnat(times[timed]).all():
+            return None
+        days[timed] = ticks[timed]  # NaT is the same integer in every unit.
+    return days.view(_DATE)
 
 
 def at_midnight(batch: Batch, names: Collection[str]) -> frozenset[str]:
