@@ -1,5 +1,7 @@
 """What X and y may be, and that each form gives the same numbers."""
 
+from pathlib import Path
+
 import dask
 import dask.array as da
 import dask.dataframe as dd
@@ -74,6 +76,19 @@ def test_booleans_in_x_are_zeros_and_ones(form, tmp_path):
     assert hf.fit(form(numbers), range(6)).predict(form(truths)).round(9).tolist()[1] == 0.5
 
 
+def test_a_model_saved_with_a_boolean_as_a_factor_keeps_its_meaning():
+    fit = hf.load(Path(__file__).with_name("boolean_factor.json"))  # Written by version 0.1.0.
+    X = np.column_stack([np.ones(12), K[:12] % 2 == 0, K[:12]])
+    assert fit.names == ["(Intercept)", "bTRUE", "x"]
+    expected = X @ np.linalg.lstsq(X, np.sin(K[:12]))[0]
+    assert_allclose(fit.predict({"b": X[:, 1] > 0, "x": X[:, 2]}), expected)
+
+
+def test_responses_cannot_mix_times_with_numbers():
+    with pytest.raises(hf.DataError, match="cbind"):
+        hf.fit(K, {"day": K.astype("datetime64[D]"), "s": np.sin(K)})
+
+
 def test_a_missing_boolean_drops_its_row_and_a_formula_keeps_rs_names():
     data = {"b": [True, False, None, True, False], "y": [5, 1, 9, 7, 3]}
     fit = hf.fit(data, "y")
@@ -118,6 +133,7 @@ def test_a_categorised_dask_frame():
     for fit in hf.fit("y ~ g + x", frame), hf.fit(frame[["g", "x"]], frame.y):
         assert_allclose(fit.coef, expected.coef)
     assert_allclose(hf.fit("y ~ g + x", frame[frame.id > 0]).coef, expected.coef)
+    assert_allclose(hf.fit({"g": frame.g, "x": table.x}, frame.y).coef, expected.coef)
     assert_allclose(expected.predict(frame).compute(), expected.fitted)
 
 
@@ -126,6 +142,12 @@ def test_a_failing_dask_task_is_a_data_error():
     for x, y in (broken, K), (K, broken):
         with pytest.raises(hf.DataError, match=r"Dask could not compute.*no such file"):
             hf.fit(x, y)
+
+
+def test_a_delayed_value_is_refused():
+    for arguments in ("y ~ x", dask.delayed(MIXED)), (dask.delayed(K), K), (K, dask.delayed(K)):
+        with pytest.raises(hf.DataError):
+            hf.fit(*arguments)
 
 
 def opened(y, weights=None, missing=None):

@@ -8,7 +8,7 @@ from hatfit.api.options import RowOptions
 from hatfit.data.source import Source, Table
 from hatfit.data.tables import open_table
 from hatfit.design.builder import design_of
-from hatfit.design.outline import Outline, Plan, plan_of
+from hatfit.design.outline import ModelPlan, Outline, model_plan
 from hatfit.design.units import time_kinds
 from hatfit.engines.problem import Problem
 from hatfit.engines.rows import Rows
@@ -36,20 +36,20 @@ def formula_model(text: str, data: Any, options: RowOptions) -> TableModel:
 def formula_models(texts: Sequence[str], data: Any, options: RowOptions) -> list[TableModel]:
     """Open the data of some formulas. They share their rows: those that are complete for all."""
     table, texts, rule = open_table(data), tuple(texts), options.rule(table=True)
-    plan, header = plan_of(texts, None, rule), None
+    plan, header = model_plan(texts, None, rule), None
     source = _select(table, plan)
     if not plan.outlines:
-        plan = plan_of(texts, header := tuple(source.names), rule)
+        plan = model_plan(texts, header := tuple(source.names), rule)
         source = table.select(plan.columns) if len(plan.columns) < len(header) else source
     if rule.weights is not None and rule.weights.per_response:
         options.require_order_of([str(y) for y in plan.outlines[0].formula.responses])
     rows = options.rows_of(source)
     if times := time_kinds(rows.head.columns):
-        plan = plan_of(texts, header, rule, times)
+        plan = model_plan(texts, header, rule, times)
     return [TableModel(outline, rows) for outline in plan.outlines]
 
 
-def _select(table: Table, plan: Plan) -> Source:
+def _select(table: Table, plan: ModelPlan) -> Source:
     if plan.with_pi != plan.columns:
         try:
             return table.select(plan.with_pi, rest=plan.rest)

@@ -35,7 +35,7 @@ from hatfit.data.source import Compressed, Source
 from hatfit.data.tables import open_table
 from hatfit.design.builder import design_of, design_of_numbers
 from hatfit.design.design import X_KEY, Y_KEY, kind_of
-from hatfit.design.outline import Inputs, Names, plan_of
+from hatfit.design.outline import Inputs, Names, model_plan
 from hatfit.design.units import time_kinds
 from hatfit.engines.problem import Problem
 from hatfit.errors import DataError, OptionError
@@ -74,7 +74,7 @@ def _array_problem(x: Any, y: Any, basis: Any, intercept: bool, options: RowOpti
     rows = options.rows_of(lead, response, "X", timeless=timeless)
     times = () if timeless else time_kinds(rows.head.columns)
     model = Inputs(int(shape[1]) if len(shape) == 2 else ("x",), responses, intercept)
-    (outline,) = plan_of(model, None, rule, times).outlines
+    (outline,) = model_plan(model, None, rule, times).outlines
     if basis is None:
         design = design_of_numbers(outline, (kind,)) if timeless else design_of(outline, rows)
     elif isinstance(matrix, Compressed):
@@ -106,7 +106,7 @@ def _table_model(
     )
     rows = options.rows_of(source, response, "X" if flat else "the data")
     model, times = Inputs(None, responses, intercept), time_kinds(rows.head.columns)
-    (outline,) = plan_of(model, tuple(source.names), rule, times).outlines
+    (outline,) = model_plan(model, tuple(source.names), rule, times).outlines
     if basis is None:
         return TableModel(outline, rows)
     return Problem(design_of(outline, rows, _bases(basis, flat=flat)), rows, outline.screen)

@@ -16,14 +16,13 @@ from hatfit.data.containers import (
     is_tabular,
     library_of,
 )
-from hatfit.data.integers import EXACT_BELOW, from_python, in_one_type, packed, with_gaps
+from hatfit.data.integers import EXACT_BELOW, from_python, in_one_type, with_gaps
 from hatfit.data.memory import MemorySource
 from hatfit.data.objects import BOOLEANS
 from hatfit.data.per_row import computed, require_rows
 from hatfit.data.source import Column, Compressed, Labels
 from hatfit.data.sparse import checked_rows
 from hatfit.errors import DataError
-from hatfit.numerics.double import Double
 from hatfit.numerics.types import Array
 
 __all__ = ["require_rows"]
@@ -84,8 +83,12 @@ def numbers_in(column: Column, name: str) -> Array:
 
 def side_by_side(columns: Sequence[Array]) -> Array:
     """Join vectors into a matrix, rounding none of them."""
-    if len({column.dtype for column in columns}) > 1:
-        columns = [packed(Double.of(c)) if c.dtype.kind in "mM" else c for c in columns]
+    kinds = {column.dtype.kind for column in columns}
+    if len(kinds) > 1 and not kinds.isdisjoint("mM"):
+        raise DataError(
+            "the columns of one array cannot mix times with other values.\n"
+            "  Name them in a formula, as in cbind(a, b) ~ x + z."
+        )
     return np.array(in_one_type(columns)).T
 
 
@@ -119,7 +122,7 @@ def _converted(values: Any, name: str, allow_masked: bool) -> Array:
         return numbers_in(column_of(values, name), name)
     if is_tabular(values):
         return _from_frame(values, name)
-    if hasattr(values, "mask") and np.ma.is_masked(values):
+    if hasattr(type(values), "mask") and np.ma.is_masked(values):
         return _from_masked(values, name, allow_masked)
     if is_sparse(values):
         return as_compressed(values, name).in_full().reshape(values.shape)

@@ -13,6 +13,7 @@ _PACKAGES = {
     "pyarrow.": "pyarrow",
     "dask.array.": "dask",
     "dask.dataframe.": "dask",
+    "dask.delayed.": "delayed",  # It answers to any attribute.
     "scipy.sparse.": "scipy",
     "torch.": "torch",
     "cupy.": "cupy",
@@ -89,7 +90,7 @@ def is_table(data: object) -> bool:
         return hasattr(cls, "dtypes") and not hasattr(cls, "to_frame")
     if hasattr(cls, "columns") or hasattr(cls, "select") or hasattr(cls, "read_all"):
         return not is_foreign(data)  # A tensor has a `select` too.
-    return not is_tabular(data) and hasattr(data, "read")
+    return not library_of(data) and hasattr(data, "read")
 
 
 def may_be_paths(data: object) -> bool:

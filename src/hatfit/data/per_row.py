@@ -37,10 +37,9 @@ def computed(values: Any) -> Any:
     """Return a Dask collection's values in this process, and anything else as it is."""
     if not is_dask(values):
         return values
-    from hatfit.data.dask.graphs import computing
+    from hatfit.data.dask.graphs import gathered
 
-    with computing():
-        return values.compute()
+    return gathered(values)
 
 
 def attached(source: Source, arguments: Mapping[str, PerRow], owner: str = "the data") -> Source:

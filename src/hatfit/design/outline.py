@@ -92,7 +92,7 @@ class Outline:
         return () if learns or len(names) < len(read) else names
 
 
-class Plan(NamedTuple):
+class ModelPlan(NamedTuple):
     """The columns to read for some models, and their outlines.
 
     Attributes
@@ -110,20 +110,22 @@ class Plan(NamedTuple):
 
 
 @lru_cache(maxsize=64)
-def plan_of(model: Names | Inputs, header: Names | None, rule: RowRule, times: Times = ()) -> Plan:
+def model_plan(
+    model: Names | Inputs, header: Names | None, rule: RowRule, times: Times = ()
+) -> ModelPlan:
     """Plan some formulas, or X and y. A loop of small fits does so once, and shares the design.
 
     `times` lists the columns that hold dates, times or durations, with their kinds.
     """
     if isinstance(model, Inputs):
-        return Plan((), (), True, (_of_inputs(model, header or (), rule, times),))
+        return ModelPlan((), (), True, (_of_inputs(model, header or (), rule, times),))
     columns, with_pi = (
         tuple(dict.fromkeys([*(n for t in model for n in formula_columns(t, known)), *rule.named]))
         for known in ((), ("pi",))
     )
     rest = any(map(uses_dot, model))
     if header is None and (rest or with_pi != columns):
-        return Plan(columns, with_pi, rest)
+        return ModelPlan(columns, with_pi, rest)
     header = columns if header is None else header
     free = [name for name in header if name not in rule.named]
     formulas = [in_common_units(expand(text, free), dict(times)) for text in model]
@@ -136,7 +138,7 @@ def plan_of(model: Names | Inputs, header: Names | None, rule: RowRule, times: T
         Outline(" ".join(text.split()), formula, screen, rule.weights, separate, {}, False, times)
         for text, formula in zip(model, formulas, strict=True)
     )
-    return Plan(header, header, rest, tuple(outlines))
+    return ModelPlan(header, header, rest, tuple(outlines))
 
 
 def _of_inputs(model: Inputs, header: Names, rule: RowRule, times: Times) -> Outline:

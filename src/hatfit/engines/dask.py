@@ -62,7 +62,7 @@ class Workers:
         data.note(found.lengths)
         return found.value
 
-    def _pass(self, data: Partitioned, job: "_Job[T]") -> "_Summary[T]":
+    def _pass(self, data: Partitioned, job: "_Job[T]") -> "_Totals[T]":
         # A function may reach the data through something that it holds, but never reads it so.
         work, shared = Parcel.of(job, without=(Rows, Partitioned)), {}
         if len(work.content) > _SMALL_JOB:
@@ -78,7 +78,7 @@ class Workers:
 
 
 @dataclass(frozen=True, slots=True)
-class _Summary(Generic[T]):
+class _Totals(Generic[T]):
     """All that leaves some partitions: a result, and each one's length and watched levels."""
 
     value: T | None
@@ -96,7 +96,7 @@ class _Job(Generic[T]):
     least: int
     watched: Sequence[str]
 
-    def __call__(self, partition: Partition, source: Source) -> _Summary[T]:
+    def __call__(self, partition: Partition, source: Source) -> _Totals[T]:
         value, length = None, 0
         levels = {name: dict[str, None]() for name in self.watched}
         for batch in partition.batches(source, self.rows, self.least):
@@ -104,10 +104,10 @@ class _Job(Generic[T]):
             for name, seen in levels.items():
                 if isinstance(column := batch.columns[name], Labels) and len(seen) < MAX_LEVELS:
                     seen.update(dict.fromkeys(column.levels))
-        return _Summary(value, [length], [{name: tuple(seen) for name, seen in levels.items()}])
+        return _Totals(value, [length], [{name: tuple(seen) for name, seen in levels.items()}])
 
-    def merged(self, a: _Summary[T], b: _Summary[T]) -> _Summary[T]:
-        return _Summary(self.merge(a.value, b.value), a.lengths + b.lengths, a.levels + b.levels)
+    def merged(self, a: _Totals[T], b: _Totals[T]) -> _Totals[T]:
+        return _Totals(self.merge(a.value, b.value), a.lengths + b.lengths, a.levels + b.levels)
 
 
 def _branches(numbers: range) -> list[range]:

@@ -21,7 +21,7 @@ from hatfit.data.source import Source
 from hatfit.data.sparse import checked_rows
 from hatfit.design.builder import design_of_numbers
 from hatfit.design.design import X_KEY, Design, kind_of
-from hatfit.design.outline import Inputs, RowRule, plan_of
+from hatfit.design.outline import Inputs, RowRule, model_plan
 from hatfit.design.responses import Numbered
 from hatfit.engines.problem import Problem
 from hatfit.errors import DataError
@@ -105,7 +105,7 @@ def problem_of(
 def new_rows(X: Any) -> tuple[Design, Source]:
     """Return the design of X's own columns, and its rows."""
     if type(X) is np.ndarray:
-        (outline,) = plan_of(Inputs(X.shape[1], ("y",), True), None, _NO_OPTIONS).outlines
+        (outline,) = model_plan(Inputs(X.shape[1], ("y",), True), None, _NO_OPTIONS).outlines
         return design_of_numbers(outline, (kind_of(X),)), MemorySource({X_KEY: X}, len(X))
     problem = problem_of(X)
     return problem.design, problem.rows.source
@@ -122,7 +122,7 @@ def renamed(design: Design, names: tuple[str, ...]) -> Design:
     """Return the design of a matrix's own columns, with the names that they had in a frame."""
     ys = design.response_names
     model = Inputs(names, len(ys) if isinstance(ys, Numbered) else ys, design.intercept)
-    (outline,) = plan_of(model, None, RowRule(design.weights)).outlines
+    (outline,) = model_plan(model, None, RowRule(design.weights)).outlines
     return design_of_numbers(outline, tuple(design.inputs.values()))
 
 

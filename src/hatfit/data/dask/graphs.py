@@ -60,6 +60,17 @@ def optimised(collections: Sequence[Any]) -> tuple[Graph, list[Any]]:
     return convert_legacy_graph(graph), ready
 
 
+@computing()
+def gathered(collection: Any) -> Any:
+    """Return all of a collection's values in this process."""
+    if not _is_frame(collection) or simplified(collection) is not None:
+        return collection.compute()
+    import pandas as pd
+
+    graph, (ready,) = optimised([collection])
+    return pd.concat(Scheduler().results(graph, keys_of(ready)))
+
+
 def _with_whole_rows(collection: Any) -> Any:
     if not _is_frame(collection):
         return collection.rechunk(dict.fromkeys(range(1, collection.ndim), -1))

@@ -1,4 +1,4 @@
-"""One partition of spread-out data, as the worker that holds it sees it."""
+"""One partition of the data, as the worker that holds it sees it."""
 
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
