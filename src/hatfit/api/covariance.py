@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from hatfit.api.options import RowOptions
 from hatfit.arguments import invalid, is_count, one_of
-from hatfit.data.columns import is_scalar
+from hatfit.data.containers import is_scalar
 from hatfit.engines.problem import Problem
 from hatfit.errors import OptionError
 from hatfit.inference.estimate import Estimate

@@ -8,7 +8,7 @@ from typing import Any
 from hatfit.data.frames import make_table
 from hatfit.errors import suggestion
 from hatfit.inference.diagnostics.checks import Check
-from hatfit.report.summary import Sheet, Summarised, Summary, number, p_value
+from hatfit.model.summary import Sheet, Summarised, Summary, number, p_value
 
 _VERDICTS = {True: "ok", False: "look", None: "n/a"}
 

@@ -10,7 +10,7 @@ import numpy as np
 from hatfit.data.frames import make_table
 from hatfit.inference.hypothesis.nesting import Step
 from hatfit.model.fit import Fit
-from hatfit.report.summary import Sheet, Summarised, Summary, number, p_value
+from hatfit.model.summary import Sheet, Summarised, Summary, number, p_value
 
 _FIGURES = (
     "nobs",

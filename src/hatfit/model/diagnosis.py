@@ -9,7 +9,9 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from hatfit.data.alignment import require_aligned
 from hatfit.data.arrays import as_numbers
+from hatfit.data.containers import index_of
 from hatfit.data.frames import make_table
 from hatfit.errors import DataError, HatfitError
 from hatfit.inference import residuals
@@ -62,6 +64,9 @@ class Diagnosis(Results):
         >>> hf.fit([0, 1, 2], [5, 3, 4]).project([0, 3, 0]).round(12)
         array([1., 1., 1.])
         """
+        is_labelled = index_of(v) is not None and self._estimate.rows.in_memory
+        if is_labelled and (index := self._row_index()) is not None:
+            require_aligned({"the fitted rows": index.to_series(), "v": v})
         return self._projection(self._per_row(v)).reshape(np.shape(v))
 
     def _per_row(self, v: Any) -> Floats:
@@ -110,9 +115,11 @@ class Diagnosis(Results):
         return self._row_table(dict(zip(self.names, dfbetas(self._estimate).T, strict=True)))
 
     def _row_table(self, columns: Mapping[str, Vector]) -> Any:
+        return make_table(columns, pandas=self._pandas, index=self._row_index())
+
+    def _row_index(self) -> Any:
         source = self._estimate.rows.rows.source
-        index = source.index(residuals.positions(self._estimate)) if self._pandas else None
-        return make_table(columns, pandas=self._pandas, index=index)
+        return source.index(residuals.positions(self._estimate)) if self._pandas else None
 
     def anova(self, type: int = 1) -> Any:
         """Return a table of `term`, `df`, `sum_sq`, `f` and `p`, which ends with the residuals.

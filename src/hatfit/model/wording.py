@@ -1,12 +1,17 @@
 """Putting a fit into words, for its summary."""
 
 from collections.abc import Iterator
+from itertools import compress
 from math import inf, isnan
 
-from hatfit.inference.diagnostics.collinearity import nearly_aliased
+import numpy as np
+
+from hatfit.design.units import unit_note
+from hatfit.inference.diagnostics.collinearity import nearly_aliased, tied_to_aliased
+from hatfit.inference.diagnostics.listing import listed
 from hatfit.inference.likelihood import overall_df
 from hatfit.model.results import Results
-from hatfit.report.summary import Sheet, number, p_value
+from hatfit.model.summary import Sheet, number, p_value
 
 
 def sheet(fit: Results, title: str | None = None) -> Sheet:
@@ -41,6 +46,7 @@ def _bare_sheet(fit: Results, title: str) -> Sheet:
     notes = ["Standard errors were not computed. Asking for fit.se does so, or says why it cannot."]
     if not ridge:
         notes.append("Columns were not checked for being combinations of others.")
+    notes += filter(None, [unit_note(estimate.design)])
     return Sheet(title, _subtitle(fit), ["", "Estimate"], rows, figures, notes)
 
 
@@ -99,19 +105,34 @@ def _figures(fit: Results) -> Iterator[tuple[str, str]]:
 
 
 def _notes(fit: Results) -> Iterator[str]:
+    estimate = fit._estimate
+    if units := unit_note(estimate.design):
+        yield units
     if not fit.converged:
         yield "The solver stopped short of the minimiser, which all these statistics assume."
     if fit.aliased:
         yield "An aliased column is a combination of earlier ones, so it has no coefficient."
-    if not fit._estimate.solution.ridge and (names := nearly_aliased(fit._estimate)):
-        more = f" and {len(names) - 3:,} more" * (len(names) > 3)
+        if names := tied_to_aliased(estimate):
+            yield (
+                "These coefficients depend on which columns were dropped, as the data does not "
+                f"determine them alone: {listed(names)}."
+            )
+    if not estimate.solution.ridge and (names := nearly_aliased(estimate)):
         yield (
-            f"Within a millionth of a combination of earlier columns: {', '.join(names[:3])}{more}."
+            f"Within a millionth of a combination of earlier columns: {listed(names)}."
             " If the difference is only rounding in the data, leave such columns out."
+        )
+    untested = (fit.se == 0) & np.isnan(estimate.testable(fit.se))
+    if names := list(compress(fit.names, untested)):
+        yield (
+            f"No test for {listed(names)}: the residuals cancel by construction, so this "
+            "covariance gives an error of zero whatever the noise."
         )
     if fit.df_resid <= 0:
         yield "There are no more rows than coefficients, so the noise cannot be estimated."
     elif fit.residual_sd == 0:
         yield "The fit is exact."
-    if fit._estimate.solution.ridge:
+    if estimate.solution.ridge and estimate.sandwich is not None:
+        yield "The intervals allow for the noise, but not for the bias that the penalty causes."
+    elif estimate.solution.ridge:
         yield "The intervals are Bayesian: they read the penalty as a Gaussian prior."

@@ -3,7 +3,9 @@ import pickle
 import numpy as np
 import polars as pl
 import pytest
+import statsmodels.api as sm
 from scipy import signal, stats
+from statsmodels.stats.diagnostic import acorr_breusch_godfrey
 
 import hatfit as hf
 from tests.inference.textbook import close, filip, pieces, table
@@ -31,6 +33,9 @@ def test_statistics_are_their_definitions_on_any_threads(rows, levels, weights):
     gain = explained(np.c_[design, fit.fitted**2, fit.fitted**3] * root[:, None], e)
     close(checks[3].statistic, gain / 2 / (e @ e - gain) * (fit.df_resid - 2))
     close(checks[5].statistic, fit.influence()["cooks_distance"].max())
+    lagged = np.c_[design * root[:, None], np.r_[0, e[:-1]]]
+    close(checks[6].statistic, rows * explained(lagged, e) / (e @ e), 1e-9)
+    close(checks[7].statistic, fit.influence()["rstudent"].abs().max())
     alone = hf.fit("y ~ a + b + g", data, weights=weights, threads=1).check()
     assert alone.table().equals(checks.table())
 
@@ -65,6 +70,69 @@ def test_a_sound_model_fails_each_test_as_often_as_its_p_says():
     assert (np.abs((p < 0.1).mean(axis=0) - 0.1) < 0.05).all()
 
 
+def test_a_sound_model_fails_some_check_about_one_time_in_twenty():
+    random = np.random.default_rng(7)
+    X = random.normal(size=(100, 2))
+    fits = [hf.fit(X, X.sum(axis=1) + random.normal(size=100), sigma=1.0) for _ in range(600)]
+    assert 0.02 < np.mean([not fit.check().ok for fit in fits]) < 0.075
+
+
+@pytest.mark.filterwarnings("ignore:acorr_breusch_godfrey:FutureWarning")
+def test_breusch_godfrey_sees_what_a_lagged_response_hides_from_durbin_watson():
+    y = signal.lfilter([1], [1, -0.3, -0.2], np.random.default_rng(3).normal(size=401))
+    checks = hf.fit(y[:-1], y[1:]).check()
+    theirs = acorr_breusch_godfrey(sm.OLS(y[1:], sm.add_constant(y[:-1])).fit(), nlags=1)
+    ours = checks["Breusch-Godfrey"]
+    np.testing.assert_allclose([ours.statistic, ours.p], theirs[:2], rtol=1e-10)
+    assert (checks["Durbin-Watson"].ok, ours.ok) == (True, False)
+
+
+def test_the_correlation_that_short_runs_of_a_factor_leave_is_no_alarm():
+    noise, unit = np.random.default_rng(0).normal(size=600), np.arange(600) // 4
+    clean = hf.fit("y ~ factor(unit)", {"y": noise, "unit": unit}).check()["Breusch-Godfrey"]
+    assert clean.p < 1e-6
+    assert clean.ok
+    data = {"y": signal.lfilter([1], [1, 0.6], noise), "unit": unit}
+    assert hf.fit("y ~ factor(unit)", data).check()["Breusch-Godfrey"].ok is False
+
+
+@pytest.mark.parametrize("rows", [200, 150_000])
+def test_outliers_are_named_from_the_worst_down(rows):
+    x, y = np.random.default_rng(8).normal(size=(2, rows))
+    x[0], y[[17, rows - 2, 60]] = np.nan, [9, -14, 11]
+    check = hf.fit(x, y, missing="drop").check()["outliers"]
+    assert check.ok is False
+    assert f": row {rows - 2}, row 60, row 17. " in check.advice
+
+
+def test_the_outlier_test_is_bonferronis():
+    x, y = np.random.default_rng(9).normal(size=(2, 40))
+    y[5] = 4
+    student, _, p = sm.OLS(y, sm.add_constant(x)).fit().outlier_test()[5]
+    check = hf.fit(x, y).check()["outliers"]
+    np.testing.assert_allclose([check.statistic, check.p], [student, p], rtol=1e-10)
+
+
+def test_many_outliers_are_counted():
+    x, y = np.random.default_rng(8).normal(size=(2, 5000))
+    y[:8] = 20 + np.arange(8)
+    assert "row 4, row 3 and 3 more." in hf.fit(x, y, sigma=1.0).check()["outliers"].advice
+
+
+@pytest.mark.parametrize(
+    ("sigma", "words"), [(0.1, "too small"), (0.3, "as large"), (1, "too large")]
+)
+def test_known_sigma_is_checked_by_chi_square(sigma, words):
+    x = np.linspace(0, 10, 100)
+    y = 2 * x + np.random.default_rng(0).normal(0, 0.3, 100)
+    check = hf.fit(x, y, sigma=sigma).check()["chi-square"]
+    chi2 = np.polyfit(x, y, 1, full=True)[1][0] / sigma**2
+    close([check.statistic, check.p], [chi2, stats.chi2.sf(chi2, 98)])
+    assert check.ok == (sigma == 0.3)
+    assert words in check.advice
+    assert "Chi-square" not in str(hf.fit(x, y).check())
+
+
 def test_filip_is_checked_as_its_orthogonal_form_is():
     x, y, *_ = filip()
     ours = hf.fit(x, y, basis=hf.Polynomial(10)).check().table()
@@ -76,9 +144,9 @@ def test_filip_is_checked_as_its_orthogonal_form_is():
 @pytest.mark.parametrize(
     ("formula", "rows", "moot"),
     [
-        ("y ~ a", 2, [0, 1, 2, 3, 5]),
-        ("y ~ a", 3, [0, 1, 2, 3]),
-        ("I(2 * a) ~ a", 20, [0, 1, 2, 3, 5]),
+        ("y ~ a", 2, [0, 1, 2, 3, 5, 6, 7]),
+        ("y ~ a", 3, [0, 1, 2, 3, 6, 7]),
+        ("I(2 * a) ~ a", 20, [0, 1, 2, 3, 5, 6, 7]),
         ("y ~ 1", 20, [0, 3, 4]),
         ("y ~ g", 20, [3]),
         ("y ~ a", 7, [2]),

@@ -5,6 +5,7 @@ import polars as pl
 import pytest
 
 import hatfit as hf
+from tests.inference.rational_fit import RationalFit
 from tests.inference.textbook import close, filip, pieces, table
 
 
@@ -73,6 +74,27 @@ def test_a_gross_outlier_is_measured_by_the_noise_of_the_others(size):
     data = data.with_columns(data["y"].scatter(7, size), own=np.arange(50) == 7)
     expected = hf.fit("y ~ own + a + g", data, weights="w").t[1]
     close(hf.fit("y ~ a + g", data, weights="w").influence()["rstudent"][7], expected, 1e-13)
+
+
+@pytest.mark.parametrize("far", [1e3, 1e6, 1e9])
+@pytest.mark.parametrize("weighted", [False, True])
+def test_influence_keeps_its_digits_beside_a_far_row(far, weighted):
+    a, b, y, w = np.random.default_rng(1).uniform(0.1, 2, (4, 40))
+    X, weights = np.c_[np.r_[a[:-1], far], b], w if weighted else None
+    fit = hf.fit(X, y, weights=weights)
+    columns, dfbetas = RationalFit(X, y, weights=weights).influence()
+    for name, exact in columns.items():
+        np.testing.assert_allclose(fit.influence()[name], exact, rtol=1e-13)
+    np.testing.assert_allclose(fit.dfbetas(), dfbetas, rtol=1e-12)
+    close(fit.check()["influential rows"].statistic, columns["cooks_distance"].max(), 1e-13)
+
+
+def test_a_vector_in_another_order_is_refused():
+    frame = table(20).to_pandas()
+    fit = hf.fit("y ~ a", frame)
+    close(fit.project(frame["y"]), fit.fitted)
+    with pytest.raises(hf.DataError, match="another order"):
+        fit.project(frame["y"][::-1])
 
 
 def test_known_sigma_is_not_rescaled():

@@ -5,6 +5,7 @@ from functools import reduce
 
 import numpy as np
 
+from hatfit.data.integers import require_unrounded
 from hatfit.data.source import Batch, Labels
 from hatfit.engines.problem import Problem
 from hatfit.errors import DataError
@@ -41,6 +42,8 @@ class Clustered:
 
         backlog = problem.reduce(on_block, Backlog.merged)
         totals = backlog.total()
+        if isinstance(totals.labels, np.ndarray):
+            require_unrounded(totals.labels, "the column of clusters")
         if (count := len(totals.labels)) < 2:
             raise DataError(
                 "all the rows are in one cluster, so the clustered covariance is undefined.\n"

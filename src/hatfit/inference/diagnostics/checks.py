@@ -5,12 +5,18 @@ from math import isnan, nan
 
 import numpy as np
 
+from hatfit.inference import distributions, likelihood
 from hatfit.inference.diagnostics import residual_tests
 from hatfit.inference.diagnostics.collinearity import log_inflation
-from hatfit.inference.diagnostics.residual_tests import Outcome, Survey
+from hatfit.inference.diagnostics.listing import listed
+from hatfit.inference.diagnostics.residual_tests import Outcome
+from hatfit.inference.diagnostics.survey import Survey, survey
 from hatfit.inference.estimate import Estimate
 
-LEVEL = 0.01  # With four tests, a sound model then fails one of them about one time in 25.
+# A sound model fails one of all the tests about one time in 20. Those that mostly repeat another
+# test's verdict have the stricter level.
+LEVEL, STRICT_LEVEL = 0.01, 0.005
+_TOO_GOOD = 0.999  # The p-value of a chi-square that is too small to believe.
 MOST_INFLATION, MOST_DISTANCE = 10.0, 1.0
 
 
@@ -22,6 +28,7 @@ class _Test:
     good: str
     bad: str
     moot: str
+    level: float = LEVEL
 
 
 _EQUAL_VARIANCE = _Test(
@@ -57,6 +64,30 @@ _CURVATURE = _Test(
     "or transform the response.",
     moot="The fitted values vary too little to show a missed curve.",
 )
+_LAGGED_RESIDUAL = _Test(
+    "Breusch-Godfrey",
+    good="There is no sign that a residual predicts the next, beyond what any fit leaves.",
+    bad="Each residual predicts the next. If a predictor is a lag of the response, that biases the "
+    "coefficients: add further lags. Otherwise use cov=hf.NeweyWest(lag) or hf.Cluster(groups).",
+    moot="The model's columns already hold the lagged residuals, so there is no test.",
+    level=STRICT_LEVEL,
+)
+_OUTLIERS = _Test(
+    "Outliers",
+    good="No row is further from the fit than the noise explains.",
+    bad="Further from the fit than the noise explains: {}. Look for a mistake in the data, and "
+    "compare a fit without such rows.",
+    moot="No row has a residual that the others can judge.",
+    level=STRICT_LEVEL,
+)
+_ERROR_BARS = _Test(
+    "Chi-square",
+    good="The residuals are as large as sigma says.",
+    bad="The residuals are {:.3g} times as large as sigma says: the model misses something, or "
+    "sigma is too small, and with it the standard errors. Weights would estimate the scale.",
+    moot="There are no residual degrees of freedom to test sigma by.",
+    level=STRICT_LEVEL,
+)
 
 
 @dataclass(frozen=True, slots=True)
@@ -79,12 +110,12 @@ class Check:
 
 
 def check(estimate: Estimate) -> list[Check]:
-    """Return all the checks. They read the rows three times."""
-    found = residual_tests.survey(estimate)
+    """Return all the checks. They read the rows three times, or more beside an extreme row."""
+    found = survey(estimate, _OUTLIERS.level)
     variance = _EQUAL_VARIANCE if estimate.sandwich is None else _EQUAL_VARIANCE_IF_ROBUST
-    tests = variance, _INDEPENDENCE, _NORMALITY, _CURVATURE
     if estimate.df_resid <= 1 or not estimate.residual_norm:
         why = "The fit leaves too little residual to test."
+        tests = variance, _INDEPENDENCE, _NORMALITY, _CURVATURE, _LAGGED_RESIDUAL, _OUTLIERS
         checks = [Check(test.name, nan, nan, None, why) for test in tests]
     else:
         checks = [
@@ -92,16 +123,41 @@ def check(estimate: Estimate) -> list[Check]:
             _judged(_INDEPENDENCE, residual_tests.durbin_watson(estimate, found)),
             _judged(_NORMALITY, residual_tests.normality(found)),
             _judged(_CURVATURE, residual_tests.curvature(estimate)),
+            _judged(_LAGGED_RESIDUAL, *residual_tests.breusch_godfrey(estimate, found)),
+            _outliers(estimate, found),
         ]
+    if estimate.known_noise:
+        checks.append(_error_bars(estimate))
     if estimate.solution.ridge:  # The verdicts are a guide, but their p-values ignore the penalty.
         checks = [replace(each, p=nan) for each in checks]
-    return [*checks, _collinearity(estimate), _influence(found)]
+    return [*checks[:4], _collinearity(estimate), _influence(found), *checks[4:]]
 
 
-def _judged(test: _Test, outcome: Outcome) -> Check:
-    ok = None if isnan(outcome.p) else outcome.p >= LEVEL
+def _judged(test: _Test, outcome: Outcome, second_opinion: Outcome | None = None) -> Check:
+    """Fail a test if its outcome is significant, and so is any second opinion."""
+    ok = None if isnan(outcome.p) else max(outcome.p, (second_opinion or outcome).p) >= test.level
     advice = test.moot if ok is None else test.good if ok else test.bad
     return Check(test.name, outcome.statistic, outcome.p, ok, advice)
+
+
+def _outliers(estimate: Estimate, found: Survey) -> Check:
+    places = [row.place for row in found.outlying[: max(found.outliers, 1)]]
+    test = replace(_OUTLIERS, bad=_OUTLIERS.bad.format(listed(places, found.outliers)))
+    return _judged(test, residual_tests.greatest_outlier(estimate, found))
+
+
+def _error_bars(estimate: Estimate) -> Check:
+    chi2, df = likelihood.rss(estimate), estimate.df_resid
+    if not df > 0:
+        return _judged(_ERROR_BARS, Outcome())
+    p, ratio = float(distributions.chi2_p(chi2, df)), estimate.residual_sd
+    if p > _TOO_GOOD:
+        advice = (
+            f"The residuals are only {ratio:.3g} times as large as sigma says: sigma is too large, "
+            "and with it the standard errors, or the rows are not independent."
+        )
+        return Check(_ERROR_BARS.name, chi2, p, False, advice)
+    return _judged(replace(_ERROR_BARS, bad=_ERROR_BARS.bad.format(ratio)), Outcome(chi2, p))
 
 
 def _collinearity(estimate: Estimate) -> Check:
@@ -124,11 +180,12 @@ def _collinearity(estimate: Estimate) -> Check:
 
 
 def _influence(found: Survey) -> Check:
-    name, worst = "Influential rows", found.worst
-    if worst < 0:
+    name = "Influential rows"
+    if not found.influential:
         return Check(name, nan, nan, None, "The fit leaves no residual to measure influence by.")
+    worst, place = found.influential[0].size, found.influential[0].place
     if worst > MOST_DISTANCE:
-        advice = f"The fit leans heavily on {found.place}: check it, and compare a fit without it."
+        advice = f"The fit leans heavily on {place}: check it, and compare a fit without it."
     elif found.alone:
         rows = "One row decides" if found.alone == 1 else f"{found.alone:,} rows each decide"
         advice = f"{rows} a coefficient alone, with leverage 1: merge rare levels, or add data."

@@ -32,6 +32,12 @@ def log_inflation(estimate: Estimate) -> Vector:
     return np.maximum(logs, 0.0)
 
 
+def tied_to_aliased(estimate: Estimate) -> list[str]:
+    """Return the coefficients whose values depend on which columns were dropped as aliased."""
+    tied = entangled(estimate, as_shown=True) & estimate.geometry.kept
+    return [estimate.design.names[j] for j in np.flatnonzero(tied[estimate.design.shown])]
+
+
 def nearly_aliased(estimate: Estimate) -> list[str]:
     """Return the kept columns whose own share of their variation is as small as a rounding error.
 

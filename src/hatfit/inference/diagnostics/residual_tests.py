@@ -1,22 +1,22 @@
 """Tests of what least squares assumes about the residuals. Each takes flat memory."""
 
 from dataclasses import dataclass, replace
-from math import asinh, cbrt, exp, log1p, nan, sqrt
+from math import asinh, cbrt, exp, inf, log1p, nan, sqrt
 
 import numpy as np
 
 from hatfit.inference import distributions
 from hatfit.inference.auxiliary import on_fitted_rows, with_responses
-from hatfit.inference.diagnostics.influence import Influence
+from hatfit.inference.diagnostics.influence import studentised
 from hatfit.inference.diagnostics.leverage import basis_rows, coordinates
+from hatfit.inference.diagnostics.survey import Neighbours, Survey
 from hatfit.inference.estimate import Estimate
 from hatfit.inference.hypothesis.subspace import length
-from hatfit.inference.residuals import Visit, each_row, over_rows
+from hatfit.inference.residuals import Visit, each_row
 from hatfit.numerics.arithmetic import HIGH
 from hatfit.numerics.block import ROOTS, Block
 from hatfit.numerics.double import Double
 from hatfit.numerics.products import combine, times_transposed
-from hatfit.numerics.types import Vector
 
 _LEAST_FOR_NORMALITY = 8
 _SMALL = 100_000  # So many coordinates may be held at once.
@@ -30,92 +30,25 @@ class Outcome:
     p: float = nan
 
 
-@dataclass(frozen=True, slots=True)
-class Survey:
-    """What one pass learns about a run of weighted residuals, in units of their overall length.
-
-    Attributes
-    ----------
-    powers
-        The sums of their powers, from the 0th to the 4th.
-    steps
-        The sum of the squared differences between neighbours.
-    ends, end_leverages
-        The residuals and the leverages of the first and the last row.
-    overlap, pairs
-        The sum of the hat matrix's entries between neighbours, and how many pairs it covers.
-    worst, place
-        The greatest Cook's distance, or -1, and the name of its row.
-    alone
-        How many rows have leverage one.
-    """
-
-    powers: Vector
-    steps: float
-    ends: tuple[float, float]
-    end_leverages: tuple[float, float]
-    overlap: float
-    pairs: int
-    worst: float
-    place: str
-    alone: int
-
-    def merged(self, later: "Survey") -> "Survey":
-        """Return the survey of these rows and the ones that follow them."""
-        worse = later if later.worst > self.worst else self
-        return Survey(
-            self.powers + later.powers,
-            self.steps + later.steps + (later.ends[0] - self.ends[1]) ** 2,
-            (self.ends[0], later.ends[1]),
-            (self.end_leverages[0], later.end_leverages[1]),
-            self.overlap + later.overlap,
-            self.pairs + later.pairs,
-            worse.worst,
-            worse.place,
-            self.alone + later.alone,
-        )
-
-
-def survey(estimate: Estimate) -> Survey:
-    """Make the pass."""
-    measure, unit = Influence.of(estimate), estimate.residual_norm or 1.0
-
-    def on_rows(visit: Visit) -> Survey:
-        e, rows = visit.scaled(unit), measure(visit)
-        squares, h = e * e, rows.leverage
-        sums = len(e), e.sum(), squares.sum(), (squares * e).sum(), (squares * squares).sum()
-        distances = np.fmax(rows.cooks_distance, -1.0)
-        worst = int(distances.argmax())
-        return Survey(
-            np.array(sums),
-            float(np.square(np.diff(e)).sum()),
-            (float(e[0]), float(e[-1])),
-            (float(h[0]), float(h[-1])),
-            float(measure.leverage.beside(measure.fit.predictors(visit.block)).sum()),
-            len(e) - 1,
-            float(distances[worst]),
-            visit.batch.place(worst),
-            int(np.count_nonzero(h == 1.0)),
-        )
-
-    return over_rows(estimate, on_rows, Survey.merged, width=measure.leverage.width)
-
-
 def durbin_watson(estimate: Estimate, found: Survey) -> Outcome:
     """Test for correlation of either sign between neighbouring rows.
 
     The p-value is from the beta distribution that has the statistic's mean and variance.
     """
-    n, df, statistic = estimate.sample.rows, estimate.df_resid, found.steps / float(found.powers[2])
-    # The steps of the basis vectors are lost to the residuals. Pairs that straddle two blocks are
-    # taken to be like the others.
-    overlap = found.overlap * (n - 1) / max(found.pairs, 1)
-    lost = 2 * estimate.model_df - sum(found.end_leverages) - 2 * overlap
+    n, df, near = estimate.sample.rows, estimate.df_resid, found.neighbours
+    statistic = near.steps / float(found.powers[2])
+    # The steps of the basis vectors are lost to the residuals.
+    lost = 2 * estimate.model_df - sum(near.end_leverages) - 2 * _overlap(estimate, near)
     mean = (2 * (n - 1) - lost) / df
     variance = 2 * _step_variance(estimate, mean) / (df + 2)
     if variance < 1e-12:
         return Outcome()
     return Outcome(statistic, distributions.beta_p(statistic / 4, mean / 4, variance / 16))
+
+
+def _overlap(estimate: Estimate, near: Neighbours) -> float:
+    """Return Σ hᵢ,ᵢ₊₁. Pairs that straddle two blocks are taken to be like the others."""
+    return near.overlap * (estimate.sample.rows - 1) / max(near.pairs, 1)
 
 
 def _step_variance(estimate: Estimate, mean: float) -> float:
@@ -131,6 +64,38 @@ def _step_variance(estimate: Estimate, mean: float) -> float:
     bends = np.diff(steps, axis=0, prepend=0.0, append=0.0)
     within = np.square(np.einsum("ti,tj->ij", steps, steps)).sum()
     return float((6 * n - 8 - 2 * np.square(bends).sum() + within) / df - mean * mean)
+
+
+def breusch_godfrey(estimate: Estimate, found: Survey) -> tuple[Outcome, Outcome]:
+    """Test the residuals on the model's columns and the residual before, which is 0 at first.
+
+    The first outcome is the usual N R². Fitting leaves some correlation in the residuals of even
+    independent noise, and much if a factor has many short runs. The second is an F test without it.
+    """
+    n, df, near = estimate.sample.rows, estimate.df_resid, found.neighbours
+    total, m = float(found.powers[2]), estimate.design.predictors
+    along = times_transposed(near.lagged, estimate.basis, m)[HIGH, 0, : estimate.rank]
+    # Frisch-Waugh: only the part of the lagged residuals outside the model's columns counts.
+    outside = 1 - (near.ends[1] ** 2 + float(np.square(along).sum())) / total
+    if outside < 1e-10:
+        return Outcome(), Outcome()
+    correlation = near.products / total
+    statistic = n * correlation**2 / outside
+    share = (correlation + _overlap(estimate, near) / df) ** 2 / outside
+    f = share * (df - 1) / (1 - share) if share < 1 else inf
+    usual = Outcome(statistic, float(distributions.chi2_p(statistic, 1)))
+    return usual, Outcome(f, float(distributions.f_p(f, 1, df - 1)))
+
+
+def greatest_outlier(estimate: Estimate, found: Survey) -> Outcome:
+    """Return the greatest |rstudent|, with Bonferroni's p-value for its being the greatest."""
+    if not found.outlying:
+        return Outcome()
+    row = found.outlying[0]
+    size = studentised(estimate, np.array([row.size]), lambda: np.array([row.position]))
+    p = distributions.two_sided_p(size, inf if estimate.known_noise else estimate.df_resid - 1)
+    judged = estimate.sample.rows - found.alone
+    return Outcome(float(size[0]), float(np.minimum(p[0] * judged, 1.0)))
 
 
 def normality(found: Survey) -> Outcome:

@@ -68,15 +68,22 @@ def effects(estimate: Estimate) -> Stack:
     return estimate.exact_effects[estimate.geometry.kept].stacked()
 
 
-def entangled(estimate: Estimate) -> Mask:
-    """Return which columns of [1 Φ] take part in a relation that aliases one of them."""
-    m, geometry = estimate.design.predictors, estimate.geometry
+def entangled(estimate: Estimate, *, as_shown: bool = False) -> Mask:
+    """Return which columns of [1 Φ] take part in a relation that aliases one of them.
+
+    They are the working columns or, `as_shown`, the user's.
+    """
+    design, geometry, m = estimate.design, estimate.geometry, estimate.design.predictors
     aliased = np.append(False, ~geometry.kept[1:])
     lengths = np.hypot.reduce(geometry.root[HIGH, :, :m], axis=0)
-    shares = np.abs(geometry.inverse[HIGH, aliased, :m]) * lengths
+    weights = np.abs(geometry.inverse[HIGH, aliased, :m])
     # A share that is no more than the rounding in the whole relation is no share at all.
-    rounding = 32 * (shares * estimate.design.precision[:m]).sum(axis=1, keepdims=True)
-    return np.asarray(aliased | (shares > rounding).any(axis=0))
+    rounding = 32 * (weights * lengths * design.precision[:m]).sum(axis=1, keepdims=True)
+    least = np.divide(rounding, lengths, out=np.zeros_like(weights), where=lengths > 0)
+    if as_shown and design.expansion is not None:
+        weights = np.abs(geometry.user_inverse[HIGH, aliased, :m])
+        least = least @ np.abs(design.expansion[HIGH, :m, :m])
+    return np.asarray(aliased | (weights > least).any(axis=0))
 
 
 def f_statistic(estimate: Estimate, components: Double, directions: Double | slice) -> float:

@@ -52,3 +52,28 @@ def test_a_column_that_adds_only_float32_rounding_is_named(start, tmp_path):
 def test_a_large_offset_is_not_taken_for_rounding():
     x = 1.7e9 + np.arange(20)
     assert "millionth" not in str(hf.fit(x, np.sin(x), basis=hf.Polynomial(3)))
+
+
+@pytest.mark.parametrize(
+    ("terms", "tied"),
+    [
+        ("a + b + c + I(a - 2 * c)", "a, c."),
+        ("a + b + I(a + 3)", "(Intercept), a."),
+        ("b + poly(a, 2, raw = TRUE) + I(a^2)", "poly(a, 2, raw = TRUE)2."),
+        ("a + I(0 * b)", None),
+    ],
+)
+def test_coefficients_that_depend_on_which_column_was_dropped_are_named(terms, tied):
+    data = dict(zip("yabc", np.random.default_rng(0).normal(100, 1, (4, 30)), strict=True))
+    text = str(hf.fit(f"y ~ {terms}", data))
+    assert "aliased" in text
+    assert (text.partition("determine them alone: ")[2] or None) == tied
+
+
+def test_the_unit_of_a_time_is_named():
+    times = np.datetime64("2024-03-01T06") + np.arange(9)
+    data = {"t": times, "day": times.astype("M8[D]") + np.arange(9) ** 2, "y": np.sin(range(9))}
+    fit = hf.fit("y ~ t + day", data)
+    for text in (str(fit), fit._repr_html_()):
+        assert "t counts seconds" in text
+        assert "day counts days" in text
