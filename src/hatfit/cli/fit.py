@@ -12,7 +12,7 @@ from hatfit.errors import OptionError
 
 Data = Annotated[
     str,
-    Argument(metavar="DATA", help="A CSV, Parquet or xlsx file, a quoted glob, or - for stdin."),
+    Argument(metavar="DATA", help="A data file, a folder, a quoted glob, or - for stdin."),
 ]
 Model = Annotated[Path, Argument(metavar="MODEL", help="A file that --save wrote.")]
 Standardize = Annotated[bool, flag("Penalise standardised columns.", None, "--standardize")]

@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 
 from hatfit.data.arrays import numbers_in
 from hatfit.data.source import Batch, Column, Labels
-from hatfit.design.design import X_KEY, Design, Kind
+from hatfit.design.design import Design, Kind
 from hatfit.design.levels import as_labels
 from hatfit.design.variables import Factor
 from hatfit.errors import HatfitError, OptionError, suggestion
@@ -32,14 +32,14 @@ class Input:
     levels
         The categories, if it is a factor and they are known.
     place
-        Its column, if the model was fitted to an array.
+        The array's key and its column there, if the model was fitted to an array.
     """
 
     name: str
     kind: Kind
     extent: tuple[float, float] | None
     levels: tuple[str, ...] = ()
-    place: int | None = None
+    place: tuple[str, int] | None = None
 
     @property
     def is_time(self) -> bool:
@@ -74,8 +74,9 @@ class Input:
             numbering = {level: number for number, level in enumerate(self.levels)}
             places = [numbering.get(level, np.nan) for level in labels.levels]
             return np.array([*places, np.nan]).take(labels.codes, mode="wrap")
-        column = numbers_in(batch.columns[self.name if self.place is None else X_KEY], self.name)
-        return Double.of(column[:, self.place] if column.ndim == 2 else column).high
+        key, j = self.place or (self.name, 0)
+        column = numbers_in(batch.columns[key], self.name)
+        return Double.of(column[:, j] if column.ndim == 2 else column).high
 
 
 @dataclass(frozen=True, eq=False)
@@ -152,9 +153,9 @@ def inputs_of(estimate: Estimate) -> list[Input]:
         known = key in ranges and design.inputs[key] not in ("text", "sparse")
         return (float(ranges[key][0, place]), float(ranges[key][1, place])) if known else None
 
-    if X_KEY in design.inputs:
-        kind, names = design.inputs[X_KEY], enumerate(design.array_names)
-        return [Input(name, kind, extent(X_KEY, j), place=j) for j, name in names]
+    if key := design.array_input:
+        kind, names = design.inputs[key], enumerate(design.array_names)
+        return [Input(name, kind, extent(key, j), place=(key, j)) for j, name in names]
     levels = _levels(design)
     return [
         Input(name, kind, None, levels[name]) if name in levels else Input(name, kind, extent(name))
