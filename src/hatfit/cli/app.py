@@ -1,14 +1,10 @@
 """The commands, and how their failures reach the user."""
 
 import io
-import os
 import re
-import signal
 import sys
 import warnings
 from collections import Counter
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import fields
 from typing import Annotated, Any
 
@@ -20,6 +16,7 @@ from hatfit.cli.fit import fit, show
 from hatfit.cli.flags import Reading, with_groups
 from hatfit.cli.predict import predict
 from hatfit.cli.select import select
+from hatfit.cli.signals import discard_output
 from hatfit.errors import FormulaError, HatfitError, OptionError
 from hatfit.terminal import encodable, printable
 
@@ -92,7 +89,7 @@ def run() -> None:
         finally:
             sys.stdout.flush()
     except BrokenPipeError:  # The reader has all that it wants, as with `| head`.
-        _discard_output()
+        discard_output()
     except KeyboardInterrupt:
         sys.exit(INTERRUPTED)
     except MemoryError as error:
@@ -102,30 +99,6 @@ def run() -> None:
     except (HatfitError, OSError) as error:
         _report("error", str(error))
         sys.exit(MISUSED if isinstance(error, OptionError | FormulaError) else FAILED)
-
-
-@contextmanager
-def unwinding_on_signals() -> Iterator[None]:
-    """Turn the signals that end a process into an exit, which removes temporary files."""
-    numbers = [getattr(signal, name) for name in ("SIGTERM", "SIGHUP") if hasattr(signal, name)]
-    for number in numbers:
-        if signal.getsignal(number) == signal.SIG_DFL:  # `nohup` has SIGHUP ignored.
-            signal.signal(number, _exit)
-    try:
-        yield
-    finally:
-        for number in numbers:  # Only the clean-up is left, and it must not be cut short.
-            signal.signal(number, signal.SIG_IGN)
-
-
-def _exit(number: int, _: object) -> None:
-    _discard_output()  # Flushing it would wait for a reader that may have stalled.
-    if not isinstance(sys.exception(), SystemExit):  # `timeout` sends its signal twice.
-        sys.exit(128 + number)
-
-
-def _discard_output() -> None:
-    os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
 
 def _report(kind: str, message: str) -> None:
