@@ -1,8 +1,10 @@
 import io
 import sys
 
+import numpy as np
 import pytest
 
+import hatfit as hf
 from hatfit.terminal import aligned, encodable
 
 
@@ -31,3 +33,21 @@ def test_only_what_a_console_lacks_is_spelt_out(console, encoding, shown):
 def test_a_table_stays_aligned(console):
     console("ascii")
     assert aligned([["R²", "1"], ["AIC", "2"]], "<>") == ["R^2  1", "AIC  2"]
+
+
+@pytest.mark.parametrize("encoding", ["ascii", "cp1252", "cp932"])
+def test_every_result_prints_on_a_narrow_console(console, encoding):
+    x = np.arange(30.0)
+    data = {"身é": x, "g": list("aλü") * 10, "y": np.sin(x), "z": np.cos(x)}
+    fit = hf.fit("y ~ `身é` + g", data)
+    results = [
+        fit,
+        fit.check(),
+        fit.test("`身é` = 0"),
+        hf.compare(hf.fit("y ~ g", data), fit),
+        hf.select(["y ~ g", "y ~ `身é`"], data),
+        hf.fit("cbind(y, z) ~ `身é`", data),
+    ]
+    console(encoding)
+    print(fit.summary(), *results, results, flush=True)
+    assert "(Intercept)" in sys.stdout.buffer.getvalue().decode(encoding)

@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Any
 
 from hatfit.model.diagnosis import Diagnosis
 from hatfit.model.inverting import Inverting
+from hatfit.model.summary import Summarised, Summary
 from hatfit.model.wording import sheet
-from hatfit.report.summary import Summarised, Summary
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

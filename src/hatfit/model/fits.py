@@ -14,9 +14,9 @@ from hatfit.data.frames import make_table
 from hatfit.model.fit import Fit
 from hatfit.model.new_rows import input_names, source_of
 from hatfit.model.noise import interval_rows
+from hatfit.model.summary import Summary
 from hatfit.model.wording import sheet
 from hatfit.numerics.types import Matrix
-from hatfit.report.summary import Summary
 
 _MOST_SHOWN = 12
 

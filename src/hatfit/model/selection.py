@@ -10,8 +10,8 @@ from hatfit.data.frames import make_table
 from hatfit.errors import HatfitError
 from hatfit.model.fit import Fit
 from hatfit.model.standings import Standings, sheet
+from hatfit.model.summary import Summarised, Summary
 from hatfit.numerics.types import Indices, Matrix, Vector
-from hatfit.report.summary import Summarised, Summary
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
-from hatfit.report.summary import Sheet, number
+from hatfit.model.summary import Sheet, number
 
 RIDGE, DF = "ridge", "degrees of freedom"
 _CRITERIA = {"loo": "leave-one-out cross-validation", "aic": "AIC", "bic": "BIC"}

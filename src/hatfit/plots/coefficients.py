@@ -6,10 +6,10 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from hatfit.model.fit import Fit
+from hatfit.model.summary import number
 from hatfit.numerics.types import Matrix, Vector
 from hatfit.plots import style
 from hatfit.plots.panels import Picture
-from hatfit.report.summary import number
 
 _MOST_ROWS = 40
 

@@ -15,11 +15,11 @@ from hatfit.errors import HatfitError
 from hatfit.inference.clouds import MOST_POINTS
 from hatfit.inference.grid import has_grid
 from hatfit.model.fit import Fit
+from hatfit.model.summary import Sheet, number, p_value
 from hatfit.model.wording import sheet
 from hatfit.plots import basis, coefficients, convergence, diagnostics, effects, projection, ridge
 from hatfit.plots.panels import Picture
 from hatfit.plots.style import detached_figure
-from hatfit.report.summary import Sheet, number, p_value
 from hatfit.terminal import printable
 
 _DOTS_PER_INCH, _CSS_PIXELS_PER_INCH = 130, 90

@@ -7,9 +7,9 @@ from matplotlib.patches import Polygon
 
 from hatfit.errors import HatfitError
 from hatfit.inference.estimate import Estimate
+from hatfit.model.summary import number
 from hatfit.plots import style
 from hatfit.plots.panels import Picture, response_of, titled
-from hatfit.report.summary import number
 
 
 def picture(estimate: Estimate) -> Picture:
