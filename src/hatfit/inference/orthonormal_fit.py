@@ -8,7 +8,7 @@ go through `to_full_accuracy`, which measures the fit's rounding and, if need be
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from math import inf
-from typing import TypeVar
+from typing import Protocol, TypeVar
 
 import numpy as np
 
@@ -50,12 +50,14 @@ class OrthonormalFit:
         Powers of two near each response's noise scale, and its residual sd in those.
     basis_error, residual_errors
         How far QᵀWQ is from the identity, and each QᵀWr from zero.
-    cancellation
-        How many times longer the terms of a basis vector are than their sum.
+    lengths, cancellation
+        Each column's length, and how many times longer the terms of a basis vector are than it.
     tolerance
         The relative error that the fit's `digits` allow.
     final
         Whether no further pass can make it more accurate.
+    vector_errors
+        After refinement, the rounding in each basis vector. Some may have far less than others.
     """
 
     design: Design
@@ -68,9 +70,11 @@ class OrthonormalFit:
     residual_sds: Vector
     basis_error: float
     residual_errors: Vector
+    lengths: Vector
     cancellation: float
     tolerance: float
     final: bool
+    vector_errors: Vector | None = None
 
     @staticmethod
     def of(
@@ -107,6 +111,7 @@ class OrthonormalFit:
             np.array([each.residual_sd for each in estimates]) / units,
             min(float(allowed.min()), _WORST_BASIS) / _MARGIN,
             residual_errors,
+            lengths,
             cancellation,
             float(allowed.min()),
             final=bool(first.solution.ridge),  # Its basis is orthonormal only with the penalty.
@@ -130,7 +135,7 @@ class OrthonormalFit:
     @property
     def refined(self) -> bool:
         """Whether it is more accurate than the solver left it."""
-        return self.dual is not self.basis
+        return self.vector_errors is not None
 
     @property
     def may_square(self) -> bool:
@@ -162,26 +167,35 @@ class OrthonormalFit:
             yield own, self.residual_rows[:, k : k + 1]
 
 
+class Judged(Protocol):
+    """A verdict on a result's accuracy."""
+
+    @property
+    def error(self) -> float:
+        """Its relative error. Infinity means that it must be computed again to tell."""
+
+
+J = TypeVar("J", bound=Judged)
+
+
 def to_full_accuracy(
     fit: OrthonormalFit,
     problem: Problem,
     compute: Callable[[OrthonormalFit], T],
-    error: Callable[[T, OrthonormalFit], float],
-) -> tuple[T, OrthonormalFit]:
-    """Compute something from a fit, and again from a better one if its relative `error` is large.
-
-    An infinite error means that the result itself hangs on how accurate the fit is taken to be.
-    """
+    judge: Callable[[T, OrthonormalFit], J],
+) -> tuple[T, J, OrthonormalFit]:
+    """Compute something from a fit, and again from a better one if its error is too large."""
     result = compute(fit)
-    if fit.final or error(result, fit) <= fit.tolerance:
-        return result, fit
+    if (verdict := judge(result, fit)).error <= fit.tolerance or fit.final:
+        return result, verdict, fit
     fit = _measured(fit, problem)
-    if error(result, fit) == inf:
+    if verdict.error == inf:
         result = compute(fit)
-    if error(result, fit) <= max(fit.tolerance, _WIDE_TOLERANCE * fit.is_wide):
-        return result, fit
+    if (verdict := judge(result, fit)).error <= max(fit.tolerance, _WIDE_TOLERANCE * fit.is_wide):
+        return result, verdict, fit
     fit = _measured(_refined(fit, problem), problem)
-    return compute(fit), fit
+    result = compute(fit)
+    return result, judge(result, fit), fit
 
 
 def _measured(fit: OrthonormalFit, problem: Problem) -> OrthonormalFit:
@@ -200,7 +214,11 @@ def _refined(fit: OrthonormalFit, problem: Problem) -> OrthonormalFit:
     rows[:, :, :m] = added(rows[:, :, :m], steps[:, fit.rank :, :m])
     step = steps[:, : fit.rank]
     basis, dual = added(fit.basis, step / 2), added(fit.basis, step)
-    return replace(fit, basis=basis, dual=dual, residual_rows=rows, final=True)
+    left = np.square(defects[: fit.rank]).sum()  # The step converges quadratically.
+    errors = left + ROUNDING * (np.abs(basis[HIGH, :, :m]) @ fit.lengths)
+    return replace(
+        fit, basis=basis, dual=dual, residual_rows=rows, final=True, vector_errors=errors
+    )
 
 
 def _defects(fit: OrthonormalFit, problem: Problem, probes: Matrix) -> Matrix:

@@ -33,6 +33,8 @@ def quiet_group(noise):
 
 
 SPECIAL = {
+    "huge_row": (hard_problems.make("huge_last_row", ROWS, 4), 9),
+    "heavy_rows": (hard_problems.make("two_heavy_rows", ROWS, 4), 5),
     "far_1e6": (far_row(1e6), 14.5),
     "far_1e9": (far_row(1e9), 13),
     "far_1e12": (far_row(1e12), 7),

@@ -11,9 +11,9 @@ from hatfit.data.source import Batch
 from hatfit.engines.problem import Piece, Problem, data_changed
 from hatfit.errors import DataError
 from hatfit.inference.covariance.meat import FAR, Meat, Products
-from hatfit.inference.diagnostics.leverage import Leverage
+from hatfit.inference.diagnostics.leverage import Diagonal, Leverage
 from hatfit.inference.orthonormal_fit import OrthonormalFit
-from hatfit.numerics.block import ROOTS, Block
+from hatfit.numerics.block import ROOTS
 from hatfit.numerics.gram import Gram, GramBuilder
 from hatfit.numerics.products import transformed
 from hatfit.numerics.types import Vector
@@ -28,12 +28,14 @@ class _Sums:
     grams: list[Gram]
     inflation: float
     far_residuals: Vector
+    leverage_error: float
 
     def merged(self, other: "_Sums") -> "_Sums":
         return _Sums(
             list(map(Gram.merged, self.grams, other.grams)),
             max(self.inflation, other.inflation),
             np.minimum(self.far_residuals, other.far_residuals),
+            max(self.leverage_error, other.leverage_error),
         )
 
 
@@ -56,23 +58,24 @@ class Heteroskedastic:
             adjusted=0 if self.kind == "HC1" else None,
             inflation=sums.inflation,
             far_residuals=sums.far_residuals,
+            leverage_error=sums.leverage_error,
         )
 
     def _sums(
         self, fit: OrthonormalFit, leverage: Leverage | None, pieces: Iterator[Piece]
     ) -> _Sums | None:
         builders = [GramBuilder() for _ in fit.responses]
-        inflation, far_residuals = 1.0, np.full(len(builders), inf)
+        inflation, error, far_residuals = 1.0, 0.0, np.full(len(builders), inf)
         for block, batch in pieces:
             rows, far = fit.predictors(block), None
             factors = roots = None if block.weights is None else block.roots()
             if leverage is not None:
-                complement, worst = self._complement(leverage, rows, batch)
-                inflation = max(inflation, worst)
-                far = np.flatnonzero(complement < 1 / FAR) if worst > FAR else None
-                factors = (1.0 if roots is None else roots) / complement ** LEVERAGE_POWERS[
-                    self.kind
-                ]
+                found = leverage(rows)
+                complement = self._defined(found, batch)
+                inflation, error = max(inflation, found.inflation), max(error, found.error)
+                far = np.flatnonzero(complement < 1 / FAR) if found.inflation > FAR else None
+                divisors = complement ** LEVERAGE_POWERS[self.kind]
+                factors = (1.0 if roots is None else roots) / divisors
             rows = rows if fit.may_square else transformed(rows, fit.dual)
             for k, residuals in enumerate(fit.residuals(block)):
                 # A row only adds to each variance, so float64 is enough for its weight.
@@ -84,18 +87,17 @@ class Heteroskedastic:
                 if not builders[k].add(replace(rows, weights=sizes, weighting=ROOTS)):
                     raise data_changed()
         grams = [gram for builder in builders if (gram := builder.finish())]
-        return _Sums(grams, inflation, far_residuals) if grams else None
+        return _Sums(grams, inflation, far_residuals, error) if grams else None
 
-    def _complement(self, leverage: Leverage, rows: Block, batch: Batch) -> tuple[Vector, float]:
-        """Return 1 − h, which must not be zero, and the greatest 1 / (1 − h)."""
-        complement = leverage(rows).complement
-        inflation = leverage.inflation(complement)
+    def _defined(self, diagonal: Diagonal, batch: Batch) -> Vector:
+        """Return 1 − h, which must not be zero."""
+        complement = diagonal.complement
+        if diagonal.inflation == inf:  # The pass will be made again, with a more accurate fit.
+            return np.where(complement > 0, complement, 1.0)
         if not complement.all():
-            if leverage.is_decisive:
-                raise DataError(
-                    f"{self.kind} is undefined, as {batch.place(int(complement.argmin()))} has "
-                    "leverage 1: it decides a coefficient alone, as the only row of a level does."
-                    '\n  Leave out that row, or use cov="HC1".'
-                )
-            complement[complement == 0] = 1.0  # The inflation is infinite, so this is done again.
-        return complement, inflation
+            raise DataError(
+                f"{self.kind} is undefined, as {batch.place(int(complement.argmin()))} has "
+                "leverage 1: it decides a coefficient alone, as the only row of a level does."
+                '\n  Leave out that row, or use cov="HC1".'
+            )
+        return complement

@@ -12,14 +12,12 @@ import numpy as np
 
 from hatfit.engines.problem import Problem
 from hatfit.inference.covariance.sandwich import Sandwich, normalised
-from hatfit.inference.covariance.symmetric import congruent, diagonals, quadratic_forms
+from hatfit.inference.covariance.symmetric import diagonals, quadratic_forms, rotated
 from hatfit.inference.estimate import Estimate
 from hatfit.inference.orthonormal_fit import OrthonormalFit, to_full_accuracy
-from hatfit.numerics.arithmetic import HIGH, Stack
+from hatfit.numerics.arithmetic import Stack
 from hatfit.numerics.double import Double
 from hatfit.numerics.gram import ROUNDING, Gram
-from hatfit.numerics.products import times_transposed
-from hatfit.numerics.scaling import NOISE, SCALE
 from hatfit.numerics.types import Matrix, Spread, Vector
 
 FAR = 16.0  # A row is far from the others if 1 / (1 − h) exceeds this.
@@ -40,23 +38,9 @@ class Products:
 
         Without one, the columns after the ones are in the orthonormal basis already.
         """
-        size = grams[0].size
         if basis is None:
-            basis = Double(np.eye(size - 1, size, 1)).stacked()
-        matrices = np.stack([gram.matrix[:, :size, :size] for gram in grams], axis=1)
-        facts = np.stack([gram.facts[:, :size] for gram in grams], axis=1)
-        means = Double.rows_of(times_transposed(matrices[:, :, 0], basis, size), basis.shape[1])
-        scales = facts[SCALE]
-        # With the centred products as L + Lᵀ, every factor of the rotation is triangular.
-        halved = np.tri(size) - np.eye(size) / 2
-        halved[:, 0] = 0.0
-        lower = np.where(halved > 0, matrices.swapaxes(2, 3), 0.0)
-        lower *= halved / scales[:, None]
-        lower /= scales[:, :, None]
-        half = congruent(basis, Double(*lower), spread)
-        sums = half + half.rearranged(lambda part: part.swapaxes(1, 2))
-        sums += means[:, None] * means[:, :, None]
-        noise = (facts[NOISE] / scales / scales)[:, 1:] @ np.square(basis[HIGH, :, 1:size]).T
+            basis = Double(np.eye(grams[0].size)[1:]).stacked()
+        sums, noise = rotated(grams, basis, spread)
         return Products(sums, noise + 4 * ROUNDING * diagonals(sums))
 
 
@@ -78,6 +62,8 @@ class Meat:
         The most that a score magnifies the rounding in its residual and its leverage.
     far_residuals
         Each response's least |√w r| among the rows that magnify it by more than `FAR`.
+    leverage_error
+        The greatest relative error in 1 − h, as far as it was known during the pass.
     """
 
     name: str
@@ -87,6 +73,7 @@ class Meat:
     df: int | None = None
     inflation: float = 1.0
     far_residuals: Vector | float = inf
+    leverage_error: float = inf
 
 
 class Covariance(Protocol):
@@ -131,20 +118,27 @@ def _measured(
     first = estimates[0]
     loadings = normalised(first.loadings()[first.geometry.kept[first.design.shown]])[0]
 
-    def compute(fit: OrthonormalFit) -> _Variances:
-        return _Variances.of(covariance.meat(fit, problem), loadings)
+    def compute(fit: OrthonormalFit) -> tuple[Meat, Matrix]:
+        meat = covariance.meat(fit, problem)
+        assert meat.products is not None
+        return meat, quadratic_forms(loadings, meat.products.sums, _ROUGH_CANCELLATION)
+
+    def judge(found: tuple[Meat, Matrix], fit: OrthonormalFit) -> _Accuracy:
+        return _accuracy(*found, np.square(loadings.high).T, fit)
 
     fit = OrthonormalFit.of(estimates, problem, places)
-    found, fit = to_full_accuracy(fit, problem, compute, _Variances.worst_error)
-    meat, noise = found.meat, found.noise(fit)
+    found, accuracy, fit = to_full_accuracy(fit, problem, compute, judge)
+    meat = found[0]
+    assert meat.products is not None
     factors = meat.factor * np.square(fit.units / [each.scale for each in estimates])
     if meat.adjusted is not None:
         factors *= (first.sample.rows - meat.adjusted) / first.df_resid
-    sums, df = found.products.sums * Double(factors[:, None, None]), _df(meat, first)
-    digits = np.round(-np.log10(np.clip(found.errors(fit), 1e-15, 1.0)), 1).tolist()
+    digits = 0.0 - np.round(np.log10(np.clip(accuracy.errors, 1e-15, 1.0)), 1)
+    sums, noise, df = meat.products.sums, accuracy.noise, _df(meat, first)
+    sums *= Double(factors[:, None, None])
     return [
-        Sandwich(meat.name, sums[k].rearranged(np.copy), factors[k] * noise[k], df, digits[k] + 0.0)
-        for k in range(len(estimates))
+        Sandwich(meat.name, sums[k].rearranged(np.copy), factors[k] * noise[k], df, own)
+        for k, own in enumerate(digits.tolist())
     ]
 
 
@@ -154,52 +148,43 @@ def _df(meat: Meat, estimate: Estimate) -> float:
     return inf if estimate.known_noise else estimate.df_resid
 
 
-@dataclass(frozen=True, eq=False)
-class _Variances:
-    """The coefficients' variances under a meat, a row for each response, and how sure they are."""
+@dataclass(frozen=True, slots=True)
+class _Accuracy:
+    """How sure a meat is, with a row for each response.
 
-    meat: Meat
-    products: Products
-    values: Matrix
-    squared_loadings: Matrix
+    Attributes
+    ----------
+    noise
+        The variance along each basis vector that rounding alone could give.
+    errors
+        The relative error of the worst standard error that is not zero.
+    error
+        The greatest of those, or 1 if a variance is within its noise and that is not negligible.
+    """
 
-    @staticmethod
-    def of(meat: Meat, loadings: Double) -> "_Variances":
-        assert meat.products is not None
-        values = quadratic_forms(loadings, meat.products.sums, _ROUGH_CANCELLATION)
-        return _Variances(meat, meat.products, values, np.square(loadings.high).T)
+    noise: Matrix
+    errors: Vector
+    error: float
 
-    def _drift(self, fit: OrthonormalFit) -> Matrix:
-        """Return how far the fit's rounding can move the standard error along a unit vector."""
-        greatest = np.sqrt(diagonals(self.products.sums).max(axis=1))
-        drift = fit.basis_error * greatest + fit.residual_errors * min(self.meat.inflation, FAR)
-        return np.asarray(drift[:, None])
 
-    def noise(self, fit: OrthonormalFit) -> Matrix:
-        """Return the variance along each basis vector that rounding alone could give."""
-        return np.asarray(self.products.noise + np.square(self._drift(fit)))
-
-    def errors(self, fit: OrthonormalFit) -> Vector:
-        """Return the relative error of each response's worst standard error that is not zero."""
-        squares = self.squared_loadings
-        values = np.where(self.values > self.noise(fit) @ squares, self.values, inf)
-        errors = self.products.noise @ squares / (2 * values)
-        sensitivity, inflation = np.sqrt(squares.sum(axis=0) / values), self.meat.inflation
-        errors += self._drift(fit) * sensitivity
-        # A far row's share of a variance is as accurate as its own residual and 1 − h.
+def _accuracy(meat: Meat, variances: Matrix, squares: Matrix, fit: OrthonormalFit) -> _Accuracy:
+    """Judge the coefficients' variances. `squares` has a column of squared loadings for each."""
+    assert meat.products is not None
+    greatest, lengths = diagonals(meat.products.sums).max(axis=1), squares.sum(axis=0)
+    # So far can the fit's own rounding move the standard error along a unit vector.
+    drift = fit.basis_error * np.sqrt(greatest) + fit.residual_errors * min(meat.inflation, FAR)
+    noise = meat.products.noise + np.square(drift)[:, None]
+    least, doubtful = noise @ squares, False
+    if (zero := variances <= least).any():
+        doubtful = bool((least > _NEGLIGIBLE * fit.rank * greatest[:, None] * lengths)[zero].any())
+        variances = np.where(zero, inf, variances)
+    sensitivity = np.sqrt((lengths / variances).max(axis=1))
+    errors = (meat.products.noise @ squares / variances).max(axis=1) / 2 + drift * sensitivity
+    if meat.inflation == inf:
+        return _Accuracy(noise, errors, inf)
+    if meat.inflation > 1:  # A far row's share is as accurate as its own residual and 1 − h.
         with np.errstate(divide="ignore"):
-            gain = np.minimum(
-                np.divide(1.0, self.meat.far_residuals), inflation * sensitivity.max(1)
-            )
-        own = fit.basis_error * inflation + fit.residual_errors * gain
-        return np.asarray(np.maximum(errors.max(axis=1), own))
-
-    def worst_error(self, fit: OrthonormalFit) -> float:
-        """Return the greatest of those, or more if a variance that looks like zero may not be."""
-        if self.meat.inflation == inf:
-            return inf
-        squares = self.squared_loadings
-        noise = self.noise(fit) @ squares
-        greatest = diagonals(self.products.sums).max(axis=1)[:, None] * squares.sum(axis=0)
-        doubtful = (self.values <= noise) & (noise > _NEGLIGIBLE * fit.rank * greatest)
-        return 1.0 if doubtful.any() else float(self.errors(fit).max())
+            gain = np.minimum(np.divide(1.0, meat.far_residuals), meat.inflation * sensitivity)
+        in_leverage = min(meat.leverage_error, fit.basis_error * meat.inflation)
+        errors = np.maximum(errors, in_leverage + fit.residual_errors * gain)
+    return _Accuracy(noise, errors, 1.0 if doubtful else float(errors.max()))

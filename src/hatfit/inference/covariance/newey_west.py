@@ -13,12 +13,26 @@ from hatfit.engines.problem import Problem
 from hatfit.errors import OptionError
 from hatfit.inference.covariance.meat import Meat, Products
 from hatfit.inference.orthonormal_fit import OrthonormalFit
-from hatfit.numerics.arithmetic import HIGH, LOW, Stack, add_product, entry, scaled, stack, two_sum
+from hatfit.numerics.arithmetic import (
+    HIGH,
+    LOW,
+    Stack,
+    add,
+    entries,
+    padded,
+    product,
+    scaled,
+    set_entries,
+    set_entry,
+    stack,
+    two_sum,
+)
 from hatfit.numerics.block import Block
 from hatfit.numerics.compile import kernel
 from hatfit.numerics.double import Double
 from hatfit.numerics.gram import Gram
 from hatfit.numerics.products import combinations
+from hatfit.numerics.simd import LANES
 from hatfit.numerics.types import Floats
 from hatfit.solvers.passes import gram_of
 
@@ -42,14 +56,14 @@ class Autocorrelated:
             return Meat(name, None)
 
         def on_block(block: Block, _: object) -> _Run:
-            series = np.empty((2, rank + len(fit.responses), block.rows))
-            series[:, :rank] = combinations(fit.predictors(block), fit.dual)[:, :, : block.rows]
+            n, series = block.rows, stack(rank + len(fit.responses), block.rows)
+            series[:, :rank, :n] = combinations(fit.predictors(block), fit.dual)[:, :, :n]
             for k, factors in enumerate(fit.weighted_residuals(block), rank):
-                series[HIGH, k], series[LOW, k] = factors.high, factors.low
-            return _Run.of(series, rank, lag)
+                series[HIGH, k, :n], series[LOW, k, :n] = factors.high, factors.low
+            return _Run.of(series, n, rank, lag)
 
         # Windows that overhang either end count too.
-        margin = _Run.of(np.zeros((2, rank + len(fit.responses), lag)), rank, lag)
+        margin = _Run.of(stack(rank + len(fit.responses), lag), lag, rank, lag)
         run = margin.merged(problem.reduce(on_block, _Run.merged, width=rank)).merged(margin)
         return Meat(name, Products.of(run.grams), factor=1 / (lag + 1))
 
@@ -58,7 +72,7 @@ class Autocorrelated:
 class _Run:
     """Neighbouring rows: the products of the windows within them, and the `lag` rows at each end.
 
-    Along its last axis, a series has each of `rank` coordinates, and then each response's w r.
+    A series has a column for each of the rows: its `rank` coordinates, then each response's w r.
     """
 
     rank: int
@@ -68,9 +82,9 @@ class _Run:
     tail: Floats
 
     @staticmethod
-    def of(series: Floats, rank: int, lag: int) -> "_Run":
-        head, tail = series[:, :, :lag], series[:, :, max(0, series.shape[2] - lag) :]
-        return _Run(rank, lag, _window_grams(series, rank, lag), head.copy(), tail.copy())
+    def of(series: Stack, rows: int, rank: int, lag: int) -> "_Run":
+        head, tail = series[:, :, : min(rows, lag)], series[:, :, max(0, rows - lag) : rows]
+        return _Run(rank, lag, _window_grams(series, rows, rank, lag), head.copy(), tail.copy())
 
     def merged(self, later: "_Run") -> "_Run":
         """Join the rows that follow. Every whole window in the two ends straddles the seam."""
@@ -78,31 +92,34 @@ class _Run:
         head = self.head if self.head.shape[2] == lag else seam[:, :, :lag]
         tail = later.tail if later.tail.shape[2] == lag else seam[:, :, -lag:]
         grams = self.grams
-        for more in (_window_grams(seam, self.rank, lag), later.grams):
+        across = _window_grams(Double(*seam).stacked(), seam.shape[2], self.rank, lag)
+        for more in (across, later.grams):
             grams = list(map(Gram.merged, grams, more)) if grams and more else grams or more
         return _Run(self.rank, lag, grams, head, tail)
 
 
-def _window_grams(series: Floats, rank: int, lag: int) -> list[Gram]:
+def _window_grams(series: Stack, rows: int, rank: int, lag: int) -> list[Gram]:
     """Return each response's Gram matrix of the whole windows, or none if there is no window."""
-    if (count := series.shape[2] - lag) <= 0:
+    if (count := rows - lag) <= 0:
         return []
-    totals, grams, series = stack(rank, count), [], np.ascontiguousarray(series)
+    totals, running, grams = np.empty((2, rank, padded(count))), stack(1, rows + 1), []
     for k in range(rank, series.shape[1]):
-        _window_totals(series, k, lag, totals)
+        _window_totals(series, rows, k, lag, running, totals)
         grams.append(gram_of(Block(count, [Double.columns_of(totals, count)])))
     return grams
 
 
 @kernel
-def _window_totals(series: Stack, k: int, lag: int, out: Stack) -> None:
-    """Keep a running total of each coordinate times row k, over the last lag + 1 values."""
+def _window_totals(series: Stack, rows: int, k: int, lag: int, running: Stack, out: Stack) -> None:
+    """Sum each coordinate times row k over each window, as a difference of two running totals."""
     for j in range(out.shape[1]):
-        total = (0.0, 0.0)
-        for i in range(series.shape[2]):
-            total = add_product(total, entry(series, j, i), entry(series, k, i))
-            first = i - lag
-            if first >= 0:
-                out[HIGH, j, first], out[LOW, j, first] = two_sum(total[0], total[1])
-                leaving = scaled(entry(series, k, first), -1.0)
-                total = add_product(total, entry(series, j, first), leaving)
+        for i in range(0, rows, LANES):
+            set_entries(running, 0, i + 1, product(entries(series, j, i), entries(series, k, i)))
+        high = low = 0.0
+        for i in range(1, rows + 1):
+            high, carry = two_sum(high, running[HIGH, 0, i])
+            low += carry + running[LOW, 0, i]
+            set_entry(running, 0, i, (high, low))
+        for i in range(0, rows - lag, LANES):
+            before = scaled(entries(running, 0, i), -1.0)
+            set_entries(out, j, i, add(entries(running, 0, i + lag + 1), before))

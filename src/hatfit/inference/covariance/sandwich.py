@@ -56,7 +56,7 @@ class Sandwich:
         vectors, units = normalised(combinations)
         variances, v = _variances(vectors, self.meat[None], self.noise[None])[0], vectors.high
         if (_FLOAT_CANCELLATION * variances < np.square(v) @ self.meat.high.diagonal()).any():
-            products = congruent(vectors.stacked(), self.meat[None]).high[0]
+            products = congruent(vectors.stacked(), self.meat).high
         else:
             products = v @ self.meat.high @ v.T
         with np.errstate(over="ignore", invalid="ignore"):
@@ -72,7 +72,7 @@ class Sandwich:
         if isinstance(directions, slice):
             covariance, noise = self.meat[directions, directions], self.noise[directions]
         else:
-            covariance = congruent(directions.stacked(), self.meat[None])[0]
+            covariance = congruent(directions.stacked(), self.meat)
             noise = np.square(directions.high) @ self.noise
         if not np.isfinite(covariance.high).all():
             return nan

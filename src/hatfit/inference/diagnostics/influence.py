@@ -1,7 +1,7 @@
 """What leaving out each row would change, in closed form."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from math import inf, nan, sqrt
 from typing import TypeVar
 
@@ -9,7 +9,7 @@ import numpy as np
 
 from hatfit.inference import residuals
 from hatfit.inference.auxiliary import on_fitted_rows, with_responses
-from hatfit.inference.diagnostics.leverage import Leverage, coordinates
+from hatfit.inference.diagnostics.leverage import Diagonal, Leverage, coordinates
 from hatfit.inference.estimate import Estimate
 from hatfit.inference.orthonormal_fit import OrthonormalFit, to_full_accuracy
 from hatfit.inference.residuals import Visit, each_row, over_rows
@@ -51,8 +51,11 @@ class Influence:
 
     def __call__(self, visit: Visit) -> Deletion:
         """Return the measures of some rows."""
+        return self.given(visit, self.leverage(self.fit.predictors(visit.block)))
+
+    def given(self, visit: Visit, diagonal: Diagonal) -> Deletion:
+        """Return the measures of some rows whose leverages are known."""
         fit, scale = self.fit, self.scale
-        diagonal = self.leverage(fit.predictors(visit.block))
         if fit.refined:
             visit = replace(visit, residuals=next(fit.residuals(visit.block)))
             scale /= fit.units[0]
@@ -61,6 +64,11 @@ class Influence:
             free = np.where(complement > 0, complement, nan)
             standard = visit.scaled(scale) / np.sqrt(free)
             return Deletion(h, complement, standard * standard * h / free / self.model_df, standard)
+
+
+@dataclass(frozen=True, slots=True)
+class _Accuracy:
+    error: float
 
 
 def over_deletions(
@@ -74,8 +82,8 @@ def over_deletions(
         measure = Influence.of(estimate, fit)
 
         def on_rows(visit: Visit) -> tuple[T, float]:
-            rows = measure(visit)
-            return function(visit, rows, measure), measure.leverage.inflation(rows.complement)
+            diagonal = measure.leverage(fit.predictors(visit.block))
+            return function(visit, measure.given(visit, diagonal), measure), diagonal.inflation
 
         return over_rows(
             estimate,
@@ -84,23 +92,21 @@ def over_deletions(
             width=measure.leverage.width,
         )
 
-    def error(found: tuple[T, float], fit: OrthonormalFit) -> float:
+    def judge(found: tuple[T, float], fit: OrthonormalFit) -> _Accuracy:
         measurable = estimate.residual_norm and estimate.df_resid > 0
         own = fit.residual_errors[0] if measurable else 0.0
-        return float(found[1] * (fit.basis_error + own))
+        return _Accuracy(float(found[1] * (fit.basis_error + own)))
 
-    found, fit = to_full_accuracy(OrthonormalFit.of_one(estimate), estimate.rows, compute, error)
+    found, _, fit = to_full_accuracy(OrthonormalFit.of_one(estimate), estimate.rows, compute, judge)
     return found[0], fit
 
 
 def _deletions(estimate: Estimate) -> tuple[Deletion, Vector, OrthonormalFit]:
     """Return the measures of all the rows, and their studentised residuals."""
     parts, fit = over_deletions(estimate, lambda _, rows, __: [rows], list.__add__)
-    rows = Deletion(*(np.concatenate([getattr(p, name) for p in parts]) for name in _FIELDS))
+    columns = ([getattr(part, field.name) for part in parts] for field in fields(Deletion))
+    rows = Deletion(*map(np.concatenate, columns))
     return rows, studentised(estimate, rows.rstandard, lambda: residuals.positions(estimate)), fit
-
-
-_FIELDS = ("leverage", "complement", "cooks_distance", "rstandard")
 
 
 def influence(estimate: Estimate) -> dict[str, Vector]:

@@ -37,7 +37,7 @@ from hatfit.numerics.types import Floats, Indices, Matrix, Vector
 
 # A leverage that is surely this close to one counts as one, in a narrow and in a wide design.
 _NEGLIGIBLE, _NEGLIGIBLE_IF_WIDE = 1e-28, 1e-18
-_LARGEST = 1e100  # Beyond this, the squares of the basis could leave the range of float64.
+_MARGIN = 16  # 1 − h must be so many times its rounding to count as more than zero.
 
 
 def basis_rows(estimate: Estimate) -> Stack:
@@ -56,10 +56,19 @@ def coordinates(block: Block, basis: Stack) -> Matrix:
 
 @dataclass(frozen=True, slots=True)
 class Diagonal:
-    """Some rows' leverages h, and 1 − h. Within rounding of one, they are exactly 1 and 0."""
+    """Some rows' leverages h, and 1 − h. Within rounding of one, they are exactly 1 and 0.
+
+    Attributes
+    ----------
+    inflation, error
+        The greatest 1 / (1 − h) that is defined, and the greatest relative error in those. The
+        inflation is infinite if a more accurate fit might not find the same leverages of one.
+    """
 
     leverage: Vector
     complement: Vector
+    inflation: float
+    error: float
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,44 +79,41 @@ class Leverage:
     ----------
     matrix
         The basis or, if `squared`, the inverse of the Gram matrix.
-    resolution
-        The least 1 − h that can be told from zero.
-    is_decisive
-        Whether a leverage that is within that of one is to be taken as one.
+    error
+        The most rounding in a leverage.
     """
 
+    fit: OrthonormalFit
     matrix: Stack
     squared: bool
     width: int
-    resolution: float
-    is_decisive: bool
+    error: float
 
     @staticmethod
     def of(fit: OrthonormalFit) -> "Leverage":
         """Prepare for a fit, by the cheaper way if that loses no digits."""
-        design, matrix, error = fit.design, fit.basis, fit.basis_error
+        design, basis = fit.design, fit.basis
         dense = design.dense_size - len(design.response_names) + 1
-        in_range = np.abs(matrix[HIGH]).max(initial=0.0) < _LARGEST
-        if squared := bool(fit.rank >= 2 * dense + 8 and fit.may_square and in_range):
-            matrix = matmul(Double.columns_of(matrix, design.predictors).stacked(), matrix)
-            error += ROUNDING * fit.cancellation**2
-        decisive = fit.final or error < (_NEGLIGIBLE_IF_WIDE if fit.is_wide else _NEGLIGIBLE)
-        return Leverage(matrix, squared, dense if squared else fit.rank + 1, 16 * error, decisive)
+        if fit.rank < 2 * dense + 8 or not fit.may_square:
+            return Leverage(fit, basis, False, fit.rank + 1, fit.basis_error)
+        inverse = matmul(Double.columns_of(basis, design.predictors).stacked(), basis)
+        return Leverage(fit, inverse, True, dense, fit.basis_error + ROUNDING * fit.cancellation**2)
 
     def __call__(self, block: Block) -> Diagonal:
         """Return each row's leverage."""
-        high, low = self._products(block, 0)[:, 0, : block.rows]
-        complement = 1.0 - high - low
-        if complement.min() <= self.resolution:
-            alone = complement <= self.resolution
-            high[alone], complement[alone] = 1.0, 0.0
-        return Diagonal(high, complement)
-
-    def inflation(self, complement: Vector) -> float:
-        """Return the greatest 1 / (1 − h) that is defined, or infinity if that is in doubt."""
-        if least := float(complement.min()):
-            return 1.0 / least
-        return 1.0 / complement.min(initial=1.0, where=complement > 0) if self.is_decisive else inf
+        fit, (high, low) = self.fit, self._products(block, 0)[:, 0, : block.rows]
+        complement, errors = 1.0 - high - low, np.array(self.error)
+        if fit.vector_errors is not None:
+            own = np.abs(coordinates(block, fit.basis)) * fit.vector_errors
+            errors = np.minimum(errors, own.sum(axis=1))
+        elif (least := float(complement.min())) > _MARGIN * self.error:
+            return Diagonal(high, complement, 1 / least, self.error / least)
+        alone = complement <= _MARGIN * errors
+        inflations = 1 / np.where(alone, inf, complement)
+        high[alone], complement[alone] = 1.0, 0.0
+        is_sure = fit.final or self.error < (_NEGLIGIBLE_IF_WIDE if fit.is_wide else _NEGLIGIBLE)
+        inflation = float(inflations.max(initial=1.0)) if is_sure else inf
+        return Diagonal(high, complement, inflation, float((errors * inflations).max()))
 
     def beside(self, block: Block) -> Vector:
         """Return the entry between each row and the next."""
