@@ -192,6 +192,7 @@ def test_the_units_are_named(formula, note, tmp_path):
     fit = hf.fit(formula, DATA | {"y": np.sin(ROWS)})
     fit.save(tmp_path / "model.json")
     assert unit_note(fit._estimate.design) == note
+    assert note is None or note in " ".join(str(fit).split())
     assert (unit_note(hf.load(tmp_path / "model.json")._estimate.design) is None) is (note is None)
 
 
