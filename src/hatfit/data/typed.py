@@ -123,6 +123,8 @@ class TypedSource:
             keys = {name: key for name, key in keys.items() if name not in reader.header}
             header, index = [*reader.header, *keys], reader.pandas.index
             used = choose(header, names, rest=rest, owner=file.name, loosely=True, index=index)
+            if named := (*options.text, *options.numbers):
+                choose(header, named, rest=False, owner=file.name, loosely=True)
             stored = {name: header[place] for name, place in used.items()}
             with reading(file.name):
                 survey = reader.survey(_own(reader, stored))

@@ -29,8 +29,8 @@ class Heading:
         The line before it, and the first line of data with that line's `cells`.
     fits
         Whether it has as many fields as the rows have.
-    foreign
-        Whether names were asked for, and it has none of them.
+    matched, foreign
+        How many of the wanted names it has, and whether it has none though some are wanted.
     """
 
     place: str
@@ -51,7 +51,8 @@ class Heading:
             return False
         values = [is_value(name) for name in self.names]
         alike = values == [is_value(cell.strip()) for cell in self.cells]
-        return all(values) or (self.foreign and any(values) and alike)
+        bare = all(map(is_value, self.line.split()))
+        return bare or all(values) or (self.foreign and any(values) and alike)
 
     def is_caption(self) -> bool:
         """Tell whether it is a comment that only happens to have the names among its words."""
