@@ -99,7 +99,7 @@ class FileTable:
 
             return partial(open_parquet, alone=len(self.files) == 1)
         if self._format == "Arrow":
-            from hatfit.data.arrow import ArrowReader
+            from hatfit.data.arrow_files import ArrowReader
 
             return ArrowReader
         if function := _PYREADSTAT.get(self._format):

@@ -27,8 +27,10 @@ def reading(owner: str) -> Iterator[None]:
         yield
     except (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError) as error:
         cause = str(error).strip().partition("\n")[0]
-        odd_type = re.search("time zone|precision must", cause)
-        remedy = "\n  Polars lacks this type. Give hatfit the file's path." if odd_type else ""
+        remedy = ""
+        if odd_type := re.search(r"time zone: '[^']*'|precision must be between 1 and 38", cause):
+            cause = f"it has a type that Polars lacks ({odd_type[0]})"
+            remedy = "\n  Give hatfit the file's path, or the Arrow table itself."
         raise DataError(f"{owner} cannot be read: {cause}{remedy}") from error
 
 

@@ -28,7 +28,7 @@ def open_parquet(file: File, *, alone: bool) -> Reader:
             small = alone and file.size() <= _SMALL_SIZE
             pandas = pandas_metadata(metadata.get("pandas"))
             return _PolarsReader(file, schema, schema.names(), pandas, small)
-    from hatfit.data.arrow import ArrowReader
+    from hatfit.data.arrow_files import ArrowReader
 
     return ArrowReader(file, parquet=True)
 
@@ -73,7 +73,7 @@ class _PolarsReader:
         categories = {}
         coded = {name for name in columns if isinstance(self.schema[name], pl.Categorical)}
         if coded := coded | self.pandas.categorical.intersection(columns):
-            from hatfit.data.arrow import ArrowReader
+            from hatfit.data.arrow_files import ArrowReader
 
             categories = ArrowReader(self.file, parquet=True).categories(sorted(coded))
         return Survey(rows, self.schema, categories, divisible=True)

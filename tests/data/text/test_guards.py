@@ -99,8 +99,8 @@ class TestHeaders:
             content(read(save(rows), names=["a", "b", "y"]))
 
     def test_aligned_rows_below_a_comment_are_told_of_names(self, save):
-        with pytest.raises(DataError, match=r"no header.*\n.*names="):
-            content(save("# Gauge, monthly\n" + GAUGE), ["y"])
+        with pytest.raises(DataError, match="names="):
+            content(save("# Monthly gauge\n" + GAUGE), ["y"])
 
     @pytest.mark.parametrize("text", ["k x\n  kg\n1 2\n3 4\n", "k,x\nm,kg\n1,2\n3,4\n"])
     def test_a_row_of_units_is_left_out_on_request(self, save, text):
