@@ -84,7 +84,7 @@ def test_damaged_text_raises_nothing_but_hatfit_errors(save, seed):
     assert readable > 5
 
 
-@pytest.mark.parametrize("kind", ["parquet", "excel"])
+@pytest.mark.parametrize("kind", ["parquet", "excel", "ipc"])
 def test_damaged_binary_files_raise_nothing_but_hatfit_errors(save, kind):
     rng, whole = random.Random(0), io.BytesIO()
     table = random_table(random.Random(5))

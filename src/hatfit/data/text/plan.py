@@ -9,14 +9,9 @@ import polars as pl
 
 from hatfit.data.options import ReadOptions, number_in
 from hatfit.data.text.chunks import Chunk
+from hatfit.data.text.evidence import Cells, Evidence, needs_witnesses
 from hatfit.data.text.records import Records, Request
-from hatfit.data.text.spelling import (
-    Cells,
-    Evidence,
-    Spelling,
-    is_decimal,
-    needs_witnesses,
-)
+from hatfit.data.text.spelling import Spelling, is_decimal
 
 _FIRST_LINES = 4
 _TYPES: Mapping[str, pl.DataType] = {
