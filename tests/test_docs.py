@@ -71,7 +71,7 @@ def test_the_reference_has_every_public_name():
 @pytest.mark.parametrize(
     ("what", "constant"),
     [
-        ("Columns of a formula", "design.of_formula.MAX_COLUMNS"),
+        ("Columns of a formula", "design.builder.MAX_COLUMNS"),
         ("Levels of a factor", "design.levels.MAX_LEVELS"),
         ("Characters", "formula.parser.MAX_LENGTH"),
         ("Brackets", "formula.precedence.MAX_DEPTH"),
@@ -88,8 +88,8 @@ def test_the_reference_has_every_public_name():
         ("Columns of a text file", "data.text.layout.COLUMN_LIMIT"),
         ("Bytes in a line", "data.text.chunks.LINE_LIMIT"),
         ("Bytes in a quoted", "data.text.chunks._QUOTE_LIMIT"),
-        ("Columns for standard errors", "solvers.closed_form.MOST_COLUMNS"),
-        ("Rows or columns", "solvers.closed_form.MOST_COLUMNS"),
+        ("Columns for standard errors", "solvers.choose.MOST_COLUMNS"),
+        ("Rows or columns", "solvers.choose.MOST_COLUMNS"),
         ("Threads", "api.options._MOST_THREADS"),
         ("Candidates", "api.candidates.MOST_CANDIDATES"),
         ("Folds", "selection.folds.MOST_FOLDS"),

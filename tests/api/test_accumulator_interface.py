@@ -1,6 +1,8 @@
 """What the Accumulator accepts and refuses. Its digits are tested in tests/accuracy."""
 
 import pickle
+import sys
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pandas as pd
@@ -81,3 +83,41 @@ def test_a_ragged_response_and_a_formula_are_refused():
         hf.Accumulator().update([1, 2], [[1, 2], [3]])
     with pytest.raises(hf.OptionError, match="no formula"):
         hf.Accumulator().update("y ~ x", {"x": [1], "y": [2]})
+
+
+def test_responses_must_keep_their_names_and_order():
+    x, total = np.arange(20.0), hf.Accumulator()
+    total.update(x[:10], {"up": x[:10], "down": -x[:10]})
+    with pytest.raises(hf.DataError, match="down, up"):
+        total.update(x[10:], {"down": -x[10:], "up": x[10:]})
+    assert total.nobs == 10
+
+
+def test_threads_that_share_one_lose_no_rows():
+    rng, total = np.random.default_rng(0), hf.Accumulator()
+    X, y, interval = rng.normal(size=(8000, 3)), rng.normal(size=8000), sys.getswitchinterval()
+    sys.setswitchinterval(1e-6)
+    try:
+        with ThreadPoolExecutor(8) as pool:
+            list(pool.map(total.update, np.split(X, 200), np.split(y, 200)))
+    finally:
+        sys.setswitchinterval(interval)
+    assert total.nobs == 8000
+    np.testing.assert_allclose(total.fit().coef, hf.fit(X, y).coef, rtol=1e-14)
+
+
+def test_residuals_too_small_to_measure_are_not_shown_as_zero():
+    x, total = np.linspace(0, 1, 200), hf.Accumulator()
+    total.update(x, 0.3 + 0.7 * x)
+    fit = total.fit()
+    assert hf.fit(x, 0.3 + 0.7 * x).se.all()
+    np.testing.assert_allclose([*fit.coef, fit.r2], [0.3, 0.7, 1], rtol=1e-15)
+    with pytest.raises(hf.DataError, match="cannot measure"):
+        _ = fit.se
+    assert "cannot measure" in " ".join(str(fit).split())
+
+
+def test_whole_numbers_on_a_line_are_an_exact_fit():
+    x, total = np.arange(200.0), hf.Accumulator()
+    total.update(2 * x, 3 + x)
+    assert (total.fit().rss, total.fit().se.tolist(), total.fit().digits) == (0, [0, 0], 15)

@@ -10,7 +10,7 @@ from scipy import sparse
 from scipy.sparse.linalg import lsqr
 
 import hatfit as hf
-from hatfit.solvers import closed_form
+from hatfit.solvers import choose
 from hatfit.solvers.iterative import panels
 
 each_solver = pytest.mark.parametrize("solver", ["gd", "sgd", "cg"])
@@ -18,7 +18,7 @@ each_solver = pytest.mark.parametrize("solver", ["gd", "sgd", "cg"])
 
 @pytest.fixture
 def wide(monkeypatch):
-    monkeypatch.setattr(closed_form, "CHEAP_COLUMNS", 12)
+    monkeypatch.setattr(choose, "CHEAP_COLUMNS", 12)
 
 
 def scattered(rows, columns, entries=5):
@@ -81,7 +81,7 @@ def test_sgd_admits_that_it_cannot_separate_them(wide):
 @each_solver
 @pytest.mark.parametrize("cheap", [12, 1024])
 def test_a_streamed_file_with_gaps(tmp_path, monkeypatch, solver, cheap):
-    monkeypatch.setattr(closed_form, "CHEAP_COLUMNS", cheap)
+    monkeypatch.setattr(choose, "CHEAP_COLUMNS", cheap)
     monkeypatch.setattr(panels, "_KEPT_VALUES", 0)
     data = firms(600).sort("firm").with_columns(y=pl.when(pl.col("y") < 2).then("y"))
     data.write_parquet(path := tmp_path / "firms.parquet")
@@ -164,8 +164,8 @@ def test_auto_takes_the_exact_form_for_few_dense_rows():
 
 @pytest.mark.parametrize("ridge", [0.0, 1e-12])
 def test_auto_turns_to_the_exact_form_where_cg_fails(monkeypatch, ridge):
-    monkeypatch.setattr(closed_form, "CHEAP_COLUMNS", 12)
-    monkeypatch.setattr(closed_form, "MOST_COLUMNS", 100)
+    monkeypatch.setattr(choose, "CHEAP_COLUMNS", 12)
+    monkeypatch.setattr(choose, "MOST_COLUMNS", 100)
     rng = np.random.default_rng(6)
     X = np.geomspace(1, 1e-7, 120)[:, None] * rng.normal(size=(120, 400))
     y = rng.normal(size=120)

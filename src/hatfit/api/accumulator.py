@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from threading import Lock
 from typing import Any
 
 import numpy as np
@@ -14,21 +15,18 @@ from hatfit.basis.base import Basis, Functions, Scan
 from hatfit.basis.polynomial import Monomials, Polynomial
 from hatfit.data.tables import is_table
 from hatfit.design.design import Design
-from hatfit.engines.rows import no_rows
-from hatfit.engines.tally import Tally
+from hatfit.engines.threads import Threads
 from hatfit.errors import DataError, OptionError
 from hatfit.inference.estimate import Estimate
-from hatfit.solvers import direct
-from hatfit.solvers.penalty import penalty_of
-from hatfit.solvers.solution import Solution
-
-_LEAST_DIGITS = 6
+from hatfit.solvers.penalty import Ridge, penalty_of
+from hatfit.solvers.running import RunningSums
 
 
 class Accumulator:
     """A fit that is built up from chunks, in memory that does not grow with the rows.
 
-    Any split of the rows, in any order or merged from parts, gives the same fit.
+    Any split of the rows, in any order or merged from parts, gives the same fit. Threads may
+    share one.
 
     Parameters
     ----------
@@ -61,11 +59,18 @@ class Accumulator:
         self._basis = None if basis is None else fixed
         self._intercept, self._missing, self._engine = intercept, missing, engine_of(threads, None)
         self._state: _State | None = None
+        self._lock = Lock()
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "_lock"}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state, _lock=Lock())
 
     @property
     def nobs(self) -> int:
         """The number of rows so far."""
-        return 0 if self._state is None else self._state.tally.sample.rows
+        return 0 if self._state is None else self._state.sums.cross_products.sample.rows
 
     def update(self, X: Any, y: Any, weights: Any = None) -> None:
         """Add a chunk of rows. If it is refused, the accumulator stays as it was."""
@@ -74,6 +79,13 @@ class Accumulator:
             raise OptionError("an Accumulator takes no formula. Give it X and y, as numbers.")
         if _is_empty(X) and _is_empty(y):
             return
+        state = self._read(X, y, options)
+        if any(kind == "date" for _, kind in _times(state.sums.design)):
+            options.dates = False
+            state = replace(state, in_seconds=self._read(X, y, options))
+        self._add(state)
+
+    def _read(self, X: Any, y: Any, options: RowOptions) -> "_State":
         model = array_model(X, y, self._basis, self._intercept, options)
         problem = model.problem() if isinstance(model, TableModel) else model
         design = problem.design
@@ -82,10 +94,8 @@ class Accumulator:
                 f"column {text[0]!r} holds categories, whose levels one chunk cannot tell.\n"
                 "  Turn it into numbers, or give hf.fit a formula and the files, which it streams."
             )
-        direct.require_memory(design.size)
-        found = problem.tally()
-        pandas = problem.from_pandas
-        self._add(_State(design, Tally(found.gram, found.full_sample(design)), is_table(y), pandas))
+        sums = RunningSums.read(problem, self._state.sums if self._state else None)
+        return _State(sums, is_table(y), problem.from_pandas)
 
     def merge(self, other: "Accumulator") -> None:
         """Add all the rows of another accumulator, which stays as it is."""
@@ -97,70 +107,76 @@ class Accumulator:
             self._add(other._state)
 
     def _add(self, new: "_State") -> None:
-        self._state = new if self._state is None else self._state.merged(new)
+        with self._lock:
+            self._state = new if self._state is None else self._state.merged(new)
 
     def fit(self, *, ridge: Any = 0.0) -> Any:
         """Return the `Fit` of the rows so far, or `Fits` for several responses.
 
         `ridge` is as in `fit`, but ``"auto"`` means generalised cross-validation.
         """
-        penalty = penalty_of(ridge)
-        if self._state is None:
+        penalty, state = penalty_of(ridge), self._state
+        if state is None:
             raise DataError("the accumulator has no rows. Call update(X, y) first.")
-        design, tally = self._state.design, self._state.tally
-        if tally.gram is None:
-            raise no_rows()
-        if penalty is None:
-            solutions = direct.solve_gram(design, tally.gram)
-        else:
-            from hatfit.solvers.penalized.ridge import solve_gram
+        estimates = running_estimates(state.sums, penalty, self._engine)
+        return fit_or_fits(estimates, numbered=not state.named, pandas=state.pandas)
 
-            solutions = solve_gram(design, tally.gram, penalty)
-        require_digits(solutions)
-        estimates = [Estimate(design, tally.sample, each, k) for k, each in enumerate(solutions)]
-        return fit_or_fits(estimates, numbered=not self._state.named, pandas=self._state.pandas)
+
+def running_estimates(
+    sums: RunningSums, ridge: Ridge | Sequence[float] | None, threads: Threads
+) -> list[Estimate]:
+    """Return each response's estimate from the rows so far."""
+    solutions, sample = sums.solve(ridge), sums.sample
+    return [
+        Estimate(sums.design, sample, each, k, threads=threads) for k, each in enumerate(solutions)
+    ]
 
 
 def _is_empty(rows: Any) -> bool:
     return not rows if isinstance(rows, list | tuple) else np.shape(rows)[:1] == (0,)
 
 
-def require_digits(solutions: Sequence[Solution]) -> None:
-    """Refuse solutions from one pass over the rows that needed another."""
-    if (digits := min(solution.digits for solution in solutions)) < _LEAST_DIGITS:
-        raise DataError(
-            f"the columns are so nearly dependent that one pass gives only {digits:.0f} digits."
-            "\n  Give all the rows to hf.fit, as arrays or as a file, which it can read again."
-        )
-
-
 @dataclass(frozen=True, slots=True)
 class _State:
-    """All that is kept of the rows."""
+    """The sums, and whether the responses had names and the rows came from pandas.
 
-    design: Design
-    tally: Tally
+    Date-times that are all at midnight count in days, unless a later chunk has a time of day. So
+    such rows are also summed `in_seconds`.
+    """
+
+    sums: RunningSums
     named: bool
     pandas: bool
+    in_seconds: "_State | None" = None
 
     def merged(self, other: "_State") -> "_State":
-        ours, theirs = self.design, other.design
+        ours, theirs = self.sums.design, other.sums.design
+        if _times(ours) != _times(theirs) and (self.in_seconds or other.in_seconds):
+            return (self.in_seconds or self).merged(other.in_seconds or other)
         if _columns(ours) != _columns(theirs):
-            raise DataError(
-                f"the new rows are for {theirs.title}, but the earlier ones for {ours.title}.\n"
-                "  Every chunk needs the same columns, of the same kinds and in the same order."
-            )
-        if (theirs.precision > ours.precision).any():  # The coarser rounding decides the rank.
-            ours = replace(ours, inputs=theirs.inputs)
-        if ours.weights is None and theirs.weights is not None:
-            ours = replace(ours, weights=theirs.weights)
-        return replace(self, design=ours, tally=self.tally.merged(other.tally))
+            raise _unlike(theirs.title, ours.title)
+        if self.named and other.named and list(ours.response_names) != list(theirs.response_names):
+            raise _unlike(*(", ".join(each.response_names[:20]) for each in (theirs, ours)))
+        first, second = (other, self) if other.named and not self.named else (self, other)
+        twins = self.in_seconds and other.in_seconds and self.in_seconds.merged(other.in_seconds)
+        return _State(first.sums.merged(second.sums), first.named, self.pandas, twins)
+
+
+def _unlike(new: str, earlier: str) -> DataError:
+    return DataError(
+        f"the new rows are for {new}, but the earlier ones for {earlier}.\n"
+        "  Every chunk needs the same columns, of the same kinds and in the same order."
+    )
 
 
 def _columns(design: Design) -> object:
     """Return what must agree between chunks. A flat X is the same as a single column."""
-    times = [(name, kind) for name, kind in design.inputs.items() if kind in ("date", "time")]
-    return list(design.inputs), design.predictors, design.size, times
+    return list(design.inputs), design.predictors, design.size, _times(design)
+
+
+def _times(design: Design) -> list[tuple[str, str]]:
+    kinds = *design.inputs.items(), *design.response_kinds.items()
+    return [(name, kind) for name, kind in kinds if kind in ("date", "time")]
 
 
 @dataclass(frozen=True)
@@ -172,6 +188,9 @@ class _Fixed(Basis):
     @property
     def family(self) -> str:
         return self.basis.family
+
+    def in_units(self, seconds: Any) -> Basis:
+        return _Fixed(self.basis.in_units(seconds))
 
     def learn(self, scan: Scan) -> Functions:
         if isinstance(self.basis, Polynomial):

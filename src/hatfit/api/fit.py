@@ -7,19 +7,22 @@ from hatfit.api.covariance import covariance_of, with_covariance
 from hatfit.api.formulas import TableModel, formula_model
 from hatfit.api.options import RowOptions, engine_of, refuse_unknown
 from hatfit.api.problems import array_model
-from hatfit.api.solving import solve, solver_of
 from hatfit.data.tables import is_table
 from hatfit.design.levels import LevelError
 from hatfit.engines.problem import Problem
-from hatfit.errors import OptionError
+from hatfit.engines.threads import local
+from hatfit.errors import ConvergenceError, OptionError
 from hatfit.inference.estimate import Estimate
 from hatfit.model.fit import Fit
 from hatfit.model.fits import Fits
-from hatfit.solvers.penalty import penalty_of
-from hatfit.solvers.solution import Solution
+from hatfit.solvers import routes
+from hatfit.solvers.penalty import Ridge, penalty_of
+from hatfit.solvers.routes import solver_of
+from hatfit.solvers.solution import Solved, UnfinishedError
 
 if TYPE_CHECKING:
     from hatfit.inference.covariance.meat import Covariance
+    from hatfit.solvers.iterative.method import Method
 
 T = TypeVar("T")
 
@@ -102,10 +105,27 @@ def fit(
     first, second = X if formula is None else formula, y if data is None else data
     with options:
         model = open_model(first, second, basis, intercept, options)
-        problem, solutions = with_levels(model, lambda problem: solve(problem, method, penalty))
-        estimates = estimates_of(problem, solutions, robust)
+        solved = with_levels(model, lambda problem: solve(problem, penalty, method))[1]
+        estimates = estimates_of(solved, robust)
     numbered = len(estimates) > 1 and not (isinstance(first, str) or is_table(second))
-    return fit_or_fits(estimates, numbered=numbered, pandas=problem.from_pandas)
+    return fit_or_fits(estimates, numbered=numbered, pandas=solved.problem.from_pandas)
+
+
+def solve(
+    problem: Problem,
+    ridge: Ridge | None,
+    solver: "str | Method" = "auto",
+    *,
+    fallback: "Method | None" = None,
+) -> Solved:
+    """Solve a problem. An iteration that fails raises an error that holds its unfinished fit."""
+    try:
+        return routes.solve(problem, ridge, solver, fallback=fallback)
+    except UnfinishedError as unfinished:
+        error, estimates = ConvergenceError(*unfinished.args), estimates_of(unfinished.solved, None)
+        numbered = problem.design.array_input is not None
+        error.fit = fit_or_fits(estimates, numbered=numbered, pandas=problem.from_pandas)
+        raise error from None
 
 
 def with_levels(model: Problem | TableModel, work: Callable[[Problem], T]) -> tuple[Problem, T]:
@@ -123,14 +143,14 @@ def with_levels(model: Problem | TableModel, work: Callable[[Problem], T]) -> tu
         return problem, work(problem)
 
 
-def estimates_of(
-    problem: Problem, solutions: Sequence[Solution], robust: "Covariance | None"
-) -> list[Estimate]:
+def estimates_of(solved: Solved, robust: "Covariance | None") -> list[Estimate]:
     """Pair each response's solution with its rows and its covariance."""
-    assert problem.sample is not None
+    problem = solved.problem
+    design, sample, kept = problem.design, problem.sample, problem.released()
+    assert sample is not None
     estimates = [
-        Estimate(problem.design, problem.sample, solution, response, None, problem)
-        for response, solution in enumerate(solutions)
+        Estimate(design, sample, solution, response, None, kept, local(problem.rows.engine))
+        for response, solution in enumerate(solved.solutions)
     ]
     return with_covariance(robust, estimates, problem)
 

@@ -9,12 +9,11 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from hatfit.api.covariance import covariance_of, with_covariance
-from hatfit.api.fit import estimates_of, with_levels
+from hatfit.api.fit import estimates_of, solve, with_levels
 from hatfit.api.formulas import formula_model
 from hatfit.api.options import RowOptions, engine_of, refuse_unknown
-from hatfit.api.solving import solve, solver_of
 from hatfit.data.columns import library_of
-from hatfit.data.deferred import is_dask
+from hatfit.data.containers import is_dask
 from hatfit.data.source import Labels
 from hatfit.design.design import Design
 from hatfit.engines.grouping.group_tally import INCOMPLETE, USED, GroupTally, tally_groups
@@ -89,7 +88,7 @@ def fit_groups(
     penalty, robust = penalty_of(ridge), covariance_of(cov, options)
 
     def alone(problem: Problem) -> Estimate:
-        return estimates_of(problem, solve(problem, solver_of("direct"), penalty), None)[0]
+        return estimates_of(solve(problem, penalty, "direct"), None)[0]
 
     def first_pass(problem: Problem) -> GroupTally:
         _require_suitable(problem.design)
@@ -177,7 +176,7 @@ def _fits(
 def _unsolved(estimate: Estimate) -> Estimate:
     """Return the plain estimate with its values struck out, where a penalty could not be fitted."""
     found = estimate.solution
-    unknown = replace(found, coef=found.coef * nan, negated=found.negated * nan, digits=0.0)
+    unknown = found._replace(coef=found.coef * nan, negated=found.negated * nan, digits=0.0)
     return replace(estimate, solution=unknown)
 
 

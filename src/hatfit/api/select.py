@@ -9,10 +9,9 @@ from typing import Any
 from hatfit.api import candidates as reading
 from hatfit.api.candidates import Candidate
 from hatfit.api.covariance import covariance_of
-from hatfit.api.fit import estimates_of, open_model
+from hatfit.api.fit import estimates_of, open_model, solve
 from hatfit.api.formulas import TableModel, formula_models
 from hatfit.api.options import RowOptions, engine_of, refuse_unknown
-from hatfit.api.solving import solve, solver_of
 from hatfit.arguments import invalid, one_of, whole
 from hatfit.engines.problem import Problem
 from hatfit.errors import DataError, OptionError
@@ -120,9 +119,9 @@ def select(
         rule = splitter.folds(problems[0]) if criterion == "cv" else None
         scores = _scores(entries, problems, criterion, rule)
         chosen = validation.choice(scores, one_se=one_se)
-        problem = problems[chosen]
-        solutions = solve(problem, solver_of("auto"), penalty_of(scores[chosen].penalty))
-        best = Fit(estimates_of(problem, solutions, robust)[0], pandas=problem.from_pandas)
+        solved = solve(problems[chosen], penalty_of(scores[chosen].penalty))
+        problem = solved.problem.released()
+        best = Fit(estimates_of(solved, robust)[0], pandas=problem.from_pandas)
     lines, lowest = list(map(Candidate.entry, entries, scores)), validation.choice(scores)
     standings = Standings(
         lines, chosen, lowest, criterion, splitter.described(rule) if rule else ""

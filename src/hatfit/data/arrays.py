@@ -17,7 +17,6 @@ from hatfit.data.containers import (
     library_of,
 )
 from hatfit.data.integers import EXACT_BELOW, from_python, in_one_type, with_gaps
-from hatfit.data.memory import MemorySource
 from hatfit.data.objects import BOOLEANS
 from hatfit.data.per_row import computed, require_rows
 from hatfit.data.source import Column, Compressed, Labels
@@ -27,7 +26,6 @@ from hatfit.numerics.types import Array
 
 __all__ = ["require_rows"]
 
-ArraySource = MemorySource
 
 _NUMBERS = "fiubmM"
 _COMPLEX_REMEDIES = {

@@ -7,7 +7,6 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from hatfit.data.containers import library_of
-from hatfit.data.memory import MemorySource
 from hatfit.errors import DataError, HatfitError
 from hatfit.numerics.types import Array
 
@@ -147,6 +146,3 @@ def side_by_side(vectors: list[Tensor]) -> Tensor:
     device = Device.of(vectors[0])
     with device.current():
         return device.xp.stack(vectors, axis=1)
-
-
-DeviceSource = MemorySource

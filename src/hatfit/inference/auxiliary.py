@@ -12,7 +12,6 @@ from hatfit.inference.residuals import Visit, over_rows
 from hatfit.numerics.block import Block
 from hatfit.numerics.double import Double
 from hatfit.numerics.types import Vector
-from hatfit.solvers import direct
 from hatfit.solvers.passes import Blocks, Columns, Reduction
 from hatfit.solvers.solution import Solution
 
@@ -33,16 +32,21 @@ def regression(blocks: Reduction, rounding: Vector, *, intercept: bool) -> Solut
     `rounding` is the relative rounding in each of the other columns, the ones included.
     """
     layout = Columns(len(rounding) + 1, len(rounding), intercept, np.append(rounding, 2.0**-52))
-    return direct.solve(layout, Blocks(blocks))[0]
+    return Blocks(blocks).solve(layout)[0]
 
 
 def on_fitted_rows(
-    estimate: Estimate, make: Callable[[Visit], Block], *, intercept: bool, extra: int = 0
+    estimate: Estimate,
+    make: Callable[[Visit], Block],
+    *,
+    intercept: bool,
+    extra: int = 0,
+    ordered: bool = False,
 ) -> Solution:
     """Solve for the blocks that `make` gives: the model's columns, `extra` more, and a response."""
 
     def blocks(function: Callable[[Block], Any], merge: Callable[[Any, Any], Any]) -> Any:
-        return over_rows(estimate, lambda visit: function(make(visit)), merge)
+        return over_rows(estimate, lambda visit: function(make(visit)), merge, ordered=ordered)
 
     own = estimate.design.precision[: estimate.design.predictors]
     return regression(blocks, np.append(own, np.full(extra, 2.0**-48)), intercept=intercept)

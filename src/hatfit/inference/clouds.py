@@ -53,7 +53,9 @@ def clouds(estimate: Estimate, coordinates: Coordinates, *, width: int = 1) -> l
     def extents_of(visit: Visit) -> Array:
         return np.array([[_extent(x), _extent(y)] for x, y in coordinates(visit)])
 
-    extents = over_rows(estimate, extents_of, lambda a, b: np.fmax(a, b), width=width)
+    extents = over_rows(
+        estimate, extents_of, lambda a, b: np.fmax(a, b), width=width, ordered=False
+    )
     edges = [[_edges(-x[0], x[1], _ACROSS), _edges(-y[0], y[1], _UP)] for x, y in extents]
 
     def counts_of(visit: Visit) -> Array:
@@ -61,7 +63,7 @@ def clouds(estimate: Estimate, coordinates: Coordinates, *, width: int = 1) -> l
             [_counts(*xy, *own) for xy, own in zip(coordinates(visit), edges, strict=True)]
         )
 
-    counts = over_rows(estimate, counts_of, lambda a, b: a + b, width=width)
+    counts = over_rows(estimate, counts_of, lambda a, b: a + b, width=width, ordered=False)
     return [Density(_centres(x), _centres(y), n) for (x, y), n in zip(edges, counts, strict=True)]
 
 

@@ -2,6 +2,7 @@
 
 from math import inf, nan
 from numbers import Real
+from typing import Any, overload
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -10,20 +11,27 @@ from hatfit.errors import OptionError
 from hatfit.numerics.types import Floats
 
 
-def two_sided_p(t: Floats, df: float) -> Floats:
+def two_sided_p(t: Floats, df: ArrayLike) -> Floats:
     """Return the chance of a t statistic at least this far from zero."""
     from scipy import special
 
-    tail = special.ndtr(-np.abs(t)) if df == inf else special.stdtr(df or nan, -np.abs(t))
-    return np.asarray(2.0 * tail)
+    tails = special.ndtr(-np.abs(t)) if np.all(np.isinf(df)) else special.stdtr(df, -np.abs(t))
+    return np.asarray(2.0 * tails)
 
 
-def critical_t(level: float, df: float) -> float:
+@overload
+def critical_t(level: float, df: float) -> float: ...
+@overload
+def critical_t(level: float, df: Floats) -> Floats: ...
+def critical_t(level: float, df: Any) -> Any:
     """Return how many standard errors a two-sided interval reaches to either side."""
     from scipy import special
 
     if not isinstance(level, Real) or not 0 < level < 1:
         raise OptionError(f"level must lie between 0 and 1, as 0.95 does, not {level!r}.")
+    if isinstance(df, np.ndarray):
+        distinct, places = np.unique(df, return_inverse=True)
+        return np.array([critical_t(level, each) for each in distinct.tolist()])[places]
     tail = (1.0 - level) / 2.0
     return -float(special.ndtri(tail) if df == inf else special.stdtrit(df or nan, tail))
 

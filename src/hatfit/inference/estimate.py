@@ -3,25 +3,30 @@
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
-from math import inf, isnan, nan, sqrt
+from math import isnan, nan, sqrt
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from hatfit.design.design import Design
+from hatfit.engines.cross_products import Sample
 from hatfit.engines.problem import Problem
-from hatfit.engines.tally import Sample
+from hatfit.engines.threads import Threads
 from hatfit.errors import DataError, HatfitError
 from hatfit.inference.covariance.sandwich import Sandwich, normalised
+from hatfit.inference.statistics import Statistics
 from hatfit.numerics.arithmetic import HIGH, Stack
 from hatfit.numerics.double import Double
 from hatfit.numerics.products import times_transposed
 from hatfit.numerics.types import Matrix, Vector
-from hatfit.solvers import closed_form
+from hatfit.solvers import choose, routes
 from hatfit.solvers.solution import Geometry, Solution
 
+_ALL_CORES = Threads()
 
-@dataclass(eq=False)
-class Estimate:
+
+@dataclass(frozen=True, eq=False)
+class Estimate(Statistics):
     """One response's fit.
 
     Attributes
@@ -30,6 +35,8 @@ class Estimate:
         Which of the design's responses it is.
     problem
         The rows, or None if they are no longer at hand.
+    threads
+        Those that predictions run on.
     """
 
     design: Design
@@ -38,6 +45,10 @@ class Estimate:
     response: int = 0
     sandwich: Sandwich | None = None
     problem: Problem | None = None
+    threads: Threads = _ALL_CORES
+
+    if TYPE_CHECKING:  # For one fit these are numbers.
+        df_resid = test_df = residual_sd = scale = rss = r2 = adj_r2 = loglik = aic = bic = 0.0
 
     @property
     def rows(self) -> Problem:
@@ -51,33 +62,62 @@ class Estimate:
 
     def without_data(self) -> "Estimate":
         """Return the estimate as it is saved or pickled."""
-        self.cheap_geometry()
-        return replace(self, problem=None)
+        solution = self.solution
+        if solution.geometry is None and self.cheap_geometry() is not None:
+            trace = self.model_df if solution.penalty else solution.effective_rank
+            solution = solution._replace(geometry=self.geometry, effective_rank=trace)
+        return replace(self, solution=solution, problem=None)
+
+    @cached_property
+    def _factored(self) -> Solution:
+        return routes.completing(self.solution, self.design, self.problem, self.response)
 
     @property
     def geometry(self) -> Geometry:
         """The orthonormal basis of the model's columns. If the solver made none, it is made now."""
-        solution = self.solution
-        if solution.geometry is None:
-            factored = closed_form.completing(solution, self.design, self.problem, self.response)
-            solution.geometry = factored.geometry
-            if solution.effective_rank is None:
-                solution.effective_rank = factored.effective_rank
-        assert solution.geometry is not None
-        return solution.geometry
+        geometry = self.solution.geometry or self._factored.geometry
+        assert geometry is not None
+        return geometry
 
     def cheap_geometry(self) -> Geometry | None:
         """Return the geometry if it is at hand, is owed, or can be made in a moment."""
-        is_due = self.solution.owes_geometry or self.design.size <= closed_form.CHEAP_COLUMNS
-        if self.solution.geometry is None and is_due:
+        is_due = self.solution.owes_geometry or self.design.size <= choose.CHEAP_COLUMNS
+        if is_due or "_factored" in vars(self):
             with suppress(HatfitError):
                 return self.geometry
         return self.solution.geometry
 
     @property
-    def known_noise(self) -> bool:
-        """Whether the user gave sigma, so that nothing is rescaled."""
-        return self.design.weights is not None and self.design.weights.known
+    def coef(self) -> Vector:
+        """The coefficients that the user sees."""
+        return self.solution.coef[self.design.shown]
+
+    @cached_property
+    def se(self) -> Vector:
+        """The standard error of each coefficient, or NaN where it is aliased."""
+        if self.sandwich is not None:
+            return np.where(np.isnan(self.coef), nan, self.errors_of(self.loadings()))
+        return np.asarray(self.geometry.unit_errors[self.design.shown] * self.scale)
+
+    @property
+    def nobs(self) -> int:
+        """The number of rows."""
+        return self.sample.rows
+
+    @property
+    def log_weights(self) -> float:
+        """Σ log w."""
+        return self.sample.log_weights
+
+    @property
+    def penalized(self) -> bool:
+        """Whether there is a penalty."""
+        return self.solution.penalty is not None
+
+    @property
+    def robust_df(self) -> float | None:
+        """The degrees of freedom of a robust covariance's tests."""
+        return None if self.sandwich is None else self.sandwich.df
 
     @property
     def rank(self) -> int:
@@ -94,23 +134,22 @@ class Estimate:
     def model_df(self) -> float:
         """The degrees of freedom that the fit uses up. A penalty's are NaN if it is too wide."""
         solution = self.solution
-        if solution.effective_rank is None and solution.ridge:
-            with suppress(HatfitError):
-                _ = self.geometry
-            return nan if solution.effective_rank is None else solution.effective_rank
-        return self.rank if solution.effective_rank is None else solution.effective_rank
+        if solution.effective_rank is not None:
+            return solution.effective_rank
+        if solution.penalty is None:
+            return self.rank
+        with suppress(HatfitError):
+            return self._factored.effective_rank or 0.0
+        return nan
 
     @property
-    def df_resid(self) -> float:
-        """The degrees of freedom that are left."""
-        return self.sample.rows - self.model_df
+    def explained_norm(self) -> float:
+        """See `Solution`."""
+        return self.solution.explained_norm
 
     @property
-    def test_df(self) -> float:
-        """The degrees of freedom of tests and intervals."""
-        if self.sandwich is not None:
-            return self.sandwich.df
-        return inf if self.known_noise else self.df_resid
+    def _measured_residual(self) -> float:
+        return 0.0 if isnan(self.solution.residual_norm) else self.solution.residual_norm
 
     @property
     def residual_norm(self) -> float:
@@ -122,17 +161,6 @@ class Estimate:
                 "to hf.fit, as arrays or as a file, which it can read again."
             )
         return self.solution.residual_norm
-
-    @property
-    def residual_sd(self) -> float:
-        """The estimated standard deviation of a row of weight one."""
-        df = self.df_resid
-        return self.residual_norm / sqrt(df) if df > 0 else nan
-
-    @property
-    def scale(self) -> float:
-        """The standard deviation of a row of weight one."""
-        return 1.0 if self.known_noise else self.residual_sd
 
     @cached_property
     def basis(self) -> Stack:
@@ -169,21 +197,6 @@ class Estimate:
             return self.scale * self.sandwich.standard_errors(combinations)
         vectors, units = normalised(combinations)
         return np.asarray(self.scale * units * np.sqrt(np.square(vectors.high).sum(axis=1)))
-
-    def standard_errors(self) -> Vector:
-        """Return the standard error of each coefficient, or NaN where it is aliased."""
-        if self.sandwich is not None:
-            return self.errors_of(self.loadings())
-        return self.geometry.unit_errors[self.design.shown] * self.scale
-
-    def testable(self, errors: Vector) -> Vector:
-        """Return standard errors with NaN for those that are zero although the fit is not exact.
-
-        Such an error is zero by construction, and says nothing of the noise.
-        """
-        if self.sandwich is None or not self.solution.residual_norm:
-            return errors
-        return np.where(errors == 0, nan, errors)
 
     def covariance(self) -> Matrix:
         """Return the covariance matrix of the coefficients."""

@@ -55,7 +55,7 @@ class Stacked:
     def put(self, k: int, estimate: Estimate) -> None:
         """Fill in one group's row."""
         solution, design = estimate.solution, estimate.design
-        self.coef[k], self.se[k] = solution.coef[design.shown], estimate.standard_errors()
+        self.coef[k], self.se[k] = solution.coef[design.shown], estimate.se
         self.negated[k] = solution.negated[:, 0, : design.predictors]
         self.nobs[k], self.df[k] = estimate.sample.rows, estimate.test_df
         self.penalised |= bool(solution.ridge)
@@ -111,15 +111,14 @@ class GroupEstimates:
         estimate = self.solved.get(k) or self.from_gram(k)
         if self.members is None:
             return estimate
-        problem = self.members.problem(k)
-        problem.sample = estimate.sample
+        problem = self.members.problem(k).counted(estimate.sample).released()
         return replace(estimate, problem=problem)
 
     def from_gram(self, k: int) -> Estimate:
         """Return a group's plain estimate, without its rows."""
         tally = self.tally.of(int(self.groups[k]))
         assert tally.gram is not None
-        (solution,) = direct.solve_gram(self.design, tally.gram)
+        (solution,) = direct.solve(direct.NormalEquations(self.design, tally.gram, None))
         return Estimate(self.design, tally.full_sample(self.design), solution)
 
     def __reduce__(self) -> tuple[type, tuple[object, ...]]:

@@ -28,22 +28,34 @@ class Uncertainty:
     ----------
     rows
         The combinations of columns that give the coordinates, times the root of any robust meat.
+    rounding
+        If that meat is singular, those that give the error which rounding alone could make.
     """
 
     rows: Stack
     rank: int
     scale: float
+    rounding: Stack | None = None
 
     @staticmethod
     def of(estimate: Estimate) -> "Uncertainty":
         """Prepare for a fit."""
         basis, sandwich = estimate.basis, estimate.sandwich
-        rows = basis if sandwich is None else matmul(sandwich.root, basis)
-        return Uncertainty(rows, basis.shape[1], estimate.scale)
+        if sandwich is None:
+            return Uncertainty(basis, basis.shape[1], estimate.scale)
+        is_singular = not sandwich.root[0].any(axis=1).all()
+        rounding = basis * np.sqrt(sandwich.noise)[:, None] if is_singular else None
+        return Uncertainty(matmul(sandwich.root, basis), basis.shape[1], estimate.scale, rounding)
 
     def __call__(self, block: Block, noise: Vector | float = 0.0) -> Vector:
         """Return the standard error in each row, with that of some independent noise."""
-        return lengths(block, self.rows, self.rank, self.scale if self.rank else 0.0, noise)
+        errors = lengths(block, self.rows, self.rank, self.scale if self.rank else 0.0, noise)
+        if self.rounding is not None:  # An error that is zero by construction measures nothing.
+            own, least = (
+                lengths(block, m, self.rank, 1.0, 0.0) for m in (self.rows, self.rounding)
+            )
+            errors[own < least] = np.nan
+        return errors
 
 
 def noise_sd(noise: Weights, scale: float, batch: Batch) -> Vector | float:

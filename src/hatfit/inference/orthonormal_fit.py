@@ -98,7 +98,7 @@ class OrthonormalFit:
         allowed = 10.0 ** -np.array([each.solution.digits for each in estimates])
         noise = EXACT_ERROR * (peaks * centred).max() * centred + ROUNDING * lengths
         residual_errors = np.abs(rows[HIGH, :, :m]) @ noise
-        if first.solution.n_iter or problem.on_device:  # These stop at the coefficients' digits.
+        if first.solution.n_iter or problem.device:  # These stop at the coefficients' digits.
             residual_errors += allowed / _MARGIN * (np.abs(rows[HIGH, :, :m]) @ lengths)
         return OrthonormalFit(
             problem.design,
@@ -229,7 +229,7 @@ def _defects(fit: OrthonormalFit, problem: Problem, probes: Matrix) -> Matrix:
         pairs = [(fit.predictors(block), vectors), *fit._by_response(block)]
         return np.concatenate([residual_products(*pair)[:, :, :m] for pair in pairs], axis=1)
 
-    products = problem.reduce(on_block, added, width=0)
+    products = problem.reduce(on_block, added, width=0, ordered=False)
     components = Double.rows_of(times_transposed(products, fit.basis, m), fit.rank)
     return (components - Double(np.pad(probes, ((0, len(fit.responses)), (0, 0))))).high
 

@@ -44,25 +44,29 @@ def over_rows(
     merge: Callable[[T, T], T],
     *,
     width: int = 1,
+    ordered: bool = True,
 ) -> T:
-    """Map a function over the fitted rows, and merge the results of neighbouring blocks."""
+    """Map a function over the fitted rows, and merge the results of neighbouring blocks.
+
+    The residual sum of squares is checked on the way, for what the fingerprint leaves out.
+    """
     solution, problem, visit_of = estimate.solution, estimate.rows, visitor(estimate)
     unit = solution.residual_norm or solution.explained_norm or 1.0
 
-    def on_block(block: Block, batch: Batch) -> tuple[T, float, int]:
+    def on_block(block: Block, batch: Batch) -> tuple[T, float]:
         visit = visit_of(block, batch)
         relative = visit.scaled(unit)
-        return function(visit), float(np.einsum("i,i", relative, relative)), block.rows
+        return function(visit), float(np.einsum("i,i", relative, relative))
 
-    result, squares, rows = problem.reduce(
-        on_block, lambda a, b: (merge(a[0], b[0]), a[1] + b[1], a[2] + b[2]), width=width
+    result, squares = problem.reduce(
+        on_block, lambda a, b: (merge(a[0], b[0]), a[1] + b[1]), width=width, ordered=ordered
     )
     expected = 1.0 if solution.residual_norm else 0.0
     tolerance = max(1e-11, 10.0 ** (2 - solution.digits)) if expected else 1e-24
     if solution.n_iter and expected:  # Its residuals are measured well, however far it got.
         rounding = 1e-10 * solution.total_norm / unit  # All of the residual, if it interpolates.
         tolerance = min(tolerance, 1e-8) + rounding
-    if not abs(squares - expected) <= tolerance or rows != estimate.sample.rows:
+    if not abs(squares - expected) <= tolerance:
         raise data_changed()
     return result
 

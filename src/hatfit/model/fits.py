@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, NoReturn
 import numpy as np
 
 from hatfit.data.columns import is_foreign
-from hatfit.data.deferred import is_dask
+from hatfit.data.containers import is_dask
 from hatfit.data.frames import make_table
 from hatfit.model.fit import Fit
 from hatfit.model.new_rows import input_names, source_of

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from hatfit.data.deferred import is_dask
+from hatfit.data.containers import is_dask
 from hatfit.data.frames import make_table
 from hatfit.data.source import Batch, Source
 from hatfit.data.tables import is_table, open_table

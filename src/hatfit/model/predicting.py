@@ -14,7 +14,7 @@ from hatfit.design.design import X_KEY, Design
 from hatfit.design.levels import LevelError
 from hatfit.design.weights import Weights
 from hatfit.engines.progress import tracked
-from hatfit.engines.threads import Threads, local
+from hatfit.engines.threads import Threads
 from hatfit.errors import DataError
 from hatfit.inference.distributions import critical_t
 from hatfit.inference.intervals import Uncertainty, extrapolated, noise_sd
@@ -109,8 +109,7 @@ class Predicting(Results):
 
     @property
     def _threads(self) -> Threads:
-        problem = self._estimate.problem
-        return _ALL_CORES if problem is None else local(problem.rows.engine)
+        return self._estimate.threads
 
     @cached_property
     def _predictor(self) -> Predictor:

@@ -7,8 +7,9 @@ from typing import Any, NoReturn, TypeVar
 import numpy as np
 
 from hatfit.data.frames import make_table
-from hatfit.inference import distributions, likelihood
+from hatfit.inference import distributions
 from hatfit.inference.estimate import Estimate
+from hatfit.inference.hypothesis.overall import overall_df, overall_f
 from hatfit.numerics.types import Array, Matrix, Vector
 
 A = TypeVar("A", bound=Array)
@@ -37,7 +38,7 @@ class Results:
     @cached_property
     def coef(self) -> Vector:
         """The coefficients, intercept first. An aliased one is NaN."""
-        return frozen(self._estimate.solution.coef[self._estimate.design.shown])
+        return frozen(self._estimate.coef)
 
     @property
     def names(self) -> list[str]:
@@ -47,19 +48,17 @@ class Results:
     @cached_property
     def se(self) -> Vector:
         """The standard errors of the coefficients."""
-        return frozen(self._estimate.standard_errors())
+        return frozen(self._estimate.se)
 
     @cached_property
     def t(self) -> Vector:
         """Each coefficient over its standard error: z if sigma is known, and NaN with a penalty."""
-        errors = self._estimate.testable(self.se)
-        with np.errstate(divide="ignore", invalid="ignore"):
-            return frozen(self.coef / (nan if self._estimate.solution.ridge else errors))
+        return frozen(self._estimate.t)
 
     @cached_property
     def p(self) -> Vector:
         """The two-sided p-value for each coefficient being zero."""
-        return frozen(distributions.two_sided_p(self.t, self._estimate.test_df))
+        return frozen(self._estimate.p)
 
     @cached_property
     def cov(self) -> Matrix:
@@ -76,21 +75,17 @@ class Results:
         array([[-0.92,  1.22],
                [ 1.55,  2.33]])
         """
-        errors = self._estimate.testable(self.se)
-        reach = distributions.critical_t(level, self._estimate.test_df) * errors
-        return np.column_stack([self.coef - reach, self.coef + reach])
+        return np.column_stack(self._estimate.limits(level))
 
     def table(self, level: float = 0.95) -> Any:
         """Return a table of `term`, `coef`, `se`, `t`, `p`, `lower` and `upper`."""
-        lower, upper = self.conf_int(level).T
-        columns: dict[str, Any] = {"term": self.names, "coef": self.coef, "se": self.se}
-        columns |= {"t": self.t, "p": self.p, "lower": lower, "upper": upper}
+        columns: dict[str, Any] = {"term": self.names, **self._estimate.table_columns(level)}
         return make_table(columns, pandas=self._pandas)
 
     @property
     def rss(self) -> float:
         """The residual sum of squares, Σ w r²."""
-        return likelihood.rss(self._estimate)
+        return float(self._estimate.rss)
 
     @property
     def mse(self) -> float:
@@ -100,7 +95,7 @@ class Results:
     @property
     def residual_sd(self) -> float:
         """The root of RSS over its degrees of freedom."""
-        return self._estimate.residual_sd
+        return float(self._estimate.residual_sd)
 
     @property
     def sigma2_ml(self) -> float:
@@ -110,38 +105,38 @@ class Results:
     @property
     def r2(self) -> float:
         """The share of the variation that is explained. Without an intercept it is uncentred."""
-        return likelihood.r2(self._estimate)
+        return float(self._estimate.r2)
 
     @property
     def adj_r2(self) -> float:
         """R², adjusted for the number of coefficients."""
-        return likelihood.adjusted_r2(self._estimate)
+        return float(self._estimate.adj_r2)
 
     @property
     def f(self) -> float:
         """The F statistic for all coefficients but the intercept being zero."""
-        return likelihood.overall_f(self._estimate)
+        return overall_f(self._estimate)
 
     @property
     def f_p(self) -> float:
         """The p-value of `f`."""
-        tested = likelihood.overall_df(self._estimate)
+        tested = overall_df(self._estimate)
         return float(distributions.f_p(self.f, tested, self._estimate.test_df))
 
     @property
     def loglik(self) -> float:
         """The Gaussian log-likelihood."""
-        return likelihood.log_likelihood(self._estimate)
+        return float(self._estimate.loglik)
 
     @property
     def aic(self) -> float:
         """Akaike's information criterion."""
-        return likelihood.aic(self._estimate)
+        return float(self._estimate.aic)
 
     @property
     def bic(self) -> float:
         """The Bayesian information criterion."""
-        return likelihood.bic(self._estimate)
+        return float(self._estimate.bic)
 
     @property
     def chi2(self) -> float:

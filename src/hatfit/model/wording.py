@@ -9,7 +9,7 @@ import numpy as np
 from hatfit.design.units import unit_note
 from hatfit.inference.diagnostics.collinearity import nearly_aliased, tied_to_aliased
 from hatfit.inference.diagnostics.listing import listed
-from hatfit.inference.likelihood import overall_df
+from hatfit.inference.hypothesis.overall import overall_df
 from hatfit.model.results import Results
 from hatfit.model.summary import Sheet, number, p_value
 
@@ -18,7 +18,7 @@ def sheet(fit: Results, title: str | None = None) -> Sheet:
     """Return what the summary of a fit says."""
     estimate = fit._estimate
     title = title or estimate.design.title
-    if estimate.cheap_geometry() is None:
+    if estimate.cheap_geometry() is None or isnan(estimate.solution.residual_norm):
         return _bare_sheet(fit, title)
     tested = not estimate.solution.ridge
     statistic = "z" if estimate.test_df == inf else "t"
@@ -35,16 +35,20 @@ def sheet(fit: Results, title: str | None = None) -> Sheet:
 
 
 def _bare_sheet(fit: Results, title: str) -> Sheet:
-    """Return what can be said without an M × M matrix."""
+    """Return what can be said without an M × M matrix, or without the residuals."""
     estimate, ridge = fit._estimate, fit._estimate.solution.ridge
     pairs = zip(fit.names, fit.coef.tolist(), strict=True)
     rows = [[name, "aliased" if isnan(coef) else number(coef)] for name, coef in pairs]
     uncentred = "" if estimate.design.intercept else ", about zero"
-    figures = [("Mean squared error", number(fit.mse)), ("R²", number(fit.r2) + uncentred)]
+    measured = not isnan(estimate.solution.residual_norm)
+    figures = [("Mean squared error", number(fit.mse))] if measured else []
+    figures.append(("R²", number(fit.r2) + uncentred))
     figures += [("Ridge", number(ridge))] * bool(ridge)
     figures.append(("Accuracy", _counted(int(fit.digits), "digit")))
     notes = ["Standard errors were not computed. Asking for fit.se does so, or says why it cannot."]
-    if not ridge:
+    if not measured:
+        notes = ["The residuals are so small that one pass cannot measure them, nor the errors."]
+    elif not ridge:
         notes.append("Columns were not checked for being combinations of others.")
     notes += filter(None, [unit_note(estimate.design)])
     return Sheet(title, _subtitle(fit), ["", "Estimate"], rows, figures, notes)

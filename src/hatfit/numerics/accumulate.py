@@ -86,7 +86,7 @@ def accumulate(
         has_ones &= rows == BLOCK_ROWS and facts[SCALE, 0] == 1.0  # They stay from block to block.
         pack(table, start, rows, block, with_low, variable(has_ones))
         skipped = skip_gaps(block, rows, width, with_low) if weighting == COMPLETE else 0
-        hash_rows(block, rows, width, starts[start:], columns, values, hashes)
+        hash_rows(block, rows, width, starts[start:], columns, values, fingerprint, hashes)
         if skipped:
             drop_skipped(block, rows, hashes)
         heaviest = facts[SHIFT, 0] if has_ones else take_roots(block, rows, weighting)

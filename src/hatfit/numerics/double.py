@@ -44,7 +44,7 @@ class Double:
         if values.dtype.kind in "mM":
             return _of_times(values)
         if values.dtype.kind == "c":  # High and low parts side by side: see `data.integers`.
-            return Double(values.real.copy(), values.imag.copy())
+            return Double(values.real.copy("K"), values.imag.copy("K"))
         high = values.astype(np.float64)
         if values.dtype.itemsize > 8:
             return Double(high, (values - high).astype(np.float64))

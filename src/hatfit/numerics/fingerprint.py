@@ -25,15 +25,21 @@ _POWERS = np.array([pow(_BASE, k, _MODULUS) for k in range(BLOCK_ROWS + 1)], np.
 _MIXER = 0x2545F4914F6CDD1D
 
 # A kernel keeps the fields of a `Fingerprint` in an array, and adds each block to them.
-CONTENT, ORDER, NEXT_POWER = range(3)
+CONTENT, ORDER, NEXT_POWER, FIRST, STOP = range(5)
 
 
 class Fingerprint(NamedTuple):
-    """The two hashes of some rows, and g to the power of their number."""
+    """The two hashes of some rows, and g to the power of their number. The default has no rows.
+
+    It covers the sparse columns, and the dense ones from `first` up to `stop`, where the weights
+    stand in place of the ones.
+    """
 
     content: int = 0
     order: int = 0
     next_power: int = 1
+    first: int = 0
+    stop: int = 1 << 62
 
     def followed_by(self, later: "Fingerprint") -> "Fingerprint":
         """Return the fingerprint of these rows and then the later ones."""
@@ -41,6 +47,8 @@ class Fingerprint(NamedTuple):
             (self.content + later.content) % _MODULUS,
             (self.order + self.next_power * later.order) % _MODULUS,
             self.next_power * later.next_power % _MODULUS,
+            later.first,
+            later.stop,
         )
 
     @staticmethod
@@ -52,9 +60,14 @@ class Fingerprint(NamedTuple):
 NO_ROWS = np.array(Fingerprint(), np.int64)  # A kernel's array starts as a copy of this.
 
 
-def fingerprint_of(block: Block) -> Fingerprint:
-    """Hash a block's weights and columns, as `GramBuilder` does on its way."""
-    (table, width), sparse, state = block.table(weighted=True), block.sparse, NO_ROWS.copy()
+def start_of(like: Fingerprint | None) -> Indices:
+    """Return a kernel's array for no rows yet, of all the columns or of those of another."""
+    return NO_ROWS.copy() if like is None else np.array([0, 0, 1, like.first, like.stop])
+
+
+def fingerprint_of(block: Block, like: Fingerprint | None = None) -> Fingerprint:
+    """Hash a block, as `GramBuilder` does on its way."""
+    (table, width), sparse, state = block.table(weighted=True), block.sparse, start_of(like)
     _hash(
         table, width, block.rows, sparse.starts, sparse.columns, sparse.values,
         scratch_for(width), state,
@@ -77,7 +90,7 @@ def _hash(
     for start in range(0, count, BLOCK_ROWS):
         rows = min(BLOCK_ROWS, count - start)
         pack(table, start, rows, block, count < 0, variable(0))
-        hash_rows(block, rows, width, starts[start:], columns, values, hashes)
+        hash_rows(block, rows, width, starts[start:], columns, values, state, hashes)
         add_hashes(hashes, rows, state)
 
 
@@ -89,12 +102,13 @@ def hash_rows(
     starts: Indices,
     columns: Indices,
     values: Floats,
+    state: Indices,
     hashes: Vector,
 ) -> None:
     """Stir the values in each row of a packed block, and its sparse entries, into `hashes`."""
     for r in range(0, rows, 4 * LANES):  # Four registers at once hide the latency.
         a = b = c = d = broadcast(0.0)
-        for j in range(width):
+        for j in range(state[FIRST], min(state[STOP], width)):
             a = stir(a, load(block, (HIGH, j, r)))
             b = stir(b, load(block, (HIGH, j, r + LANES)))
             c = stir(c, load(block, (HIGH, j, r + 2 * LANES)))

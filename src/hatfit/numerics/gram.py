@@ -23,7 +23,7 @@ from hatfit.numerics.arithmetic import (
 )
 from hatfit.numerics.block import Block
 from hatfit.numerics.compile import kernel, routine, variable
-from hatfit.numerics.fingerprint import NO_ROWS, Fingerprint
+from hatfit.numerics.fingerprint import Fingerprint, start_of
 from hatfit.numerics.packing import scratch_for
 from hatfit.numerics.scaling import FACTS, HIGHEST, LOWEST, NOISE, SCALE, SHIFT, SKIPPED, make_room
 from hatfit.numerics.simd import BLOCK_ROWS, LANES, load
@@ -88,10 +88,11 @@ class GramBuilder:
     """Sums the products of successive blocks.
 
     With ``exact=False``, products within a block are summed in float64, which is twice as fast.
+    Its fingerprint covers the same columns as `hashing`, or else all.
     """
 
-    def __init__(self, *, exact: bool = True) -> None:
-        self._exact, self._rows, self._hashes = exact, 0, NO_ROWS.copy()
+    def __init__(self, *, exact: bool = True, hashing: Fingerprint | None = None) -> None:
+        self._exact, self._rows, self._hashes = exact, 0, start_of(hashing)
         self._earlier: Gram | None = None
 
     def add(self, block: Block) -> bool:

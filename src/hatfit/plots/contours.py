@@ -9,7 +9,7 @@ from hatfit.numerics.arithmetic import HIGH
 from hatfit.plots import style
 from hatfit.plots.convergence import MOST_MARKERS, progress
 from hatfit.plots.panels import Picture
-from hatfit.solvers import closed_form
+from hatfit.solvers import routes
 from hatfit.solvers.iterative.history import PATH_PREFIX
 
 _CONTOURS = 12
@@ -27,7 +27,7 @@ def picture(estimate: Estimate) -> Picture:
     if PATH_PREFIX + names[0] not in history:
         raise OptionError("the coefficients' path was not kept. Fit again with path=True.")
     if not best.converged or best.geometry is None:
-        best = closed_form.completing(best, design, estimate.problem, estimate.response)
+        best = routes.completing(best, design, estimate.problem, estimate.response)
     if best.geometry is None or best.geometry.rank < 2:
         raise OptionError("one of the two columns is aliased, so the loss has no closed contours.")
     path = np.column_stack([history[PATH_PREFIX + name] for name in names])

@@ -11,9 +11,9 @@ from hatfit.data.source import Batch
 from hatfit.design.design import Design
 from hatfit.design.terms import Term
 from hatfit.design.variables import Expansion, Variable
+from hatfit.engines.cross_products import CrossProducts, Sample, merged_grams, sum_up
 from hatfit.engines.problem import Problem, task_rows
 from hatfit.engines.rows import no_rows
-from hatfit.engines.tally import Sample, Tally, may_trust, merged_grams, tally
 from hatfit.errors import DataError
 from hatfit.numerics.arithmetic import stack
 from hatfit.numerics.gram import Gram
@@ -24,29 +24,31 @@ from hatfit.solvers import direct
 
 
 @dataclass(frozen=True, slots=True, eq=False)
-class Sums:
+class FoldSums:
     """The Gram matrix of all the rows, and for each fold those of its training rows and its own."""
 
     whole: Gram
+    sample: Sample
     splits: dict[int, tuple[Gram, Gram]]
 
     @staticmethod
-    def of(problem: Problem, folds: Folds | None) -> "Sums":
-        """Make the pass, which leaves the account of the rows in the problem."""
+    def of(problem: Problem, folds: Folds | None) -> "FoldSums":
+        """Make the pass."""
         direct.require_memory(problem.design.size)
         if folds is None:
-            return Sums(problem.gram(), {})
+            _, sums, equations = direct.summed(problem)
+            return FoldSums(equations.gram, sums.full_sample(problem.design), {})
         if not direct.fits_in_memory(int(problem.design.size * folds.count**0.5)):
             raise DataError(
                 f"{folds.count} folds of {problem.design.predictors - 1:,} columns do not fit in "
                 'memory. Use fewer folds, or criterion="loo".'
             )
-        tallies = _by_fold(problem, folds)
-        parts = {k: gram for k in sorted(tallies) if (gram := tallies[k].gram) is not None}
+        by_fold = _by_fold(problem, folds)
+        parts = {k: gram for k in sorted(by_fold) if (gram := by_fold[k].gram) is not None}
         if not parts:
             raise no_rows()
-        total = reduce(Tally.merged, tallies.values())
-        problem.sample = total.full_sample(problem.design)
+        total = reduce(CrossProducts.merged, by_fold.values())
+        sample = total.full_sample(problem.design)._replace(fingerprint=None)  # Its rows are mixed.
         # Training rows are merged from the other folds. Subtracting a fold from the whole would
         # lose every digit if that fold held a huge outlier.
         grams = list(parts.values())
@@ -60,39 +62,36 @@ class Sums:
                 'Use fewer folds, or criterion="loo".'
             )
         assert total.gram is not None
-        return Sums(total.gram, splits)
+        return FoldSums(total.gram, sample, splits)
 
-    def of_columns(self, columns: Indices) -> "Sums":
+    def of_columns(self, columns: Indices) -> "FoldSums":
         """Return the sums of some columns, the ones first."""
         if np.array_equal(columns, np.arange(self.whole.size)):
             return self
         splits = {k: (_cut(a, columns), _cut(b, columns)) for k, (a, b) in self.splits.items()}
-        return Sums(_cut(self.whole, columns), splits)
+        return FoldSums(_cut(self.whole, columns), self.sample._replace(fingerprint=None), splits)
 
 
-def _by_fold(problem: Problem, folds: Folds) -> dict[int, Tally]:
+def _by_fold(problem: Problem, folds: Folds) -> dict[int, CrossProducts]:
     design, screen, source = problem.design, problem.screen, problem.rows.source
-    trusting = may_trust(design, screen)
     step = max(design.slice_rows(copied=True), 12 * design.size) * folds.count
 
-    def on_slice(batch: Batch) -> dict[int, Tally]:
+    def on_slice(batch: Batch) -> dict[int, CrossProducts]:
         numbers = folds.of(batch).astype(np.int16)  # Short integers sort in linear time.
         ends = np.cumsum(np.bincount(numbers + 1))
         parts = enumerate(np.split(numbers.argsort(kind="stable"), ends[:-1]), -1)
         return {
-            k: tally(design, screen, batch[rows], exact=True, trusting=trusting)
-            for k, rows in parts
-            if len(rows)
+            k: sum_up(design, screen, True, None, batch[rows]) for k, rows in parts if len(rows)
         }
 
-    def merge(a: dict[int, Tally], b: dict[int, Tally]) -> dict[int, Tally]:
+    def merge(a: dict[int, CrossProducts], b: dict[int, CrossProducts]) -> dict[int, CrossProducts]:
         return a | {k: a[k].merged(part) if k in a else part for k, part in b.items()}
 
     rows = task_rows(source.expected_rows, design.size, design.dense_size)
     found = problem.rows.engine.reduce(
         source, rows, lambda batch: reduce(merge, map(on_slice, batch.slices(step))), merge
     )
-    return found or {0: Tally(None, Sample())}
+    return found or {0: CrossProducts(None, Sample())}
 
 
 def _before(grams: list[Gram]) -> list[Gram | None]:
@@ -113,14 +112,13 @@ def _cut(gram: Gram, columns: Indices) -> Gram:
     return Gram(size, gram.rows, matrix, facts)
 
 
-def shared_sums(problems: Sequence[Problem], folds: Folds | None) -> Iterator[tuple[int, Sums]]:
+def shared_sums(problems: Sequence[Problem], folds: Folds | None) -> Iterator[tuple[int, FoldSums]]:
     """Yield the number and the sums of each of some problems on the same rows."""
     for union, members in _unions([problem.design for problem in problems]):
         joint = replace(problems[members[0]], design=union)
-        sums, places = Sums.of(joint, folds), {key: j for j, key in enumerate(_keys(union), 1)}
+        sums, places = FoldSums.of(joint, folds), {key: j for j, key in enumerate(_keys(union), 1)}
         for k in members:
             own = [places[key] for key in _keys(problems[k].design)]
-            problems[k].sample = joint.sample
             yield k, sums.of_columns(np.array([0, *own, *range(union.predictors, union.size)]))
 
 

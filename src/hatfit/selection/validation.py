@@ -9,16 +9,17 @@ import numpy as np
 
 from hatfit.engines.problem import Problem
 from hatfit.engines.subset import subset
-from hatfit.inference import likelihood
 from hatfit.inference.estimate import Estimate
 from hatfit.numerics.block import Block
 from hatfit.numerics.products import combine
 from hatfit.numerics.types import Matrix
 from hatfit.selection.folds import Folds
-from hatfit.selection.shared_columns import Sums, shared_sums
-from hatfit.solvers.passes import Summed
-from hatfit.solvers.penalized import dual, penalised
+from hatfit.selection.shared_columns import FoldSums, shared_sums
+from hatfit.solvers.choose import Shape
+from hatfit.solvers.direct import NormalEquations, solve
+from hatfit.solvers.penalized.augmented import augmented, ridge_penalty
 from hatfit.solvers.penalized.combinations import exact_norms
+from hatfit.solvers.penalized.dual import DualForm
 from hatfit.solvers.penalized.leave_one_out import lacks_a_column, units_of
 from hatfit.solvers.penalized.ridge import Prepared
 from hatfit.solvers.penalty import Ridge
@@ -96,18 +97,16 @@ def _models(
             if alike := [each for each in penalties[k] if each.standardize == standardize]:
                 yield alike
 
-    wide = [k for k, problem in enumerate(problems) if dual.pays(problem)]
+    wide = [k for k, problem in enumerate(problems) if Shape.of(problem).is_wide]
     tall = [k for k in range(len(problems)) if k not in wide]
     for place, sums in shared_sums([problems[k] for k in tall], folds):
         for alike in kinds(k := tall[place]):
-            prepared = Prepared(problems[k], sums.whole, alike[0].standardize)
-            yield k, _Model(prepared, sums, folds), alike
+            yield k, _Model.of(problems[k], sums, folds, alike[0].standardize), alike
     for k in wide:
         own = folds and _by_number(folds, problems[k])
         for alike in kinds(k):
-            narrow = dual.Narrowed.of(problems[k], alike[0].standardize).problem
-            sums = Sums.of(narrow, own)
-            yield k, _Model(Prepared(narrow, sums.whole, standardize=False), sums, own), alike
+            narrow = DualForm.of(problems[k], alike[0].standardize).problem
+            yield k, _Model.of(narrow, FoldSums.of(narrow, own), own, False), alike
 
 
 def _by_number(folds: Folds, problem: Problem) -> Folds:
@@ -121,8 +120,14 @@ class _Model:
     """One design, whose penalties are scored together."""
 
     prepared: Prepared
-    sums: Sums
+    sums: FoldSums
     folds: Folds | None
+
+    @staticmethod
+    def of(problem: Problem, sums: FoldSums, folds: Folds | None, standardize: bool) -> "_Model":
+        problem = problem.counted(sums.sample)
+        equations = NormalEquations(problem.design, sums.whole, problem)
+        return _Model(Prepared(problem, equations, standardize), sums, folds)
 
     def resolved(self, penalty: Ridge) -> Ridge:
         if penalty.strength != "auto":
@@ -130,10 +135,8 @@ class _Model:
         return replace(penalty, strength=self.prepared.best_strengths()[0])
 
     def _estimate(self, penalty: Ridge) -> Estimate:
-        problem = self.prepared.problem
-        assert problem.sample is not None
-        solution = self.prepared.solve([float(penalty.strength)])[0]
-        return Estimate(problem.design, problem.sample, solution)
+        solution = self.prepared.solve([float(penalty.strength)]).solutions[0]
+        return Estimate(self.prepared.problem.design, self.sums.sample, solution)
 
     def by_folds(self, penalties: list[Ridge]) -> list[Score]:
         """Return the mean of w·e² over the held-out rows. Its error is from the folds' spread."""
@@ -160,11 +163,10 @@ class _Model:
         problem, (training, held) = self.prepared.problem, self.sums.splits[fold]
         assert self.folds is not None
         design, standardize = problem.design, self.prepared.standardize
-        rows = Summed(training, subset(problem, partial(self.folds.trains, fold)))
-        fits = [
-            penalised.minimisers(design, rows, float(each.strength), standardize)[0]
-            for each in penalties
-        ]
+        rows = NormalEquations(design, training, subset(problem, partial(self.folds.trains, fold)))
+        strengths = (float(each.strength) for each in penalties)
+        own = (ridge_penalty(design, training, each, standardize) for each in strengths)
+        fits = [solve(augmented(rows, penalty))[0] for penalty in own]
         residuals = np.hstack([fit.residual_row(design.size, 0) for fit in fits])
         held_rows = subset(problem, partial(self.folds.holds, fold))
         return exact_norms(held, held_rows, residuals, _TOLERANCE), fits
@@ -194,13 +196,12 @@ class _Model:
                 terms = np.square(combine(block, matrix).high / noises * block.roots()[:, None])
                 return np.array([terms.sum(axis=0), np.square(terms).sum(axis=0)])
 
-        sums = problem.reduce(powers, lambda a, b: a + b, width=len(estimates))
+        sums = problem.reduce(powers, lambda a, b: a + b, width=len(estimates), ordered=False)
         errors = n * _error_of_mean(sums[0], sums[1], n)
-        measure = likelihood.aic if criterion == "aic" else likelihood.bic
         return [
             replace(
-                _score(estimate, penalty, measure(estimate), error, 1.0),
-                training=-2 * likelihood.log_likelihood(estimate),
+                _score(estimate, penalty, getattr(estimate, criterion), error, 1.0),
+                training=-2 * float(estimate.loglik),
             )
             for estimate, penalty, error in zip(estimates, penalties, errors, strict=True)
         ]

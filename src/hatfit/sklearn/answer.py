@@ -1,4 +1,4 @@
-"""What a fitted estimator knows, and the sums from which it can go on to more rows."""
+"""What a fitted estimator knows."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -7,23 +7,18 @@ from typing import Any
 
 import numpy as np
 
-from hatfit.api.accumulator import require_digits
+from hatfit.api.accumulator import running_estimates
 from hatfit.api.fit import estimates_of, fit_or_fits
 from hatfit.design.design import Design
-from hatfit.engines.problem import Problem
-from hatfit.engines.rows import no_rows
-from hatfit.engines.tally import Tally
-from hatfit.errors import DataError, OptionError
+from hatfit.engines.threads import Threads
 from hatfit.inference.estimate import Estimate
 from hatfit.model.fit import Fit
 from hatfit.model.fits import Fits
 from hatfit.numerics.arithmetic import HIGH, LOW, Stack
-from hatfit.numerics.types import Vector
-from hatfit.solvers import direct
-from hatfit.solvers.passes import Columns
-from hatfit.solvers.penalized import least_norm, ridge
-from hatfit.solvers.penalized.shortest import shortest
-from hatfit.solvers.solution import Geometry, Solution
+from hatfit.solvers.minimum_norm import minimum_norm
+from hatfit.solvers.routes import solve
+from hatfit.solvers.running import RunningSums
+from hatfit.solvers.solution import Geometry, Solution, Solved
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,11 +38,16 @@ class Answer:
     geometry: Geometry | None = None
 
     @staticmethod
-    def of(
-        problem: Problem, solutions: Sequence[Solution], geometry: Geometry | None = None
-    ) -> "Answer":
+    def of(solved: Solved) -> "Answer":
         """Read the solutions of a problem."""
-        return _answer(estimates_of(problem, solutions, None), problem.from_pandas, geometry)
+        geometry = solved.dual_geometry or solved.solutions[0].geometry
+        return _answer(estimates_of(solved, None), solved.problem.from_pandas, geometry)
+
+    @staticmethod
+    def of_sums(sums: RunningSums, strengths: Sequence[float], threads: Threads) -> "Answer":
+        """Solve for all the rows so far."""
+        estimates = running_estimates(sums, strengths, threads)
+        return _answer(estimates, False, estimates[0].solution.geometry)
 
     @property
     def settled(self) -> "Answer":
@@ -81,10 +81,8 @@ class Provisional(Answer):
     @cached_property
     def settled(self) -> Answer:
         """The same coefficients, with the direct solver's fit."""
-        problem = replace(self.fits[0]._estimate.rows, sample=None)
-        solutions, geometry = least_norm.solve(problem)
-        fit = _fit_of(estimates_of(problem, solutions, None), problem.from_pandas)
-        return Answer(fit, self.rows, geometry)
+        solved = solve(self.fits[0]._estimate.rows, None, "direct", minimum_norm=True)
+        return replace(Answer.of(solved), rows=self.rows)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Answer, (self.settled.fit, self.rows, self.settled.geometry)
@@ -103,72 +101,5 @@ def _shortest_row(design: Design, solution: Solution) -> Stack:
     m, geometry = design.predictors, solution.geometry
     row = solution.fitted_row(m)[:, :, :m] + 0.0  # The sum turns −0 into 0.
     if geometry is not None and not geometry.kept[1:].all():
-        row[HIGH, 0], row[LOW] = np.nan_to_num(shortest(design, solution)), 0.0
+        row[HIGH, 0], row[LOW] = np.nan_to_num(minimum_norm(design, solution)), 0.0
     return row
-
-
-@dataclass(frozen=True, eq=False)
-class Sums:
-    """All that is kept of the rows so far, with the penalties that were last asked for.
-
-    Rows may have come as frames, arrays or sparse matrices, whose Gram matrices are alike.
-
-    Attributes
-    ----------
-    precision
-        The coarsest rounding that each column came in, which decides the rank.
-    exact
-        False for the float64 sums of a fit, until more rows are added.
-    """
-
-    design: Design
-    tally: Tally
-    precision: Vector
-    strengths: Sequence[float]
-    exact: bool = True
-
-    @staticmethod
-    def of(design: Design, tally: Tally, strengths: Sequence[float], exact: bool = True) -> "Sums":
-        """Keep a tally, less the ranges of the inputs, which its Gram matrix has too."""
-        unnamed = Tally(tally.gram, replace(tally.sample, ranges={}))
-        return Sums(design, unnamed, design.precision, strengths, exact)
-
-    @staticmethod
-    def read(problem: Problem, strengths: Sequence[float]) -> "Sums":
-        """Sum up some rows."""
-        direct.require_memory(problem.design.size)
-        return Sums.of(problem.design, problem.tally(), strengths)
-
-    def agrees_with(self, other: "Sums") -> bool:
-        """Tell whether each column has the same sum of squares in both, but for rounding."""
-        grams = self.tally.gram, other.tally.gram
-        ours, theirs = (gram.matrix[HIGH].diagonal()[: gram.size] for gram in grams if gram)
-        return np.allclose(ours, theirs, rtol=1e-12, atol=0.0)
-
-    def merged(self, later: "Sums") -> "Sums":
-        """Return the sums of both sets of rows."""
-        ours, theirs = self.design, later.design
-        if ours.size != theirs.size:
-            raise DataError(
-                f"y has {len(theirs.response_names)} target(s), but the earlier rows had "
-                f"{len(ours.response_names)}. Call fit to start again."
-            )
-        if ours.intercept != theirs.intercept:
-            raise OptionError("fit_intercept has changed since the earlier rows. Call fit.")
-        design = (
-            theirs if theirs.weights or not ours.weights else replace(theirs, weights=ours.weights)
-        )
-        precision = np.maximum(self.precision, later.precision)
-        return Sums(design, self.tally.merged(later.tally), precision, later.strengths)
-
-    def answer(self) -> Answer:
-        """Solve for all the rows so far."""
-        design, gram = self.design, self.tally.gram
-        if gram is None:
-            raise no_rows()
-        layout = Columns(design.size, design.predictors, design.intercept, self.precision)
-        solutions = ridge.solve_gram(layout, gram, self.strengths)
-        require_digits(solutions)
-        sample = self.tally.full_sample(design)
-        estimates = [Estimate(design, sample, each, k) for k, each in enumerate(solutions)]
-        return _answer(estimates, False, solutions[0].geometry)

@@ -7,7 +7,7 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from hatfit.api.solving import solve
+from hatfit.api.fit import solve
 from hatfit.engines.problem import Problem
 from hatfit.errors import OptionError
 from hatfit.numerics.types import Array, Matrix
@@ -79,7 +79,7 @@ class DescentModel(LinearModel):
         total = rows if weights is None else np.broadcast_to(weights.ravel(), rows).sum(dtype=float)
         # A total that is not valid comes from a weight that the solver is about to refuse.
         strength = float(self.alpha * total) if self.penalty and 0 < total < inf else 0.0
-        self._adopt(Answer.of(problem, solve(problem, method, penalty_of(strength))))
+        self._adopt(Answer.of(solve(problem, penalty_of(strength), method)))
         fits = self._answer.fits
         self.n_iter_ = max(fit.n_iter for fit in fits)
         self.t_ = 1.0 + seen + self.n_iter_ * fits[0].nobs

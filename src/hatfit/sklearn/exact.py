@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from contextlib import suppress
+from dataclasses import replace
 from functools import cached_property
 from typing import Any, ClassVar, Self
 
@@ -9,15 +10,15 @@ import numpy as np
 from joblib import effective_n_jobs  # type: ignore[import-untyped]
 
 from hatfit.engines.problem import Problem
-from hatfit.engines.tally import Tally
-from hatfit.errors import HatfitError
+from hatfit.errors import DataError, HatfitError, OptionError
 from hatfit.numerics.types import Indices, Vector
 from hatfit.sklearn import rules
-from hatfit.sklearn.answer import Sums
+from hatfit.sklearn.answer import Answer, Provisional
 from hatfit.sklearn.inputs import estimator_remedies
 from hatfit.sklearn.linear import LinearModel
 from hatfit.sklearn.solving import minimise, strengths_of
-from hatfit.solvers.penalized.least_norm import singular_values
+from hatfit.solvers.minimum_norm import singular_values
+from hatfit.solvers.running import RunningSums
 from hatfit.solvers.solution import Geometry
 
 
@@ -44,12 +45,15 @@ class ExactModel(LinearModel):
         """
         problem, _, _ = self._problem(X, y, sample_weight)
         strengths = self._strengths(problem)
-        self._adopt(minimise(problem, strengths, self.tol, getattr(self, "max_iter", None)))
-        if problem.summed is not None and problem.sample is not None:
-            if not problem.summed_exactly and self._answer.is_delicate:
-                problem.gram()  # Later rows could not be added to such sums.
-            tally = Tally(problem.summed, problem.sample)
-            self._sums = Sums.of(problem.design, tally, strengths, problem.summed_exactly)
+        solved = minimise(problem, strengths, self.tol, getattr(self, "max_iter", None))
+        is_refined = solved.solutions[0].owes_geometry and not any(strengths)
+        answer = Answer.of(solved)
+        self._adopt(Provisional(answer.fit, answer.rows) if is_refined else answer)
+        if (found := solved.cross_products) is not None:
+            if not found.exact and answer.is_delicate:  # Later rows could not be added to these.
+                found = problem.cross_products()
+            self._sums = RunningSums(problem.design, found, problem.design.precision)
+            self._sums_strengths = strengths
         return self
 
     @estimator_remedies()
@@ -61,8 +65,9 @@ class ExactModel(LinearModel):
         """
         is_first = not self.__sklearn_is_fitted__()
         problem, _, _ = self._problem(X, y, sample_weight, reset=is_first, chunk=True)
-        sums = Sums.read(problem, self._strengths(problem))
-        self._sums = sums if is_first else self._sums_so_far().merged(sums)
+        strengths, earlier = self._strengths(problem), None if is_first else self._sums_so_far()
+        sums = RunningSums.read(problem, earlier)
+        self._sums, self._sums_strengths = _merged(earlier, sums) if earlier else sums, strengths
         self._forget()
         return self
 
@@ -73,15 +78,16 @@ class ExactModel(LinearModel):
             state["_sums"] = self._sums_of_fit()
         return state
 
-    def _sums_so_far(self) -> Sums:
+    def _sums_so_far(self) -> RunningSums:
         """Return the sums. Those in float64 are made again, if the rows are still as they were."""
         sums = self._sums or self._sums_of_fit()
+        if sums.cross_products.exact:
+            return sums
         with suppress(HatfitError):
-            if not sums.exact and (again := self._sums_of_fit()).agrees_with(sums):
-                return again
+            return self._sums_of_fit()
         return sums
 
-    def _sums_of_fit(self) -> Sums:
+    def _sums_of_fit(self) -> RunningSums:
         """Read the rows of a fit again, whose solver did not need their exact Gram matrix."""
         fits = self._answer.fits if "_answer" in vars(self) else []
         if not fits or fits[0]._estimate.problem is None:
@@ -89,9 +95,24 @@ class ExactModel(LinearModel):
                 "partial_fit cannot go on from this model, which holds neither its rows nor their "
                 "sums.\n  Give the first rows to partial_fit too, in place of fit."
             )
-        for fit in fits:
-            _ = fit.residuals  # These notice if the rows have changed since.
-        return Sums.read(fits[0]._estimate.rows, ())
+        for fit in fits[: len(fits) * (len(fits) > 1)]:
+            _ = fit.residuals  # These notice a change in targets that the fingerprint leaves out.
+        return RunningSums.read(fits[0]._estimate.rows)
+
+
+def _merged(earlier: RunningSums, later: RunningSums) -> RunningSums:
+    """Add a chunk. Frames, arrays and sparse matrices may take turns, so the last one names X."""
+    ours, theirs = earlier.design, later.design
+    if ours.size != theirs.size:
+        raise DataError(
+            f"y has {len(theirs.response_names)} target(s), but the earlier rows had "
+            f"{len(ours.response_names)}. Call fit to start again."
+        )
+    if ours.intercept != theirs.intercept:
+        raise OptionError("fit_intercept has changed since the earlier rows. Call fit.")
+    found = earlier.cross_products
+    unnamed = found._replace(sample=found.sample._replace(ranges={}))
+    return later.merged(replace(earlier, cross_products=unnamed))
 
 
 class LinearRegression(ExactModel):

@@ -98,8 +98,7 @@ def problem_of(
     options = RowOptions.of(engine_of(threads, None), weights, None, "error")
     y = np.broadcast_to(0.0, X.shape[0]) if y is None else y
     model = array_model(X, y, basis, intercept, options)
-    problem = model.problem() if isinstance(model, TableModel) else model
-    return Problem(problem.design, problem.rows, problem.screen, keeps_gram=True)
+    return model.problem() if isinstance(model, TableModel) else model
 
 
 def new_rows(X: Any) -> tuple[Design, Source]:

@@ -1,6 +1,7 @@
 """What all the regressors share: their attributes, and their predictions."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from functools import cached_property
 from typing import Any, ClassVar, Self
 
@@ -8,9 +9,9 @@ import numpy as np
 from sklearn.base import BaseEstimator, MultiOutputMixin, RegressorMixin
 from sklearn.utils.validation import check_is_fitted
 
-from hatfit.design.design import X_KEY
 from hatfit.design.weights import Weights
 from hatfit.engines.problem import Problem
+from hatfit.engines.threads import Threads
 from hatfit.model.fit import Fit
 from hatfit.model.fits import Fits
 from hatfit.model.new_rows import source_of
@@ -19,21 +20,23 @@ from hatfit.numerics.arithmetic import HIGH, LOW, Stack, stack
 from hatfit.numerics.products import combine
 from hatfit.numerics.types import Array, Matrix, Vector
 from hatfit.sklearn import inputs
-from hatfit.sklearn.answer import Answer, Provisional, Sums
+from hatfit.sklearn.answer import Answer, Provisional
 from hatfit.sklearn.rules import Rule, enforce
+from hatfit.solvers.running import RunningSums
 
 _UNIT_WEIGHT = Weights(1.0, known=False)
 _RESULTS = ("_answer", "coef_", "intercept_", "fit_", "singular_")
 
 
 class LinearModel(MultiOutputMixin, RegressorMixin, BaseEstimator):  # type: ignore[misc]
-    """A regressor whose results come from an `Answer`, or on first use from `Sums`."""
+    """A regressor whose results come from an `Answer`, or on first use from its sums."""
 
     _rules: ClassVar[Mapping[str, Rule]]
     _keeps_single_column: ClassVar[bool] = False  # Whether a y of one column gives a 2-D `coef_`.
 
     fit_intercept: bool
-    _sums: Sums | None = None
+    _sums: RunningSums | None = None
+    _sums_strengths: Sequence[float] = ()
     _target_shape: tuple[int, ...] = ()
 
     def __sklearn_tags__(self) -> Any:
@@ -49,7 +52,7 @@ class LinearModel(MultiOutputMixin, RegressorMixin, BaseEstimator):  # type: ign
         check_is_fitted(self)
         if self._sums is None:
             raise AttributeError(f"this {type(self).__name__} has coefficients, but no fit.")
-        return self._sums.answer()
+        return Answer.of_sums(self._sums, self._sums_strengths, Threads(self._threads()))
 
     @cached_property
     def coef_(self) -> Array:
@@ -87,8 +90,9 @@ class LinearModel(MultiOutputMixin, RegressorMixin, BaseEstimator):  # type: ign
         y, weights = inputs.targets(self, y), inputs.row_weights(sample_weight)
         intercept, threads = bool(self.fit_intercept), self._threads()
         problem = inputs.problem_of(X, y, weights, intercept=intercept, threads=threads)
-        if hasattr(self, "feature_names_in_") and X_KEY in problem.design.inputs:
-            problem.design = inputs.renamed(problem.design, tuple(self.feature_names_in_))
+        if hasattr(self, "feature_names_in_") and problem.design.array_input:
+            design = inputs.renamed(problem.design, tuple(self.feature_names_in_))
+            problem = replace(problem, design=design)
         if reset:
             self._target_shape = y.shape[1:]
         return problem, y, weights
@@ -131,7 +135,7 @@ class LinearModel(MultiOutputMixin, RegressorMixin, BaseEstimator):  # type: ign
         if hasattr(X, "columns") and not hasattr(self, "feature_names_in_"):
             X = np.asarray(X)  # The fit would look for its own names.
         inputs.require_width(X, np.shape(self.coef_)[-1])
-        means = _means(X, self._coefficient_rows())
+        means = _means(X, self._coefficient_rows(), Threads(self._threads()))
         shape = means.shape if np.ndim(self.coef_) == 2 else means.shape[:1]
         if not return_std:
             return means.reshape(shape)
@@ -139,9 +143,11 @@ class LinearModel(MultiOutputMixin, RegressorMixin, BaseEstimator):  # type: ign
         return means.reshape(shape), deviations.reshape(shape)
 
 
-def _means(X: Any, rows: Stack) -> Matrix:
+def _means(X: Any, rows: Stack, threads: Threads) -> Matrix:
     (design, source), count = inputs.new_rows(X), rows.shape[1]
-    means = for_new_rows(design, source, lambda b, _: combine(b, rows).high, (count,), width=count)
+    means = for_new_rows(
+        design, source, lambda b, _: combine(b, rows).high, (count,), width=count, threads=threads
+    )
     if not np.isfinite(means).all():  # A bad input always shows here.
         inputs.require_finite(X)
     return means

@@ -109,7 +109,7 @@ class RidgeCV(LinearModel):
         self, problem: Problem, y: Array, weights: Vector | None, alphas: Vector
     ) -> Answer:
         prepared, y = Prepared.of(problem), y.reshape(len(y), -1)
-        if prepared.gram.rows < 2:
+        if prepared.equations.gram.rows < 2:
             raise DataError("1 sample is too few to leave one out. Use Ridge, with one alpha.")
         keep = self.store_cv_results or self.scoring is not None
         left_out = prepared.leave_one_out(alphas, keep=keep)
@@ -127,7 +127,7 @@ class RidgeCV(LinearModel):
         self.alpha_, self.best_score_ = (chosen, score) if each else (chosen.item(), score.item())
         if self.store_cv_results:
             self.cv_results_ = results if self._target_shape else results[:, 0]
-        return Answer.of(problem, prepared.solve(np.broadcast_to(chosen, y.shape[1]).tolist()))
+        return Answer.of(prepared.solve(np.broadcast_to(chosen, y.shape[1]).tolist()))
 
     def _row_results(self, errors: Array, y: Matrix, weights: Vector | None) -> Array:
         """Turn √w·e of the rows that were used into `cv_results_`, as rows by targets by alphas."""

@@ -11,20 +11,21 @@ If the factor is good but a coefficient or the residual is not, a cheap pass cor
 
 from dataclasses import dataclass, replace
 from math import inf, log10
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from hatfit.engines.machine import usable_memory
-from hatfit.engines.problem import Problem
+from hatfit.engines.cross_products import CrossProducts
+from hatfit.engines.problem import Passes, Problem
 from hatfit.errors import DataError
+from hatfit.machine import usable_memory
 from hatfit.numerics import error_bounds
 from hatfit.numerics.arithmetic import HIGH, Stack
 from hatfit.numerics.double import Double
 from hatfit.numerics.factor import BLUR, FLOOR, REMAINDER, Factor, factorise
 from hatfit.numerics.gram import Gram
 from hatfit.numerics.products import added, matmul, times_transposed
-from hatfit.numerics.types import Matrix, Spread, Vector
+from hatfit.numerics.types import Matrix, Vector
 from hatfit.solvers.solution import Geometry, Solution
 
 MOST_DIGITS = 15.0
@@ -32,7 +33,6 @@ CELL_BYTES = 8 * 16  # The solver's matrices take so much memory for each pair o
 
 # The largest estimated relative errors in the covariance with which steps 1 and 2 are accepted.
 _PLAIN_TOLERANCE, EXACT_TOLERANCE = 2e-13, 2e-15
-_PLAIN_COLUMNS, _PLAIN_PRODUCTS = 40, 3e7
 _MOST_CORRECTIONS = 3
 _SMALLEST = 1e-308
 
@@ -49,7 +49,11 @@ class Step:
 PLAIN, EXACT = Step(False, False), Step(True, True)
 # A device's sums have more digits than a factor in float64 would keep, and a correction there
 # costs more than they did.
-_ON_DEVICE = Step(False, True, 1e-13)
+ON_DEVICE = Step(False, True, 1e-13)
+
+
+class InconclusiveError(Exception):
+    """A quick way to solve cannot vouch for its answer, so the next one must be tried."""
 
 
 class Layout(Protocol):
@@ -71,28 +75,13 @@ class Layout(Protocol):
     def expansion(self) -> Stack | None: ...  # noqa: D102
 
 
-class Passes(Protocol):
-    """What the solver asks of the rows. A `Problem` is one, and explains each method."""
+class NormalEquations(NamedTuple):
+    """A Gram matrix, and the way back to its rows unless they were seen only once."""
 
-    @property
-    def spread(self) -> Spread: ...  # noqa: D102
-
-    def gram(self, *, exact: bool) -> Gram: ...  # noqa: D102
-
-    def transformed_gram(self, matrix: Stack) -> Gram: ...  # noqa: D102
-
-    def residual_products(self, matrix: Stack) -> Stack: ...  # noqa: D102
-
-
-def first_step(problem: Problem) -> Step:
-    """Choose step 1 if it and a correction are likely to suffice, and to be faster than step 2."""
-    if problem.on_device:
-        return _ON_DEVICE
-    design = problem.design
-    if design.size < _PLAIN_COLUMNS or design.dense_size < design.size or design.has_basis:
-        return EXACT
-    enough_rows = max(4 * design.size, _PLAIN_PRODUCTS / design.size**2)
-    return PLAIN if problem.in_memory and problem.expected_rows >= enough_rows else EXACT
+    layout: Layout
+    gram: Gram
+    passes: Passes | None
+    step: Step = EXACT
 
 
 def _memory(size: int) -> tuple[int, float]:
@@ -108,6 +97,22 @@ def fits_in_memory(size: int) -> bool:
     return needed <= memory
 
 
+def summed(problem: Problem, step: Step = EXACT) -> tuple[Problem, CrossProducts, NormalEquations]:
+    """Make the first pass, after which the problem knows its sample."""
+    require_memory(problem.design.size)
+    if step is not ON_DEVICE:
+        sums = problem.cross_products(exact=step.exact_sums)
+        problem = problem.after(sums)
+        passes: Passes = problem
+    elif problem.device is not None and (found := problem.device.summed(problem)):
+        sums, passes = found
+        problem = replace(problem.after(sums), device=problem.device)
+    else:
+        raise InconclusiveError
+    assert sums.gram is not None
+    return problem, sums, NormalEquations(problem.design, sums.gram, passes, step)
+
+
 def require_memory(size: int) -> None:
     """Refuse a problem whose matrices would not fit, before any is allocated."""
     needed, memory = _memory(size)
@@ -119,13 +124,21 @@ def require_memory(size: int) -> None:
         )
 
 
-def solve(layout: Layout, passes: Passes, step: Step = EXACT) -> list[Solution]:
+def solve(equations: NormalEquations) -> list[Solution]:
     """Return the least-squares solution for each response."""
-    require_memory(layout.size)
-    factor = _factor(layout, passes.gram(exact=step.exact_sums), step.exact_factor, passes.spread)
+    layout, gram, passes, step = equations
+    factor = factorise(
+        gram,
+        layout.predictors,
+        layout.precision,
+        intercept=layout.intercept,
+        exact=step.exact_factor,
+        spread=map if passes is None else passes.spread,
+    )
+    if passes is None:
+        return _from_sums_alone(layout, factor, gram.rows)
     if not step.exact_sums and factor.amplification**2 > _PLAIN_TOLERANCE:
-        del factor  # The next one needs its memory.
-        return solve(layout, passes, EXACT)
+        raise InconclusiveError
     if step.exact_sums and factor.amplification**2 > EXACT_TOLERANCE:
         factor = _orthonormalised(layout, factor, passes)
     user_inverse, found = _appraised(layout, factor)
@@ -143,23 +156,18 @@ def _suffices(found: Matrix, tolerance: float) -> bool:
     return bool(errors.max() < tolerance and found[1:, error_bounds.RESIDUAL].all())
 
 
-def solve_gram(layout: Layout, gram: Gram) -> list[Solution]:
-    """Solve from a Gram matrix alone. See `Solution.digits` for how far that goes.
+def _from_sums_alone(layout: Layout, factor: Factor, rows: int) -> list[Solution]:
+    """Read what one pass gives. See `Solution.digits` for how far that goes.
 
     A residual norm with fewer than 6 digits is NaN, and does not count against the others.
     """
-    factor = _factor(layout, gram)
     user_inverse, found = _appraised(layout, factor)
     lost = found[:, error_bounds.RESIDUAL_ERROR] > 1e-6
+    if rows > np.count_nonzero(factor.kept):  # A residual may be hidden in the sums' rounding.
+        blurred = (factor.report[BLUR] > factor.report[FLOOR])[factor.predictors : factor.size]
+        lost[1:] |= blurred & (found[1:, error_bounds.RESIDUAL] == 0)
     found[lost, error_bounds.RESIDUAL], found[lost, error_bounds.RESIDUAL_ERROR] = np.nan, 0.0
     return _solutions(factor, user_inverse, found)
-
-
-def _factor(layout: Layout, gram: Gram, exact: bool = True, spread: Spread = map) -> Factor:
-    precision, intercept = layout.precision, layout.intercept
-    return factorise(
-        gram, layout.predictors, precision, intercept=intercept, exact=exact, spread=spread
-    )
 
 
 def _orthonormalised(layout: Layout, first: Factor, passes: Passes) -> Factor:
@@ -228,7 +236,9 @@ def _solutions(factor: Factor, user_inverse: Stack, found: Matrix) -> list[Solut
     m = factor.predictors
     inverse = factor.inverse[:, :m]
     user = inverse if user_inverse is factor.inverse else user_inverse[:, :m]
-    geometry = Geometry(factor.kept, factor.root[:, :m], inverse, user, found[0, :m])
+    geometry = Geometry(
+        factor.kept, factor.root[:, :m], inverse, user, found[0, :m], factor.amplification
+    )
     covariance_error = 0.5 * factor.amplification**2 + factor.perturbation
     solutions = []
     for y in range(m, factor.size):

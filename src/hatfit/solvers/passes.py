@@ -12,7 +12,9 @@ from hatfit.numerics.block import Block
 from hatfit.numerics.gram import Gram, GramBuilder
 from hatfit.numerics.products import added, residual_products, transformed
 from hatfit.numerics.types import Spread, Vector
-from hatfit.solvers.direct import Layout, Passes
+from hatfit.solvers import direct
+from hatfit.solvers.direct import Layout, NormalEquations
+from hatfit.solvers.solution import Solution
 
 T = TypeVar("T")
 
@@ -26,12 +28,6 @@ class Columns:
     intercept: bool
     precision: Vector
     expansion: Stack | None = None
-
-    @staticmethod
-    def taken_as_exact(layout: Layout) -> "Columns":
-        """Return a layout in which no column is aliased for being within rounding of others."""
-        exact = 0.0 * layout.precision
-        return Columns(layout.size, layout.predictors, layout.intercept, exact, layout.expansion)
 
 
 def gram_of(block: Block, refusal: Callable[[], DataError] = data_changed) -> Gram:
@@ -61,9 +57,14 @@ class Blocks:
         """Return passes over blocks that a function computes in memory."""
         return Blocks(lambda each, merge: reduce(merge, spread(each, blocks())), _overflow, spread)
 
-    def gram(self, *, exact: bool = True) -> Gram:
-        """Return the Gram matrix, always in double-double."""
+    def gram(self) -> Gram:
+        """Return the Gram matrix."""
         return self.reduce(lambda block: gram_of(block, self.refusal), Gram.merged)
+
+    def solve(self, layout: Layout) -> list[Solution]:
+        """Return the least-squares solution for each response."""
+        direct.require_memory(layout.size)
+        return direct.solve(NormalEquations(layout, self.gram(), self))
 
     def transformed_gram(self, matrix: Stack) -> Gram:
         """Return the Gram matrix of the ones and of each combination in `matrix`."""
@@ -74,31 +75,6 @@ class Blocks:
     def residual_products(self, matrix: Stack) -> Stack:
         """Return Σ w r x for each column x, then Σ w r², for each combination r in `matrix`."""
         return self.reduce(lambda block: residual_products(block, matrix), added)
-
-
-@dataclass(frozen=True, slots=True, eq=False)
-class Summed:
-    """Passes whose first has been made already."""
-
-    first: Gram
-    passes: Passes
-
-    @property
-    def spread(self) -> Spread:
-        """How to share out work on large matrices."""
-        return self.passes.spread
-
-    def gram(self, *, exact: bool = True) -> Gram:
-        """Return the Gram matrix."""
-        return self.first
-
-    def transformed_gram(self, matrix: Stack) -> Gram:
-        """Make this pass over the rows."""
-        return self.passes.transformed_gram(matrix)
-
-    def residual_products(self, matrix: Stack) -> Stack:
-        """Make this pass over the rows."""
-        return self.passes.residual_products(matrix)
 
 
 def _overflow() -> DataError:

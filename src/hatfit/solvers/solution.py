@@ -1,16 +1,21 @@
 """What every solver returns."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from math import hypot, sqrt
+from math import nan
+from typing import NamedTuple
 
 import numpy as np
 
+from hatfit.engines.cross_products import CrossProducts
+from hatfit.engines.problem import Problem
+from hatfit.errors import ConvergenceError
 from hatfit.numerics.arithmetic import HIGH, Stack, stack
-from hatfit.numerics.types import Array, Mask, Vector
+from hatfit.numerics.types import Array, Floats, Mask, Vector
+from hatfit.solvers.penalty import Penalty
 
 
-@dataclass(slots=True, eq=False)
+@dataclass(frozen=True, slots=True, eq=False)
 class Geometry:
     """An orthonormal basis of the weighted columns of [1 Φ], shared by all responses.
 
@@ -29,6 +34,8 @@ class Geometry:
         The same, as combinations of the user's columns.
     unit_errors
         Each coefficient's standard error if the noise had variance one.
+    amplification
+        That of its `Factor`, or NaN if that is no longer known.
     """
 
     kept: Mask
@@ -36,6 +43,7 @@ class Geometry:
     inverse: Stack
     user_inverse: Stack
     unit_errors: Vector
+    amplification: float = nan
 
     @property
     def rank(self) -> int:
@@ -43,8 +51,7 @@ class Geometry:
         return int(np.count_nonzero(self.kept))
 
 
-@dataclass(slots=True, eq=False)
-class Solution:
+class Solution(NamedTuple):
     """The minimiser for one response.
 
     Attributes
@@ -63,8 +70,8 @@ class Solution:
         How many digits of the coefficients, their errors and the residual norm are right.
     geometry
         None if the solver did not need it.
-    ridge, standardized, effective_rank
-        The penalty λ, whether it is on standardised columns, and the trace of the hat matrix.
+    penalty, effective_rank
+        What was added to the sum of squares, and the trace of the hat matrix.
     owes_geometry
         Whether this stands in for the direct solver's, so that it is shown and saved with one.
     """
@@ -79,18 +86,24 @@ class Solution:
     converged: bool = True
     n_iter: int = 0
     history: Mapping[str, Array] | None = None
-    ridge: float = 0.0
-    standardized: bool = False
+    penalty: Penalty | None = None
     effective_rank: float | None = None
     owes_geometry: bool = False
 
     @property
+    def ridge(self) -> float:
+        """The λ of a ridge penalty, or zero."""
+        return self.penalty.ridge if self.penalty else 0.0
+
+    @property
+    def standardized(self) -> bool:
+        """Whether a ridge penalty is on standardised columns."""
+        return self.penalty is not None and self.penalty.standardized
+
+    @property
     def total_norm(self) -> float:
         """The root of the response's sum of squares, about its mean if there is an intercept."""
-        explained, residual = self.explained_norm, self.residual_norm
-        if explained < 0:
-            return sqrt(max(residual + explained, 0.0)) * sqrt(residual - explained)
-        return hypot(explained, residual)
+        return float(total_norm(self.explained_norm, np.fmax(self.residual_norm, 0.0)))
 
     def fitted_row(self, size: int) -> Stack:
         """Return the combination of `size` columns, [1 Φ] first, that gives the fitted values."""
@@ -103,3 +116,37 @@ class Solution:
         row = -self.fitted_row(size)
         row[HIGH, 0, len(self.coef) + response] = 1.0
         return row
+
+
+def total_norm(explained: Floats | float, residual: Floats | float) -> Floats:
+    """Return the root of the sum of two squares, of which the explained one may be negative."""
+    with np.errstate(invalid="ignore"):
+        less = np.sqrt(np.maximum(residual + explained, 0.0)) * np.sqrt(residual - explained)
+    return np.where(np.less(explained, 0), less, np.hypot(explained, residual))
+
+
+class Solved(NamedTuple):
+    """A problem with a solution for each response.
+
+    Attributes
+    ----------
+    problem
+        It knows its sample, and its design is the one whose working columns the solutions use.
+    cross_products
+        If the solver made them. More rows can be added to them.
+    dual_geometry
+        That of the N × N form, which has the problem's rank and singular values.
+    """
+
+    problem: Problem
+    solutions: Sequence[Solution]
+    cross_products: CrossProducts | None = None
+    dual_geometry: Geometry | None = None
+
+
+class UnfinishedError(ConvergenceError):
+    """An iteration that failed, with where it got to."""
+
+    def __init__(self, message: str, solved: Solved) -> None:
+        super().__init__(message)
+        self.solved = solved

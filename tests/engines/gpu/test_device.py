@@ -102,8 +102,8 @@ def test_the_error_bound_holds_where_all_roundings_lean_one_way(put, weighted):
     X = rng.choice([-0.1, 1 / 3], (ROWS, 3), p=[0.01, 0.99]) * [1, 7e5, 3e-7]
     y, weights = rng.lognormal(0, 3, ROWS), np.full(ROWS, 0.7) if weighted else None
     problem = opened(put(X), put(y), None if weights is None else put(weights))
-    found, truth = problem.gram(exact=False), opened(X, y, weights).gram()
-    assert problem.on_device
+    found = problem.device.summed(problem)[0].gram
+    truth = opened(X, y, weights).cross_products().gram
     error = Double.rows_of(found.matrix, 5) - Double.rows_of(truth.matrix, 5)
     bound = np.sqrt(np.outer(found.facts[NOISE, 1:5], found.facts[NOISE, 1:5]))
     assert (np.abs(np.triu(error.high[1:5, 1:5])) <= bound).all()
@@ -116,9 +116,9 @@ def test_residual_products_survive_the_cancellation_of_a_solution(put, rows_copi
     X = rng.normal(size=(count, 2)) * [1, 1e-5] + [1e6, 0]
     y, given = 2 + X @ [0.7, 3e4] + 1e-6 * rng.normal(size=count), positive(count)
     problem = opened(put(X), put(y), **({option: put(given)} if option else {}))
-    problem.gram(exact=False)
+    passes = problem.device.summed(problem)[1]
     row = Double(np.array([-2, -0.7, -3e4, 1]), np.array([1e-17, 3e-18, -1e-13, 0]))
-    found = problem.residual_products(row.stacked())
+    found = passes.residual_products(row.stacked())
     assert not rows_copied
 
     rational = np.vectorize(Fraction)

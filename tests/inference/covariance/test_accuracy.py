@@ -126,6 +126,7 @@ def test_the_mean_of_a_single_row_or_of_equal_rows_has_no_test(cov):
     y = [0.3, 0.7, 0.7, 0.7, *np.sin(np.arange(8))]
     fit = hf.fit("y ~ 0 + g", {"y": y, "g": list("abbbcccccccc")}, cov=cov)
     assert np.isnan(fit.p).tolist() == [True, True, False]
+    assert fit.interval({"g": list("abc")})["lower"].is_nan().to_list() == [True, True, False]
 
 
 @pytest.mark.parametrize("kind", KINDS)

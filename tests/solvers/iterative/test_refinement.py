@@ -9,7 +9,7 @@ from scipy import sparse
 
 import hatfit as hf
 from hatfit.sklearn import LinearRegression, Ridge
-from hatfit.solvers import closed_form, costs
+from hatfit.solvers import choose
 from tests import exact
 
 ROWS, COLUMNS = 600, 40
@@ -19,8 +19,8 @@ WEIGHTS = np.arange(ROWS) % 5 / 3
 @pytest.fixture(autouse=True)
 def slow_factor(monkeypatch):
     """Treat a few columns as a thousand would be, so that the oracle stays quick."""
-    monkeypatch.setattr(costs, "steps_in_exact_time", lambda _: 600)
-    monkeypatch.setattr(closed_form, "CHEAP_COLUMNS", 12)
+    monkeypatch.setattr(choose.Shape, "steps", 600)
+    monkeypatch.setattr(choose, "CHEAP_COLUMNS", 12)
 
 
 def scattered():
@@ -110,7 +110,7 @@ def test_dependent_columns_are_treated_as_the_direct_solver_does(column, dtype):
 
 
 def test_a_budget_that_runs_out_leaves_it_to_the_direct_solver(monkeypatch):
-    monkeypatch.setattr(costs, "steps_in_exact_time", lambda _: 50)
+    monkeypatch.setattr(choose.Shape, "steps", 50)
     X, y = scattered()
     mixed = X @ sparse.diags_array([1.0, 0.9], offsets=[0, 1], shape=(COLUMNS, COLUMNS))
     assert hf.fit(mixed, y, ridge=0.01).solver == "direct"

@@ -15,9 +15,8 @@ def test_scales_are_the_weighted_moments(exact):
     units, offsets = np.array([[1, 1e-150, 1e150, 2.0, 0, 0, 3], [0, 0, 0, 2**30, 0.1, 0, 7]])
     columns = np.round(z * 2**20) / 2**20 * units + offsets
     problem = problem_of(columns[:, :-1], columns[:, -1], w)
-    if exact is not None:
-        problem.gram(exact=exact)
-    found = Measured.of(problem, problem.design).scales
+    gram = None if exact is None else problem.cross_products(exact=exact).gram
+    found = Measured.of(problem, problem.design, gram).scales
     means = np.average(columns - offsets, axis=0, weights=w)
     deviations = np.average((columns - offsets - means) ** 2, axis=0, weights=w) ** 0.5
     assert found.weight == pytest.approx(w.mean(), rel=1e-13)

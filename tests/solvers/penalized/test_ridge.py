@@ -12,9 +12,9 @@ from sklearn.linear_model import Ridge
 import hatfit as hf
 from hatfit.api.fit import open_model
 from hatfit.api.options import RowOptions, engine_of
-from hatfit.solvers import direct
-from hatfit.solvers.penalized import least_norm, ridge
-from hatfit.solvers.penalized.shortest import shortest
+from hatfit.solvers import choose, routes
+from hatfit.solvers.minimum_norm import minimum_norm
+from hatfit.solvers.penalized import ridge
 from tests import exact
 from tests.hard_problems import FAMILIES, make
 
@@ -198,8 +198,8 @@ def test_the_minimum_norm_solution_is_the_pseudoinverses(rows, rank, columns, in
     centre = X.mean(axis=0) * intercept
     slopes = np.linalg.pinv(X - centre, 1e-10) @ y
     problem = problem_of(X, y, intercept=intercept)
-    found = least_norm.solve(problem)[0][0]
-    coef = shortest(problem.design, found) if found.geometry else found.coef
+    found = routes.solve(problem, None, "direct", minimum_norm=True).solutions[0]
+    coef = minimum_norm(problem.design, found) if found.geometry else found.coef
     assert_allclose(coef[1:], slopes, 1e-8)
     assert_allclose(coef[0], y.mean() - centre @ slopes if intercept else np.nan, 1e-9)
 
@@ -213,7 +213,7 @@ def test_a_plain_fit_does_not_import_the_ridge_solver():
 @pytest.mark.parametrize("strength", [1e-9, 1.0, 1e7])
 @pytest.mark.parametrize("overlap", [0.0, 1e6])
 def test_sums_in_float64_cost_a_wide_design_no_digits(monkeypatch, strength, overlap):
-    monkeypatch.setattr(direct, "first_step", lambda _: direct.PLAIN)
+    monkeypatch.setattr(choose, "_FLOAT64_PRODUCTS", 0)
     X, y, w = data(400, 42)
     X += overlap * X[:, :1]
     truth = exact.solve(X, y, weights=w, ridge=strength)
@@ -225,7 +225,7 @@ def test_sums_in_float64_cost_a_wide_design_no_digits(monkeypatch, strength, ove
 @pytest.mark.parametrize("family", ["offsets_without_intercept", "two_heavy_rows"])
 @pytest.mark.parametrize("strength", [30.0, 1e9])
 def test_a_penalty_does_not_hide_the_rounding_of_a_float64_factor(monkeypatch, family, strength):
-    monkeypatch.setattr(direct, "first_step", lambda _: direct.PLAIN)
+    monkeypatch.setattr(choose, "_FLOAT64_PRODUCTS", 0)
     problem = make(family, 700, 130)
     truth = exact.solve(problem.X, problem.y, ridge=strength, **problem._options)
     assert exact.score(problem.fit(ridge=strength).coef, truth.coef) >= 14.5

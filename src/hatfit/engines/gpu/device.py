@@ -5,20 +5,20 @@ needs run on the device instead, and only their sums cross.
 """
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
-from hatfit.data.arrays import ArraySource
-from hatfit.data.device import DeviceColumn, DeviceSource
+from hatfit.data.device import DeviceColumn
 from hatfit.design.design import X_KEY, Y_KEY, Design
+from hatfit.engines.cross_products import CrossProducts, Sample
 from hatfit.engines.gpu import device_gram, device_residuals
 from hatfit.engines.gpu.device_rows import DeviceRows, Survey
-from hatfit.engines.problem import Problem
-from hatfit.engines.tally import Sample, Tally
+from hatfit.engines.problem import Passes, Problem
 from hatfit.numerics.arithmetic import HIGH, Stack
 from hatfit.numerics.gram import Gram
+from hatfit.numerics.types import Spread
 
 # Slices hang from each column's largest value, so they lose the bits by which that stands out.
 _MOST_UNEVEN = 2.0**16
@@ -27,11 +27,6 @@ _MOST_UNEVEN = 2.0**16
 def is_plain(design: Design) -> bool:
     """Tell whether the columns of a design are just those of X."""
     return design.predictors > 1 and design.direct.get(X_KEY) == slice(1, design.predictors)
-
-
-def copying(source: ArraySource) -> DeviceSource:
-    """Return a source of the same arrays whose batches are on the host."""
-    return DeviceSource(source.columns, source.rows, source.labels)
 
 
 def placed(problem: Problem, columns: Mapping[str, Any]) -> Problem:
@@ -44,56 +39,49 @@ def placed(problem: Problem, columns: Mapping[str, Any]) -> Problem:
     ):
         return problem
     own = columns[weights.source] if weights and isinstance(weights.source, str) else None
-    on_device = DeviceProblem(design, problem.rows, problem.screen)
-    on_device.arrays = DeviceRows(x.device, [x, columns[Y_KEY]], design.size, weights, own)
-    return on_device
+    rows = DeviceRows(x.device, [x, columns[Y_KEY]], design.size, weights, own)
+    return replace(problem, device=_OnDevice(rows))
 
 
-@dataclass(slots=True, eq=False)
-class DeviceProblem(Problem):
-    """A problem that is summed on a device until that proves too coarse.
+@dataclass(frozen=True, slots=True, eq=False)
+class _OnDevice:
+    """The `Accelerator` of some arrays."""
 
-    Attributes
-    ----------
-    arrays
-        None once the host has taken over, and in a copy made with other rows or columns.
-    """
+    rows: DeviceRows
 
-    arrays: DeviceRows | None = field(default=None, init=False)
-    _survey: Survey | None = field(default=None, init=False)
-    _even: bool = field(default=False, init=False)
-
-    @property
-    def on_device(self) -> bool:
-        """Whether step 1 runs on the device. The first answer takes a look at the rows."""
-        if self.arrays is not None and self._survey is None:
-            with self.arrays.device.current():
-                self._survey = self.arrays.survey()
-            self.arrays = self.arrays if self._survey else None
-        return self.arrays is not None
-
-    def tally(self, *, exact: bool = True) -> Tally:
-        """Make the first pass: on the device, unless it is to be exact."""
-        if exact or not self.on_device:
-            self.arrays = None
-            return Problem.tally(self, exact=exact)
-        rows, survey, weights = self.arrays, self._survey, self.design.weights
-        assert rows is not None
-        assert survey is not None
+    def summed(self, problem: Problem) -> tuple[CrossProducts, Passes] | None:
+        """Make the first pass, unless a look at the rows finds some that need the host."""
+        rows, weights = self.rows, problem.design.weights
         with rows.device.current():
+            if not (survey := rows.survey()):
+                return None
             gram = device_gram.gram_of(rows, survey)
-        self._even = _is_even(rows, survey, gram)
         logs = survey.log_weights
         if weights is not None and not isinstance(weights.source, str):
             logs = len(rows) * weights.log_total(np.array([weights.source]))
-        return Tally(gram, Sample(len(rows), log_weights=logs))
+        found = CrossProducts(gram, Sample(len(rows), log_weights=logs), exact=False)
+        host = problem.after(found)
+        return found, _DevicePasses(host, rows, survey) if _is_even(rows, survey, gram) else host
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class _DevicePasses:
+    """Corrections on the device. Columns that need more than those go back to the host."""
+
+    host: Problem
+    rows: DeviceRows
+    survey: Survey
+
+    @property
+    def spread(self) -> Spread:
+        return self.host.spread
+
+    def transformed_gram(self, matrix: Stack) -> Gram:
+        return self.host.transformed_gram(matrix)
 
     def residual_products(self, matrix: Stack) -> Stack:
-        """Return Σ w r x for each column x, then Σ w r², for each combination r in `matrix`."""
-        if self.arrays is None or self._survey is None or not self._even:
-            return Problem.residual_products(self, matrix)
-        with self.arrays.device.current():
-            return device_residuals.residual_products(self.arrays, self._survey, matrix)
+        with self.rows.device.current():
+            return device_residuals.residual_products(self.rows, self.survey, matrix)
 
 
 def _is_even(rows: DeviceRows, survey: Survey, gram: Gram) -> bool:

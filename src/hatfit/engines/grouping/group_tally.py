@@ -10,10 +10,10 @@ from hatfit.data.rebatch import Rebatched, joined_column
 from hatfit.data.source import Batch, Column, Labels
 from hatfit.design.design import Design
 from hatfit.design.screen import Screen
+from hatfit.engines.cross_products import CrossProducts, Sample, not_finite
 from hatfit.engines.grouping.keys import Keys, groups_of, keys_of
 from hatfit.engines.problem import Problem
 from hatfit.engines.rows import Placeless
-from hatfit.engines.tally import Sample, Tally, not_finite
 from hatfit.errors import DataError
 from hatfit.machine import usable_memory
 from hatfit.numerics.batched import Grams
@@ -57,12 +57,12 @@ class GroupTally:
     def __len__(self) -> int:
         return len(self.counts)
 
-    def of(self, group: int) -> Tally:
+    def of(self, group: int) -> CrossProducts:
         """Return one group's tally."""
         used, incomplete, weightless = self.counts[group].tolist()
         ranges = {name: extents[group, :, None] for name, extents in self.ranges.items()}
         sample = Sample(used, incomplete, weightless, float(self.log_weights[group]), ranges)
-        return Tally(self.grams.gram(group, used), sample)
+        return CrossProducts(self.grams.gram(group, used), sample)
 
     def widen(self, name: str, groups: Indices, least: Vector, greatest: Vector) -> None:
         """Extend an input's range in some distinct groups."""

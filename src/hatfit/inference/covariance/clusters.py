@@ -40,7 +40,7 @@ class Clustered:
             places = np.arange(fit.design.predictors) if rows.places is None else rows.places
             return Backlog((own,), places)
 
-        backlog = problem.reduce(on_block, Backlog.merged)
+        backlog = problem.reduce(on_block, Backlog.merged, ordered=False)
         totals = backlog.total()
         if isinstance(totals.labels, np.ndarray):
             require_unrounded(totals.labels, "the column of clusters")

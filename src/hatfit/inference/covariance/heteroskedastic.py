@@ -51,7 +51,9 @@ class Heteroskedastic:
             return Meat(self.kind, None)
         leverage = Leverage.of(fit) if LEVERAGE_POWERS[self.kind] else None
         width = fit.rank if not fit.may_square else 4 if leverage is None else leverage.width
-        sums = problem.reduce_pieces(partial(self._sums, fit, leverage), _Sums.merged, width=width)
+        sums = problem.reduce_pieces(
+            partial(self._sums, fit, leverage), _Sums.merged, width=width, ordered=False
+        )
         return Meat(
             self.kind,
             Products.of(sums.grams, fit.basis if fit.may_square else None, problem.spread),

@@ -5,7 +5,7 @@ from math import isnan, nan
 
 import numpy as np
 
-from hatfit.inference import distributions, likelihood
+from hatfit.inference import distributions
 from hatfit.inference.diagnostics import residual_tests
 from hatfit.inference.diagnostics.collinearity import log_inflation
 from hatfit.inference.diagnostics.listing import listed
@@ -147,7 +147,7 @@ def _outliers(estimate: Estimate, found: Survey) -> Check:
 
 
 def _error_bars(estimate: Estimate) -> Check:
-    chi2, df = likelihood.rss(estimate), estimate.df_resid
+    chi2, df = estimate.rss, estimate.df_resid
     if not df > 0:
         return _judged(_ERROR_BARS, Outcome())
     p, ratio = float(distributions.chi2_p(chi2, df)), estimate.residual_sd

@@ -150,7 +150,7 @@ def _residual_norm_without(estimate: Estimate, position: int) -> float:
         block = with_responses(visit.block, design, [visit.residuals])
         return replace(block, weights=roots, weighting=ROOTS)
 
-    norm = on_fitted_rows(estimate, without, intercept=design.intercept).residual_norm
+    norm = on_fitted_rows(estimate, without, intercept=design.intercept, ordered=True).residual_norm
     return norm if norm > 1e-26 * estimate.residual_norm else 0.0
 
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from hatfit.arguments import invalid, is_count
 from hatfit.design.design import Span
-from hatfit.inference import distributions, likelihood
+from hatfit.inference import distributions
 from hatfit.inference.estimate import Estimate
 from hatfit.inference.hypothesis import subspace
 from hatfit.inference.hypothesis.subspace import columns_of, f_statistic, length, orthonormal
@@ -40,7 +40,7 @@ def anova(estimate: Estimate, kind: object) -> dict[str, Any]:
     return {
         "term": [*(term.term for term in terms), "Residuals"],
         "df": np.append(df, int(estimate.df_resid)),
-        "sum_sq": np.array([*(norm * norm for norm in norms), likelihood.rss(estimate)]),
+        "sum_sq": np.array([*(norm * norm for norm in norms), estimate.rss]),
         "f": np.append(f, nan),
         "p": np.append(distributions.f_p(f, df, estimate.test_df), nan),
     }

@@ -17,7 +17,7 @@ from hatfit.model.storage.saved_design import design_from_json, design_to_json
 from hatfit.model.storage.saved_estimate import estimates_from_json, estimates_to_json
 from hatfit.version import __version__
 
-FORMAT, VERSION = "hatfit model", 1
+FORMAT, VERSION = "hatfit model", 2
 
 _DAMAGE = (HatfitError, ValueError, LookupError, TypeError, AttributeError, OverflowError)
 _TIMES = {"datetime": datetime.datetime, "date": datetime.date}
@@ -80,7 +80,7 @@ def read(path: str | PathLike[str]) -> Saved:
         )
     try:
         model = {k: v for k, v in content.items() if k not in ("format", "version", "written_by")}
-        if version != VERSION or model.pop("sha256") != _digest(model):
+        if version not in range(1, VERSION + 1) or model.pop("sha256") != _digest(model):
             raise ValueError("its content does not match its checksum")
         estimates = estimates_from_json(model, design_from_json(model["design"]))
         labels = None if model["labels"] is None else list(map(_label_from_json, model["labels"]))

@@ -6,13 +6,14 @@ from typing import Any
 
 import numpy as np
 
-from hatfit.design.design import X_KEY, Design
-from hatfit.engines.tally import Sample
+from hatfit.design.design import Design
+from hatfit.engines.cross_products import Sample
 from hatfit.inference.covariance.sandwich import Sandwich
 from hatfit.inference.estimate import Estimate
 from hatfit.numerics.arithmetic import Stack, stack
 from hatfit.numerics.double import Double
 from hatfit.numerics.types import Floats
+from hatfit.solvers.penalty import Penalty
 from hatfit.solvers.solution import Geometry, Solution
 
 
@@ -120,6 +121,7 @@ def _solution_from_json(saved: dict[str, Any], geometry: Geometry | None, m: int
     working, negated = _floats(saved["working_coef"], 2, m), stack(1, m)
     negated[:, 0, :m] = -working
     history, effective = saved["history"], saved["effective_rank"]
+    scales = np.full(m - 1, np.nan) if saved["standardized"] else None  # They are not saved.
     return Solution(
         coef=_floats(saved["coef"], m),
         negated=negated,
@@ -132,8 +134,7 @@ def _solution_from_json(saved: dict[str, Any], geometry: Geometry | None, m: int
         n_iter=int(saved["n_iter"]),
         history=history
         and {k: np.array(v, int if kind == "i" else float) for k, kind, v in history},
-        ridge=float(saved["ridge"]),
-        standardized=bool(saved["standardized"]),
+        penalty=Penalty.of_ridge(m, float(saved["ridge"]), scales),
         effective_rank=None if effective is None else float(effective),
     )
 
@@ -150,7 +151,7 @@ def _sample_to_json(sample: Sample) -> dict[str, Any]:
 
 def _sample_from_json(saved: dict[str, Any], design: Design) -> Sample:
     ranges = {
-        name: _floats(extent, 2, len(design.array_names) if name == X_KEY else 1)
+        name: _floats(extent, 2, len(design.input_columns(name)))
         for name, extent in saved["ranges"].items()
     }
     rows, incomplete, weightless = (int(saved[k]) for k in ("rows", "incomplete", "weightless"))

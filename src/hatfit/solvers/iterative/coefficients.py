@@ -9,7 +9,7 @@ from hatfit.design.design import Design
 from hatfit.numerics.double import Double
 from hatfit.numerics.products import matmul
 from hatfit.numerics.types import Vector
-from hatfit.solvers.penalized.penalised import users_columns
+from hatfit.solvers.penalized.augmented import users_columns
 
 
 def exact_dot(a: Double, b: Vector) -> Double:

@@ -10,7 +10,7 @@ import numpy as np
 from hatfit.engines.problem import Problem
 from hatfit.numerics.double import Double
 from hatfit.numerics.types import Mask, Vector
-from hatfit.solvers import closed_form
+from hatfit.solvers import choose
 from hatfit.solvers.iterative.coefficients import (
     carried,
     exact_dot,
@@ -26,15 +26,13 @@ from hatfit.solvers.iterative.setting import Setting, settings
 from hatfit.solvers.iterative.stopping import FLOOR, Stopping, Verdict
 from hatfit.solvers.iterative.vectors import norm
 from hatfit.solvers.penalty import Ridge
-from hatfit.solvers.solution import Solution
+from hatfit.solvers.solution import Solution, Solved, UnfinishedError
 
 _ROUNDING = 2e-15  # What a float64 gradient cannot see, as a share of the response's spread.
 
 
-def solve(
-    problem: Problem, method: Method, penalty: Ridge | None
-) -> tuple[list[Solution], str | None]:
-    """Return a solution for each response, and what went wrong if one is not to be relied on."""
+def solve(problem: Problem, method: Method, penalty: Ridge | None) -> Solved:
+    """Solve for each response, or raise `UnfinishedError` if one is not to be relied on."""
     began, solutions, failures = perf_counter(), [], []
     for setting in settings(problem, method, penalty):
         run = _Run(setting, *setting.objectives(), History(began))
@@ -42,7 +40,9 @@ def solve(
         solutions.append(run.solution(point, verdict))
         failures += run.failures
         began = perf_counter()
-    return solutions, next(iter(failures), None)
+    if failures:
+        raise UnfinishedError(failures[0], Solved(setting.problem, solutions))
+    return Solved(setting.problem, solutions)
 
 
 @dataclass(eq=False)
@@ -131,8 +131,7 @@ class _Run:
             converged=verdict.converged,
             n_iter=len(self.history.rows) - 1,
             history=self.history.columns(design.names if self.history.path else ()),
-            ridge=setting.strength,
-            standardized=setting.standardize,
+            penalty=setting.solved_penalty,
             effective_rank=factored.effective_rank if factored else None,
         )
 
@@ -162,7 +161,7 @@ class _Run:
     def _residual_norm(self, working: Double, verdict: Verdict) -> float:
         problem, objective = self.setting.problem, self.objective
         unit = objective.unit
-        if problem.design.size <= closed_form.MOST_COLUMNS:
+        if problem.design.size <= choose.MOST_COLUMNS:
             return unit * sqrt(objective.exact_products(working).high[-1])
         if not objective.penalised:
             return unit * sqrt(2 * objective.rows * verdict.loss)

@@ -19,7 +19,7 @@ from hatfit.numerics.block import NO_SPARSE, Block, Sparse
 from hatfit.numerics.packing import COLUMN_STRIDE, ROW_STRIDE, WIDTH
 from hatfit.numerics.products import transformed
 from hatfit.numerics.types import Floats, Indices, Vector
-from hatfit.solvers.costs import is_sparse, row_entries
+from hatfit.solvers.choose import Shape
 from hatfit.solvers.iterative.sweeps import Panel, add_gradient
 
 T = TypeVar("T")
@@ -115,7 +115,7 @@ class Panels:
     @cached_property
     def entries(self) -> int:
         """About how many numbers a row of a panel holds."""
-        return row_entries(self.problem) if self.basis is None else len(self.order)
+        return Shape.of(self.problem).entries if self.basis is None else len(self.order)
 
     @property
     def slice_rows(self) -> int:
@@ -133,7 +133,7 @@ class Panels:
         design = self.design
         if self.basis is not None or not self.problem.in_memory:
             return self.entries
-        if is_sparse(self.problem):
+        if Shape.of(self.problem).sparse:
             matrix = self.problem.rows.head.columns[X_KEY]
             return 1 if getattr(matrix, "values", np.zeros(0)).dtype == float else self.entries
         viewed = (at for name, at in design.direct.items() if design.inputs.get(name) == "number")

@@ -17,7 +17,7 @@ from hatfit.engines.problem import Problem
 from hatfit.errors import DataError
 from hatfit.numerics.double import Double
 from hatfit.numerics.types import Mask, Vector
-from hatfit.solvers.direct import MOST_DIGITS
+from hatfit.solvers.direct import MOST_DIGITS, InconclusiveError
 from hatfit.solvers.iterative.cg import CG
 from hatfit.solvers.iterative.coordinates import Diagonal
 from hatfit.solvers.iterative.history import History
@@ -26,7 +26,7 @@ from hatfit.solvers.iterative.objective import Objective, Point
 from hatfit.solvers.iterative.setting import Measured, Setting
 from hatfit.solvers.iterative.vectors import dot, norm
 from hatfit.solvers.penalty import Ridge
-from hatfit.solvers.solution import Solution
+from hatfit.solvers.solution import Solution, Solved
 
 _TOLERANCE = 10**-MOST_DIGITS  # Of each coefficient's relative error.
 _GAIN = 2e-13  # A round shrinks the gradient so far. Beyond that it holds only rounding.
@@ -41,30 +41,27 @@ _FAR = 4.0  # Further from zero than so many spreads, a column costs a float64 g
 _WHOLE = 2.0**52  # Beyond this the steps see an integer rounded, which can hide how it varies.
 
 
-class _GiveUpError(Exception):
-    """The direct solver will be sooner, or is needed to judge the rank."""
-
-
 def solve(
     problem: Problem, penalty: Ridge | None, budget: int, *, shortest: bool = False
-) -> list[Solution] | None:
-    """Return each response's minimiser, or None if so many steps do not establish them.
+) -> Solved:
+    """Find each response's minimiser, or give up if so many steps do not establish them.
 
     Without a penalty the columns must be independent, unless the `shortest` minimiser is wanted.
     """
     try:
         columns, steps = Measured.of(problem, problem.design), iter(range(budget))
     except DataError:  # The direct solver has the wider range, and refuses bad data itself.
-        return None
+        raise InconclusiveError from None
+    problem = columns.panels.problem
     method, count = CG(precondition="diagonal"), len(problem.design.response_names)
     settings = [Setting(problem, method, k, penalty, None, columns, columns) for k in range(count)]
     with np.errstate(all="ignore"):
         for even in _scalings(settings[0], shortest) if _in_range(settings[0]) else ():
-            with suppress(_GiveUpError):
+            with suppress(InconclusiveError):
                 runs = [_Refinement.of(setting, steps, even) for setting in settings]
                 curvature = None if even else runs[0].least_curvature()
-                return [run.solution(curvature) for run in runs]
-    return None
+                return Solved(problem, [run.solution(curvature) for run in runs])
+    raise InconclusiveError
 
 
 def _in_range(setting: Setting) -> bool:
@@ -144,7 +141,7 @@ class _Refinement:
         for point in self._descent(Point(z, gradient, dot(z, gradient) / 2)):
             if norm(point.z) <= _FORGOTTEN:
                 return self._clear_of_rounding(point.curvature / 2)
-        raise _GiveUpError
+        raise InconclusiveError
 
     def _clear_of_rounding(self, curvature: float) -> float:
         """Return a curvature, unless the rank rule might take it for rounding in the values."""
@@ -197,7 +194,7 @@ class _Refinement:
             if is_last and norm(end.gradient) <= min(goal, allowed * least):
                 squares = products[-1] + 2 * dot(products[: objective.size], change.high / unit)
                 return self._solution(coef, unit * sqrt(squares), self._explained(first, z))
-        raise _GiveUpError
+        raise InconclusiveError
 
     def _exactly_at(self, coef: Double) -> tuple[Point, Vector]:
         """Return the start of a round, and the data's Σ w r x and Σ w r² there."""
@@ -242,11 +239,11 @@ class _Refinement:
             solver=CG.name,
             n_iter=len(self.history.rows) - 1,
             history=self.history.columns(()),
-            ridge=self.setting.strength,
+            penalty=self.setting.solved_penalty,
             owes_geometry=True,
         )
 
 
 def _require(condition: bool) -> None:
     if not condition:
-        raise _GiveUpError
+        raise InconclusiveError

@@ -6,13 +6,14 @@ from dataclasses import dataclass
 import numpy as np
 
 from hatfit.data.source import Batch
+from hatfit.engines.cross_products import Sample, screened_pass
 from hatfit.engines.rows import no_rows
-from hatfit.engines.tally import Sample, screened_pass
 from hatfit.errors import DataError
 from hatfit.numerics.arithmetic import HIGH
 from hatfit.numerics.block import Block
 from hatfit.numerics.gram import Gram
 from hatfit.numerics.types import Mask, Matrix, Vector
+from hatfit.solvers.choose import Shape
 from hatfit.solvers.iterative.panels import Held, Panels
 from hatfit.solvers.iterative.sweeps import BULK, MASS, SQUARES, SUM, add_moments
 
@@ -46,15 +47,18 @@ class Scales:
         return self.deviations if intercept else np.hypot(self.deviations, self.means)
 
 
-def scales_of(passes: Panels) -> Scales:
-    """Measure the columns, and leave the account of the rows in the problem."""
-    problem, design = passes.problem, passes.design
-    if problem.summed and design is problem.design and design.dense_size == design.size:
-        found = _of_gram(problem.summed)
+def scales_of(passes: Panels, gram: Gram | None = None) -> tuple[Scales, Panels]:
+    """Measure the columns, unless their `gram` tells. The passes come back with their sample."""
+    design = passes.design
+    if gram is not None and design.dense_size == design.size:
+        found = _of_gram(gram)
     else:
-        found = _measured(passes)
+        sums, sample = _first_pass(passes)
+        if passes.problem.sample is None:
+            passes = Panels(passes.problem.counted(sample), design, passes.basis)
+        found = _measured(passes, sums, sample.rows)
     found.deviations[found.deviations <= 32 * design.precision * np.abs(found.means)] = 0.0
-    return found
+    return found, passes
 
 
 def _of_gram(gram: Gram) -> Scales:
@@ -64,10 +68,8 @@ def _of_gram(gram: Gram) -> Scales:
     return Scales(weight, means, deviations, full, (least == most) | (deviations == 0))
 
 
-def _measured(passes: Panels) -> Scales:
-    size, rows = len(passes.order), _first_pass(passes)
-    mass, sample = rows[0, MASS], passes.problem.sample
-    assert sample is not None
+def _measured(passes: Panels, rows: Matrix, count: int) -> Scales:
+    size, mass = len(passes.order), rows[0, MASS]
     missing = np.maximum(1.0 - rows[:, MASS] / mass, 0.0)
     full = missing < 1e-13
     with np.errstate(all="ignore"):
@@ -83,14 +85,14 @@ def _measured(passes: Panels) -> Scales:
         means = means + offsets * units
     deviations = np.sqrt(np.maximum(variances, 0.0)) * units
     columns = (each[passes.places] for each in (means, deviations, full, variances <= 0))
-    return Scales(mass / sample.rows, *columns)
+    return Scales(mass / count, *columns)
 
 
-def _first_pass(passes: Panels) -> Matrix:
+def _first_pass(passes: Panels) -> _Found:
     problem, design, reader = passes.problem, passes.design, passes.reader
     size, screen, rows = len(passes.order), problem.screen, passes.slice_rows
     zeros, ones, known = np.zeros(size), np.ones(size), problem.sample
-    inputs = design.inputs if known is None else ()
+    inputs, sparse = design.inputs if known is None else (), Shape.of(problem).sparse
 
     def on_batch(batch: Batch) -> _Found:
         sums = np.zeros((size, 4))
@@ -98,17 +100,19 @@ def _first_pass(passes: Panels) -> Matrix:
         def add(used: Batch) -> Block | None:
             panel, block = reader.panel(used)
             add_moments(panel, zeros, ones, False, sums)
-            return block if np.isfinite(sums[:, BULK]).all() else None
+            if not np.isfinite(sums[:, BULK]).all():
+                return None
+            return design.block(used) if sparse else block  # The panel's lacks the entries.
 
-        return sums, screened_pass(design, screen, batch.slices(rows), add, inputs)
+        parts = batch.slices(max(1, rows // 8) if sparse else rows)
+        return sums, screened_pass(design, screen, parts, add, inputs, hashed=known is None)
 
     found = passes.run(on_batch, lambda a, b: (a[0] + b[0], a[1].merged(b[1])))
     if found is None:
         raise DataError("the data has no rows.")
     if not found[1].rows:
         raise no_rows()
-    problem.sample = known or found[1]
-    return found[0]
+    return found
 
 
 def _moved(passes: Panels, shifts: Vector, scales: Vector) -> Matrix:

@@ -13,17 +13,19 @@ from hatfit.engines.problem import Problem
 from hatfit.errors import OptionError
 from hatfit.numerics.block import Block
 from hatfit.numerics.double import Double
+from hatfit.numerics.gram import Gram
 from hatfit.numerics.types import Vector
-from hatfit.solvers import closed_form, passes
-from hatfit.solvers.costs import is_sparse
+from hatfit.solvers import choose, passes, routes
+from hatfit.solvers.choose import Shape
+from hatfit.solvers.direct import NormalEquations, solve
 from hatfit.solvers.iterative.coefficients import in_working_columns
 from hatfit.solvers.iterative.coordinates import Corner, Diagonal, Whitened
 from hatfit.solvers.iterative.method import Method
 from hatfit.solvers.iterative.objective import Objective
 from hatfit.solvers.iterative.panels import Panels
 from hatfit.solvers.iterative.scales import Scales, scales_of
-from hatfit.solvers.penalized import dual, penalised
-from hatfit.solvers.penalty import Ridge
+from hatfit.solvers.penalized import augmented
+from hatfit.solvers.penalty import Penalty, Ridge
 from hatfit.solvers.solution import Solution
 
 # With more sparse columns than this, a stochastic step must cost only its own entries.
@@ -39,28 +41,31 @@ class Measured:
     scales: Scales
 
     @staticmethod
-    def of(problem: Problem, design: Design) -> "Measured":
-        """Measure a design's columns."""
-        panels = Panels(problem, design)
-        return Measured(panels, scales_of(panels))
+    def of(problem: Problem, design: Design, gram: Gram | None = None) -> "Measured":
+        """Measure a design's columns, unless their `gram` tells."""
+        scales, panels = scales_of(Panels(problem, design), gram)
+        return Measured(panels, scales)
 
 
 def settings(problem: Problem, method: Method, penalty: Ridge | None) -> list["Setting"]:
     """Prepare for each response. The columns are factored if that is cheap and of use."""
     design = problem.design
     automatic = penalty is not None and penalty.strength == "auto"
-    if automatic and min(design.size, problem.expected_rows) > closed_form.MOST_COLUMNS:
+    if automatic and min(design.size, problem.expected_rows) > choose.MOST_COLUMNS:
         raise OptionError(
             f'ridge="auto" needs the direct solver, and {design.predictors - 1:,} columns are too '
             "many for it.\n  Give the penalty as a number."
         )
-    useful = (method.tol or method.precondition is True) and not (penalty and dual.pays(problem))
+    useful = (method.tol or method.precondition is True) and not (
+        penalty and Shape.of(problem).is_wide
+    )
     found: Sequence[Solution | None] = [None] * len(design.response_names)
-    if automatic or (useful and design.size <= closed_form.CHEAP_COLUMNS):
-        problem.keeps_gram |= design.size <= closed_form.CHEAP_COLUMNS  # It has the scales too.
-        found = closed_form.solve(problem, penalty)
-        design = problem.design  # The N × N form rewrites it.
-    working = plain = Measured.of(problem, design)
+    gram = None
+    if automatic or (useful and design.size <= choose.CHEAP_COLUMNS):
+        problem, found, sums, _ = routes.solve(problem, penalty, "direct")
+        design, gram = problem.design, sums and sums.gram  # The N × N form has its own design.
+    working = plain = Measured.of(problem, design, gram or None)
+    problem = working.panels.problem
     if design.plain is not design and (penalty or method.precondition is False):
         plain = Measured.of(problem, design.plain)
     chosen = [replace(penalty, strength=f.ridge) if penalty and f else penalty for f in found]
@@ -119,6 +124,13 @@ class Setting:
             roots *= np.where(spreads > 0, spreads, 1.0)
         return roots
 
+    @property
+    def solved_penalty(self) -> Penalty | None:
+        """The penalty as a solution records it."""
+        scaled = self.standardize and self.strength
+        scales = self.roots[1:] / sqrt(self.strength / self.rows) if scaled else None
+        return Penalty.of_ridge(self.problem.design.predictors, self.strength, scales)
+
     @cached_property
     def spread(self) -> float:
         """The weighted root mean square of what there is to explain in the response."""
@@ -145,7 +157,7 @@ class Setting:
         if method.precondition is False:
             plain = Diagonal.plain(design.size, design.predictors, design.intercept)
             return self._objective(self.plain, plain, start), judge
-        sparse = is_sparse(self.problem) and design.size > _FEW_SPARSE_COLUMNS
+        sparse = Shape.of(self.problem).sparse and design.size > _FEW_SPARSE_COLUMNS
         local = method.local_steps and (sparse or whitened is None)
         if local or method.precondition is not True:
             columns, frame = self._standardised(through_intercept=not method.local_steps)
@@ -172,13 +184,16 @@ class Setting:
         design = columns.panels.design
         order = design.packed_order[: design.dense_size]
         places = order[order < design.predictors]
-        if len(places) < 3 or not len(order) <= closed_form.CHEAP_COLUMNS < design.size:
+        if len(places) < 3 or not len(order) <= choose.CHEAP_COLUMNS < design.size:
             return None
-        gram = replace(self.problem, design=design).gram_of(
+        gram = Problem(design, self.problem.rows, self.problem.screen).gram_of(
             lambda block, _: Block(block.rows, block.dense, block.weights, block.weighting)
         )
         layout = passes.Columns(len(order), len(places), design.intercept, design.precision[order])
-        geometry = penalised.solve_gram(layout, gram, self.strength, self.standardize)[0].geometry
+        penalty = augmented.ridge_penalty(layout, gram, self.strength, self.standardize)
+        geometry = solve(augmented.augmented(NormalEquations(layout, gram, None), penalty))[
+            0
+        ].geometry
         assert geometry is not None
         return Corner.of(geometry, places, design.predictors, self.rows)
 

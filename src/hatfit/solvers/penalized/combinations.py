@@ -2,13 +2,13 @@
 
 import numpy as np
 
+from hatfit.engines.problem import Passes
 from hatfit.numerics.arithmetic import HIGH, Stack
 from hatfit.numerics.double import Double
 from hatfit.numerics.gram import ROUNDING, Gram
 from hatfit.numerics.products import matmul
 from hatfit.numerics.scaling import NOISE, SCALE
 from hatfit.numerics.types import Vector
-from hatfit.solvers.direct import Passes
 
 
 def norms(gram: Gram, matrix: Stack, *, centred: bool = False) -> tuple[Vector, Vector]:

@@ -10,8 +10,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from hatfit.data.arrays import ArraySource
-from hatfit.design.centring import about_zero
+from hatfit.data.memory import MemorySource
 from hatfit.design.design import Design
 from hatfit.design.screen import Screen
 from hatfit.design.terms import Term
@@ -19,8 +18,7 @@ from hatfit.design.variables import Numeric
 from hatfit.design.weights import WEIGHTS_KEY
 from hatfit.engines.problem import Problem
 from hatfit.engines.rows import Rows
-from hatfit.engines.threads import Threads
-from hatfit.formula.syntax import Binary, Name
+from hatfit.formula.syntax import Name
 from hatfit.numerics.arithmetic import HIGH, Stack
 from hatfit.numerics.block import SIGMAS, Block
 from hatfit.numerics.double import Double
@@ -28,54 +26,47 @@ from hatfit.numerics.products import combine, matmul
 from hatfit.numerics.types import Array, Vector
 from hatfit.solvers import direct
 from hatfit.solvers.passes import Blocks, Columns
+from hatfit.solvers.penalized.augmented import unless_constant
 from hatfit.solvers.penalized.combinations import row_sums
-from hatfit.solvers.penalized.penalised import unless_constant
 from hatfit.solvers.penalized.transposed import Transposed
+from hatfit.solvers.penalty import Penalty
 from hatfit.solvers.solution import Solution
-
-# Up to here the M × M form takes milliseconds, and it gives standard errors too.
-_FEW_COLUMNS = 256
-
-
-def pays(problem: Problem) -> bool:
-    """Tell whether a problem is wide enough for this form."""
-    return problem.design.predictors - 1 > max(_FEW_COLUMNS, problem.expected_rows)
 
 
 @dataclass(frozen=True, eq=False)
-class Narrowed:
+class DualForm:
     """A wide problem's narrow equivalent, whose penalty is never standardised again.
 
     Attributes
     ----------
+    wide, problem
+        The wide problem, with its sample and with its powers taken about zero, and the narrow one.
     basis
         Each narrow column's direction, as a combination of the ones, the wide rows and a zero.
     """
 
+    wide: Problem
     problem: Problem
     rows: "_Differences"
     basis: Stack
 
     @staticmethod
-    def of(wide: Problem, standardize: bool, *, rounded: bool = False) -> "Narrowed":
-        """Factor the rows. With `rounded`, those within rounding of the others' span are in it.
-
-        This leaves the wide problem with its sample, and with its powers taken about zero.
-        """
-        design = wide.design = replace(wide.design, terms=tuple(map(about_zero, wide.design.terms)))
+    def of(wide: Problem, standardize: bool, *, rounded: bool = False) -> "DualForm":
+        """Factor the rows. With `rounded`, those within rounding of the others' span are in it."""
+        if (design := wide.design.plain) is not wide.design:
+            wide = Problem(design, wide.rows, wide.screen)
         data = Transposed.of(wide)
-        wide.sample, n = data.sample, data.sample.rows
+        wide, n = wide.counted(data.sample), data.sample.rows
         direct.require_memory(n + 2)
         rows = _Differences(data, int(data.roots().argmax()) if design.intercept else None)
         rows = replace(rows, scales=rows.spreads()) if standardize else rows
         precision = np.full(n + 2, design.precision.max() if rounded else 0.0)
         layout = Columns(n + 2, n + 1, False, precision)
-        threads = wide.rows.engine if isinstance(wide.rows.engine, Threads) else Threads()
-        geometry = direct.solve(layout, Blocks.held(rows.blocks, threads.map))[0].geometry
+        geometry = Blocks.held(rows.blocks, wide.spread).solve(layout)[0].geometry
         assert geometry is not None
         columns = Double.columns_of(geometry.root[:, geometry.kept], n + 1)[1:]
         problem = _problem(wide, columns, data.responses(), data.weights())
-        return Narrowed(problem, rows, geometry.inverse[:, geometry.kept])
+        return DualForm(wide, problem, rows, geometry.inverse[:, geometry.kept])
 
     def slopes(self, narrow: Stack) -> Double:
         """Return the wide coefficients of Φ for each row of narrow ones, in the rows' order."""
@@ -95,12 +86,18 @@ class Narrowed:
         if (origin := self.rows.origin) is not None:
             row = [chunk[None, :, origin].rearranged(np.copy) for chunk in data.chunks()]
             constants = constants - row_sums(slopes * Double.side_by_side(row))[:, None]
-        negated = Double.side_by_side([constants, slopes[:, np.argsort(data.places())]]).stacked()
-        coefs = 0.0 - negated[HIGH, :, : data.design.predictors]
+        order, m = np.argsort(data.places()), data.design.predictors
+        negated = Double.side_by_side([constants, slopes[:, order]]).stacked()
+        coefs = 0.0 - negated[HIGH, :, :m]
         coefs[:, 0] += 0.0 if data.design.intercept else np.nan
-        scaled, rows = self.rows.scales is not None, np.hsplit(negated, len(solutions))
+        scales = None if self.rows.scales is None else self.rows.scales[order]
         return [
-            replace(each, coef=coefs[k], negated=rows[k].copy(), geometry=None, standardized=scaled)
+            each._replace(
+                coef=coefs[k],
+                negated=negated[:, k : k + 1].copy(),
+                geometry=None,
+                penalty=Penalty.of_ridge(m, each.ridge, scales),
+            )
             for k, each in enumerate(solutions)
         ]
 
@@ -138,15 +135,16 @@ class _Differences:
 
 
 def _problem(wide: Problem, x: Double, y: Double, weights: Vector | None) -> Problem:
-    """Return the problem of columns in double-double, each the sum of two that a source holds."""
+    """Return the problem of columns in double-double, which a source holds as pairs."""
     arrays: dict[str, Array] = {} if weights is None else {WEIGHTS_KEY: weights}
 
     def variable(key: str, values: Double) -> Numeric:
-        high, low = values.high, np.zeros_like(values.high) if values.low is None else values.low
-        arrays[key], arrays[key + "low"] = np.asfortranarray(high), np.asfortranarray(low)
-        return Numeric(Binary(Name(key), (("+", Name(key + "low")),)), (key,) * high.shape[1])
+        arrays[key] = np.asfortranarray(
+            values.high + 1j * (0.0 if values.low is None else values.low)
+        )
+        return Numeric(Name(key), (key,) * values.high.shape[1])
 
     term, response, given = Term((variable("x", x),), (False,)), variable("y", y), wide.design
     weighted = given.weights and replace(given.weights, source=WEIGHTS_KEY)
     design = Design(given.title, {}, (term,), given.intercept, (response,), (), weighted)
-    return Problem(design, Rows(ArraySource(arrays, len(x.high)), wide.rows.engine), Screen(()))
+    return Problem(design, Rows(MemorySource(arrays, len(x.high)), wide.rows.engine), Screen(()))

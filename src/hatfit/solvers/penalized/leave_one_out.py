@@ -17,8 +17,8 @@ from hatfit.numerics.gram import Gram
 from hatfit.numerics.products import combine
 from hatfit.numerics.types import Matrix, Vector
 from hatfit.solvers import direct
-from hatfit.solvers.passes import Summed
-from hatfit.solvers.penalized import penalised
+from hatfit.solvers.direct import NormalEquations
+from hatfit.solvers.penalized import augmented
 from hatfit.solvers.penalized.smoother import Powers, Smoother, Smoothers
 from hatfit.solvers.penalized.spectrum import Spectrum
 from hatfit.solvers.solution import Solution
@@ -68,11 +68,11 @@ def leave_one_out(
     problem: Problem, gram: Gram, strengths: Vector, standardize: bool, *, keep: bool = False
 ) -> LeftOut:
     """Score each penalty, zero included, to ten digits or more. `keep` keeps the residuals."""
-    design, rows = problem.design, Summed(gram, problem)
-    scorer = Scorer(problem, gram, standardize, direct.solve(design, rows), keep)
+    design, equations = problem.design, NormalEquations(problem.design, gram, problem)
+    scorer = Scorer(problem, gram, standardize, direct.solve(equations), keep)
     together, parts = np.zeros(len(strengths), bool), []
     if np.count_nonzero(strengths) > 1 or scorer.saturated:
-        spectrum = Spectrum.of(design, gram, scorer.solutions, standardize)
+        spectrum = Spectrum.of(equations, standardize, scorer.solutions)
         # What the rank rule drops of a coarsely rounded column is not negligible under a penalty.
         dropped = design.precision[1 : design.predictors][~spectrum.geometry.kept[1:]]
         errors = spectrum.errors(strengths) + 100 * dropped.max(initial=0.0)
@@ -121,10 +121,7 @@ class Scorer:
         """Score one penalty from its own solution, which is accurate however hard the problem."""
         count, rows, solutions = len(self.solutions), self.gram.rows, self.solutions
         if strength:
-            passes = Summed(self.gram, self.problem)
-            solutions = penalised.minimisers(
-                self.problem.design, passes, strength, self.standardize
-            )
+            solutions = self._minimisers(self.problem, self.gram, strength)
         elif self.saturated:  # The other rows say nothing about any row.
             hopeless = np.full((1, count), np.inf)
             residuals = np.full((1, count, rows), np.nan)
@@ -134,14 +131,21 @@ class Scorer:
         basis, residuals = geometry.inverse[:, geometry.kept], self._residual_rows(solutions)
         return self._scored(Smoother(basis, residuals, _LEAST_GAP), np.array([strength]))
 
+    def _minimisers(self, rows: Problem, gram: Gram, strength: float) -> list[Solution]:
+        """Solve for all or some of the rows, with columns that are standardised as in all."""
+        penalty = augmented.ridge_penalty(rows.design, self.gram, strength, self.standardize)
+        return direct.solve(augmented.augmented(NormalEquations(rows.design, gram, rows), penalty))
+
     def _residual_rows(self, solutions: list[Solution]) -> Stack:
-        rows = penalised.residual_rows(solutions, self.problem.design.size)
+        rows = augmented.residual_rows(solutions, self.problem.design.size)
         return rows / units_of(self.solutions)[:, None]
 
     def _scored(self, smoother: Smoother, strengths: Vector) -> LeftOut:
         keep, units = self.keep, units_of(self.solutions)
         width = 2 * (smoother.basis.shape[1] + len(strengths))
-        sums = self.problem.reduce(partial(smoother.powers, keep=keep), Powers.merged, width=width)
+        sums = self.problem.reduce(
+            partial(smoother.powers, keep=keep), Powers.merged, width=width, ordered=keep
+        )
         residuals = np.concatenate(sums.residuals, axis=2) if keep else None
         squares, fourths, undetermined = sums.squares, sums.fourths, False
         counts = np.zeros(len(strengths), int)
@@ -180,12 +184,9 @@ class Scorer:
         design = self.problem.design
         others = subset(self.problem, lambda batch: batch.position_array() != position)
         alone = subset(self.problem, lambda batch: batch.position_array() == position)
-        rows = Summed(others.gram(), others)
-        fits = [
-            penalised.minimisers(design, rows, strength, self.standardize, self.gram)
-            for strength in strengths.tolist()
-        ]
-        matrix = np.hstack([penalised.residual_rows(fit, design.size) for fit in fits])
+        gram = direct.summed(others)[2].gram
+        fits = [self._minimisers(others, gram, strength) for strength in strengths.tolist()]
+        matrix = np.hstack([augmented.residual_rows(fit, design.size) for fit in fits])
         errors = alone.collect(lambda block, _: combine(block, matrix).high * block.roots())
         lost = any(lacks_a_column(fit[0], self.solutions[0]) for fit in fits)
         return errors.reshape(len(strengths), -1), lost

@@ -1,6 +1,6 @@
 """The ridge path: the coefficients over all the penalties that make a difference."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -24,7 +24,7 @@ class RidgePath:
 
 def ridge_path(problem: Problem, solution: Solution, response: int) -> RidgePath:
     """Return a path that spans the design's eigenvalues and the solution's own penalty."""
-    prepared = Prepared.of(replace(problem), solution.standardized)
+    prepared = Prepared.of(problem, solution.standardized)
     spectrum = prepared.spectrum()
     if not len(spectrum.values):
         raise DataError("the model has no column that varies, so there is no ridge path to draw.")

@@ -5,48 +5,43 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from hatfit.engines.cross_products import CrossProducts
 from hatfit.engines.problem import Problem
 from hatfit.numerics.double import Double
-from hatfit.numerics.gram import Gram
 from hatfit.numerics.types import Matrix, Vector
 from hatfit.solvers import direct
-from hatfit.solvers.direct import Layout
-from hatfit.solvers.passes import Summed
-from hatfit.solvers.penalized import dual, penalised, tuning
+from hatfit.solvers.choose import Shape
+from hatfit.solvers.direct import NormalEquations, Step
+from hatfit.solvers.penalized import augmented, tuning
+from hatfit.solvers.penalized.dual import DualForm
 from hatfit.solvers.penalized.leave_one_out import LeftOut, leave_one_out
 from hatfit.solvers.penalized.spectrum import Spectrum
 from hatfit.solvers.penalty import Ridge
-from hatfit.solvers.solution import Solution
+from hatfit.solvers.solution import Solution, Solved
 
 
-def solve(problem: Problem, penalty: Ridge) -> list[Solution]:
-    """Return the solution for each response. ``"auto"`` gives each a penalty of its own."""
-    design, strength, standardize = problem.design, penalty.strength, penalty.standardize
-    if isinstance(strength, str):
-        prepared = Prepared.of(problem, standardize)
-        return prepared.solve(prepared.best_strengths())
-    # Standard deviations from float64 sums would be a different penalty, which no pass corrects.
-    if not standardize and direct.first_step(problem) is direct.PLAIN:
-        direct.require_memory(design.size)
-        rows = Summed(problem.gram(exact=False), problem)
-        return penalised.solve(design, rows, strength, standardize, plain=True)
-    return Prepared.of(problem, standardize).solve([strength] * len(design.response_names))
-
-
-def solve_gram(layout: Layout, gram: Gram, penalty: Ridge | Sequence[float]) -> list[Solution]:
-    """Solve from a Gram matrix alone, under one penalty or one for each response.
+def from_sums_alone(equations: NormalEquations, ridge: Ridge | Sequence[float]) -> list[Solution]:
+    """Solve without the rows, under one penalty or one strength for each response.
 
     ``"auto"`` minimises the generalised cross-validation score.
     """
-    if not isinstance(penalty, Ridge):
-        strengths, standardize = penalty, False
-    elif isinstance(penalty.strength, str):
-        standardize = penalty.standardize
-        strengths = tuning.by_gcv(layout, gram, standardize)
+    if not isinstance(ridge, Ridge):
+        return _solutions(equations, ridge, False)
+    if isinstance(ridge.strength, str):
+        strengths = tuning.by_gcv(equations, ridge.standardize)
     else:
-        standardize = penalty.standardize
-        strengths = [penalty.strength] * (layout.size - layout.predictors)
-    return each_with(strengths, lambda each: penalised.solve_gram(layout, gram, each, standardize))
+        strengths = [ridge.strength] * (equations.layout.size - equations.layout.predictors)
+    return _solutions(equations, strengths, ridge.standardize)
+
+
+def _solutions(
+    equations: NormalEquations, strengths: Sequence[float], standardize: bool
+) -> list[Solution]:
+    def solve(strength: float) -> list[Solution]:
+        penalty = augmented.ridge_penalty(equations.layout, equations.gram, strength, standardize)
+        return augmented.solve(equations, penalty)
+
+    return each_with(strengths, solve)
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,53 +49,53 @@ class Prepared:
     """A problem after its first pass, ready for any penalty. If it was wide, it is now narrow."""
 
     problem: Problem
-    gram: Gram
+    equations: NormalEquations
     standardize: bool
-    narrowed: dual.Narrowed | None = None
+    cross_products: CrossProducts | None = None
+    dual: DualForm | None = None
 
     @staticmethod
-    def of(problem: Problem, standardize: bool = False) -> "Prepared":
-        """Make the first pass, which leaves the account of the rows in the problem."""
-        if dual.pays(problem):
-            narrowed = dual.Narrowed.of(problem, standardize)
-            return Prepared(narrowed.problem, narrowed.problem.gram(), False, narrowed)
-        direct.require_memory(problem.design.size)
-        return Prepared(problem, problem.gram(), standardize)
+    def of(problem: Problem, standardize: bool = False, step: Step | None = None) -> "Prepared":
+        """Make the first pass. A wide problem takes the N × N form, unless a `step` is given."""
+        if step is None and Shape.of(problem).is_wide:
+            dual = DualForm.of(problem, standardize)
+            narrow, _, equations = direct.summed(dual.problem)
+            return Prepared(narrow, equations, False, None, dual)
+        problem, sums, equations = direct.summed(problem, step or direct.EXACT)
+        return Prepared(problem, equations, standardize, sums)
 
-    def solve(self, strengths: Sequence[float]) -> list[Solution]:
-        """Return the solution for each response, given a penalty for each."""
-        design, rows = self.problem.design, Summed(self.gram, self.problem)
-        found = each_with(
-            strengths, lambda each: penalised.solve(design, rows, each, self.standardize)
-        )
-        return found if self.narrowed is None else self.narrowed.widened(found)
+    def solve(self, strengths: Sequence[float]) -> Solved:
+        """Solve for each response, given a penalty for each."""
+        found = _solutions(self.equations, strengths, self.standardize)
+        if self.dual is None:
+            return Solved(self.problem, found, self.cross_products)
+        return Solved(self.dual.wide, self.dual.widened(found))
 
     def leave_one_out(self, strengths: Sequence[float] | Vector, *, keep: bool = False) -> LeftOut:
         """Return the exact leave-one-out errors of some penalties; with `keep`, of every row."""
         grid = np.asarray(strengths, float)
-        return leave_one_out(self.problem, self.gram, grid, self.standardize, keep=keep)
+        return leave_one_out(self.problem, self.equations.gram, grid, self.standardize, keep=keep)
 
     def best_strengths(self) -> list[float]:
         """Return each response's penalty of least leave-one-out error."""
-        return tuning.by_leave_one_out(self.problem, self.gram, self.standardize)
+        return tuning.by_leave_one_out(self.problem, self.equations.gram, self.standardize)
 
     def spectrum(self) -> Spectrum:
         """Return the decomposition that gives the fit under every penalty."""
-        solutions = direct.solve(self.problem.design, Summed(self.gram, self.problem))
-        return Spectrum.of(self.problem.design, self.gram, solutions, self.standardize)
+        return Spectrum.of(self.equations, self.standardize)
 
     def path(self, spectrum: Spectrum, strengths: Vector, response: int) -> Matrix:
         """Return the coefficients of Φ in the penalty's units, with a row for each penalty."""
-        path, narrowed = spectrum.coefficients(strengths, response), self.narrowed
-        if narrowed is None:
+        path, dual = spectrum.coefficients(strengths, response), self.dual
+        if dual is None:
             return path
-        path, scales = narrowed.slopes(Double(path).stacked()).high, narrowed.rows.scales
+        path, scales = dual.slopes(Double(path).stacked()).high, dual.rows.scales
         path = path if scales is None else path * scales
-        return path[:, np.argsort(narrowed.rows.data.places())]
+        return path[:, np.argsort(dual.rows.data.places())]
 
 
 def each_with(
-    strengths: Sequence[float], solve: Callable[[float], list[Solution]]
+    strengths: Sequence[float], solve: Callable[[float], Sequence[Solution]]
 ) -> list[Solution]:
     """Solve once for each distinct penalty, and give each response its own."""
     found = {strength: solve(float(strength)) for strength in dict.fromkeys(strengths)}

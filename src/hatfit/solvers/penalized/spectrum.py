@@ -11,11 +11,10 @@ from math import ceil, floor, inf, log10
 import numpy as np
 
 from hatfit.numerics.arithmetic import HIGH
-from hatfit.numerics.gram import Gram
 from hatfit.numerics.products import times_transposed
 from hatfit.numerics.types import Matrix, Vector
-from hatfit.solvers.direct import Layout
-from hatfit.solvers.penalized.penalised import scales, users_columns
+from hatfit.solvers.direct import NormalEquations, solve
+from hatfit.solvers.penalized.augmented import scales, users_columns
 from hatfit.solvers.solution import Geometry, Solution
 
 STEPS_PER_DECADE = 4
@@ -48,8 +47,11 @@ class Spectrum:
     condition: float
 
     @staticmethod
-    def of(layout: Layout, gram: Gram, solutions: list[Solution], standardize: bool) -> "Spectrum":
-        """Decompose the factor of an unpenalised fit."""
+    def of(
+        equations: NormalEquations, standardize: bool, solutions: list[Solution] | None = None
+    ) -> "Spectrum":
+        """Decompose the factor of the unpenalised fit, whose `solutions` may be at hand."""
+        layout, gram, solutions = equations.layout, equations.gram, solutions or solve(equations)
         geometry, m = solutions[0].geometry, layout.predictors
         assert geometry is not None
         root = geometry.root[:, 1:][:, geometry.kept[1:]]

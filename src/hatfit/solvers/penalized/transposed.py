@@ -7,9 +7,9 @@ import numpy as np
 
 from hatfit.data.source import Batch
 from hatfit.design.design import Design
+from hatfit.engines.cross_products import Sample, screened_pass
 from hatfit.engines.problem import Problem
 from hatfit.engines.rows import no_rows
-from hatfit.engines.tally import Sample, screened_pass
 from hatfit.numerics.block import Block, Sparse
 from hatfit.numerics.double import Double
 from hatfit.numerics.simd import BLOCK_ROWS

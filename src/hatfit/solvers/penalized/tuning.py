@@ -8,9 +8,7 @@ from hatfit.engines.problem import Problem
 from hatfit.errors import DataError
 from hatfit.numerics.gram import Gram
 from hatfit.numerics.types import Matrix, Vector
-from hatfit.solvers import direct
-from hatfit.solvers.direct import Layout
-from hatfit.solvers.passes import Summed
+from hatfit.solvers.direct import NormalEquations
 from hatfit.solvers.penalized.leave_one_out import Scorer
 from hatfit.solvers.penalized.spectrum import Spectrum
 
@@ -19,15 +17,14 @@ _FINE_STEPS = 17
 
 def by_leave_one_out(problem: Problem, gram: Gram, standardize: bool) -> list[float]:
     """Return the penalty with the least leave-one-out error, for each response."""
-    solutions = direct.solve(problem.design, Summed(gram, problem))
-    spectrum = Spectrum.of(problem.design, gram, solutions, standardize)
-    scorer = Scorer(problem, gram, standardize, solutions, rough=True)
+    spectrum = Spectrum.of(NormalEquations(problem.design, gram, problem), standardize)
+    scorer = Scorer(problem, gram, standardize, spectrum.solutions, rough=True)
     return _search(spectrum, lambda grid: scorer.by_spectrum(spectrum, grid).squares)
 
 
-def by_gcv(layout: Layout, gram: Gram, standardize: bool) -> list[float]:
+def by_gcv(equations: NormalEquations, standardize: bool) -> list[float]:
     """Return the penalty that minimises RSS / (N − tr H)², which needs no rows."""
-    spectrum = Spectrum.of(layout, gram, direct.solve_gram(layout, gram), standardize)
+    spectrum = Spectrum.of(equations, standardize)
     return _search(
         spectrum, lambda grid: spectrum.penalised_norms(grid) / spectrum.df_resid(grid)[:, None]
     )

@@ -1,11 +1,12 @@
 """The first pass over a batch: its Gram matrix, and an account of its rows."""
 
 from collections.abc import Callable, Collection, Iterable, Mapping
-from dataclasses import dataclass, field
 from math import isfinite
+from typing import NamedTuple
 
 import numpy as np
 
+from hatfit.basis.custom import CustomFunctions
 from hatfit.data.source import Batch
 from hatfit.design.design import Design
 from hatfit.design.learning import require_finite
@@ -14,14 +15,14 @@ from hatfit.design.screen import Screen, is_clean
 from hatfit.errors import DataError
 from hatfit.numerics.block import COMPLETE, Block
 from hatfit.numerics.double import Double
+from hatfit.numerics.fingerprint import Fingerprint, fingerprint_of
 from hatfit.numerics.gram import Gram, GramBuilder
 from hatfit.numerics.types import Matrix
 
 _FEW_ROWS = 2_048  # Looking for gaps in so few rows costs less than a second attempt would.
 
 
-@dataclass(slots=True)
-class Sample:
+class Sample(NamedTuple):
     """An account of the rows.
 
     Attributes
@@ -32,39 +33,55 @@ class Sample:
         Σ log w, which the likelihood needs.
     ranges
         For each numeric input, a row of least values above a row of greatest ones.
+    fingerprint
+        Of the rows that were used, or None if it was not taken.
     """
 
     rows: int = 0
     incomplete: int = 0
     weightless: int = 0
     log_weights: float = 0.0
-    ranges: Mapping[str, Matrix] = field(default_factory=dict)
+    ranges: Mapping[str, Matrix] = {}
+    fingerprint: Fingerprint | None = None
 
-    def merged(self, other: "Sample") -> "Sample":
-        """Return the account of both sets of rows."""
-        ranges = {**self.ranges, **other.ranges}
-        for name in self.ranges.keys() & other.ranges.keys():
-            a, b = self.ranges[name], other.ranges[name]
+    def merged(self, later: "Sample") -> "Sample":
+        """Return the account of these rows and of some later ones."""
+        ranges = {**self.ranges, **later.ranges}
+        for name in self.ranges.keys() & later.ranges.keys():
+            a, b = self.ranges[name], later.ranges[name]
             ranges[name] = np.array([np.fmin(a[0], b[0]), np.fmax(a[1], b[1])])
+        ours, theirs = self.fingerprint, later.fingerprint
         return Sample(
-            self.rows + other.rows,
-            self.incomplete + other.incomplete,
-            self.weightless + other.weightless,
-            self.log_weights + other.log_weights,
+            self.rows + later.rows,
+            self.incomplete + later.incomplete,
+            self.weightless + later.weightless,
+            self.log_weights + later.log_weights,
             ranges,
+            ours.followed_by(theirs) if ours and theirs else ours or theirs,
         )
 
 
-@dataclass(frozen=True, slots=True)
-class Tally:
-    """What one pass learns. Its sample has the ranges that the Gram matrix does not."""
+class CrossProducts(NamedTuple):
+    """What the first pass learns: the sufficient statistics of some rows.
+
+    Attributes
+    ----------
+    gram
+        None if no row was used.
+    sample
+        It has only the ranges that the Gram matrix does not. See `full_sample`.
+    exact
+        False if any products were summed in float64, or on a device.
+    """
 
     gram: Gram | None
     sample: Sample
+    exact: bool = True
 
-    def merged(self, other: "Tally") -> "Tally":
-        """Return the tally of both sets of rows."""
-        return Tally(merged_grams(self.gram, other.gram), self.sample.merged(other.sample))
+    def merged(self, later: "CrossProducts") -> "CrossProducts":
+        """Return the cross-products of these rows and of some later ones."""
+        gram, sample = merged_grams(self.gram, later.gram), self.sample.merged(later.sample)
+        return CrossProducts(gram, sample, self.exact and later.exact)
 
     def full_sample(self, design: Design) -> Sample:
         """Return the sample with the ranges of all inputs."""
@@ -74,7 +91,23 @@ class Tally:
         extent = gram.extent()
         ranges = {name: extent[:, at] for name, at in design.direct.items()}
         ranges.update(sample.ranges)
-        return Sample(sample.rows, sample.incomplete, sample.weightless, sample.log_weights, ranges)
+        return Sample(*sample[:4], ranges, sample.fingerprint)
+
+
+def hashing(design: Design) -> Fingerprint | None:
+    """Say which of a design's dense columns its fingerprint covers, unless that is all of them.
+
+    It leaves out several responses, as each reads its rows again without the others, and a user's
+    own basis, whose last bits may depend on the size of a batch. A change in those still shows in
+    the residual sum of squares.
+    """
+    responses = design.size - design.predictors
+    if responses == 1 and not design.has_basis:
+        return None
+    variables = (variable for term in design.terms for variable in term.variables)
+    custom = any(isinstance(getattr(v, "functions", None), CustomFunctions) for v in variables)
+    end = design.dense_size - responses
+    return Fingerprint(first=end if custom else 0, stop=end + (responses == 1))
 
 
 def merged_grams(a: Gram | None, b: Gram | None) -> Gram | None:
@@ -82,37 +115,40 @@ def merged_grams(a: Gram | None, b: Gram | None) -> Gram | None:
     return a.merged(b) if a and b else a or b
 
 
-def may_trust(design: Design, screen: Screen) -> bool:
+def _may_trust(design: Design, screen: Screen) -> bool:
     """Tell whether every gap that the screen looks for would show as NaN in the design."""
     return not (screen.expressions or screen.others) and design.reads.issuperset(screen.columns)
 
 
-def tally(design: Design, screen: Screen, batch: Batch, *, exact: bool, trusting: bool) -> Tally:
-    """Sum up a batch.
+def sum_up(
+    design: Design, screen: Screen, exact: bool, like: Fingerprint | None, batch: Batch
+) -> CrossProducts:
+    """Sum up a batch, with a fingerprint of the same columns as `like`.
 
-    With `trusting`, the rows are first taken as they come. The kernel notices any value that is
+    Where that is safe, the rows are first taken as they come. The kernel notices any value that is
     not finite at no cost, and only then are they screened. Where the columns are the data's own,
     so that a NaN can only be a missing value, the kernel leaves such rows out itself.
     """
+    trusting = _may_trust(design, screen)
     may_skip = trusting and screen.drop and design.is_raw
     skips_at_once = may_skip and len(batch) < _FEW_ROWS
     try:
-        found = _trusted(design, batch, exact, skipping=skips_at_once) if trusting else None
+        found = _trusted(design, batch, exact, like, skips_at_once) if trusting else None
         if found is None and may_skip and not skips_at_once:
-            found = _trusted(design, batch, exact, skipping=True)
+            found = _trusted(design, batch, exact, like, skipping=True)
         if found is not None:
             return found
     except LevelError:  # The level may be in a row that is left out.
         pass
-    builder = GramBuilder(exact=exact)
+    builder = GramBuilder(exact=exact, hashing=like)
 
     def add(used: Batch) -> Block | None:
         block = design.block(used)
         return block if builder.add(block) else None
 
     parts = batch.slices(design.slice_rows(copied=True))
-    sample = screened_pass(design, screen, parts, add, design.indirect)
-    return Tally(builder.finish(), sample)
+    sample = screened_pass(design, screen, parts, add, design.indirect, hashed=False)
+    return CrossProducts(builder.finish(), sample._replace(fingerprint=builder.fingerprint), exact)
 
 
 def screened_pass(
@@ -121,24 +157,30 @@ def screened_pass(
     parts: Iterable[Batch],
     add: Callable[[Batch], Block | None],
     inputs: Collection[str],
+    *,
+    hashed: bool = True,
 ) -> Sample:
     """Hand the rows that pass the screen to `add`, and return the account of all of them.
 
     `add` returns the block that it made, or None if a value in it is not finite.
     """
-    sample = Sample()
+    sample, like = Sample(), hashing(design)
     for part in parts:
         screened = screen.apply(part)
         sample = sample.merged(Sample(0, screened.incomplete, screened.weightless))
         if len(used := screened.batch):
             if (block := add(used)) is None:
                 raise not_finite(design, used)
-            sample = sample.merged(_account(design, block, used, inputs))
+            own = _account(design, block, used, inputs)
+            fingerprint = fingerprint_of(block, like) if hashed else None
+            sample = sample.merged(own._replace(fingerprint=fingerprint))
     return sample
 
 
-def _trusted(design: Design, batch: Batch, exact: bool, *, skipping: bool) -> Tally | None:
-    builder, sample = GramBuilder(exact=exact), None
+def _trusted(
+    design: Design, batch: Batch, exact: bool, like: Fingerprint | None, skipping: bool
+) -> CrossProducts | None:
+    builder, sample = GramBuilder(exact=exact, hashing=like), None
     for part in batch.slices(design.slice_rows(copied=False)):
         if design.indirect and not all(is_clean(part.columns[name]) for name in design.indirect):
             return None
@@ -150,8 +192,9 @@ def _trusted(design: Design, batch: Batch, exact: bool, *, skipping: bool) -> Ta
         sample = own if sample is None else sample.merged(own)
     if (gram := builder.finish()) is None or sample is None:
         return None
-    sample.rows, sample.incomplete = gram.rows, sample.rows - gram.rows
-    return Tally(gram, sample)
+    counts = gram.rows, sample.rows - gram.rows, 0
+    sample = Sample(*counts, sample.log_weights, sample.ranges, builder.fingerprint)
+    return CrossProducts(gram, sample, exact)
 
 
 def _account(design: Design, block: Block, batch: Batch, inputs: Iterable[str]) -> Sample:

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from hatfit.engines.problem import Problem
 from hatfit.numerics.arithmetic import HIGH
 from hatfit.numerics.block import Block
 from hatfit.numerics.double import Double
@@ -10,10 +11,27 @@ from hatfit.numerics.types import Vector
 from hatfit.solvers import direct
 from hatfit.solvers.direct import Layout
 from hatfit.solvers.passes import Blocks, Columns
-from hatfit.solvers.solution import Solution
+from hatfit.solvers.penalized.dual import DualForm
+from hatfit.solvers.solution import Geometry, Solution, Solved
 
 
-def shortest(layout: Layout, solution: Solution) -> Vector:
+def by_dual_form(problem: Problem) -> Solved:
+    """Solve a wide problem in the span of its rows, where the minimum-norm solution lies."""
+    dual = DualForm.of(problem, standardize=False, rounded=True)
+    found = direct.solve(direct.summed(dual.problem)[2])
+    geometry = found[0].geometry
+    assert geometry is not None
+    ranked = [each._replace(effective_rank=geometry.rank) for each in found]
+    return Solved(dual.wide, dual.widened(ranked), dual_geometry=geometry)
+
+
+def singular_values(geometry: Geometry) -> Vector:
+    """Return the non-zero singular values of the weighted columns, centred beside an intercept."""
+    kept = geometry.kept
+    return np.asarray(np.linalg.svdvals(geometry.root[HIGH, 1:, 1 : len(kept)][kept[1:]]), float)
+
+
+def minimum_norm(layout: Layout, solution: Solution) -> Vector:
     """Return the coefficients of [1 Φ] with the same fit and the least norm beyond the intercept.
 
     The first is NaN without an intercept. The rows are not read again.
@@ -27,9 +45,7 @@ def shortest(layout: Layout, solution: Solution) -> Vector:
     rows = np.concatenate([geometry.inverse[:, aliased, :m], -solution.negated[:, :, :m]], axis=1)
     rows = rows if layout.expansion is None else matmul(rows, layout.expansion[:, :m])
     block, size = Block(m - 1, [Double.columns_of(rows, m)[1:]]), len(aliased) + 2
-    found = direct.solve(
-        Columns(size, size - 1, False, np.zeros(size)), Blocks.held(lambda: [block])
-    )
+    found = Blocks.held(lambda: [block]).solve(Columns(size, size - 1, False, np.zeros(size)))
     change = matmul(found[0].negated[:, :, 1 : size - 1], Double.rows_of(rows[:, :-1], m).stacked())
     coef: Vector = added(rows[:, -1:, :m], change[:, :, :m])[HIGH, 0]
     coef[0] += 0.0 if layout.intercept else np.nan

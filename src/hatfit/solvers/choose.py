@@ -1,0 +1,164 @@
+"""Which ways of solving to try, and in what order.
+
+The choice follows from the shape of the problem alone. No clock is read, so the same data always
+gets the same solver.
+"""
+
+from enum import Enum, auto
+from typing import NamedTuple
+
+from hatfit.data.source import Compressed
+from hatfit.engines.problem import Problem
+from hatfit.solvers import direct
+from hatfit.solvers.penalty import Ridge
+
+# The factor of M columns takes M³ operations: well under a second up to the first of these
+# sizes, so that it is made unasked, and up to a minute at the second.
+CHEAP_COLUMNS, MOST_COLUMNS = 1_024, 5_000
+# Past this the direct solver takes seconds on a sparse matrix, and conjugate gradients far less.
+_MOST_SPARSE_COLUMNS = 2_048
+_FEW_COLUMNS = 256  # Up to here the M × M form takes milliseconds, and gives standard errors too.
+_FLOAT64_COLUMNS, _FLOAT64_PRODUCTS = 40, 3e7  # From here float64 sums repay their second pass.
+_USUAL_STEPS = 45  # For all the digits of a well-conditioned problem. Its rank takes half as many.
+_LEAST_STEPS = 200  # Conjugate gradients get so many before an exact solver takes over.
+_MOST_PRODUCTS = 1e12  # Of an exact solver that nobody asked for: a minute or two.
+
+# Nanoseconds on one machine. Only their ratios are used.
+_DENSE_PRODUCT, _SPARSE_PRODUCT, _CELL = 0.08, 2.2, 25.0  # The parts of an exact solution.
+_ENTRY, _ROW, _COLUMN, _STEP = 1.0, 5.0, 10.0, 50_000.0  # The parts of one step in float64.
+_ENTRY_BYTES = 12
+
+
+class Route(Enum):
+    """A way to solve. Any but the last of a plan may give up."""
+
+    DEVICE = auto()  # The M × M form, summed on a device.
+    FLOAT64 = auto()  # The M × M form, summed in float64 and then corrected.
+    DIRECT = auto()  # The M × M form in double-double.
+    DUAL = auto()  # The N × N form.
+    REFINED = auto()  # Conjugate gradients to the last digit.
+    CG = auto()  # Conjugate gradients to their usual tolerance.
+
+
+class Shape(NamedTuple):
+    """All that the choice depends on.
+
+    Attributes
+    ----------
+    size, dense
+        The columns of [1 Φ Y], and how many of those are stored in full.
+    entries
+        About how many numbers a row is stored in.
+    sparse
+        Whether the columns are those of a sparse matrix.
+    """
+
+    rows: int
+    size: int
+    dense: int
+    entries: int
+    responses: int = 1
+    sparse: bool = False
+    has_basis: bool = False
+    in_memory: bool = True
+    on_device: bool = False
+
+    @staticmethod
+    def of(problem: Problem) -> "Shape":
+        """Measure a problem."""
+        design, source = problem.design, problem.rows.source
+        size, entries, sparse = design.size, design.dense_size, False
+        if entries < size:
+            matrix = problem.rows.head.columns.get(design.sparse_input or "")
+            if sparse := isinstance(matrix, Compressed):
+                entries += len(matrix.values) // len(matrix)
+            else:
+                entries += 3 * sum(map(design.is_sparse, design.terms))
+        return Shape(
+            source.expected_rows, size, design.dense_size, entries, size - design.predictors,
+            sparse, design.has_basis, source.in_memory, problem.device is not None,
+        )  # fmt: skip
+
+    @property
+    def is_wide(self) -> bool:
+        """Whether the N × N form is worth having."""
+        return self.size - self.responses - 1 > max(_FEW_COLUMNS, self.rows)
+
+    @property
+    def steps(self) -> int:
+        """How many steps take as long as the M × M or the N × N form, whichever is smaller."""
+        rows, size, entries = self.rows, self.size, self.entries
+        side = min(rows, size)
+        exact = side * side * (_DENSE_PRODUCT * size + _CELL)
+        if rows >= size:
+            exact += _SPARSE_PRODUCT * rows * entries * entries
+        return int(exact / (rows * (_ENTRY * entries + _ROW) + _COLUMN * size + _STEP))
+
+    @property
+    def patience(self) -> int:
+        """How many steps to take before an exact solver takes over."""
+        return max(self.steps, _LEAST_STEPS)
+
+
+def choose(
+    shape: Shape, ridge: Ridge | None, *, exact: bool = False, minimum_norm: bool = False
+) -> list[Route]:
+    """Return the routes to try in turn.
+
+    With `exact` none of them iterates. With `minimum_norm`, dependent columns are to share their
+    coefficient, so a wide problem need not find which of them are aliased.
+    """
+    dual = ridge is not None or minimum_norm
+    if exact:
+        return _exact(shape, ridge, dual)
+    dual = dual or shape.size > MOST_COLUMNS or not direct.fits_in_memory(shape.size)
+    dense_and_wide = minimum_norm and not ridge and shape.dense == shape.size and shape.is_wide
+    if dense_and_wide or _is_affordable(shape, ridge):
+        refined = [Route.REFINED] if _repays_refining(shape, ridge, minimum_norm) else []
+        return refined + _exact(shape, ridge, dual)
+    side = min(shape.rows, shape.size)
+    in_reach = side * side * shape.size <= _MOST_PRODUCTS and direct.fits_in_memory(side)
+    return [Route.CG, *(_exact(shape, ridge, dual) if in_reach else [])]
+
+
+def _exact(shape: Shape, ridge: Ridge | None, dual: bool) -> list[Route]:
+    if dual and shape.is_wide:
+        return [Route.DUAL]
+    if shape.on_device:
+        return [Route.DIRECT] if ridge else [Route.DEVICE, Route.DIRECT]
+    size = shape.size
+    # Standard deviations from float64 sums would be a different penalty, which no pass corrects.
+    if size < _FLOAT64_COLUMNS or shape.dense < size or shape.has_basis or not _is_fixed(ridge):
+        return [Route.DIRECT]
+    pays = shape.in_memory and shape.rows >= max(4 * size, _FLOAT64_PRODUCTS / size**2)
+    return [Route.FLOAT64, Route.DIRECT] if pays else [Route.DIRECT]
+
+
+def _is_fixed(ridge: Ridge | None) -> bool:
+    """Tell whether the penalty is known before the data is read."""
+    return ridge is None or not (ridge.standardize or isinstance(ridge.strength, str))
+
+
+def _is_affordable(shape: Shape, ridge: Ridge | None) -> bool:
+    """Tell whether the exact answer is worth its time and memory."""
+    most = _MOST_SPARSE_COLUMNS if shape.sparse else MOST_COLUMNS
+    if shape.size <= most and direct.fits_in_memory(shape.size):
+        return True
+    if ridge is not None and isinstance(ridge.strength, str):
+        return True
+    dense = 2 * shape.dense > shape.size
+    if shape.rows <= CHEAP_COLUMNS:
+        return dense and shape.in_memory
+    return dense and shape.rows >= shape.size and direct.fits_in_memory(shape.size)
+
+
+def _repays_refining(shape: Shape, ridge: Ridge | None, minimum_norm: bool) -> bool:
+    """Tell whether conjugate gradients are likely to find every digit before a factor would."""
+    if not (shape.sparse and shape.in_memory and _is_fixed(ridge)):
+        return False
+    if _ENTRY_BYTES * shape.rows * shape.entries > direct.CELL_BYTES * shape.size**2:
+        return False  # A copy of the rows is kept, so that the factor can be made later.
+    if ridge is None and shape.rows <= shape.size:
+        return False
+    usual = _USUAL_STEPS if ridge or minimum_norm else _USUAL_STEPS * 3 // 2
+    return shape.steps >= usual * shape.responses

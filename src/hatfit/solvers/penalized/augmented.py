@@ -1,0 +1,137 @@
+"""A penalised fit as least squares with more rows.
+
+So it climbs the steps of the direct solver, and is as accurate.
+"""
+
+from dataclasses import dataclass
+from math import hypot, isnan, nan, sqrt
+
+import numpy as np
+
+from hatfit.engines.problem import Passes
+from hatfit.numerics.arithmetic import HIGH, Stack
+from hatfit.numerics.double import Double
+from hatfit.numerics.gram import Gram
+from hatfit.numerics.products import added, matmul
+from hatfit.numerics.types import Spread, Vector
+from hatfit.solvers import direct
+from hatfit.solvers.direct import Layout, NormalEquations
+from hatfit.solvers.passes import Columns
+from hatfit.solvers.penalized.combinations import exact_norms, norms
+from hatfit.solvers.penalized.rows import PenaltyRows
+from hatfit.solvers.penalty import Penalty
+from hatfit.solvers.solution import Geometry, Solution
+
+
+def augmented(equations: NormalEquations, penalty: Penalty | None) -> NormalEquations:
+    """Return the equations of the data's rows, and below them the penalty's."""
+    if penalty is None:
+        return equations
+    layout, gram, passes, step = equations
+    rows, precision = PenaltyRows(layout, penalty), layout.precision.copy()
+    for block in penalty.blocks:  # The penalty tells these apart, however they were rounded.
+        precision[block.columns.start : block.columns.stop] = 0.0
+    columns = Columns(layout.size, layout.predictors, layout.intercept, precision, layout.expansion)
+    return NormalEquations(columns, gram.merged(rows.gram()), passes and _Both(passes, rows), step)
+
+
+def solve(equations: NormalEquations, penalty: Penalty | None) -> list[Solution]:
+    """Return the solution for each response, with the sums of squares of the data alone."""
+    found = direct.solve(augmented(equations, penalty))
+    if penalty is None:
+        return found
+    layout, gram, passes, _ = equations
+    penalties = [penalty.norm(each.coef) for each in found]
+    residuals = [_less(each.residual_norm, own) for each, own in zip(found, penalties, strict=True)]
+    if passes is None:
+        measured, errors = norms(gram, residual_rows(found, layout.size))
+        residuals = np.where(errors > 1e-6, nan, measured).tolist()
+    elif any(map(isnan, residuals)):
+        residuals = exact_norms(gram, passes, residual_rows(found, layout.size), 2.0**-52).tolist()
+    assert found[0].geometry is not None
+    trace = effective_rank(found[0].geometry, penalty)
+    return [
+        each._replace(
+            residual_norm=residual,
+            explained_norm=hypot(each.explained_norm, own),
+            penalty=penalty,
+            effective_rank=trace,
+        )
+        for each, residual, own in zip(found, residuals, penalties, strict=True)
+    ]
+
+
+def effective_rank(geometry: Geometry, penalty: Penalty) -> float:
+    """Return the trace of the hat matrix: the rank, less the leverage of the penalty's rows."""
+    leverage, kept = 0.0, geometry.kept
+    for block in penalty.blocks:
+        if block.rows is None or block.rows.ndim == 1:
+            spreads = np.where(kept, geometry.unit_errors, 0.0)
+        else:
+            spreads = geometry.user_inverse[HIGH, kept]
+        leverage += float(np.square(block.applied(spreads)).sum())
+    return max(0.0, geometry.rank - leverage)
+
+
+def ridge_penalty(layout: Layout, gram: Gram, strength: float, standardize: bool) -> Penalty | None:
+    """Return a ridge penalty, perhaps on columns that are standardised as in a Gram matrix."""
+    scaled = standardize and strength and layout.predictors > 1
+    return Penalty.of_ridge(
+        layout.predictors, strength, scales(layout, gram, True) if scaled else None
+    )
+
+
+def residual_rows(solutions: list[Solution], size: int) -> Stack:
+    """Return the combinations of [1 Φ Y] that give each response's residuals."""
+    return np.concatenate([each.residual_row(size, k) for k, each in enumerate(solutions)], axis=1)
+
+
+def scales(layout: Layout, gram: Gram, standardize: bool) -> Vector:
+    """Return what each of the user's coefficients of Φ is multiplied by in the penalty."""
+    m = layout.predictors
+    if not standardize:
+        return np.ones(m - 1)
+    columns = users_columns(layout)[:, 1:m]
+    spread, size = norms(gram, columns, centred=layout.intercept)[0], norms(gram, columns)[0]
+    return unless_constant(spread / gram.matrix[HIGH, 0, 0], size / gram.matrix[HIGH, 0, 0])
+
+
+def unless_constant(spread: Vector, size: Vector) -> Vector:
+    """Give a constant column the scale 1, so that its coefficient is penalised to zero."""
+    return np.where(spread > 2.0**-80 * size, spread, 1.0)
+
+
+def users_columns(layout: Layout) -> Stack:
+    """Return each of the user's columns, one to a row, in terms of the working columns."""
+    inverse = Double(np.eye(layout.size)).stacked()
+    if layout.expansion is None:
+        return inverse
+    # The expansion is I − N with N strictly triangular, so its inverse is (I + N)(I + N²)(I + N⁴)…
+    power = added(inverse, -layout.expansion)
+    while power.any():
+        inverse, power = added(inverse, matmul(inverse, power)), matmul(power, power)
+    return inverse
+
+
+@dataclass(frozen=True, slots=True)
+class _Both:
+    """The passes over the data's rows and the penalty's."""
+
+    data: Passes
+    penalty: PenaltyRows
+
+    @property
+    def spread(self) -> Spread:
+        return self.data.spread
+
+    def transformed_gram(self, matrix: Stack) -> Gram:
+        return self.data.transformed_gram(matrix).merged(self.penalty.transformed_gram(matrix))
+
+    def residual_products(self, matrix: Stack) -> Stack:
+        return added(self.data.residual_products(matrix), self.penalty.residual_products(matrix))
+
+
+def _less(both: float, penalty: float) -> float:
+    """Return the norm of the data's own residuals, or NaN if the subtraction would cost a bit."""
+    share = penalty / both if both else nan
+    return both * sqrt(1.0 - share * share) if share < 0.6 else nan

@@ -1,0 +1,110 @@
+"""The cross-products of rows that are seen only once, to which more can be added."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from hatfit.design.design import Design
+from hatfit.engines.cross_products import CrossProducts, Sample
+from hatfit.engines.problem import Problem
+from hatfit.engines.rows import no_rows
+from hatfit.errors import DataError
+from hatfit.numerics.types import Vector
+from hatfit.solvers import direct
+from hatfit.solvers.direct import NormalEquations
+from hatfit.solvers.passes import Columns
+from hatfit.solvers.penalty import Ridge
+from hatfit.solvers.solution import Solution
+
+_LEAST_DIGITS = 6
+
+
+@dataclass(frozen=True, eq=False)
+class RunningSums:
+    """All that is kept of the rows so far.
+
+    Attributes
+    ----------
+    precision
+        The coarsest rounding that each column came in, which decides the rank.
+    whole
+        Whether every value is a whole number, and no row has a weight.
+    """
+
+    design: Design
+    cross_products: CrossProducts
+    precision: Vector
+    whole: bool = False
+
+    @staticmethod
+    def read(problem: Problem, earlier: "RunningSums | None" = None) -> "RunningSums":
+        """Sum up some rows, which are to follow the `earlier` ones."""
+        design = problem.design
+        direct.require_memory(design.size)
+        found = problem.cross_products()
+        whole = (earlier is None or earlier.whole) and (not found.gram or _is_whole(problem))
+        return RunningSums(design, found, design.precision, whole)
+
+    def merged(self, later: "RunningSums") -> "RunningSums":
+        """Return the sums of both sets of rows, which must have the same columns."""
+        design, other = self.design, later.design
+        if (later.precision > self.precision).any():
+            design = replace(other, title=design.title, responses=design.responses)
+            other = self.design
+        if design.weights is None and other.weights is not None:
+            design = replace(design, weights=other.weights)
+        sums = self.cross_products.merged(later.cross_products)
+        precision = np.maximum(self.precision, later.precision)
+        return RunningSums(design, sums, precision, self.whole and later.whole)
+
+    @property
+    def sample(self) -> Sample:
+        """The account of the rows."""
+        return self.cross_products.full_sample(self.design)
+
+    def solve(self, ridge: Ridge | Sequence[float] | None) -> list[Solution]:
+        """Solve under one penalty, or one strength for each response."""
+        design, gram = self.design, self.cross_products.gram
+        if gram is None:
+            raise no_rows()
+        layout = Columns(
+            design.size, design.predictors, design.intercept, self.precision, design.expansion
+        )
+        equations = NormalEquations(layout, gram, None)
+        if ridge is None:
+            solutions = direct.solve(equations)
+        else:
+            from hatfit.solvers.penalized.ridge import from_sums_alone
+
+            solutions = from_sums_alone(equations, ridge)
+        if (digits := min(solution.digits for solution in solutions)) < _LEAST_DIGITS:
+            raise DataError(
+                f"the columns are so nearly dependent that one pass gives only {digits:.0f} digits."
+                "\n  Give all the rows to hf.fit, as arrays or as a file, which it can read again."
+            )
+        return list(map(_if_exact, solutions)) if self.whole else solutions
+
+
+def _is_whole(problem: Problem) -> bool:
+    if problem.design.weights is not None:
+        return False
+    for batch in problem.rows.source.batches(problem.design.slice_rows(copied=True)):
+        for part in batch[:8], batch:  # Other data shows itself at once.
+            block = problem.design.block(part)
+            values = block.sparse.values, *(each.high for each in block.dense)
+            if any((np.abs(each - np.rint(each)) > 0).any() for each in values):
+                return False
+    return True
+
+
+def _if_exact(solution: Solution) -> Solution:
+    """Give a residual too small to measure the value zero, if it can have no other.
+
+    With whole data and coefficients in 256ths, the residuals are in 256ths too.
+    """
+    steps = np.nan_to_num(256 * solution.coef)
+    on_grid = (steps == np.rint(steps)).all() and solution.explained_norm < 1e8
+    if np.isnan(solution.residual_norm) and on_grid and solution.penalty is None:
+        return solution._replace(residual_norm=0.0)
+    return solution
