@@ -102,7 +102,7 @@ def test_a_callable_basis_is_refused_and_the_old_file_kept(tmp_path):
     [
         (lambda text: text[: len(text) // 2], "damaged"),
         (lambda text: text.replace('"rows":200', '"rows":201'), "checksum"),
-        (lambda text: text.replace('"version": 2', '"version": 3'), "Upgrade hatfit"),
+        (lambda text: text.replace('"version": 1', '"version": 3'), "Upgrade hatfit"),
         (lambda text: "[" * 100_000, "not a saved model"),
         (lambda text: "{}", "not a saved model"),
     ],
