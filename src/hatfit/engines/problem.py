@@ -222,6 +222,7 @@ class Problem:
         *,
         width: int = 1,
         ordered: bool = True,
+        rows_per_task: int | None = None,
     ) -> T:
         """Like `reduce`, for a function that carries state across all the blocks of one task."""
         design, screen, sample, row_map = self.design, self.screen, self.sample, self.row_map
@@ -242,7 +243,9 @@ class Problem:
 
             return function(pieces()), reduce(Sample.merged, seen) if seen else Sample()
 
-        found = self._run(on_batch, lambda a, b: (merged(a[0], b[0]), a[1].merged(b[1])))
+        found = self._run(
+            on_batch, lambda a, b: (merged(a[0], b[0]), a[1].merged(b[1])), rows_per_task
+        )
         if found is None or found[0] is None:
             raise no_rows() if sample is None else data_changed()
         self._verify(found[1], ordered=ordered)
@@ -258,9 +261,11 @@ class Problem:
         if ordered and ours and theirs and ours.order != theirs.order:
             raise rows_moved()
 
-    def _run(self, function: Callable[[Batch], T], merge: Callable[[T, T], T]) -> T | None:
+    def _run(
+        self, function: Callable[[Batch], T], merge: Callable[[T, T], T], rows: int | None = None
+    ) -> T | None:
         source, design = self.rows.source, self.design
-        rows = task_rows(source.expected_rows, design.size, design.dense_size)
+        rows = rows or task_rows(source.expected_rows, design.size, design.dense_size)
         if design.size > _WIDE and not source.in_memory:
             source = Rebatched(source, rows)
         return self.rows.engine.reduce(source, rows, function, merge)

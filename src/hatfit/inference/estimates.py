@@ -2,16 +2,17 @@
 
 from abc import abstractmethod
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from hatfit.design.design import Design
+from hatfit.inference import residuals as per_row
 from hatfit.inference.estimate import Estimate
 from hatfit.inference.statistics import Statistics
-from hatfit.numerics.types import Array
+from hatfit.numerics.types import Array, Floats, Matrix
 
 
 class Estimates(Statistics):
@@ -22,6 +23,26 @@ class Estimates(Statistics):
 
     @abstractmethod
     def __len__(self) -> int: ...
+
+    @abstractmethod
+    def without_data(self) -> "Estimates":
+        """Return the estimates as they are saved or pickled."""
+
+    @property
+    def shares_covariance(self) -> bool:
+        """Whether they have the same rows and geometry, and covariances that differ in scale."""
+        return False
+
+    @cached_property
+    def negated(self) -> Floats:
+        """The `Solution.negated` of each fit, one to a row."""
+        m = self.design.predictors
+        return np.concatenate([self[k].solution.negated[:, :, :m] for k in range(len(self))], 1)
+
+    def row_values(self, *, residuals: bool) -> Matrix:
+        """Return the residuals or the fitted values, with a column for each fit."""
+        values = per_row.residuals if residuals else per_row.fitted
+        return np.column_stack([values(self[k]) for k in range(len(self))])
 
 
 def _gathered(name: str) -> Any:
@@ -52,6 +73,17 @@ class Listed(Estimates):
     def penalized(self) -> bool:
         """Whether any has a penalty."""
         return any(each.penalized for each in self.each)
+
+    @cached_property
+    def shares_covariance(self) -> bool:
+        """See `Estimates`."""
+        geometry = self.each[0].solution.geometry
+        alike = (each.solution.geometry is geometry and not each.sandwich for each in self.each)
+        return geometry is not None and all(alike)
+
+    def without_data(self) -> "Listed":
+        """See `Estimates`."""
+        return replace(self, each=[each.without_data() for each in self.each])
 
     def __getitem__(self, k: int) -> Estimate:
         return self.each[k]

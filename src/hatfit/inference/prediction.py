@@ -1,5 +1,6 @@
 """Predictions for new rows."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from math import exp, sqrt
 
@@ -7,12 +8,21 @@ import numpy as np
 
 from hatfit.data.source import Batch
 from hatfit.design.design import Design
+from hatfit.engines.panels import panels
 from hatfit.inference.estimate import Estimate
 from hatfit.numerics.arithmetic import HIGH, Stack
 from hatfit.numerics.block import Block
 from hatfit.numerics.double import Double
 from hatfit.numerics.products import combine
-from hatfit.numerics.types import Mask, Vector
+from hatfit.numerics.types import Floats, Mask, Vector
+
+_PANEL_VALUES = 1 << 16  # So many predictions stay in cache.
+
+
+def by_response(block: Block, negated: Floats) -> Iterator[tuple[slice, Double]]:
+    """Yield some of many responses at a time, with what their coefficients make of [1 Φ]."""
+    for panel in panels(negated.shape[1], max(16, _PANEL_VALUES // block.rows)):
+        yield panel, combine(block, -negated[:, panel])
 
 
 @dataclass(frozen=True, eq=False)

@@ -12,7 +12,9 @@ from hatfit.inference.estimate import Estimate
 from hatfit.numerics.block import Block
 from hatfit.numerics.double import Double
 from hatfit.numerics.products import combine
-from hatfit.numerics.types import Array, Indices, Vector
+from hatfit.numerics.types import Array, Floats, Indices, Vector
+from hatfit.solvers.solution import Solution, total_norm
+from hatfit.solvers.stacked import StackedSolutions
 
 T = TypeVar("T")
 
@@ -51,7 +53,7 @@ def over_rows(
     The residual sum of squares is checked on the way, for what the fingerprint leaves out.
     """
     solution, problem, visit_of = estimate.solution, estimate.rows, visitor(estimate)
-    unit = solution.residual_norm or solution.explained_norm or 1.0
+    unit = float(unit_of(solution))
 
     def on_block(block: Block, batch: Batch) -> tuple[T, float]:
         visit = visit_of(block, batch)
@@ -61,14 +63,28 @@ def over_rows(
     result, squares = problem.reduce(
         on_block, lambda a, b: (merge(a[0], b[0]), a[1] + b[1]), width=width, ordered=ordered
     )
-    expected = 1.0 if solution.residual_norm else 0.0
-    tolerance = max(1e-11, 10.0 ** (2 - solution.digits)) if expected else 1e-24
-    if solution.n_iter and expected:  # Its residuals are measured well, however far it got.
-        rounding = 1e-10 * solution.total_norm / unit  # All of the residual, if it interpolates.
-        tolerance = min(tolerance, 1e-8) + rounding
-    if not abs(squares - expected) <= tolerance:
-        raise data_changed()
+    require_unchanged(squares, solution, iterated=bool(solution.n_iter))
     return result
+
+
+def unit_of(solution: Solution | StackedSolutions) -> Floats:
+    """Return the unit in which each response's residuals are squared, so that none overflows."""
+    residual, explained = solution.residual_norm, solution.explained_norm
+    return np.where(residual, residual, np.where(explained, explained, 1.0))
+
+
+def require_unchanged(
+    squares: Vector | float, solution: Solution | StackedSolutions, *, iterated: bool
+) -> None:
+    """Refuse residuals whose sum of squares, in that unit, is not the solution's."""
+    residual = solution.residual_norm
+    tolerance = np.maximum(1e-11, 10.0 ** (2 - solution.digits))
+    if iterated:  # Its residuals are measured well, however far it got.
+        # This is all of the residual, if it interpolates.
+        rounding = 1e-10 * total_norm(solution.explained_norm, residual) / unit_of(solution)
+        tolerance = np.minimum(tolerance, 1e-8) + rounding
+    if not np.where(residual, abs(squares - 1.0) <= tolerance, squares <= 1e-24).all():
+        raise data_changed()
 
 
 def each_row(estimate: Estimate, function: Callable[[Visit], Array], *, width: int = 1) -> Array:

@@ -7,7 +7,7 @@ from hatfit.numerics.arithmetic import HIGH
 from hatfit.numerics.block import Block
 from hatfit.numerics.double import Double
 from hatfit.numerics.products import added, matmul
-from hatfit.numerics.types import Vector
+from hatfit.numerics.types import Floats, Matrix, Vector
 from hatfit.solvers import direct
 from hatfit.solvers.direct import Layout
 from hatfit.solvers.passes import Blocks, Columns
@@ -36,17 +36,23 @@ def minimum_norm(layout: Layout, solution: Solution) -> Vector:
 
     The first is NaN without an intercept. The rows are not read again.
     """
-    geometry, m = solution.geometry, layout.predictors
-    assert geometry is not None
-    aliased = np.flatnonzero(~geometry.kept[1:]) + 1
-    if not len(aliased):
+    assert solution.geometry is not None
+    if solution.geometry.kept[1:].all():
         return solution.coef
+    return np.asarray(minimum_norms(layout, solution.geometry, solution.negated)[0])
+
+
+def minimum_norms(layout: Layout, geometry: Geometry, negated: Floats) -> Matrix:
+    """Do the same for a panel of solutions that share a geometry with aliased columns."""
+    m, aliased = layout.predictors, np.flatnonzero(~geometry.kept[1:]) + 1
     # Any combination that vanishes can be added. The best is itself a least-squares solution.
-    rows = np.concatenate([geometry.inverse[:, aliased, :m], -solution.negated[:, :, :m]], axis=1)
+    rows = np.concatenate([geometry.inverse[:, aliased, :m], -negated[:, :, :m]], axis=1)
     rows = rows if layout.expansion is None else matmul(rows, layout.expansion[:, :m])
-    block, size = Block(m - 1, [Double.columns_of(rows, m)[1:]]), len(aliased) + 2
-    found = Blocks.held(lambda: [block]).solve(Columns(size, size - 1, False, np.zeros(size)))
-    change = matmul(found[0].negated[:, :, 1 : size - 1], Double.rows_of(rows[:, :-1], m).stacked())
-    coef: Vector = added(rows[:, -1:, :m], change[:, :, :m])[HIGH, 0]
-    coef[0] += 0.0 if layout.intercept else np.nan
+    block, size = Block(m - 1, [Double.columns_of(rows, m)[1:]]), 1 + rows.shape[1]
+    nulls = len(aliased)
+    found = Blocks.held(lambda: [block]).solve(Columns(size, 1 + nulls, False, np.zeros(size)))
+    amounts = np.concatenate([each.negated[:, :, 1 : 1 + nulls] for each in found], axis=1)
+    change = matmul(amounts, Double.rows_of(rows[:, :nulls], m).stacked())
+    coef: Matrix = added(rows[:, nulls:, :m], change[:, :, :m])[HIGH]
+    coef[:, 0] += 0.0 if layout.intercept else np.nan
     return coef

@@ -1,0 +1,194 @@
+"""The estimates of several responses that were fitted to the same rows."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from hatfit.data.source import Batch
+from hatfit.design.design import Design
+from hatfit.engines.cross_products import Sample
+from hatfit.engines.panels import PANEL, in_panels, narrowed
+from hatfit.engines.problem import Problem
+from hatfit.engines.threads import Threads
+from hatfit.inference.covariance.sandwich import Sandwich
+from hatfit.inference.estimate import Estimate
+from hatfit.inference.estimates import Estimates
+from hatfit.inference.prediction import by_response
+from hatfit.inference.residuals import require_unchanged, unit_of
+from hatfit.numerics.block import Block
+from hatfit.numerics.double import Double
+from hatfit.numerics.types import Array, Floats, Matrix, Vector
+from hatfit.solvers.stacked import StackedSolutions
+
+if TYPE_CHECKING:
+    from hatfit.inference.covariance.meat import Covariance
+
+_FEW_ROWS = 2_048
+
+
+@dataclass(frozen=True, eq=False)
+class Responses(Estimates):
+    """The fields of `Estimate`, for all the responses of a design."""
+
+    design: Design
+    sample: Sample
+    solutions: StackedSolutions
+    sandwiches: Sequence[Sandwich] | None
+    problem: Problem | None
+    threads: Threads
+
+    def __len__(self) -> int:
+        return len(self.solutions)
+
+    def __getitem__(self, k: int) -> Estimate:
+        k = range(len(self))[k]
+        own = slice(k, k + 1)
+        problem = self.problem and narrowed(self.problem, own)
+        design = problem.design if problem else self.design.of_responses(own)
+        sandwich = self.sandwiches[k] if self.sandwiches else None
+        return Estimate(design, self.sample, self.solutions[k], 0, sandwich, problem, self.threads)
+
+    @cached_property
+    def _first(self) -> Estimate:
+        return self[0]
+
+    @cached_property
+    def _alike(self) -> bool:
+        """Whether all have the geometry of the first, or will have once it is made."""
+        records = self.solutions.records
+        if any(each.geometry for each in records):
+            return len({each.geometry for each in records}) == 1
+        return len({each.ridge for each in records}) == 1 and not np.isnan(self.coef).any()
+
+    @property
+    def shares_covariance(self) -> bool:
+        """Whether their covariances differ only in scale."""
+        return self._alike and self.sandwiches is None
+
+    def _each(self, name: str) -> Array:
+        return np.array([getattr(self[k], name) for k in range(len(self))])
+
+    @cached_property
+    def coef(self) -> Matrix:
+        """The coefficients that the user sees."""
+        return np.ascontiguousarray(self.solutions.coef[:, self.design.shown])
+
+    @cached_property
+    def se(self) -> Matrix:
+        """Their standard errors."""
+        if not self.shares_covariance:
+            return self._each("se")
+        errors = self._first.geometry.unit_errors[self.design.shown]
+        with np.errstate(over="ignore"):
+            return np.outer(np.broadcast_to(self.scale, len(self)), errors)
+
+    @property
+    def negated(self) -> Floats:
+        """See `Estimates`."""
+        return self.solutions.negated
+
+    @property
+    def residual_norm(self) -> Vector:
+        """The root of each residual sum of squares. It is an error if one pass lost any."""
+        norms = self.solutions.residual_norm
+        for k in np.flatnonzero(np.isnan(norms))[:1].tolist():
+            _ = self[k].residual_norm
+        return norms
+
+    @property
+    def _measured_residual(self) -> Vector:
+        return np.fmax(self.solutions.residual_norm, 0.0)
+
+    @property
+    def explained_norm(self) -> Vector:
+        """See `Solution`."""
+        return self.solutions.explained_norm
+
+    @property
+    def nobs(self) -> int:
+        """The number of rows."""
+        return self.sample.rows
+
+    @property
+    def log_weights(self) -> float:
+        """Σ log w."""
+        return self.sample.log_weights
+
+    @cached_property
+    def model_df(self) -> Vector | float:
+        """The degrees of freedom that each fit uses up."""
+        return self._first.model_df if self._alike else self._each("model_df")
+
+    @cached_property
+    def robust_df(self) -> Vector | None:
+        """The degrees of freedom of each robust covariance's tests."""
+        return np.array([each.df for each in self.sandwiches], float) if self.sandwiches else None
+
+    @property
+    def penalized(self) -> bool:
+        """Whether any has a penalty."""
+        return any(each.penalty for each in self.solutions.records)
+
+    def with_covariance(self, covariance: "Covariance", problem: Problem) -> "Responses":
+        """Measure a robust covariance, in one pass for each panel of responses."""
+        from hatfit.inference.covariance.meat import sandwiches
+
+        found: list[Sandwich] = []
+        # Each task has a cost for each response, and a wide panel of many rows has many tasks.
+        is_tall = problem.in_memory and self.sample.rows > _FEW_ROWS
+        for part in in_panels(problem, PANEL // 4 if is_tall else PANEL)[0]:
+            own = self.solutions[len(found) : len(found) + len(part.design.response_names)]
+            estimates = [
+                Estimate(part.design, self.sample, solution, k, None, part)
+                for k, solution in enumerate(own)
+            ]
+            found += sandwiches(covariance, estimates, part)
+        return replace(self, sandwiches=found)
+
+    def without_data(self) -> "Responses":
+        """Return the estimates as they are saved or pickled."""
+        records = self.solutions.records
+        if all(each.geometry for each in records):
+            return replace(self, problem=None)
+        if self._alike:
+            first = self._first.without_data().solution
+            shared = {"geometry": first.geometry, "effective_rank": first.effective_rank}
+            records = [each._replace(**shared) for each in records]  # type: ignore[arg-type]
+        else:
+            records = [self[k].without_data().solution for k in range(len(self))]
+        return replace(self, solutions=replace(self.solutions, records=records), problem=None)
+
+    def row_values(self, *, residuals: bool) -> Matrix:
+        """Return the residuals or the fitted values of all the responses, from one pass."""
+        solutions, design, negated = self.solutions, self.design, self.negated
+        bare = replace(design, terms=(), weights=None)
+        units = unit_of(solutions)
+
+        def on_block(block: Block, batch: Batch) -> tuple[list[Matrix], Vector]:
+            values, squares = np.empty((len(units), block.rows)), np.empty(len(units))
+            offset, roots = design.offset(batch, design.known(batch)), block.roots()[:, None]
+            for panel, fitted in by_response(design.block(batch, responses=False), negated):
+                y = Double.side_by_side(bare.of_responses(panel).block(batch).dense)
+                # Where the high parts cancel, their difference is exact.
+                assert fitted.low is not None
+                left = (y.high - fitted.high) - (
+                    fitted.low if y.low is None else fitted.low - y.low
+                )
+                with np.errstate(all="ignore"):
+                    relative = left / units[panel] * roots
+                squares[panel] = np.einsum("ij,ij->j", relative, relative)
+                whole = fitted if offset is None else fitted + offset[:, None]
+                values[panel] = (left if residuals else whole.high).T
+            return [values], squares
+
+        parts, squares = self._first.rows.reduce(
+            on_block, lambda a, b: (a[0] + b[0], a[1] + b[1]), width=len(units)
+        )
+        require_unchanged(squares, solutions, iterated=any(s.n_iter for s in solutions.records))
+        values = parts[0] if len(parts) == 1 else np.concatenate(parts, axis=1)
+        if residuals:
+            values[solutions.residual_norm == 0] = 0.0
+        return values.T

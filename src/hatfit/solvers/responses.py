@@ -1,0 +1,184 @@
+"""Solving for many responses, in time and memory that are linear in their number.
+
+The direct solver factors the columns once for all of them. Any other solver, and any response that
+the shared factor cannot vouch for, takes a panel of them at a time.
+"""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from hatfit.engines.cross_products import Sample
+from hatfit.engines.panels import PANEL, narrowed, panels, screened
+from hatfit.engines.problem import Problem
+from hatfit.numerics.error_bounds import (
+    COEF_ERROR,
+    EXPLAINED,
+    IMPROVABLE,
+    RESIDUAL,
+    RESIDUAL_ERROR,
+)
+from hatfit.numerics.types import Vector
+from hatfit.solvers import direct
+from hatfit.solvers.choose import Route, Shape, choose
+from hatfit.solvers.penalty import Ridge
+from hatfit.solvers.shared_factor import LEAST, MOST, NOT_FINITE, SharedFactor
+from hatfit.solvers.solution import Solved, UnfinishedError
+from hatfit.solvers.stacked import StackedSolutions
+
+if TYPE_CHECKING:
+    from hatfit.solvers.iterative.method import Method
+
+_FACTORING = (Route.DEVICE, Route.FLOAT64, Route.DIRECT)
+# With more than one response, the rows' fingerprint leaves them all out, and so suits any other.
+_FEW = slice(2)
+
+
+def solve(
+    ordinary: Callable[..., Solved],
+    problem: Problem,
+    ridge: Ridge | None,
+    solver: "str | Method",
+    minimum_norm: bool,
+    fallback: "Method | None",
+) -> Solved:
+    """Do what the `ordinary` solver does, for more responses than a panel holds."""
+    shape, exact = Shape.of(problem), solver == "direct"
+    may_share = isinstance(solver, str) and problem.row_map is None
+    if may_share and shares_factor(shape, ridge, exact=exact, minimum_norm=minimum_norm):
+        return by_shared_factor(problem, ridge)
+
+    def on_panel(part: Problem, panel: slice) -> Solved:
+        own, last_resort = (_starting(each, panel, shape.responses) for each in (solver, fallback))
+        return ordinary(part, ridge, own, minimum_norm=minimum_norm, fallback=last_resort)
+
+    # Under a penalty of its own, each response is solved with all the others of its panel.
+    return by_panels(problem, on_panel, PANEL // 4 if _is_tuned(ridge) else PANEL)
+
+
+def shares_factor(shape: Shape, ridge: Ridge | None, **options: bool) -> bool:
+    """Tell whether one factor is to serve all the responses, in place of one for each panel."""
+    others = shape.responses - PANEL
+    size, dense, entries = shape.size - others, shape.dense - others, shape.entries - others
+    panel = shape._replace(size=size, dense=dense, entries=entries, responses=PANEL)
+    if _is_tuned(ridge) or choose(panel, ridge, **options)[0] not in _FACTORING:
+        return False
+    # In products for each row. The orthonormal basis is dense, even where the columns are not.
+    m = shape.size - shape.responses
+    each_panel = dense * (dense / 2 + 30 * (entries - dense)) + 2 * size**3 / max(1, shape.rows)
+    return m * (m + 1.5 * shape.responses) < each_panel * shape.responses / PANEL
+
+
+def _is_tuned(ridge: Ridge | None) -> bool:
+    return ridge is not None and isinstance(ridge.strength, str)
+
+
+def _starting(method: Any, panel: slice, count: int) -> Any:
+    """Give an iterative method only a panel's rows of a `start` that has one for each response."""
+    start = getattr(method, "start", None)
+    start = getattr(start, "coef", start)
+    has_rows = np.ndim(start) == 2 and len(start) == count  # type: ignore[arg-type]
+    return replace(method, start=np.asarray(start)[panel]) if has_rows else method
+
+
+def by_panels(
+    problem: Problem, solve: Callable[[Problem, slice], Solved], width: int = PANEL
+) -> Solved:
+    """Solve a panel of responses at a time. The function is also told which they are."""
+    design, (kept, left_out) = problem.design, screened(problem)
+    solved, failure = list[Solved](), None
+    for panel in panels(len(design.response_names), width):
+        try:
+            solved.append(solve(narrowed(kept, panel), panel))
+        except UnfinishedError as error:
+            solved.append(error.solved)
+            failure = failure or error
+        kept = replace(kept, sample=solved[0].problem.sample)
+    # A solver may work in the user's own columns, and then all the solutions must.
+    if len({each.problem.design.expansion is None for each in solved}) > 1:
+        terms = design.of_responses(_FEW).plain.terms
+        return by_panels(replace(problem, design=replace(design, terms=terms)), solve, width)
+    solutions = [solution for each in solved for solution in each.solutions]
+    first = solved[0]
+    whole = Solved(_whole(problem, first.problem, left_out), solutions, None, first.dual_geometry)
+    if failure is not None:
+        raise UnfinishedError(failure.args[0], whole)
+    return whole
+
+
+def by_shared_factor(problem: Problem, ridge: Ridge | None) -> Solved:
+    """Solve directly, under a penalty whose strength is given."""
+    # Looking for gaps in memory would take longer than the fit, which notices them.
+    if problem.in_memory and (solved := _shared(problem, ridge, trusting=True)):
+        return solved
+    kept, left_out = screened(problem)
+    solved = _shared(kept, ridge, trusting=False)
+    assert solved is not None
+    return solved._replace(problem=_whole(problem, solved.problem, left_out))
+
+
+def _shared(problem: Problem, ridge: Ridge | None, *, trusting: bool) -> Solved | None:
+    """Solve, or return None if `trusting` that no row is left out proves wrong."""
+    design, m = problem.design, problem.design.predictors
+    few = (
+        replace(problem, design=design.of_responses(_FEW)) if trusting else narrowed(problem, _FEW)
+    )
+    solved = _directly(few, ridge)
+    few, first, sample = solved.problem, solved.solutions[0], solved.problem.sample
+    assert sample is not None
+    assert first.geometry is not None
+    if trusting and sample.incomplete + sample.weightless:
+        return None
+    if not _suits(few, first.geometry.unit_errors):
+        return None if trusting else by_panels(problem, lambda panel, _: _directly(panel, ridge))
+    rows = []
+    if first.penalty is not None:
+        from hatfit.solvers.penalized.rows import PenaltyRows
+
+        rows = list(map(PenaltyRows(few.design, first.penalty).rows_of, first.penalty.blocks))
+    shared = SharedFactor(design, few, first.geometry, rows)
+    found, negated = shared.solve()
+    if trusting and (found[:, IMPROVABLE] == NOT_FINITE).any():
+        return None
+    errors = np.maximum(found[:, COEF_ERROR], found[:, RESIDUAL_ERROR])
+    errors = np.clip(errors, max(shared.covariance_error, 10**-direct.MOST_DIGITS), 1.0)
+    digits: Vector = np.round(np.abs(np.log10(errors)), 1).astype(np.float64, copy=False)
+    norms = found[:, RESIDUAL], found[:, EXPLAINED]
+    stacked = StackedSolutions([first], found[:, :m], negated.mT, *norms, digits)
+    whole = replace(problem, sample=sample, device=None)
+    if len(unsolved := np.flatnonzero(found[:, IMPROVABLE])):
+        for panel in panels(len(unsolved)):
+            others = _directly(narrowed(whole, unsolved[panel]), ridge).solutions
+            stacked.put(unsolved[panel], StackedSolutions.of(others))
+    return Solved(whole, stacked)
+
+
+def _suits(problem: Problem, unit_errors: Vector) -> bool:
+    """Tell whether the coefficients are in range, and follow from the working ones alone."""
+    errors = unit_errors[problem.design.shown]
+    aliased = np.isnan(errors)
+    if aliased.all() or (aliased.any() and problem.design.expansion is not None):
+        return False
+    return bool(LEAST**2 < errors[~aliased].min() <= errors[~aliased].max() < MOST**2)
+
+
+def _directly(problem: Problem, ridge: Ridge | None) -> Solved:
+    problem, _, equations = direct.summed(problem)
+    if ridge is None:
+        return Solved(problem, direct.solve(equations))
+    from hatfit.solvers.penalized import augmented
+
+    strength, standardize = float(ridge.strength), ridge.standardize
+    penalty = augmented.ridge_penalty(problem.design, equations.gram, strength, standardize)
+    return Solved(problem, augmented.solve(equations, penalty))
+
+
+def _whole(problem: Problem, part: Problem, left_out: Sample) -> Problem:
+    """Return the problem of all the responses and rows, as the solver of a part has left it."""
+    assert part.sample is not None
+    design, sample = problem.design, problem.sample or part.sample.merged(left_out)
+    if part.design.terms is not design.terms:
+        design = replace(design, terms=part.design.terms)
+    return replace(problem, design=design, sample=sample, device=None)
