@@ -47,6 +47,7 @@ def test_every_result_prints_on_a_narrow_console(console, encoding):
         hf.compare(hf.fit("y ~ g", data), fit),
         hf.select(["y ~ g", "y ~ `身é`"], data),
         hf.fit("cbind(y, z) ~ `身é`", data),
+        hf.fit_groups("y ~ `身é`", data, by="g"),
     ]
     console(encoding)
     print(fit.summary(), *results, results, flush=True)

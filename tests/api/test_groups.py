@@ -10,7 +10,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import hatfit as hf
-from hatfit.engines.grouping import group_tally, members
+from hatfit.engines.grouping import members, splits
 from tests import exact
 from tests.hard_problems import FAMILIES, make
 
@@ -33,6 +33,11 @@ def assert_like_separate_fits(fits, formula, frame, **options):
             assert_allclose(getattr(ours, name), getattr(alone, name), rtol=1e-11, err_msg=name)
         assert_array_equal(fits.coef[k], ours.coef)
         assert_array_equal(fits.se[k], ours.se)
+        for name in ["rss", "r2", "residual_sd"]:
+            assert getattr(fits, name)[k] == getattr(ours, name)
+        own = frame.dropna().g == label
+        assert_allclose(fits.residuals[own], ours.residuals, atol=1e-15)
+        assert_allclose(fits.fitted[own], ours.fitted, atol=1e-15)
         assert_allclose(fits.predict(rows), alone.predict(rows), rtol=1e-12)
         for name, extent in alone._estimate.sample.ranges.items():
             assert_array_equal(ours._estimate.sample.ranges[name], extent)
@@ -40,8 +45,8 @@ def assert_like_separate_fits(fits, formula, frame, **options):
 
 @pytest.fixture
 def small_tasks(monkeypatch):
-    monkeypatch.setattr(group_tally, "_LEAST_VALUES", 400)
-    monkeypatch.setattr(group_tally, "_MOST_VALUES", 400)
+    for name, value in [("_LEAST_SPLIT", 0), ("_LEAST_VALUES", 400), ("_MOST_ROWS", 100)]:
+        monkeypatch.setattr(splits, name, value)
 
 
 @pytest.mark.parametrize("split", [False, True])
@@ -80,6 +85,12 @@ def test_every_group_of_a_hard_problem_reaches_13_digits(family, split, request)
         ("y ~ x + z", {"cov": hf.Cluster("kind")}),
         ("y ~ x + z", {"cov": hf.NeweyWest(2)}),
         ("y ~ x + z", {"cov": "HC3", "weights": "w"}),
+        ("y ~ 0 + x + kind", {"cov": "HC0"}),
+        ("y ~ poly(z, 2, raw=TRUE)", {"cov": "HC1", "sigma": "w"}),
+        ("y ~ x * kind", {"cov": "HC2", "ridge": 0.5}),
+        ("y ~ poly(z, 2, raw=TRUE) + kind", {"ridge": hf.Ridge(3.0, standardize=True)}),
+        ("y ~ 0 + x + z", {"ridge": hf.Ridge(3.0, standardize=True), "weights": "w"}),
+        ("y ~ 1", {"ridge": 3.0}),
     ],
 )
 @pytest.mark.parametrize("in_order", [False, True])
@@ -286,10 +297,100 @@ def test_a_wrong_label_or_a_single_fits_attribute_says_what_there_is():
     fits = hf.fit_groups("y ~ x", sample(groups=3), by="g")
     with pytest.raises(KeyError, match="They are 0, 1, 2"):
         fits[9]
-    with pytest.raises(AttributeError, match=r"fits\[label\]\.r2"):
-        _ = fits.r2
+    with pytest.raises(AttributeError, match=r"fits\[label\]\.leverage"):
+        _ = fits.leverage
 
 
 def test_one_row_of_a_pandas_frame_is_predicted_by_its_group():
     frame = pd.DataFrame({"g": list("aabb"), "x": [0.0, 1, 0, 1], "y": [1.0, 3, 5, 4]})
     assert hf.fit_groups("y ~ x", frame, by="g").predict(frame.iloc[3]).tolist() == [4]
+
+
+@pytest.mark.parametrize(
+    "options",
+    [{"cov": "HC1"}, {"cov": "HC3"}, {"ridge": 1.0}, {"ridge": hf.Ridge(1.0, standardize=True)}],
+)
+def test_options_keep_ordinary_groups_in_the_compiled_loops(options):
+    fits = hf.fit_groups("y ~ x + z", sample(6000, 300), by="g", **options)
+    assert not fits._estimates.alone
+
+
+@pytest.mark.parametrize(
+    "options", [{"cov": "HC0"}, {"cov": "HC3"}, {"ridge": hf.Ridge(1e-6, standardize=True)}]
+)
+@pytest.mark.parametrize("family", FAMILIES)
+def test_options_lose_no_digits_on_hard_problems(family, options):
+    problem = make(family, 80, 3, 0)
+    data = {f"x{j}": column for j, column in enumerate(problem.X.reshape(len(problem.y), -1).T)}
+    terms = f"poly(x0, {problem.degree}, raw=TRUE)" if problem.degree else " + ".join(data)
+    given = {
+        n: getattr(problem, n) for n in ["weights", "sigma"] if getattr(problem, n) is not None
+    }
+    formula, data = f"y ~ {int(problem.intercept)} + {terms}", data | {"y": problem.y}
+    fits = hf.fit_groups(formula, data, by=0 * problem.y, **given, **options)
+    alone = hf.fit(formula, data, **given, **options)
+    for name in ["coef", "se", "residual_sd"]:
+        assert_allclose(getattr(fits, name)[0], getattr(alone, name), rtol=1e-14, err_msg=name)
+
+
+@pytest.mark.parametrize("cov", ["HC1", "HC3"])
+def test_far_rows_and_quiet_levels_keep_their_robust_digits(cov):
+    frame = sample(groups=4)
+    first = frame.index[frame.g.duplicated().to_numpy() == 0]
+    frame.loc[first[:2], "x"] = [1e3, 1e7]
+    frame["y"] = np.where((frame.g == frame.g[first[2]]) & (frame.kind == "q"), 1e-9, 1) * frame.y
+    formula = "y ~ kind * x"
+    singles = [hf.fit(formula, rows, cov=cov).se for _, rows in frame.groupby("g")]
+    assert_allclose(hf.fit_groups(formula, frame, by="g", cov=cov).se, singles, rtol=1e-14)
+
+
+def test_rows_that_are_picked_give_the_bits_of_rows_that_are_copied(monkeypatch):
+    frame = sample()
+    copied = hf.fit_groups("y ~ x + kind", frame, by="g")
+    monkeypatch.setattr(splits, "_MOST_COPIED", 0)
+    picked = hf.fit_groups("y ~ x + kind", frame, by="g")
+    assert_array_equal([picked.coef, picked.se], [copied.coef, copied.se])
+    assert_array_equal(picked.residuals, copied.residuals)
+
+
+def test_zero_weights_are_not_counted_as_dropped():
+    frame = sample()
+    frame.loc[::4, "w"], frame.loc[::6, "x"] = 0.0, np.nan
+    fits = hf.fit_groups("y ~ x", frame, by="g", weights="w")
+    singles = [hf.fit("y ~ x", rows, weights="w") for _, rows in frame.groupby("g")]
+    assert [(f.nobs, f.n_dropped) for f in fits.values()] == [
+        (f.nobs, f.n_dropped) for f in singles
+    ]
+    assert len(fits.residuals) == fits.nobs.sum()
+
+
+@pytest.mark.parametrize(
+    ("columns", "rows", "message", "own"),
+    [
+        ("x", [0, 2], "data has changed", True),
+        ("g", [0, 1], "data has changed", True),
+        ("gxy", [0, 2], "order of the rows", True),
+        ("gxy", [0, 1], "order of the rows", False),
+    ],
+)
+def test_swapped_values_are_noticed_by_per_row_results(columns, rows, message, own):
+    frame = sample()
+    data = {
+        "g": np.arange(600) % 2,
+        "x": frame.x.to_numpy(copy=True),
+        "y": frame.y.to_numpy(copy=True),
+    }
+    fits = hf.fit_groups("y ~ x", data, by="g")
+    for name in columns:
+        data[name][rows] = data[name][rows[::-1]]
+    for result in [fits, fits[0]][: 1 + own]:
+        with pytest.raises(hf.DataError, match=message):
+            _ = result.fitted
+
+
+def test_an_interval_of_no_rows_checks_its_level():
+    frame = sample()
+    fits = hf.fit_groups("y ~ x", frame, by="g")
+    assert not len(fits.interval(frame[:0]))
+    with pytest.raises(hf.OptionError, match="level"):
+        fits.interval(frame[:0], level=95)

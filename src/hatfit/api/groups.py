@@ -1,8 +1,7 @@
-"""Fitting one model to each group of rows."""
+"""Fitting one model to each group of rows, or to each response on rows of its own."""
 
-from collections.abc import Callable, Hashable
+from collections.abc import Hashable, Iterator
 from dataclasses import replace
-from functools import partial
 from math import nan
 from typing import TYPE_CHECKING, Any
 
@@ -12,25 +11,33 @@ from hatfit.api.covariance import covariance_of, with_covariance
 from hatfit.api.fit import estimates_of, solve, with_levels
 from hatfit.api.formulas import formula_model
 from hatfit.api.options import RowOptions, engine_of, refuse_unknown
-from hatfit.data.columns import library_of
-from hatfit.data.containers import is_dask
+from hatfit.data.containers import is_dask, library_of
 from hatfit.data.source import Labels
-from hatfit.design.design import Design
-from hatfit.engines.grouping.group_tally import INCOMPLETE, USED, GroupTally, tally_groups
+from hatfit.design.levels import LevelError
 from hatfit.engines.grouping.keys import Keys, complete, labels_of, sorted_order
-from hatfit.engines.grouping.members import Members
+from hatfit.engines.grouping.members import Groups
+from hatfit.engines.grouping.passes import Summed, sum_groups
+from hatfit.engines.grouping.responses import ByResponse, Responses
+from hatfit.engines.grouping.splits import ByKeys
 from hatfit.engines.problem import Problem
 from hatfit.engines.rows import no_rows
 from hatfit.errors import DataError, OptionError
+from hatfit.inference.covariance.heteroskedastic import Heteroskedastic
 from hatfit.inference.covariance.sandwich import Sandwich
 from hatfit.inference.estimate import Estimate
-from hatfit.inference.groups import GroupEstimates, Stacked
+from hatfit.inference.estimates import Estimates
+from hatfit.inference.groups import GroupEstimates, Members, SeparateEstimates
 from hatfit.model.groups import GroupFits
-from hatfit.solvers import direct, groups
-from hatfit.solvers.penalty import penalty_of
+from hatfit.numerics.types import Indices, Mask
+from hatfit.solvers import direct
+from hatfit.solvers.groups import GroupSolver
+from hatfit.solvers.penalty import Ridge, penalty_of
 
 if TYPE_CHECKING:
     from hatfit.inference.covariance.meat import Covariance
+    from hatfit.solvers.iterative.method import Method
+
+_MOST_STACKED = 200  # With more columns than this, a fit takes far longer than calling it does.
 
 
 def fit_groups(
@@ -86,18 +93,51 @@ def fit_groups(
     options = RowOptions.of(engine_of(threads, progress), weights, sigma, missing, client)
     keys = _keys(by, options)
     penalty, robust = penalty_of(ridge), covariance_of(cov, options)
-
-    def alone(problem: Problem) -> Estimate:
-        return estimates_of(solve(problem, penalty, "direct"), None)[0]
-
-    def first_pass(problem: Problem) -> GroupTally:
-        _require_suitable(problem.design)
-        return tally_groups(problem, keys)
-
-    label, plain = partial(_labels, data, keys), penalty is None and not robust
     with options:
-        problem, tally = with_levels(formula_model(formula, data, options), first_pass)
-        return _fits(problem, keys, tally, label, alone, robust, plain=plain)
+        model = formula_model(formula, data, options)
+        rows = with_levels(model, lambda problem: _summed(problem, keys))[1]
+        problem, sums, used = rows.problem, rows.sums, rows.groups
+        own = [column[used] for column in sums.keys]
+        labels, members = _labels(data, keys, own), Groups(problem, keys, own, sums.sizes[used])
+        estimates, wanting = _together(rows, members, penalty, robust)
+        estimates.amend(_marking_refusals(estimates, members, wanting, penalty, robust))
+    empty = _in_order(sums.keys, complete(sums.keys) & (sums.rows == 0))
+    return GroupFits(
+        labels,
+        keys,
+        estimates,
+        pandas=problem.from_pandas,
+        dropped=int(sums.incomplete.sum()),
+        empty=_labels(data, keys, [column[empty] for column in sums.keys]),
+    )
+
+
+def separate_estimates(
+    problem: Problem, penalty: Ridge | None, solver: "str | Method", robust: "Covariance | None"
+) -> Estimates:
+    """Fit responses that have their own rows or their own weights."""
+    design, members = problem.design, Responses(problem)
+
+    def alone(k: int) -> Estimate:
+        try:
+            return estimates_of(solve(members.problem(k), penalty, solver), robust)[0]
+        except LevelError:
+            raise
+        except DataError as error:
+            raise DataError(f"for the response {design.response_names[k]}, {error}") from error
+
+    every = np.arange(len(design.response_names))
+    if not (isinstance(solver, str) and _stackable(penalty, robust)) or (
+        design.predictors > _MOST_STACKED
+    ):
+        return SeparateEstimates(design, list(map(alone, every.tolist())))
+    split = ByResponse(design, problem.screen)
+    sums = sum_groups(problem, split)
+    if not sums.rows.all():
+        alone(int(sums.rows.argmin()))  # This refuses it.
+    estimates, wanting = _together(Summed(problem, split, sums, every), members, penalty, robust)
+    estimates.amend((k, alone(k)) for k in wanting.tolist())
+    return estimates
 
 
 def _keys(by: Any, options: RowOptions) -> tuple[str, ...]:
@@ -124,61 +164,66 @@ def _labels(data: Any, by: tuple[str, ...], keys: Keys) -> list[Hashable]:
     return labels_of(columns, by)
 
 
-def _require_suitable(design: Design) -> None:
-    if len(design.response_names) != 1:
+def _summed(problem: Problem, by: tuple[str, ...]) -> Summed:
+    if len(problem.design.response_names) != 1:
         raise OptionError("fit_groups takes one response. Call it once for each.")
-    direct.require_memory(design.size)
-
-
-def _fits(
-    problem: Problem,
-    by: tuple[str, ...],
-    tally: GroupTally,
-    label: Callable[[Keys], list[Hashable]],
-    alone: Callable[[Problem], Estimate],
-    robust: "Covariance | None",
-    *,
-    plain: bool,
-) -> GroupFits:
-    """Solve all the groups together, and then those that need it from their own rows."""
-    design, counts = problem.design, tally.counts
-    named = np.flatnonzero(complete(tally.keys))
-    named = named[sorted_order([column[named] for column in tally.keys])]
-    used, empty = named[counts[named, USED] > 0], named[counts[named, USED] == 0]
-    if not len(used):
+    direct.require_memory(problem.design.size)
+    split = ByKeys(problem.design, problem.screen, by)
+    sums = sum_groups(problem, split)
+    if not sums.rows.any():
         raise no_rows()
-    keys = [column[used] for column in tally.keys]
-    labels, members = label(keys), Members(problem, by, keys, counts[used].sum(axis=1))
-    solutions = groups.solve(design, tally, used, problem.rows.engine)
-    stacked, solved = (
-        Stacked.of_solutions(design, solutions, counts[used, USED]),
-        dict[int, Estimate](),
-    )
-    estimates = GroupEstimates(design, tally, used, solved, members)
-    wanting, refusals = np.flatnonzero(~(solutions.settled & plain)), 0
-    for k, rows in zip(wanting.tolist(), members.problems(wanting), strict=True):
+    return Summed(problem, split, sums, _in_order(sums.keys, sums.rows > 0))
+
+
+def _in_order(keys: Keys, wanted: Mask) -> Indices:
+    groups = np.flatnonzero(wanted)
+    return groups[sorted_order([column[groups] for column in keys])] if len(groups) else groups
+
+
+def _stackable(penalty: Ridge | None, robust: "Covariance | None") -> bool:
+    """Tell whether the compiled loops serve these options."""
+    is_fixed = penalty is None or not isinstance(penalty.strength, str)
+    return is_fixed and (robust is None or isinstance(robust, Heteroskedastic))
+
+
+def _together(
+    rows: Summed, members: Members, penalty: Ridge | None, robust: "Covariance | None"
+) -> tuple[GroupEstimates, Indices]:
+    """Solve all the fits from their sums, and list those that must be solved from their rows."""
+    solver, stackable = GroupSolver(rows.split.design_of(0)), _stackable(penalty, robust)
+    if stackable and penalty is not None:
+        solver = GroupSolver(solver.design, float(penalty.strength), penalty.standardize)
+    kind = robust.kind if stackable and isinstance(robust, Heteroskedastic) else None
+    estimates, settled = GroupEstimates.of(rows, members, solver, kind)
+    return estimates, np.flatnonzero(~(settled & stackable))
+
+
+def _marking_refusals(
+    stack: GroupEstimates,
+    members: Members,
+    groups: Indices,
+    penalty: Ridge | None,
+    robust: "Covariance | None",
+) -> Iterator[tuple[int, Estimate]]:
+    """Fit some groups from their rows. One that an option cannot serve gets no inference."""
+    refusals = 0
+    for k, problem in zip(groups.tolist(), members.problems(groups), strict=True):
         estimate = None
         try:
-            estimate = alone(rows)
+            (estimate,) = estimates_of(solve(problem, penalty, "direct"), None)
             (estimate,) = with_covariance(robust, [estimate], estimate.rows)
         except DataError:  # Such as a group with a single cluster.
             refusals += 1
-            if plain or refusals == len(used):
+            if not (penalty or robust) or refusals == len(stack):
                 raise
-            estimate = _without_inference(estimate or _unsolved(estimates.from_gram(k)))
-        solved[k] = estimate.without_data()
-        stacked.put(k, estimate)
-    left_out = label([column[empty] for column in tally.keys])
-    dropped, pandas = int(counts[:, INCOMPLETE].sum()), problem.from_pandas
-    return GroupFits(labels, by, estimates, stacked, pandas=pandas, dropped=dropped, empty=left_out)
+            estimate = estimate or _unsolved(stack.from_sums(k))
+            unknown = Sandwich.constant("undetermined", estimate.rank, nan, 0)
+            estimate = replace(estimate, sandwich=unknown)
+        yield k, estimate
 
 
 def _unsolved(estimate: Estimate) -> Estimate:
-    """Return the plain estimate with its values struck out, where a penalty could not be fitted."""
+    """Return an estimate with its values struck out, where a penalty could not be fitted."""
     found = estimate.solution
     unknown = found._replace(coef=found.coef * nan, negated=found.negated * nan, digits=0.0)
     return replace(estimate, solution=unknown)
-
-
-def _without_inference(estimate: Estimate) -> Estimate:
-    return replace(estimate, sandwich=Sandwich.constant("undetermined", estimate.rank, nan, 0))

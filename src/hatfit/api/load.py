@@ -31,10 +31,10 @@ def load(path: str | PathLike[str]) -> Any:
     model = saved.read(path)
     pandas = model.pandas and find_spec("pandas") is not None
     if model.labels is not None and (groups := model.grouping) is not None:
-        from hatfit.inference.groups import Stacked
+        from hatfit.inference.estimates import Listed
         from hatfit.model.groups import GroupFits
 
-        parts = model.labels, groups.by, model.estimates, Stacked.of_estimates(model.estimates)
+        parts = model.labels, groups.by, Listed(model.estimates[0].design, model.estimates)
         return GroupFits(*parts, pandas=pandas, dropped=groups.dropped, empty=groups.empty)
     fits = [Fit(estimate, pandas=pandas) for estimate in model.estimates]
     return fits[0] if model.labels is None else Fits(dict(zip(model.labels, fits, strict=True)))

@@ -1,125 +1,173 @@
-"""The estimates of many groups: a few numbers of each in arrays, and the rest on demand."""
+"""Estimates with a Gram matrix each: those of groups, or of separate responses."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
-from math import inf, nan
-from typing import Protocol
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field, replace
+from functools import partial
+from math import nan
+from typing import TYPE_CHECKING, Protocol
 
 import numpy as np
 
 from hatfit.design.design import Design
-from hatfit.engines.grouping.group_tally import GroupTally
-from hatfit.engines.grouping.members import Members
-from hatfit.inference import distributions
+from hatfit.engines.grouping.passes import GroupSums, Summed
+from hatfit.engines.grouping.splits import Piece, Split
+from hatfit.engines.problem import Problem
+from hatfit.engines.threads import Threads, local
+from hatfit.inference import residuals as per_row
 from hatfit.inference.estimate import Estimate
-from hatfit.numerics.types import Array, Floats, Indices, Matrix, Vector
-from hatfit.solvers import direct
-from hatfit.solvers.groups import Solutions
+from hatfit.inference.estimates import Estimates, Listed
+from hatfit.numerics.batched import combine_each
+from hatfit.numerics.types import Array, Floats, Indices, Mask, Matrix, Vector
+from hatfit.solvers.groups import GroupSolver
 
-OK, TOO_SMALL, SINGULAR = "ok", "too small", "singular"
+if TYPE_CHECKING:
+    from hatfit.inference.covariance.grouped import Sandwiches
 
-
-@dataclass(slots=True, eq=False)
-class Stacked:
-    """A row for each group. `negated` is that of its `Solution`, and `df` that of its tests."""
-
-    coef: Matrix
-    se: Matrix
-    negated: Floats
-    nobs: Indices
-    df: Vector
-    penalised: bool = False
-
-    @staticmethod
-    def of_solutions(design: Design, solutions: Solutions, nobs: Indices) -> "Stacked":
-        """Give least-squares solutions their classical standard errors."""
-        coef, se = solutions.coef[:, design.shown], solutions.unit_errors[:, design.shown]
-        df = np.full(len(nobs), inf)
-        if design.weights is None or not design.weights.known:
-            df = nobs - np.count_nonzero(~np.isnan(coef), axis=1).astype(np.float64)
-            with np.errstate(over="ignore"):
-                se = se * (solutions.residual_norm / np.sqrt(np.where(df > 0, df, nan)))[:, None]
-        return Stacked(coef.copy(), se.copy(), solutions.negated, nobs, df)
-
-    @staticmethod
-    def of_estimates(estimates: Sequence[Estimate]) -> "Stacked":
-        """Stack estimates that share a design."""
-        count, design = len(estimates), estimates[0].design
-        coef, se = np.empty((2, count, len(design.names)))
-        negated = np.empty((count, 2, design.predictors))
-        stacked = Stacked(coef, se, negated, np.empty(count, np.int64), np.empty(count))
-        for k, estimate in enumerate(estimates):
-            stacked.put(k, estimate)
-        return stacked
-
-    def put(self, k: int, estimate: Estimate) -> None:
-        """Fill in one group's row."""
-        solution, design = estimate.solution, estimate.design
-        self.coef[k], self.se[k] = solution.coef[design.shown], estimate.se
-        self.negated[k] = solution.negated[:, 0, : design.predictors]
-        self.nobs[k], self.df[k] = estimate.sample.rows, estimate.test_df
-        self.penalised |= bool(solution.ridge)
-
-    def status(self) -> Array:
-        """Say of each group whether it has too few rows for inference, or aliased columns."""
-        aliased = np.isnan(self.coef)
-        unsure = (np.isnan(self.se) & ~aliased).any(axis=1)
-        short = aliased.any(axis=1) & (self.nobs <= np.count_nonzero(~aliased, axis=1))
-        short |= aliased.all(axis=1) & (
-            self.nobs <= aliased.shape[1]
-        )  # No penalty could be chosen.
-        return np.select([unsure | short, aliased.any(axis=1)], [TOO_SMALL, SINGULAR], OK)
-
-    def inference(self, level: float) -> dict[str, Matrix]:
-        """Return the columns of `Fit.table` that hold numbers."""
-        with np.errstate(divide="ignore", invalid="ignore"):
-            t = self.coef / (nan if self.penalised else self.se)
-        p, reach, order = np.empty_like(t), np.empty_like(t), np.argsort(self.df)
-        distinct, starts = np.unique(self.df[order], return_index=True)
-        for df, at in zip(distinct.tolist(), np.split(order, starts[1:]), strict=True):
-            p[at] = distributions.two_sided_p(t[at], df)
-            reach[at] = distributions.critical_t(level, df) * self.se[at]
-        limits = {"lower": self.coef - reach, "upper": self.coef + reach}
-        return {"coef": self.coef, "se": self.se, "t": t, "p": p, **limits}
+_STACKED = ("coef", "se", "residual_norm", "explained_norm", "model_df")
 
 
-class Estimates(Protocol):
-    """An estimate for each number from zero, such as a list holds."""
+class Members(Protocol):
+    """The rows of each single fit."""
 
-    def __getitem__(self, k: int, /) -> Estimate: ...
+    def problem(self, k: int, /) -> Problem:
+        """Return one fit's problem. Nothing is read until it is used."""
+
+    def problems(self, chosen: Indices, /) -> Iterator[Problem]:
+        """Yield the problems of some fits, which are about to be used."""
 
 
-@dataclass(frozen=True, slots=True, eq=False)
-class GroupEstimates:
-    """Builds a group's estimate from its Gram matrix, unless it was `solved` from its rows.
+@dataclass(eq=False)
+class GroupEstimates(Estimates):
+    """A few numbers of each fit in arrays. Its `Estimate` is built from its sums when asked for.
 
     Attributes
     ----------
     groups
-        Where each group stands in the tally.
-    members
-        The rows, or None if they are no longer at hand.
+        Where each fit stands in the `sums`.
+    alone
+        The estimates that were made from their own rows instead.
+    rows, members
+        All the rows and each fit's own, or None if they are no longer at hand.
     """
 
     design: Design
-    tally: GroupTally
+    split: Split
+    solver: GroupSolver
+    sums: GroupSums
     groups: Indices
-    solved: Mapping[int, Estimate]
+    rows: Summed | None
     members: Members | None
+    threads: Threads
+    sandwiches: "Sandwiches | None" = None
+    alone: dict[int, Estimate] = field(default_factory=dict)
+
+    @staticmethod
+    def of(
+        rows: Summed, members: Members, solver: GroupSolver, robust: str | None
+    ) -> tuple["GroupEstimates", Mask]:
+        """Solve all at once, perhaps with an HC covariance. Also tell which results are settled."""
+        problem, sums, groups = rows.problem, rows.sums, rows.groups
+        found = solver.solve(sums.grams, sums.rows, groups, problem.spread, inverses=bool(robust))
+        design, threads = problem.design, local(problem.rows.engine)
+        fits = GroupEstimates(design, rows.split, solver, sums, groups, rows, members, threads)
+        fits.nobs, fits.log_weights = sums.rows[groups], sums.log_weights[groups]
+        fits.coef, fits.negated = found.coef[:, design.shown], found.negated.transpose(1, 0, 2)
+        fits.residual_norm, fits.explained_norm = found.residual_norm, found.explained_norm
+        fits.model_df, fits.robust_df = found.model_df, None
+        fits.penalized = solver.penalty is not None
+        with np.errstate(over="ignore", invalid="ignore"):
+            fits.se = found.unit_errors[:, design.shown] * np.reshape(fits.scale, (-1, 1))
+        if robust is None:
+            return fits, found.settled
+        from hatfit.inference.covariance.grouped import heteroskedastic
+
+        fits.sandwiches = sandwiches = heteroskedastic(robust, rows, found, fits)
+        fits.se, fits.robust_df = sandwiches.se, sandwiches.df
+        return fits, found.settled & sandwiches.settled
+
+    def amend(self, estimates: Iterable[tuple[int, Estimate]]) -> None:
+        """Put in the estimates of fits that were not settled."""
+        for k, estimate in estimates:
+            self.alone[k] = estimate.without_data()
+            for name in _STACKED:
+                getattr(self, name)[k] = getattr(estimate, name)
+            self.negated[:, k] = estimate.solution.negated[:, 0, : self.design.predictors]
+            self.penalized |= estimate.penalized
+            if estimate.sandwich is not None:
+                if self.robust_df is None:
+                    self.robust_df = np.zeros(len(self)) + self.test_df
+                self.robust_df[k] = estimate.robust_df
+
+    def __len__(self) -> int:
+        return len(self.groups)
 
     def __getitem__(self, k: int) -> Estimate:
-        estimate = self.solved.get(k) or self.from_gram(k)
+        estimate = self.alone.get(k) or self.from_sums(k)
         if self.members is None:
             return estimate
-        problem = self.members.problem(k).counted(estimate.sample).released()
-        return replace(estimate, problem=problem)
+        problem = replace(self.members.problem(k), sample=estimate.sample).released()
+        return replace(estimate, problem=problem, threads=self.threads)
 
-    def from_gram(self, k: int) -> Estimate:
-        """Return a group's plain estimate, without its rows."""
-        tally = self.tally.of(int(self.groups[k]))
-        assert tally.gram is not None
-        (solution,) = direct.solve(direct.NormalEquations(self.design, tally.gram, None))
-        return Estimate(self.design, tally.full_sample(self.design), solution)
+    def from_sums(self, k: int) -> Estimate:
+        """Return one estimate as its sums give it, without its rows."""
+        sums, group = self.sums, int(self.groups[k])
+        design, solution = (
+            self.split.design_of(k),
+            self.solver.solution(sums.grams, sums.rows, group),
+        )
+        sandwich = None if self.sandwiches is None else self.sandwiches[k]
+        return Estimate(design, sums.of(group).full_sample(design), solution, sandwich=sandwich)
 
-    def __reduce__(self) -> tuple[type, tuple[object, ...]]:
-        return GroupEstimates, (self.design, self.tally, self.groups, self.solved, None)
+    def without_data(self) -> "GroupEstimates":
+        """Return the estimates as they are pickled."""
+        bare = replace(self)
+        vars(bare).update(vars(self), rows=None, members=None)
+        return bare
+
+    def row_values(self, *, residuals: bool) -> Array:
+        """Return the residual or the fitted value of each used row, in the order of the data.
+
+        Separate responses have a column each, with NaN in the rows that they leave out.
+        """
+        if self.rows is None:
+            return super().row_values(residuals=residuals)
+        combinations = np.zeros((len(self), 2, 1, self.design.predictors + 1))
+        combinations[:, :, 0, :-1] = self.negated.transpose(1, 0, 2) * (1 if residuals else -1)
+        combinations[:, 0, 0, -1] = residuals
+        if residuals:
+            combinations[self.residual_norm == 0] = 0.0
+        parts = self.rows.collect(partial(_values, self.design, combinations, residuals))
+        if self.design.separate:
+            return _side_by_side(parts, int(self.sums.sizes[0]), len(self))
+        positions, _, values = map(np.concatenate, zip(*parts, strict=True))
+        every, used = np.empty(self.sums.sizes.sum()), np.zeros(self.sums.sizes.sum(), bool)
+        every[positions], used[positions] = values, True
+        return np.asarray(every[used])
+
+
+def _values(
+    design: Design, combinations: Floats, residuals: bool, piece: Piece, fits: Indices
+) -> tuple[Indices, Indices, Vector]:
+    """Return each row's position in the data, its fit and its value."""
+    values, batch = combine_each(piece.block, fits, combinations)[:, 0], piece.batch
+    if not residuals and (offset := design.offset(batch, design.known(batch))) is not None:
+        values += offset[piece.rows]
+    return batch.position_array()[piece.rows], fits, values.high.copy()
+
+
+def _side_by_side(parts: Iterable[tuple[Indices, Indices | int, Vector]], *shape: int) -> Matrix:
+    matrix = np.full(shape, nan)
+    for positions, columns, values in parts:
+        matrix[positions, columns] = values
+    return matrix
+
+
+class SeparateEstimates(Listed):
+    """Separate responses that were each fitted alone."""
+
+    def row_values(self, *, residuals: bool) -> Array:
+        """Return a column for each response, with NaN in the rows that it leaves out."""
+        values = per_row.residuals if residuals else per_row.fitted
+        parts = ((per_row.positions(each), k, values(each)) for k, each in enumerate(self.each))
+        first = self.each[0].sample
+        return _side_by_side(parts, first.rows + first.incomplete + first.weightless, len(self))

@@ -7,29 +7,32 @@ from typing import Any
 
 import numpy as np
 
-from hatfit.data.containers import is_dask
+from hatfit.data.containers import is_dask, is_table
 from hatfit.data.frames import make_table
 from hatfit.data.source import Batch, Source
-from hatfit.data.tables import is_table, open_table
+from hatfit.data.tables import open_table
 from hatfit.engines.grouping.keys import spelling
 from hatfit.errors import DataError
-from hatfit.inference.groups import OK, Estimates, Stacked
-from hatfit.model import group_predicting
+from hatfit.inference.distributions import critical_t
+from hatfit.inference.estimates import Estimates
 from hatfit.model.fit import Fit
 from hatfit.model.fits import Fits
-from hatfit.model.new_rows import is_record
+from hatfit.model.group_predicting import GroupPredictor, select
+from hatfit.model.new_rows import input_names, is_record
 from hatfit.model.noise import interval_rows
 from hatfit.model.results import frozen
 from hatfit.numerics.types import Array, Indices, Matrix, Vector
-from hatfit.terminal import aligned, printable
+from hatfit.terminal import aligned, encodable, printable
 
+OK, TOO_SMALL, SINGULAR = "ok", "too small", "singular"
 _MOST_SHOWN, _WIDEST = 12, 6
 
 
 class GroupFits(Fits):
     """A mapping from each group's label to its `Fit`, which is built when first asked for.
 
-    A label is the value of the `by` column, or a tuple if there are several.
+    A label is the value of the `by` column, or a tuple if there are several. `fitted` and
+    `residuals` have a value for each row that was used, from the fit of its own group.
 
     Attributes
     ----------
@@ -46,7 +49,6 @@ class GroupFits(Fits):
         labels: Sequence[Hashable],
         keys: Sequence[str],
         estimates: Estimates,
-        stacked: Stacked,
         *,
         pandas: bool = False,
         dropped: int = 0,
@@ -54,44 +56,32 @@ class GroupFits(Fits):
     ) -> None:
         self._lazy = _Lazy(labels, estimates, pandas)
         super().__init__(self._lazy)
-        self._stacked, self.n_dropped, self.empty = stacked, dropped, list(empty)
+        self.n_dropped, self.empty = dropped, list(empty)
         self.by = tuple("group" if key == "(group)" else key for key in keys)
 
-    @property
-    def coef(self) -> Matrix:
-        """The coefficients, with a row for each group."""
-        return frozen(self._stacked.coef.view())
-
-    @property
-    def se(self) -> Matrix:
-        """The standard errors, with a row for each group."""
-        return frozen(self._stacked.se.view())
-
-    @property
-    def nobs(self) -> Indices:
-        """The number of rows that each group used."""
-        return frozen(self._stacked.nobs.view())
-
-    @property
+    @cached_property
     def status(self) -> Array:
         """For each group ``"ok"``, ``"too small"`` for standard errors, or ``"singular"``."""
-        return self._stacked.status()
+        aliased = np.isnan(self.coef)
+        singular, rank = aliased.any(axis=1), np.count_nonzero(~aliased, axis=1)
+        # With no coefficient at all, the rows were too few to choose a penalty.
+        short = singular & (self.nobs <= np.where(rank, rank, aliased.shape[1]))
+        unsure = (np.isnan(self.se) & ~aliased).any(axis=1)
+        return frozen(np.select([unsure | short, singular], [TOO_SMALL, SINGULAR], OK))
 
     def table(self, level: float = 0.95) -> Any:
         """Return the rows of every `Fit.table`, with the `by` columns, `nobs` and `status`."""
-        names = self.names
+        names, numbers = self.names, self._estimates.table_columns(level)
         columns: dict[str, Any] = {"term": names * len(self)}
-        columns |= {name: cells.flatten() for name, cells in self._stacked.inference(level).items()}
+        columns |= {name: cells.flatten() for name, cells in numbers.items()}
         columns["nobs"] = self.nobs.repeat(len(names))
         columns["status"] = self.status.repeat(len(names)).tolist()
+        by_column = [list(self)] if len(self.by) == 1 else zip(*self, strict=True)
         keys = {
             f"by_{name}" if name in columns else name: [key for key in values for _ in names]
-            for name, values in zip(self.by, self._key_columns(), strict=True)
+            for name, values in zip(self.by, by_column, strict=True)
         }
-        return make_table(keys | columns, pandas=self._lazy.pandas)
-
-    def _key_columns(self) -> list[Sequence[Any]]:
-        return [list(self)] if len(self.by) == 1 else list(zip(*self, strict=True))
+        return make_table(keys | columns, pandas=self._pandas)
 
     def predict(self, new: Any) -> Vector:
         """Return one value for each row of a table, from the fit of the row's group.
@@ -102,8 +92,7 @@ class GroupFits(Fits):
             from hatfit.engines.dask import lazily
 
             return lazily(self.predict, new, self._wanted)  # type: ignore[no-any-return]
-        source, lazy = self._select(new, ()), self._lazy
-        return group_predicting.predict(lazy.estimates, self._stacked, self.by, lazy.find, source)
+        return GroupPredictor(self._estimates, self.by, self._find).predict(self._select(new, ()))
 
     def interval(
         self,
@@ -115,30 +104,27 @@ class GroupFits(Fits):
         sigma: Any = None,
     ) -> Any:
         """Return a row of `Fit.interval` for each row of a table, from the fit of its group."""
-        select, lazy = partial(self._select, new), self._lazy
-        noise, source = interval_rows(self._first._estimate, select, kind, weights, sigma)
+        critical_t(level, 1)  # This checks the level, even if no row has a group.
+        opened = partial(self._select, new)
+        noise, source = interval_rows(self._first._estimate, opened, kind, weights, sigma)
 
         def of_group(k: int, rows: Batch) -> dict[str, Array]:
-            return self[lazy.labels[k]]._intervals(rows, level, noise, warn=False)
+            return self[self._labels[k]]._intervals(rows, level, noise, warn=False)
 
-        columns = group_predicting.intervals(of_group, self.by, lazy.find, source)
-        # This warns once for all the groups that leave some rows undetermined.
-        columns["fit"] = group_predicting.predict(
-            lazy.estimates, self._stacked, self.by, lazy.find, source
-        )
-        index = source.index(None)
-        return make_table(columns, pandas=lazy.pandas or index is not None, index=index)
+        predictor = GroupPredictor(self._estimates, self.by, self._find)
+        columns, index = predictor.intervals(of_group, source), source.index(None)
+        columns["fit"] = predictor.predict(source)  # This warns once for all the groups.
+        return make_table(columns, pandas=self._pandas or index is not None, index=index)
 
     @property
     def _wanted(self) -> list[str]:
-        return list(dict.fromkeys([*self._first._estimate.design.inputs, *self.by]))
+        return list(dict.fromkeys([*input_names(self._estimates.design), *self.by]))
 
     def _select(self, new: Any, also: Sequence[str]) -> Source:
         new = dict(new) if not is_table(new) and is_record(new, self._wanted) else new
         if not is_table(new):
             raise DataError(f"give a table or a dict with the columns {str(self._wanted)[1:-1]}.")
-        key = self._key(self._lazy.labels[0])
-        return group_predicting.select(self._first._estimate.design, key, open_table(new), also)
+        return select(self._estimates.design, self._key(self._labels[0]), open_table(new), also)
 
     def _key(self, label: Any) -> dict[str, Hashable]:
         """Return a label's value in each of the `by` columns."""
@@ -152,36 +138,70 @@ class GroupFits(Fits):
         """Write the models as one JSON file, without their data. `hatfit.load` reads it."""
         from hatfit.model.storage.saved import Grouping, save
 
-        estimates = [self._lazy.estimates[k].without_data() for k in range(len(self))]
+        bare = self._estimates.without_data()
         grouping = Grouping(self.by, self.n_dropped, self.empty)
-        save(estimates, list(self), path, grouping, pandas=self._lazy.pandas)
+        save([bare[k] for k in range(len(self))], list(self), path, grouping, pandas=self._pandas)
+
+    def _heading(self) -> list[str]:
+        marked = zip(*np.unique(self.status, return_counts=True), strict=True)
+        groups = [f"{len(self):,} group{'s' * (len(self) > 1)}"]
+        groups += [f"{count:,} {status}" for status, count in marked if status != OK]
+        groups += [f"{len(self.empty):,} more with no usable row"] * bool(self.empty)
+        dropped = f", {self.n_dropped:,} dropped for missing values" * bool(self.n_dropped)
+        return [
+            f"{self._estimates.design.title}, by {', '.join(self.by)}",
+            f"{', '.join(groups)}; {self.nobs.sum():,} rows{dropped}",
+        ]
+
+    def _key_cells(self, count: int) -> dict[str, list[str]]:
+        keys = [self._key(label) for label in self._labels[:count]]
+        return {name: [str(key[name]) for key in keys] for name in self.by}
+
+    def _remarks(self, count: int) -> list[str]:
+        return [status * (status != OK) for status in self.status[:count].tolist()]
+
+    _labels = property(lambda self: self._lazy.labels)
+    _estimates = property(lambda self: self._lazy.estimates)
+    _pandas = property(lambda self: self._lazy.pandas)
+    _find = property(lambda self: self._lazy.find)
+    rss = property(lambda self: self._estimates.rss)
+    r2 = property(lambda self: self._estimates.r2)
+    residual_sd = property(lambda self: self._estimates.residual_sd)
+    fitted = cached_property(lambda self: self._estimates.row_values(residuals=False))
+    residuals = cached_property(lambda self: self._estimates.row_values(residuals=True))
+
+    @property
+    def coef(self) -> Matrix:
+        """The coefficients, with a row for each group."""
+        return frozen(np.asarray(self._estimates.coef).view())
+
+    @property
+    def se(self) -> Matrix:
+        """The standard errors, with a row for each group."""
+        return frozen(np.asarray(self._estimates.se).view())
+
+    @property
+    def nobs(self) -> Indices:
+        """The number of rows that each group used."""
+        return frozen(np.asarray(self._estimates.nobs).view())
 
     def __repr__(self) -> str:
-        title = f"{self._first._estimate.design.title}, by {', '.join(self.by)}"
         more = [f"... and {len(self) - _MOST_SHOWN:,} more"] if len(self) > _MOST_SHOWN else []
-        return "\n".join([printable(title), self._account(), "", *self._grid(), *more])
+        return encodable("\n".join([*map(printable, self._heading()), "", *self._grid(), *more]))
 
     def _repr_html_(self) -> str:
         from html import escape
 
         return f"<pre>{escape(repr(self))}</pre>"
 
-    def _account(self) -> str:
-        marked = zip(*np.unique(self.status, return_counts=True), strict=True)
-        groups = [f"{len(self):,} group{'s' * (len(self) > 1)}"]
-        groups += [f"{count:,} {status}" for status, count in marked if status != OK]
-        groups += [f"{len(self.empty):,} more with no usable row"] * bool(self.empty)
-        dropped = f", {self.n_dropped:,} dropped for missing values" * bool(self.n_dropped)
-        return f"{', '.join(groups)}; {self.nobs.sum():,} rows{dropped}"
-
     def _grid(self) -> list[str]:
         """Return the lines of a table of the first groups' coefficients."""
         cut = ["..."] * (len(self.names) > _WIDEST)
         rows = [[*self.by, "nobs", *self.names[:_WIDEST], *cut, ""]]
-        for k, status in enumerate(self.status[:_MOST_SHOWN].tolist()):
-            keys = map(str, self._key(self._lazy.labels[k]).values())
+        for k, remark in enumerate(self._remarks(_MOST_SHOWN)):
+            keys = (cells[k] for cells in self._key_cells(_MOST_SHOWN).values())
             numbers = (f"{value:.5g}" for value in self.coef[k, :_WIDEST])
-            rows.append([*keys, f"{self.nobs[k]:,}", *numbers, *cut, status * (status != OK)])
+            rows.append([*keys, f"{self.nobs[k]:,}", *numbers, *cut, remark])
         figures = len(rows[0]) - len(self.by) - 1
         return aligned(rows, "<" * len(self.by) + ">" * figures + "<")
 
@@ -220,4 +240,4 @@ class _Lazy(Mapping[Hashable, Fit]):
         return len(self.labels)
 
     def __reduce__(self) -> Any:
-        return partial(_Lazy, pandas=self.pandas), (self.labels, self.estimates)
+        return partial(_Lazy, pandas=self.pandas), (self.labels, self.estimates.without_data())

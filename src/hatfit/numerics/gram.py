@@ -187,7 +187,7 @@ def merge_into(matrix: Stack, facts: Matrix, other: Stack, other_facts: Matrix, 
             u, v = entry(matrix, 0, j), entry(other, 0, j)
             set_entry(matrix, 0, j, add(product(cosine, u), product(sine, v)))
             set_entry(matrix, size, j, add(product(cosine, v), scaled(product(sine, u), -1.0)))
-    _add_outer(matrix, facts, size, EXACT_ERROR)
+    add_outer(matrix, facts, size, EXACT_ERROR)
     for i in range(1, size):
         ratio = facts[SCALE, i] / other_facts[SCALE, i]
         facts[NOISE, i] += other_facts[NOISE, i] * ratio * ratio
@@ -203,11 +203,11 @@ def uncentre(matrix: Stack, facts: Matrix, size: int) -> None:
     for j in range(size):
         set_entry(matrix, size, j, entry(matrix, 0, j))
         set_entry(matrix, 0, j, (0.0, 0.0))
-    _add_outer(matrix, facts, size, ROUNDING)
+    add_outer(matrix, facts, size, ROUNDING)
 
 
 @routine
-def _add_outer(matrix: Stack, facts: Matrix, size: int, error: float) -> None:
+def add_outer(matrix: Stack, facts: Matrix, size: int, error: float) -> None:
     """Add to the products those of the unscaled vector in the first scratch row."""
     for j in range(1, size):
         value = entry(matrix, size, j)

@@ -130,7 +130,7 @@ def _length(matrix: Stack, k: int, stop: int) -> int:
 
 
 @routine
-def _combine_block(
+def combine_block(
     lines: Indices,
     start: int,
     rows: int,
@@ -192,7 +192,7 @@ def _combine(
     for start in range(0, count, BLOCK_ROWS):
         rows = min(BLOCK_ROWS, count - start)
         for k in range(matrix.shape[1] - 1, -1, -1):
-            _combine_block(
+            combine_block(
                 lines, start, rows, with_low, starts, columns, values,
                 block, matrix, k, out, k, start,
             )  # fmt: skip
@@ -224,7 +224,7 @@ def _residual_products(
             store(block, (HIGH, 0, r), fetch(lines, HIGH, 0, start + r, count))
         take_roots(block, rows, weighting)
         for k in range(matrix.shape[1] - 1, -1, -1):
-            _combine_block(
+            combine_block(
                 lines, start, rows, with_low, starts, columns, values,
                 block, matrix, k, block, residual, variable(0),
             )  # fmt: skip

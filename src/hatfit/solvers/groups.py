@@ -1,54 +1,158 @@
-"""The closed-form solutions of many groups at once, as far as their Gram matrices give them."""
+"""The direct solutions of many groups at once, as far as their Gram matrices give them."""
 
 from dataclasses import dataclass
+from functools import cached_property
+from math import sqrt
+from typing import NamedTuple
 
 import numpy as np
 
 from hatfit.design.design import Design
-from hatfit.engines.grouping.group_tally import USED, GroupTally
-from hatfit.engines.threads import Engine, Threads
-from hatfit.numerics.batched import Appraisals
-from hatfit.numerics.error_bounds import COEF_ERROR, IMPROVABLE, RESIDUAL, RESIDUAL_ERROR
-from hatfit.numerics.types import Floats, Indices, Mask, Matrix, Vector
-from hatfit.solvers.direct import EXACT_TOLERANCE
+from hatfit.numerics.arithmetic import Stack
+from hatfit.numerics.batched import Grams
+from hatfit.numerics.error_bounds import COEF_ERROR, EXPLAINED, IMPROVABLE, RESIDUAL, RESIDUAL_ERROR
+from hatfit.numerics.types import Floats, Indices, Mask, Matrix, Spread, Vector
+from hatfit.solvers import direct
+from hatfit.solvers.passes import Columns
+from hatfit.solvers.penalized.augmented import unless_constant, users_columns
+from hatfit.solvers.penalized.rows import PenaltyRows
+from hatfit.solvers.penalty import Penalty
+from hatfit.solvers.solution import Solution
 
-_WORK_PER_TASK = 1 << 18
+_WORK_PER_TASK = 1 << 19
+LAST_DIGIT = 2.0**-52
 
 
-@dataclass(frozen=True, slots=True, eq=False)
-class Solutions:
+class Solutions(NamedTuple):
     """Parts of each group's `Solution` and `Geometry`, with a row for each group.
 
-    Those that are not `settled` need more digits than their Gram matrix has.
+    Attributes
+    ----------
+    inverse, user_inverse
+        With zeros for aliased columns, and a last row for the residuals. They are empty unless
+        they were asked for.
+    error
+        The relative error in the basis and the residuals.
+    settled
+        Whether the Gram matrix had digits enough. If not, the group must be solved from its rows.
     """
 
     coef: Matrix
     unit_errors: Matrix
     negated: Floats
     residual_norm: Vector
+    explained_norm: Vector
+    model_df: Vector
+    inverse: Floats
+    user_inverse: Floats
+    error: Vector
     settled: Mask
 
 
-def solve(design: Design, tally: GroupTally, groups: Indices, engine: Engine) -> Solutions:
-    """Solve some of the groups of a tally."""
-    m, rows = design.predictors, tally.counts[groups, USED]
+@dataclass(frozen=True, eq=False)
+class GroupSolver:
+    """Solves the Gram matrices of one design, with a ridge penalty of this strength or none."""
 
-    def appraised(at: slice) -> Appraisals:
-        return tally.grams.appraised(
-            groups[at], rows[at], design.precision, design.expansion, intercept=design.intercept
+    design: Design
+    strength: float = 0.0
+    standardize: bool = False
+
+    @property
+    def penalty(self) -> Penalty | None:
+        """The penalty, before any standardising."""
+        return Penalty.of_ridge(self.design.predictors, self.strength, None)
+
+    def solve(
+        self, grams: Grams, rows: Indices, groups: Indices, spread: Spread, *, inverses: bool
+    ) -> Solutions:
+        """Solve some of the groups, given the number of rows of all."""
+        step = max(1, _WORK_PER_TASK // self.design.size**2 // 8)
+        tasks = np.split(groups, range(step, len(groups), step))
+        parts = spread(lambda own: self._solved(grams[own], rows[own], inverses), tasks)
+        return Solutions(*map(np.concatenate, zip(*parts, strict=True)))
+
+    def solution(self, grams: Grams, rows: Indices, group: int) -> Solution:
+        """Return all of one group's solution, with the same bits as `solve` gives."""
+        own, count = grams[np.array([group])], rows[group : group + 1]
+        layout, augmented, more, scales = self._augmented(own)
+        gram = augmented.gram(0, int(count[0]) + more)
+        (solution,) = direct.solve(direct.NormalEquations(layout, gram, None))
+        if scales is None:
+            return solution
+        found, standardized = (
+            self._solved(own, count, False),
+            scales[0] if self.standardize else None,
+        )
+        return solution._replace(
+            residual_norm=float(found.residual_norm[0]),
+            explained_norm=float(found.explained_norm[0]),
+            penalty=Penalty.of_ridge(layout.predictors, self.strength, standardized),
+            effective_rank=float(found.model_df[0]),
         )
 
-    step = max(1, _WORK_PER_TASK // design.size**3)
-    threads = engine if isinstance(engine, Threads) else Threads()
-    parts = list(threads.map(appraised, (slice(k, k + step) for k in range(0, len(rows), step))))
-    unit_errors, found = np.concatenate([part.found for part in parts]).transpose(1, 0, 2)
-    amplification = np.concatenate([part.amplification for part in parts])
-    coef, rank = found[:, :m], np.count_nonzero(~np.isnan(found[:, :m]), axis=1)
-    # With no spare row the residual is zero, and no pass is needed to make sure of that.
-    exact = (rows == rank) & (found[:, RESIDUAL] == 0) & (found[:, COEF_ERROR] <= 2.0**-52)
-    settled = (found[:, IMPROVABLE] == 0) | (exact & (coef != 0).all(axis=1))
-    settled &= (amplification**2 <= EXACT_TOLERANCE) & (found[:, RESIDUAL_ERROR] <= 1e-6)
-    if design.expansion is not None:  # A centred power may expand into an aliased column.
-        settled &= rank == len(design.names)
-    negated = np.concatenate([part.negated for part in parts])
-    return Solutions(coef, unit_errors[:, :m], negated, found[:, RESIDUAL], settled)
+    def _solved(self, grams: Grams, rows: Indices, inverses: bool) -> Solutions:
+        design, m = self.design, self.design.predictors
+        layout, augmented, more, scales = self._augmented(grams)
+        factors = augmented.factors(
+            rows + more, layout.precision, design.expansion, intercept=design.intercept
+        )
+        unit_errors, found = factors.bounds[:, 0, :m], factors.bounds[:, 1]
+        coef, residual, explained = found[:, :m], found[:, RESIDUAL], found[:, EXPLAINED]
+        model_df = rank = np.count_nonzero(~np.isnan(coef), axis=1).astype(float)
+        amplification, residual_error = factors.amplification, found[:, RESIDUAL_ERROR]
+        # With no spare row the residual is zero, and no pass is needed to make sure of that.
+        exact = (rows + more == rank) & (residual == 0) & (found[:, COEF_ERROR] <= LAST_DIGIT)
+        settled = (found[:, IMPROVABLE] == 0) | (exact & (coef != 0).all(axis=1))
+        with np.errstate(all="ignore"):  # What overflows is not settled.
+            error = np.square(amplification + np.sqrt(residual_error))
+            if scales is not None:
+                roots = sqrt(self.strength) * scales
+                squares, noise = grams.products(factors.inverse[:, :, m:])
+                residual = np.sqrt(squares.high[:, 0, 0])
+                explained = np.hypot(explained, np.hypot.reduce(roots * coef[:, 1:], axis=1))
+                model_df = np.maximum(rank - np.square(roots * unit_errors[:, 1:]).sum(axis=1), 0)
+                settled &= (noise[:, 0] <= LAST_DIGIT * residual**2) & grams.unscaled
+                settled &= np.isfinite(residual + explained)
+            settled &= (amplification**2 <= direct.EXACT_TOLERANCE) & (residual_error <= 1e-6)
+        settled &= ~np.isinf(coef).any(axis=1)
+        if design.expansion is not None:  # A centred power may expand into an aliased column.
+            settled &= rank == len(design.names)
+        wanted = slice(None if inverses else 0)
+        used = np.column_stack([~np.isnan(coef), np.ones(len(coef), bool)])[wanted, None, :, None]
+        inverse = np.where(used, factors.inverse[wanted], 0.0)
+        user_inverse = np.where(used, factors.user_inverse[wanted], 0.0)
+        return Solutions(
+            coef, unit_errors, factors.inverse[:, :, m, :m].copy(), residual, explained, model_df,
+            inverse, user_inverse, error, settled,
+        )  # fmt: skip
+
+    def _augmented(self, grams: Grams) -> tuple[direct.Layout, Grams, int, Matrix | None]:
+        """Return the columns and sums with the penalty's rows, the number of those, and scales."""
+        if self._penalized is None:
+            return self.design, grams, 0, None
+        (layout, rows), count = self._penalized, self.design.predictors - 1
+        scales = self._deviations(grams) if self.standardize else np.ones((len(grams), count))
+        return layout, grams.augmented(rows, scales), count, scales
+
+    @cached_property
+    def _penalized(self) -> tuple[Columns, Stack] | None:
+        """The columns, which a penalty tells apart however they were rounded, and its rows."""
+        design, m = self.design, self.design.predictors
+        if (penalty := self.penalty) is None:
+            return None
+        rows = PenaltyRows(design, penalty).rows_of(penalty.blocks[0])
+        precision = np.where(np.arange(design.size) % m, 0.0, design.precision)
+        layout = Columns(design.size, m, design.intercept, precision, design.expansion)
+        return layout, rows.rearranged(lambda part: np.pad(part, ((0, 0), (1, 0)))).stacked()
+
+    def _deviations(self, grams: Grams) -> Matrix:
+        """Return each group's `augmented.scales`."""
+        design = self.design
+        columns = users_columns(design)[:, 1 : design.predictors, : design.size]
+        every = np.broadcast_to(columns, (len(grams), *columns.shape))
+
+        def lengths(centred: bool) -> Matrix:
+            squares = grams.products(every, centred=centred)[0].high.diagonal(axis1=1, axis2=2)
+            return np.asarray(np.sqrt(np.maximum(squares, 0.0)) / grams.sheets[:, :1, 0])
+
+        return unless_constant(lengths(design.intercept), lengths(False))

@@ -1,1 +1,1 @@
-"""Passes that keep groups of rows apart."""
+"""Passes that keep a Gram matrix for each group of rows, or for each response."""

@@ -21,7 +21,7 @@ _PASS_ROWS = 1 << 18
 
 
 @dataclass(frozen=True, eq=False)
-class Members:
+class Groups:
     """Finds the rows of groups, which have these `keys` and so many rows each."""
 
     whole: Problem
@@ -106,7 +106,7 @@ class _Partition:
 class _Group:
     """The source of one group: picked from a batch that is at hand, or else filtered as read."""
 
-    members: Members
+    members: Groups
     group: int
     held: tuple[Batch, Indices] | None = None
 
