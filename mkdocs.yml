@@ -59,6 +59,7 @@ nav:
       - saved-format.md
   - Choose and solve:
       - ridge.md
+      - constraints.md
       - selection.md
       - solvers.md
   - Scale up:

@@ -16,6 +16,7 @@ from hatfit.version import __version__ as __version__
 if TYPE_CHECKING:
     from hatfit.api.accumulator import Accumulator as Accumulator
     from hatfit.api.compare import compare as compare
+    from hatfit.api.constraints import Through as Through
     from hatfit.api.covariance import Cluster as Cluster
     from hatfit.api.covariance import NeweyWest as NeweyWest
     from hatfit.api.fit import fit as fit
@@ -49,6 +50,7 @@ _HOMES = {
     "Selection": "model.selection",
     "Sigmoid": "basis.sigmoid",
     "Spline": "basis.spline",
+    "Through": "api.constraints",
     "Ridge": "solvers.penalty",
     "CG": "solvers.iterative.cg",
     "GD": "solvers.iterative.gd",

@@ -115,6 +115,11 @@ class Estimate(Statistics):
         return self.solution.penalty is not None
 
     @property
+    def constrained(self) -> bool:
+        """Whether there are constraints."""
+        return self.solution.binding is not None
+
+    @property
     def robust_df(self) -> float | None:
         """The degrees of freedom of a robust covariance's tests."""
         return None if self.sandwich is None else self.sandwich.df
@@ -189,7 +194,7 @@ class Estimate(Statistics):
         """Return each coefficient, one to a row, as a combination of the kept basis vectors."""
         geometry, shown = self.geometry, self.design.shown
         parts = geometry.user_inverse[:, geometry.kept, shown].transpose(0, 2, 1)
-        return Double(*np.where(geometry.kept[shown, None], parts, nan))
+        return Double(*np.where(geometry.estimable[shown, None], parts, nan))
 
     def errors_of(self, combinations: Double) -> Vector:
         """Return the standard error of each row's combination of the kept basis vectors."""
@@ -209,7 +214,8 @@ class Estimate(Statistics):
 
     def condition(self) -> float:
         """Return the condition number of the kept, weighted columns, each scaled to length one."""
-        geometry, m = self.geometry, self.design.predictors
+        binding, m = self.solution.binding, self.design.predictors
+        geometry = (binding and binding.free.geometry) or self.geometry
         kept = np.ix_(geometry.kept, geometry.kept)
         inverse, root = geometry.user_inverse[HIGH, :, :m][kept], geometry.root[HIGH, :, :m][kept]
         if not len(root):

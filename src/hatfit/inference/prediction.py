@@ -46,7 +46,7 @@ class Predictor:
         """Prepare for a fit."""
         design, geometry = estimate.design, estimate.solution.geometry
         m, fitted = design.predictors, estimate.solution.fitted_row(design.predictors)
-        aliased = np.flatnonzero([] if geometry is None else ~geometry.kept[1:]) + 1
+        aliased = np.flatnonzero([] if geometry is None else ~geometry.estimable[1:]) + 1
         if geometry is None or not len(aliased):
             return Predictor(design, fitted, np.zeros(0))
         null = np.zeros((2, len(aliased), fitted.shape[2]))

@@ -121,13 +121,11 @@ class Statistics:
         return np.log(self.nobs) * self.parameters - 2.0 * self.loglik
 
     def testable(self, errors: Floats) -> Floats:
-        """Return standard errors with NaN for robust ones that are zero in an inexact fit.
+        """Return standard errors with NaN for those that are zero although the fit is not exact.
 
-        Such an error is zero by construction, and says nothing of the noise.
+        Such an error is zero by a constraint or by construction, and says nothing of the noise.
         """
-        if self.robust_df is None:
-            return errors
-        return np.where((errors == 0) & _column(self.residual_norm != 0), nan, errors)
+        return np.where((errors == 0) & _column(self._measured_residual != 0), nan, errors)
 
     @property
     def t(self) -> Floats:

@@ -167,9 +167,10 @@ class Diagnosis(Results):
         2 `df`: how many times collinearity widens the term's intervals.
         """
         from hatfit.inference.diagnostics.collinearity import log_inflation
-        from hatfit.inference.hypothesis.subspace import refuse_penalty
+        from hatfit.inference.hypothesis.subspace import refuse_constraints, refuse_penalty
 
         refuse_penalty(self._estimate, "variance inflation")
+        refuse_constraints(self._estimate, "variance inflation")
         if not self._estimate.design.intercept:
             raise HatfitError(
                 "variance inflation is measured about the mean, so it needs an intercept.\n"

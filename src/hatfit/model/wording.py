@@ -12,6 +12,7 @@ from hatfit.inference.diagnostics.listing import listed
 from hatfit.inference.hypothesis.overall import overall_df
 from hatfit.model.results import Results
 from hatfit.model.summary import Sheet, number, p_value
+from hatfit.solvers.solution import Binding
 
 
 def sheet(fit: Results, title: str | None = None) -> Sheet:
@@ -23,15 +24,41 @@ def sheet(fit: Results, title: str | None = None) -> Sheet:
     tested = not estimate.solution.ridge
     statistic = "z" if estimate.test_df == inf else "t"
     header = ["", "Estimate", "Std. error", *([statistic, "p"] * tested), "2.5%", "97.5%"]
-    aliased, rows = set(fit.aliased), []
+    aliased, held, rows = set(fit.aliased), _held(fit), []
     for name, coef, se, t, p, limits in zip(
         fit.names, fit.coef, fit.se, fit.t, fit.p, fit.conf_int(), strict=True
     ):
         digits = _worthwhile_digits(coef, se)
         cells = [number(coef, digits), number(se, 4), *([_statistic(t), p_value(p)] * tested)]
         cells += [number(limit, digits) for limit in limits]
+        if name in held:
+            cells[1:] = [held[name], *[""] * (len(cells) - 2)]
         rows.append([name, *(["aliased"] + [""] * (len(cells) - 1) if name in aliased else cells)])
     return Sheet(title, _subtitle(fit), header, rows, list(_figures(fit)), list(_notes(fit)))
+
+
+def _held(fit: Results) -> dict[str, str]:
+    """Say of each coefficient that constraints decide whether it is fixed, or at a bound."""
+    if (binding := fit._estimate.solution.binding) is None:
+        return {}
+    errors = fit._estimate.geometry.unit_errors[fit._estimate.design.shown]
+    bounds = list(compress(binding.names, binding.active & ~binding.equal))
+    return {
+        name: "at bound" if any(f" {name} " in f" {text} " for text in bounds) else "fixed"
+        for name in compress(fit.names, errors == 0)
+    }
+
+
+def _constraint_notes(binding: Binding) -> Iterator[str]:
+    if names := list(compress(binding.names, binding.equal)):
+        yield f"Constrained: {listed(names)}."
+    if names := list(compress(binding.names, binding.active & ~binding.equal)):
+        yield (
+            f"At the bound: {listed(names)}. A coefficient there has no test, and the errors of "
+            "the others are conditional on its staying there."
+        )
+    elif not binding.equal.all():
+        yield "No inequality binds."
 
 
 def _bare_sheet(fit: Results, title: str) -> Sheet:
@@ -116,18 +143,22 @@ def _notes(fit: Results) -> Iterator[str]:
         yield "The solver stopped short of the minimiser, which all these statistics assume."
     if fit.aliased:
         yield "An aliased column is a combination of earlier ones, so it has no coefficient."
-        if names := tied_to_aliased(estimate):
+        if not estimate.constrained and (names := tied_to_aliased(estimate)):
             yield (
                 "These coefficients depend on which columns were dropped, as the data does not "
                 f"determine them alone: {listed(names)}."
             )
-    if not estimate.solution.ridge and (names := nearly_aliased(estimate)):
+    if not (estimate.solution.ridge or estimate.constrained) and (
+        names := nearly_aliased(estimate)
+    ):
         yield (
             f"Within a millionth of a combination of earlier columns: {listed(names)}."
             " If the difference is only rounding in the data, leave such columns out."
         )
     untested = (fit.se == 0) & np.isnan(estimate.testable(fit.se))
-    if names := list(compress(fit.names, untested)):
+    if (binding := estimate.solution.binding) is not None:
+        yield from _constraint_notes(binding)
+    elif names := list(compress(fit.names, untested)):
         yield (
             f"No test for {listed(names)}: the residuals cancel by construction, so this "
             "covariance gives an error of zero whatever the noise."

@@ -36,6 +36,8 @@ class Geometry:
         Each coefficient's standard error if the noise had variance one.
     amplification
         That of its `Factor`, or NaN if that is no longer known.
+    given
+        The columns whose coefficients follow from the others by constraints. They are not kept.
     """
 
     kept: Mask
@@ -44,11 +46,26 @@ class Geometry:
     user_inverse: Stack
     unit_errors: Vector
     amplification: float = nan
+    given: Mask | None = None
+
+    @property
+    def estimable(self) -> Mask:
+        """The columns that have a coefficient."""
+        return self.kept if self.given is None else self.kept | self.given
 
     @property
     def rank(self) -> int:
         """The number of independent columns."""
         return int(np.count_nonzero(self.kept))
+
+
+class Binding(NamedTuple):
+    """Some constraints: which are equalities, which bind, and the solution without them."""
+
+    names: tuple[str, ...]
+    equal: Mask
+    active: Mask
+    free: "Solution"
 
 
 class Solution(NamedTuple):
@@ -72,6 +89,8 @@ class Solution(NamedTuple):
         None if the solver did not need it.
     penalty, effective_rank
         What was added to the sum of squares, and the trace of the hat matrix.
+    binding
+        Any constraints. The geometry is then that of the plane on which the active ones hold.
     owes_geometry
         Whether this stands in for the direct solver's, so that it is shown and saved with one.
     """
@@ -88,6 +107,7 @@ class Solution(NamedTuple):
     history: Mapping[str, Array] | None = None
     penalty: Penalty | None = None
     effective_rank: float | None = None
+    binding: Binding | None = None
     owes_geometry: bool = False
 
     @property

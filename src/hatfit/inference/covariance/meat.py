@@ -116,7 +116,7 @@ def _measured(
     covariance: Covariance, estimates: Sequence[Estimate], problem: Problem, places: Sequence[int]
 ) -> list[Sandwich]:
     first = estimates[0]
-    loadings = normalised(first.loadings()[first.geometry.kept[first.design.shown]])[0]
+    loadings = normalised(first.loadings()[first.geometry.unit_errors[first.design.shown] > 0])[0]
 
     def compute(fit: OrthonormalFit) -> tuple[Meat, Matrix]:
         meat = covariance.meat(fit, problem)

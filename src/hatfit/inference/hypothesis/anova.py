@@ -33,6 +33,7 @@ def anova(estimate: Estimate, kind: object) -> dict[str, Any]:
     if not is_count(kind, 1, 2):
         raise invalid("type", "1 or 2", kind)
     subspace.refuse_penalty(estimate, "analysis of variance")
+    subspace.refuse_constraints(estimate, "analysis of variance")
     terms = list(_sequential(estimate) if kind == 1 else _marginal(estimate))
     df = np.array([len(term.components.high) for term in terms], np.int64)
     norms = [length(term.components.high) if n else nan for term, n in zip(terms, df, strict=True)]

@@ -1,7 +1,7 @@
 """Reading a hypothesis as linear equations in the coefficients, in exact fractions."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from fractions import Fraction
 from math import isfinite
@@ -15,6 +15,7 @@ Linear = dict[int, Fraction]
 CONSTANT = -1
 
 _QUOTED = r"`(?:[^`\\]|\\.)+`"
+_SIGNS = _QUOTED + r"|([<>=!]=|[<>=])"
 _NUMBER = re.compile(r"[0-9.]+(?:[eE][-+]?[0-9]+)?")
 _LARGEST = Fraction(10) ** 300
 _MOST_BITS = 10_000  # Of an exact power, which could otherwise fill the memory.
@@ -26,20 +27,36 @@ class Equation:
 
     text: str
     difference: Linear
+    relation: str = "="
 
 
-def equations(text: str, names: Sequence[str]) -> list[Equation]:
+def equations(text: str, names: Sequence[str], *, inequalities: bool = False) -> list[Equation]:
     """Read equations among coefficients whose names are spelled as they are printed."""
     numbers = {name.replace("`", ""): j for j, name in enumerate(names)}
     numbers |= {name: j for j, name in enumerate(names)}
     found = []
-    for left, right in parse_equations(_with_names_quoted(text, numbers)):
-        shown = f"{left} = {right}".replace("\\`", "").replace("`", "")
+    for left, relation, right in _relations(_with_names_quoted(text, numbers), inequalities):
+        shown = f"{left} {relation} {right}".replace("\\`", "").replace("`", "")
         difference = _plus(_linear(left, numbers), _linear(right, numbers), Fraction(-1))
         if any(not 1 / _LARGEST < abs(value) < _LARGEST for value in difference.values()):
             raise FormulaError(f"the numbers in {shown} are out of range. Rescale the equation.")
-        found.append(Equation(shown, difference))
+        found.append(Equation(shown, difference, relation))
     return found
+
+
+def _relations(text: str, inequalities: bool) -> Iterator[tuple[Expression, str, Expression]]:
+    """Parse a text as equations, and then give each its own sign: ``0 <= a <= 1`` is two."""
+    if not inequalities:
+        yield from ((left, "=", right) for left, right in parse_equations(text))
+        return
+    for part in re.findall(f"(?:{_QUOTED}|[^,])+", text):
+        signs = [sign for sign in re.findall(_SIGNS, part) if sign]
+        if not signs or not {"=", "==", "<=", ">="}.issuperset(signs):
+            shown = part.strip().replace("`", "")
+            raise FormulaError(f"the constraint {shown!r} needs one of =, <= and >=.")
+        sides = parse_equations(re.sub(_SIGNS, lambda found: "=" if found[1] else found[0], part))
+        for (left, right), sign in zip(sides, signs, strict=True):
+            yield left, sign.replace("==", "="), right
 
 
 def independent(given: Sequence[Equation]) -> list[Linear]:

@@ -110,7 +110,8 @@ def _recorded_difference(a: Estimate, b: Estimate) -> str | None:
     """Compare what a model remembers of its rows."""
     if not isclose(a.sample.log_weights, b.sample.log_weights, rel_tol=_SAME, abs_tol=_SAME):
         return "weights"
-    if a.design.offsets != b.design.offsets or a.solution.ridge or b.solution.ridge:
+    plain = not any(each.penalized or each.constrained for each in (a, b))
+    if a.design.offsets != b.design.offsets or not plain:
         return None if _response_name(a) == _response_name(b) else "responses"
     totals = [hypot(length(each.effects), each.residual_norm) for each in (a, b)]
     centred = [each.solution.total_norm for each in (a, b)]
@@ -125,8 +126,11 @@ def is_within(small: Candidate, big: Candidate) -> bool:
     inner, outer = small.estimate, big.estimate
     if inner.solution.ridge or outer.solution.ridge or inner.rank > outer.rank or not outer.rank:
         return False
+    bindings = [each.solution.binding for each in (inner, outer) if each.solution.binding]
+    if any(not binding.equal.all() for binding in bindings):  # Inequalities have no F test.
+        return False
     if not _have_rows(small, big):
-        return _within_by_record(inner, outer)
+        return not bindings and _within_by_record(inner, outer)
     if inner.rank:
         probe = small.probes(1)[:, 0]
         if not big.holds(probe, length(probe * small.projection.roots)):

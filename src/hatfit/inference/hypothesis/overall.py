@@ -7,7 +7,7 @@ from hatfit.inference.estimate import Estimate
 
 def overall_df(estimate: Estimate) -> int:
     """Return how many coefficients the overall F test is about."""
-    return estimate.rank - estimate.design.intercept
+    return 0 if estimate.constrained else estimate.rank - estimate.design.intercept
 
 
 def overall_f(estimate: Estimate) -> float:

@@ -108,6 +108,15 @@ def length(vector: Vector) -> float:
     return largest * float(np.sqrt(np.square(vector / largest).sum())) if largest else 0.0
 
 
+def refuse_constraints(estimate: Estimate, what: str) -> None:
+    """Refuse a statistic that takes terms out of the model, which constraints may tie together."""
+    if estimate.constrained:
+        raise HatfitError(
+            f"{what} does not hold for a fit with constraints, as its terms are not free.\n"
+            "  Use fit.test, or give hf.compare the fits with and without a term."
+        )
+
+
 def refuse_penalty(estimate: Estimate, what: str) -> None:
     """Refuse a statistic that holds only for plain least squares."""
     if estimate.solution.ridge:

@@ -15,7 +15,7 @@ from hatfit.inference.hypothesis import subspace
 from hatfit.inference.hypothesis.equations import CONSTANT, Linear, equations, independent
 from hatfit.numerics.arithmetic import HIGH, LOW, Stack, stack
 from hatfit.numerics.double import Double
-from hatfit.numerics.products import added, times_transposed
+from hatfit.numerics.products import added, matmul, times_transposed
 from hatfit.numerics.types import Vector
 from hatfit.terminal import encodable
 
@@ -79,6 +79,8 @@ def components(estimate: Estimate, tested: Sequence[Linear]) -> tuple[Double, Do
     loadings, gaps = _located(estimate, tested)
     found = subspace.orthonormal(Double.columns_of(loadings, estimate.rank))
     if not found.kept.all():
+        if estimate.constrained:
+            raise FormulaError("the constraints already decide one of the equations. Remove it.")
         raise FormulaError("the equations are too nearly the same to test together. Remove one.")
     distances = times_transposed(gaps, found.combinations, len(tested))
     return Double.rows_of(distances, len(tested))[0], Double.rows_of(found.vectors, estimate.rank)
@@ -90,7 +92,7 @@ def _located(estimate: Estimate, differences: Sequence[Linear]) -> tuple[Stack, 
     rows, constants = stack(len(differences), design.predictors), stack(1, len(differences))
     for i, difference in enumerate(differences):
         for j, value in difference.items():
-            if j != CONSTANT and not geometry.kept[design.shown.start + j]:
+            if j != CONSTANT and not geometry.estimable[design.shown.start + j]:
                 raise FormulaError(
                     f"{design.names[j]!r} is aliased, so the data cannot test it.\n  Leave it out "
                     "of the hypothesis, or drop from the model a column that it depends on."
@@ -101,5 +103,8 @@ def _located(estimate: Estimate, differences: Sequence[Linear]) -> tuple[Stack, 
             matrix[HIGH][at], matrix[LOW][at] = float(value), float(value - Fraction(float(value)))
     inverse = np.ascontiguousarray(geometry.user_inverse[:, geometry.kept])
     loadings = times_transposed(rows, inverse, design.predictors)
-    values = times_transposed(subspace.effects(estimate), loadings, estimate.rank)
+    coef = estimate.solution.fitted_row(design.predictors)
+    if design.expansion is not None:
+        coef = matmul(coef, design.expansion[:, : design.predictors])
+    values = times_transposed(coef, rows, design.predictors)
     return loadings, added(values, constants)

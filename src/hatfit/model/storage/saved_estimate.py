@@ -14,18 +14,21 @@ from hatfit.numerics.arithmetic import Stack, stack
 from hatfit.numerics.double import Double
 from hatfit.numerics.types import Floats
 from hatfit.solvers.penalty import Penalty
-from hatfit.solvers.solution import Geometry, Solution
+from hatfit.solvers.solution import Binding, Geometry, Solution
 
 
 def estimates_to_json(estimates: Sequence[Estimate]) -> dict[str, Any]:
     """Describe some estimates. A geometry that several share is written once."""
-    geometries = {id(g): g for each in estimates if (g := each.solution.geometry) is not None}
+    solutions = [each.solution for each in estimates]
+    solutions += [each.binding.free for each in solutions if each.binding]
+    geometries = {id(g): g for each in solutions if (g := each.geometry) is not None}
     numbers = {key: number for number, key in enumerate(geometries)}
     fits = [
         {
             "response": each.response,
             "solution": _solution_to_json(each.solution),
             "geometry": numbers.get(id(each.solution.geometry)),
+            "constraints": _binding_to_json(each.solution.binding, numbers),
             "sample": _sample_to_json(each.sample),
             "sandwich": each.sandwich and _sandwich_to_json(each.sandwich),
         }
@@ -41,16 +44,38 @@ def estimates_from_json(saved: dict[str, Any], design: Design) -> list[Estimate]
     estimates = []
     for fit in saved["fits"]:
         geometry = None if fit["geometry"] is None else geometries[fit["geometry"]]
+        binding = _binding_from_json(fit.get("constraints"), geometries, m)
         estimates.append(
             Estimate(
                 design,
                 _sample_from_json(fit["sample"], design),
-                _solution_from_json(fit["solution"], geometry, m),
+                _solution_from_json(fit["solution"], geometry, m)._replace(binding=binding),
                 range(len(design.response_names))[fit["response"]],
                 fit["sandwich"] and _sandwich_from_json(fit["sandwich"], geometry),
             )
         )
     return estimates
+
+
+def _binding_to_json(binding: Binding | None, numbers: dict[int, int]) -> dict[str, Any] | None:
+    if binding is None:
+        return None
+    return {
+        "names": list(binding.names),
+        "equal": binding.equal.tolist(),
+        "active": binding.active.tolist(),
+        "solution": _solution_to_json(binding.free),
+        "geometry": numbers[id(binding.free.geometry)],
+    }
+
+
+def _binding_from_json(saved: Any, geometries: Sequence[Geometry], m: int) -> Binding | None:
+    if saved is None:
+        return None
+    names = tuple(map(str, saved["names"]))
+    equal, active = (np.array(saved[key], bool).reshape(len(names)) for key in ("equal", "active"))
+    free = _solution_from_json(saved["solution"], geometries[saved["geometry"]], m)
+    return Binding(names, equal, active, free)
 
 
 def _numbers(values: Any) -> Any:
@@ -81,6 +106,7 @@ def _geometry_to_json(geometry: Geometry) -> dict[str, Any]:
     same = geometry.user_inverse is geometry.inverse
     return {
         "kept": geometry.kept.tolist(),
+        "given": None if geometry.given is None else geometry.given.tolist(),
         "unit_errors": _numbers(geometry.unit_errors),
         "root": _triangle_to_json(geometry.root, upper=True),
         "inverse": _triangle_to_json(geometry.inverse, upper=False),
@@ -96,6 +122,7 @@ def _geometry_from_json(saved: dict[str, Any], m: int) -> Geometry:
         inverse,
         inverse if user is None else _triangle_from_json(user, m, upper=False),
         _floats(saved["unit_errors"], m),
+        given=None if saved.get("given") is None else np.array(saved["given"], bool).reshape(m),
     )
 
 

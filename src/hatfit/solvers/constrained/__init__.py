@@ -1,0 +1,1 @@
+"""Least squares under linear constraints, from the factor alone."""

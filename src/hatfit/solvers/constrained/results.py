@@ -1,0 +1,93 @@
+"""Linear constraints, and the solutions that hold some of them as equations."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from math import copysign, hypot, log10, sqrt
+
+import numpy as np
+
+from hatfit.numerics.double import Double
+from hatfit.numerics.gram import ROUNDING
+from hatfit.numerics.types import Indices, Mask, Vector
+from hatfit.solvers.constrained.equalities import Plane, times
+from hatfit.solvers.direct import MOST_DIGITS
+from hatfit.solvers.penalized.augmented import effective_rank
+from hatfit.solvers.solution import Binding, Solution
+
+
+@dataclass(frozen=True, eq=False)
+class Constraints:
+    """The conditions Aβ ≥ b on the working coefficients, of which some are `equal`ities.
+
+    Attributes
+    ----------
+    names
+        Each as it is shown.
+    columns, values
+        For one that is about a single coefficient of the user's: its column, and the value that it
+        has where the constraint binds. For others the column is −1.
+    """
+
+    names: Sequence[str]
+    rows: Double
+    limits: Double
+    equal: Mask
+    columns: Indices
+    values: Vector
+
+
+def on_plane(
+    plane: Plane,
+    constraints: Constraints,
+    active: Mask,
+    working: Double,
+    excess: Double,
+    free: Sequence[Solution],
+) -> list[Solution]:
+    """Return the solutions with these `working` coefficients, and this `excess` over free ones."""
+    geometry, expansion, m = plane.geometry, plane.design.expansion, plane.design.predictors
+    user = working if expansion is None else times(working, Double.rows_of(expansion[:, :m], m))
+    coefs, single = np.where(geometry.estimable, user.high, np.nan), constraints.columns >= 0
+    coefs[:, constraints.columns[active & single]] = constraints.values[active & single]
+    moves = np.hypot.reduce(excess.high, axis=1, initial=0.0)
+
+    # The factor's own error moves the fit by a share of how far it goes, and so each coefficient.
+    terms = np.abs(working.high) @ np.hypot.reduce(plane.root.high, initial=0.0)
+    slack = np.nan_to_num(geometry.amplification) ** 2 * moves + ROUNDING * terms
+    errors = slack[:, None] * geometry.unit_errors
+    coefs[np.abs(coefs) <= errors] = 0.0
+    relative = np.divide(errors, np.abs(coefs), out=np.zeros_like(errors), where=coefs != 0)
+    worst = np.fmax.reduce(relative, axis=1, initial=10**-MOST_DIGITS)
+    moves[moves <= slack] = 0.0
+
+    negated, names, equal = (-working).stacked(), tuple(constraints.names), constraints.equal
+    solutions = []
+    for k, (each, move) in enumerate(zip(free, moves.tolist(), strict=True)):
+        residual, error, trace = hypot(each.residual_norm, move), worst[k], None
+        if (penalty := each.penalty) is not None:  # Its rows are among the factor's.
+            both = hypot(residual, penalty.norm(each.coef))
+            residual = max(0.0, _root_of_difference(both, penalty.norm(coefs[k])))
+            error = max(error, 2.0**-52 * (both / residual) ** 2 if residual else 0.0)
+            trace = effective_rank(geometry, penalty)
+            move = _root_of_difference(residual, each.residual_norm)
+        explained = _root_of_difference(each.explained_norm, move)
+        solutions.append(
+            each._replace(
+                coef=coefs[k],
+                negated=negated[:, k : k + 1],
+                residual_norm=residual,
+                explained_norm=explained,
+                digits=max(0.0, round(min(-log10(error), max(each.digits, 13.0)), 1)),
+                geometry=geometry,
+                effective_rank=trace,
+                binding=Binding(names, equal, active, each),
+            )
+        )
+    return solutions
+
+
+def _root_of_difference(a: float, b: float) -> float:
+    """Return √(a² − b²), where a negative number stands for the root of minus its square."""
+    if (a < 0) != (b < 0):
+        return copysign(hypot(a, b), a)
+    return copysign(sqrt(abs(a - b)) * sqrt(abs(a + b)), a - b)
