@@ -40,9 +40,11 @@ from hatfit.numerics.gram import (
 )
 from hatfit.numerics.packing import pack, scratch_for
 from hatfit.numerics.products import combine_block, matmul_into
-from hatfit.numerics.scaling import FACTS, NOISE, SCALE
+from hatfit.numerics.scaling import FACTS, HIGHEST, LOWEST, NOISE, SCALE
 from hatfit.numerics.simd import BLOCK_ROWS, LANES, SPAN, aligned, broadcast, store
 from hatfit.numerics.types import Floats, Indices, Mask, Matrix, Vector
+
+_KEPT = SCALE, NOISE, LOWEST, HIGHEST  # The facts that outlast the summing, with the scale first.
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -76,7 +78,7 @@ class Grams:
     @staticmethod
     def zeros(count: int, size: int) -> "Grams":
         """Return the matrices of groups with no rows yet."""
-        return Grams(np.zeros((count, size + 1 + FACTS, size)))
+        return Grams(np.zeros((count, size + 1 + len(_KEPT), size)))
 
     @property
     def size(self) -> int:
@@ -86,7 +88,7 @@ class Grams:
     @property
     def unscaled(self) -> Mask:
         """Which groups have only columns whose squares are far within the range of float64."""
-        scales, squares = self.sheets[:, self.size + 1 + SCALE], self.sheets.diagonal(0, 1, 2)
+        scales, squares = self.sheets[:, self.size + 1], self.sheets.diagonal(0, 1, 2)
         return np.asarray(((scales == 1.0) | (squares == 0.0)).all(axis=1))
 
     def __len__(self) -> int:
@@ -127,9 +129,10 @@ class Grams:
     def gram(self, group: int, rows: int) -> Gram:
         """Return the matrix of one group, which has so many rows."""
         size, sheet = self.size, self.sheets[group]
-        matrix, facts = stack(size + 3, size), np.ones((FACTS, padded(size)))
+        matrix, facts = stack(size + 3, size), np.zeros((FACTS, padded(size)))
+        facts[SCALE] = 1.0
         matrix[:, :size, :size] = np.triu([sheet[:size], sheet[1 : size + 1].T])
-        facts[:, :size] = sheet[size + 1 :]
+        facts[_KEPT, :size] = sheet[size + 1 :]
         return Gram(size, rows, matrix, facts)
 
     def factors(
@@ -212,7 +215,7 @@ def _clear_stack(matrix: Stack) -> None:
 
 @inline
 def _is_empty(sheet: Matrix) -> bool:
-    return sheet[sheet.shape[1] + 1 + SCALE, 0] == 0.0  # type: ignore[no-any-return]
+    return sheet[sheet.shape[1] + 1, 0] == 0.0  # type: ignore[no-any-return]
 
 
 @routine
@@ -222,8 +225,8 @@ def _unpack(sheet: Matrix, matrix: Stack, facts: Matrix) -> None:
     for i in range(size):
         for j in range(i, size):
             set_entry(matrix, i, j, (sheet[i, j], sheet[j + 1, i]))
-        for fact in range(FACTS):
-            facts[fact, i] = sheet[size + 1 + fact, i]
+        for k, fact in enumerate(_KEPT):
+            facts[fact, i] = sheet[size + 1 + k, i]
 
 
 @routine
@@ -232,8 +235,8 @@ def _pack(matrix: Stack, facts: Matrix, sheet: Matrix) -> None:
     for i in range(size):
         for j in range(i, size):
             sheet[i, j], sheet[j + 1, i] = entry(matrix, i, j)
-        for fact in range(FACTS):
-            sheet[size + 1 + fact, i] = facts[fact, i]
+        for k, fact in enumerate(_KEPT):
+            sheet[size + 1 + k, i] = facts[fact, i]
 
 
 @routine

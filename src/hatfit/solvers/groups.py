@@ -1,5 +1,6 @@
 """The direct solutions of many groups at once, as far as their Gram matrices give them."""
 
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from math import sqrt
@@ -11,7 +12,7 @@ from hatfit.design.design import Design
 from hatfit.numerics.arithmetic import Stack
 from hatfit.numerics.batched import Grams
 from hatfit.numerics.error_bounds import COEF_ERROR, EXPLAINED, IMPROVABLE, RESIDUAL, RESIDUAL_ERROR
-from hatfit.numerics.types import Floats, Indices, Mask, Matrix, Spread, Vector
+from hatfit.numerics.types import Array, Floats, Indices, Mask, Matrix, Spread, Vector
 from hatfit.solvers import direct
 from hatfit.solvers.passes import Columns
 from hatfit.solvers.penalized.augmented import unless_constant, users_columns
@@ -19,8 +20,21 @@ from hatfit.solvers.penalized.rows import PenaltyRows
 from hatfit.solvers.penalty import Penalty
 from hatfit.solvers.solution import Solution
 
-_WORK_PER_TASK = 1 << 19
+_VALUES_PER_TASK = 1 << 16
 LAST_DIGIT = 2.0**-52
+
+
+def in_slices(
+    function: Callable[[slice], Sequence[Array]], count: int, size: int, spread: Spread
+) -> list[Array]:
+    """Join the arrays that a function gives for slices of groups, whose matrices stay in cache."""
+    step, joined = max(1, _VALUES_PER_TASK // size**2), list[Array]()
+    slices = [slice(start, start + step) for start in range(0, count, step)]
+    for at, parts in zip(slices, spread(function, slices), strict=True):
+        joined = joined or [np.empty((count, *part.shape[1:]), part.dtype) for part in parts]
+        for whole, part in zip(joined, parts, strict=True):
+            whole[at] = part
+    return joined
 
 
 class Solutions(NamedTuple):
@@ -30,7 +44,7 @@ class Solutions(NamedTuple):
     ----------
     inverse, user_inverse
         With zeros for aliased columns, and a last row for the residuals. They are empty unless
-        they were asked for.
+        they were asked for, and the second also if it would equal the first.
     error
         The relative error in the basis and the residuals.
     settled
@@ -66,10 +80,11 @@ class GroupSolver:
         self, grams: Grams, rows: Indices, groups: Indices, spread: Spread, *, inverses: bool
     ) -> Solutions:
         """Solve some of the groups, given the number of rows of all."""
-        step = max(1, _WORK_PER_TASK // self.design.size**2 // 8)
-        tasks = np.split(groups, range(step, len(groups), step))
-        parts = spread(lambda own: self._solved(grams[own], rows[own], inverses), tasks)
-        return Solutions(*map(np.concatenate, zip(*parts, strict=True)))
+
+        def solved(at: slice) -> Solutions:
+            return self._solved(grams[groups[at]], rows[groups[at]], inverses)
+
+        return Solutions(*in_slices(solved, len(groups), self.design.size, spread))
 
     def solution(self, grams: Grams, rows: Indices, group: int) -> Solution:
         """Return all of one group's solution, with the same bits as `solve` gives."""
@@ -117,12 +132,14 @@ class GroupSolver:
         settled &= ~np.isinf(coef).any(axis=1)
         if design.expansion is not None:  # A centred power may expand into an aliased column.
             settled &= rank == len(design.names)
-        wanted = slice(None if inverses else 0)
-        used = np.column_stack([~np.isnan(coef), np.ones(len(coef), bool)])[wanted, None, :, None]
-        inverse = np.where(used, factors.inverse[wanted], 0.0)
-        user_inverse = np.where(used, factors.user_inverse[wanted], 0.0)
+        inverse = user_inverse = np.empty((len(coef), 0))
+        if inverses:
+            used = np.column_stack([~np.isnan(coef), np.ones(len(coef), bool)])[:, None, :, None]
+            inverse = np.where(used, factors.inverse, 0.0)
+            if design.expansion is not None:
+                user_inverse = np.where(used, factors.user_inverse, 0.0)
         return Solutions(
-            coef, unit_errors, factors.inverse[:, :, m, :m].copy(), residual, explained, model_df,
+            coef, unit_errors, factors.inverse[:, :, m, :m], residual, explained, model_df,
             inverse, user_inverse, error, settled,
         )  # fmt: skip
 

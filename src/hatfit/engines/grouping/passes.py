@@ -141,10 +141,10 @@ class Summed:
 
     def grams_of(
         self, function: Callable[[Block, Indices], tuple[Block, T]], size: int
-    ) -> tuple[Grams, list[T]]:
+    ) -> tuple[Grams, Indices, list[T]]:
         """Sum the block of `size` columns that a function makes of a block and its rows' groups.
 
-        Also return what else the function gives.
+        Also return where each group is among the sums, and what else the function gives.
         """
 
         def add(sums: GroupSums, piece: Piece, groups: Indices) -> T:
@@ -155,7 +155,7 @@ class Summed:
             return result
 
         again, places, results = self._again(add, size, ordered=False)
-        return again.grams[places], results
+        return again.grams, places, results
 
     def collect(self, function: Callable[[Piece, Indices], T]) -> list[T]:
         """Return what a function makes of each piece and its rows' groups."""
@@ -244,7 +244,7 @@ def _over_pieces(
 
 
 def _require_memory(count: int, size: int) -> None:
-    needed = 3 * 8 * count * size * (size + 7)  # Two tasks' matrices, and those they merge into.
+    needed = 3 * 8 * count * size * (size + 5)  # Two tasks' matrices, and those they merge into.
     if needed > 1e9 and needed > (memory := usable_memory()):
         raise DataError(
             f"{count:,} fits of {size - 1:,} coefficients need {needed / 1e9:,.0f} GB, and "

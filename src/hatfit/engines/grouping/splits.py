@@ -24,6 +24,7 @@ from hatfit.numerics.types import Indices, Mask, Spread
 _LEAST_SPLIT = 1 << 16
 _ROWS_EACH = 200  # With so many rows of a group in a task, merging its matrix costs little.
 _LEAST_VALUES, _MOST_ROWS, _MOST_COPIED = 2 << 20, 4 << 20, 16 << 20  # Of a task.
+_MOST_RUNS = 1 << 17  # Copying rows to the ends of more runs than this misses the cache.
 
 
 class Piece(NamedTuple):
@@ -142,11 +143,11 @@ class ByKeys:
 def _sorted(batch: Batch, runs: Runs, spread: Spread) -> Callable[[slice], Batch]:
     """Return the function that gives a slice of the sorted rows.
 
-    Sorting a copy is four times as fast as picking each slice's rows, if there is room for one.
+    Sorting a copy is up to four times as fast as picking each slice's rows, and takes memory.
     """
     if runs.places is None:
         return batch.__getitem__
-    if len(batch) * len(batch.columns) > _MOST_COPIED:
+    if len(batch) * len(batch.columns) > _MOST_COPIED or len(runs.bounds) > _MOST_RUNS:
         order = runs.arranged(np.arange(len(batch)))
         return lambda rows: picked(batch, order[rows])
 

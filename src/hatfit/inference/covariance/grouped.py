@@ -19,11 +19,10 @@ from hatfit.numerics.block import ROOTS, Block
 from hatfit.numerics.double import Double
 from hatfit.numerics.gram import ROUNDING
 from hatfit.numerics.types import Floats, Indices, Mask, Matrix, Vector
-from hatfit.solvers.groups import LAST_DIGIT, Solutions
+from hatfit.solvers.groups import LAST_DIGIT, Solutions, in_slices
 from hatfit.solvers.penalized.combinations import row_sums
 
 _HIGH_LEVERAGE = 0.75  # Above this, 1 − h in float64 would lose digits.
-_VALUES_PER_TASK = 1 << 15
 _LEAST_COMPLEMENT = 1e-9  # Below this, only a single fit can tell whether the leverage is 1.
 
 
@@ -58,7 +57,7 @@ def heteroskedastic(kind: str, rows: Summed, found: Solutions, fits: Statistics)
     inverses = found.inverse[:, :, shown.start if power else m :].copy()
     inverses[~scored] = 0.0
     inverses[:, :, -1] /= units[:, None, None]
-    grams, far = rows.grams_of(partial(_scores, design, inverses, power), m)
+    grams, places, far = rows.grams_of(partial(_scores, design, inverses, power), m)
 
     inflation, scales = np.ones(count), np.broadcast_to(fits.scale, count)
     with np.errstate(all="ignore"):  # What overflows is not settled.
@@ -69,12 +68,11 @@ def heteroskedastic(kind: str, rows: Summed, found: Solutions, fits: Statistics)
         drift = found.error * inflation
 
     def rotated(at: slice) -> tuple[Floats, ...]:
-        bases = found.inverse[at, :, shown, :m], found.user_inverse[at, :, shown, shown]
-        return _rotated(grams[at], *bases, factors[at], drift[at])
+        users = found.inverse if design.expansion is None else found.user_inverse
+        bases = found.inverse[at, :, shown, :m], users[at, :, shown, shown]
+        return _rotated(grams[places[at]], *bases, factors[at], drift[at])
 
-    step = max(1, _VALUES_PER_TASK // m**2)
-    parts = rows.problem.spread(rotated, (slice(k, k + step) for k in range(0, count, step)))
-    high, low, noise, errors, relative = map(np.concatenate, zip(*parts, strict=True))
+    high, low, noise, errors, relative = in_slices(rotated, count, m + 1, rows.problem.spread)
     aliased = ~kept[:, shown]
     noise[aliased] = errors[aliased] = nan
     settled = ((relative <= LAST_DIGIT) | aliased).all(axis=1) | ~scored
