@@ -1,8 +1,8 @@
 """Finding which inequalities bind, and solving with those as equations.
 
 Non-negative least squares proposes them in float64 (Lawson and Hanson's least-distance method). The
-exact solution on their plane is then checked against the Karush-Kuhn-Tucker conditions, and the set
-is mended one constraint at a time until they hold.
+exact solution on their plane is then checked against the Karush-Kuhn-Tucker conditions, and the
+primal active-set method mends the set until they hold.
 """
 
 from collections import defaultdict
@@ -43,32 +43,39 @@ def constrained(
 
 @dataclass(eq=False)
 class _Search:
-    """The search for some responses that share a factor."""
+    """The search for some responses that share a factor.
+
+    Attributes
+    ----------
+    _slacks
+        Aβ − b at the last feasible point of each response that has had one.
+    _minima
+        The sets on whose plane a response's minimum was feasible. The sum of squares falls from
+        each to the next, so only rounding can lead back to one, which is then as good as any.
+    """
 
     design: Design
     constraints: Constraints
     geometry: Geometry
     free: Sequence[Solution]
     _planes: dict[bytes, Plane] = field(default_factory=dict)
+    _slacks: dict[int, Vector] = field(default_factory=dict)
+    _minima: set[tuple[int, bytes]] = field(default_factory=set)
 
     def run(self) -> list[Solution]:
         free, best = working_coefficients(self.free), dict[int, Solution]()
-        active, tried = self._proposed(free), set[tuple[int, bytes]]()
-        waiting = list(range(len(self.free)))
-        for _ in range(10 + 3 * len(self.constraints.names)):
+        active, waiting = self._proposed(free), list(range(len(self.free)))
+        for _ in range(50 + 10 * len(self.constraints.names)):
             groups = defaultdict(list)
-            for k in waiting:  # Rounding may lead back to a set, which is then as good as any.
-                if (state := (k, active[k].tobytes())) not in tried:
-                    tried.add(state)
+            for k in waiting:
+                if (state := (k, active[k].tobytes())) not in self._minima:
                     groups[state[1]].append(k)
             waiting = [k for group in groups.values() for k in self._try(group, free, active, best)]
             if not waiting:
-                break
-        if (waiting and not set(waiting) <= best.keys()) or len(best) < len(self.free):
-            raise ConvergenceError(
-                "no set of binding constraints was found.\n  Remove any that nearly repeat others."
-            )
-        return [best[k] for k in range(len(self.free))]
+                return [best[k] for k in range(len(self.free))]
+        raise ConvergenceError(
+            "no set of binding constraints was found.\n  Remove any that nearly repeat others."
+        )
 
     def _plane(self, active: Mask) -> Plane:
         if (key := active.tobytes()) not in self._planes:
@@ -86,16 +93,28 @@ class _Search:
             active[group, self._culprit(plane.echelon.conflict, places)] = False
             return group
         coef, excess = plane.nearest(free[group])
-        violations = self._violations(coef) * ~own
+        short, terms = self._shortfalls(coef)
+        violations = _shares(short, terms) * ~own
         pulls = self._pulls(plane, excess) * ~constraints.equal[own]
         feasible = ~violations.any(axis=1)
         solutions = on_plane(plane, constraints, own, coef, excess, [self.free[k] for k in group])
         best.update(compress(zip(group, solutions, strict=True), feasible))
         for row in np.flatnonzero(~feasible):
-            active[group[row], violations[row].argmax()] = True
+            active[group[row], self._blocking(group[row], -short[row], violations[row])] = True
         for row in np.flatnonzero(feasible & pulls.any(axis=1)):
+            self._minima.add((group[row], own.tobytes()))
+            self._slacks[group[row]] = -short[row]
             active[group[row], places[pulls[row].argmax()]] = False
         return list(compress(group, ~feasible | pulls.any(axis=1)))
+
+    def _blocking(self, k: int, slacks: Vector, violations: Vector) -> int:
+        """Move toward a point with these slacks, and return the constraint that stops the move."""
+        if k not in self._slacks:
+            return int(violations.argmax())
+        before, violated = np.maximum(self._slacks[k], 0.0), np.flatnonzero(violations)
+        steps = before[violated] / (before[violated] - slacks[violated])
+        self._slacks[k] = before + steps.min() * (slacks - before)
+        return int(violated[steps.argmin()])
 
     def _culprit(self, conflict: Vector, places: Indices) -> int:
         """Return an inequality that need not bind. If there is none, nothing satisfies them all."""
@@ -114,10 +133,6 @@ class _Search:
         rows, limits = self.constraints.rows, self.constraints.limits
         terms = np.abs(coef.high) @ np.abs(rows.high.T) + np.abs(limits.high)
         return (limits - times(coef, transposed(rows))).high, terms
-
-    def _violations(self, coef: Double) -> Matrix:
-        short, terms = self._shortfalls(coef)
-        return _shares(short, terms)
 
     def _pulls(self, plane: Plane, excess: Double) -> Matrix:
         """Return how negative each Lagrange multiplier is, as a share of its terms."""
