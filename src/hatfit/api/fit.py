@@ -16,7 +16,8 @@ from hatfit.inference.estimate import Estimate
 from hatfit.model.fit import Fit
 from hatfit.model.fits import Fits
 from hatfit.solvers import routes
-from hatfit.solvers.penalty import Ridge, penalty_of
+from hatfit.solvers.penalty import Ridge
+from hatfit.solvers.restrictions import Restrictions
 from hatfit.solvers.routes import solver_of
 from hatfit.solvers.solution import Solved, UnfinishedError
 
@@ -101,11 +102,12 @@ def fit(
     if unknown:
         refuse_unknown(fit, unknown)
     options = RowOptions.of(engine_of(threads, progress), weights, sigma, missing, client)
-    method, penalty, robust = solver_of(solver), penalty_of(ridge), covariance_of(cov, options)
+    method, robust = solver_of(solver), covariance_of(cov, options)
+    restrictions = Restrictions.of(ridge)
     first, second = X if formula is None else formula, y if data is None else data
     with options:
         model = open_model(first, second, basis, intercept, options)
-        solved = with_levels(model, lambda problem: solve(problem, penalty, method))[1]
+        solved = with_levels(model, lambda problem: solve(problem, restrictions, method))[1]
         estimates = estimates_of(solved, robust)
     numbered = len(estimates) > 1 and not (isinstance(first, str) or is_table(second))
     return fit_or_fits(estimates, numbered=numbered, pandas=solved.problem.from_pandas)
@@ -113,14 +115,14 @@ def fit(
 
 def solve(
     problem: Problem,
-    ridge: Ridge | None,
+    restrictions: Restrictions | Ridge | None,
     solver: "str | Method" = "auto",
     *,
     fallback: "Method | None" = None,
 ) -> Solved:
     """Solve a problem. An iteration that fails raises an error that holds its unfinished fit."""
     try:
-        return routes.solve(problem, ridge, solver, fallback=fallback)
+        return routes.solve(problem, restrictions, solver, fallback=fallback)
     except UnfinishedError as unfinished:
         error, estimates = ConvergenceError(*unfinished.args), estimates_of(unfinished.solved, None)
         numbered = problem.design.array_input is not None

@@ -18,6 +18,7 @@ import numpy as np
 
 from hatfit.data.source import Batch, Column, Compressed, Labels
 from hatfit.design.centring import about_zero, lone_powers
+from hatfit.design.penalties import SmoothPenalty
 from hatfit.design.responses import Numbered, some_responses
 from hatfit.design.terms import Term, sparse_of_compressed, sparse_of_entries
 from hatfit.design.variables import (
@@ -181,6 +182,11 @@ class Design:
             elif columns:
                 spans.append(Span(term.name, columns, frozenset(v.label for v in term.variables)))
         return tuple(spans)
+
+    @cached_property
+    def smooths(self) -> tuple[SmoothPenalty, ...]:
+        """The penalties of the smooths among the terms."""
+        return ()
 
     def placed(self) -> list[tuple[Term, range]]:
         """Return each term with its columns."""

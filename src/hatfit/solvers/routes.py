@@ -15,6 +15,7 @@ from hatfit.solvers import choose, direct
 from hatfit.solvers.choose import Route, Shape
 from hatfit.solvers.direct import InconclusiveError
 from hatfit.solvers.penalty import Ridge
+from hatfit.solvers.restrictions import Restrictions
 from hatfit.solvers.solution import Solution, Solved
 
 if TYPE_CHECKING:
@@ -38,13 +39,16 @@ def solver_of(solver: object) -> "str | Method":
 
 def solve(
     problem: Problem,
-    ridge: Ridge | None,
+    restrictions: Restrictions | Ridge | None,
     solver: "str | Method" = "auto",
     *,
     minimum_norm: bool = False,
     fallback: "Method | None" = None,
 ) -> Solved:
     """Return a solution for each response. `fallback` is the CG to use if a plan iterates."""
+    if not isinstance(restrictions, Restrictions):
+        restrictions = Restrictions(restrictions)
+    ridge = restrictions.ridge
     if not isinstance(solver, str):
         from hatfit.solvers.iterative import driver
 

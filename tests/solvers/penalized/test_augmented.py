@@ -18,8 +18,8 @@ def test_blocks_of_rows_with_their_own_strengths(again, powers):
     X, y = 1 + rng.normal(size=(50, 1 if powers else 5)), rng.normal(size=50)
     differences, scales = np.diff(np.eye(3), axis=0), np.array([2.0, 0.5])
     blocks = (
-        PenaltyBlock("rough", range(1, 4), differences, 7.0),
-        PenaltyBlock("small", range(4, 6), scales, 0.3),
+        PenaltyBlock("rough", range(1, 4), differences, 7.0, "smooth"),
+        PenaltyBlock("small", range(4, 6), scales, 0.3, "smooth"),
     )
     equations = direct.summed(problem_of(X, y, basis=hf.Polynomial(5) if powers else None))[2]
     equations = equations if again else equations._replace(passes=None)

@@ -4,7 +4,7 @@ So it climbs the steps of the direct solver, and is as accurate.
 """
 
 from dataclasses import dataclass
-from math import hypot, isnan, nan, sqrt
+from math import isnan, nan, sqrt
 
 import numpy as np
 
@@ -12,13 +12,13 @@ from hatfit.engines.problem import Passes
 from hatfit.numerics.arithmetic import HIGH, Stack
 from hatfit.numerics.double import Double
 from hatfit.numerics.gram import Gram
-from hatfit.numerics.products import added, matmul
+from hatfit.numerics.products import added, matmul, times_transposed
 from hatfit.numerics.types import Spread, Vector
 from hatfit.solvers import direct
 from hatfit.solvers.direct import Layout, NormalEquations
 from hatfit.solvers.passes import Columns
 from hatfit.solvers.penalized.combinations import exact_norms, norms
-from hatfit.solvers.penalized.rows import PenaltyRows
+from hatfit.solvers.penalized.rows import PenaltyRows, users_rows
 from hatfit.solvers.penalty import Penalty
 from hatfit.solvers.solution import Geometry, Solution
 
@@ -27,50 +27,77 @@ def augmented(equations: NormalEquations, penalty: Penalty | None) -> NormalEqua
     """Return the equations of the data's rows, and below them the penalty's."""
     if penalty is None:
         return equations
+    return _with_rows(equations, PenaltyRows(equations.layout, penalty))
+
+
+def _with_rows(equations: NormalEquations, rows: PenaltyRows) -> NormalEquations:
     layout, gram, passes, step = equations
-    rows, precision = PenaltyRows(layout, penalty), layout.precision.copy()
-    for block in penalty.blocks:  # The penalty tells these apart, however they were rounded.
-        precision[block.columns.start : block.columns.stop] = 0.0
+    precision = layout.precision.copy()
+    for block in rows.penalty.blocks:  # The penalty tells these apart, however they were rounded.
+        precision[block.at][block.definite] = 0.0
     columns = Columns(layout.size, layout.predictors, layout.intercept, precision, layout.expansion)
     return NormalEquations(columns, gram.merged(rows.gram()), passes and _Both(passes, rows), step)
 
 
 def solve(equations: NormalEquations, penalty: Penalty | None) -> list[Solution]:
     """Return the solution for each response, with the sums of squares of the data alone."""
-    found = direct.solve(augmented(equations, penalty))
     if penalty is None:
-        return found
+        return direct.solve(equations)
     layout, gram, passes, _ = equations
-    penalties = [penalty.norm(each.coef) for each in found]
+    rows = PenaltyRows(layout, penalty)
+    found = direct.solve(_with_rows(equations, rows))
+    if penalty.kind == "ridge":
+        penalties = [penalty.norm(each.coef) for each in found]
+    else:  # Lβ cancels, so it needs all the digits of β.
+        penalties = rows.norms(residual_rows(found, layout.size)).tolist()
     residuals = [_less(each.residual_norm, own) for each, own in zip(found, penalties, strict=True)]
     if passes is None:
         measured, errors = norms(gram, residual_rows(found, layout.size))
         residuals = np.where(errors > 1e-6, nan, measured).tolist()
     elif any(map(isnan, residuals)):
         residuals = exact_norms(gram, passes, residual_rows(found, layout.size), 2.0**-52).tolist()
+    if penalty.kind == "prior":
+        explained = _explained(layout, gram, np.fmax(residuals, 0.0))
+    else:
+        explained = np.hypot([each.explained_norm for each in found], penalties)
     assert found[0].geometry is not None
     trace = effective_rank(found[0].geometry, penalty)
     return [
         each._replace(
-            residual_norm=residual,
-            explained_norm=hypot(each.explained_norm, own),
-            penalty=penalty,
-            effective_rank=trace,
+            residual_norm=residual, explained_norm=own, penalty=penalty, effective_rank=trace
         )
-        for each, residual, own in zip(found, residuals, penalties, strict=True)
+        for each, residual, own in zip(found, residuals, explained.tolist(), strict=True)
     ]
+
+
+def _explained(layout: Layout, gram: Gram, residuals: Vector) -> Vector:
+    """Return the signed root of TSS − RSS. A prior can make a fit worse than no model at all."""
+    responses = Double(np.eye(layout.size)[layout.predictors :]).stacked()
+    totals = norms(gram, responses, centred=layout.intercept)[0]
+    gains = totals - residuals
+    return np.asarray(np.sign(gains) * np.sqrt(np.abs(gains)) * np.sqrt(totals + residuals))
 
 
 def effective_rank(geometry: Geometry, penalty: Penalty) -> float:
     """Return the trace of the hat matrix: the rank, less the leverage of the penalty's rows."""
-    leverage, kept = 0.0, geometry.kept
+    return max(0.0, float(column_edf(geometry, penalty).sum()))
+
+
+def column_edf(geometry: Geometry, penalty: Penalty) -> Vector:
+    """Return the effective degrees of freedom of each of [1 Φ]: the diagonal of I − (G + S)⁻¹S."""
+    kept, m = geometry.kept, len(geometry.kept)
+    edf = kept.astype(float)
     for block in penalty.blocks:
         if block.rows is None or block.rows.ndim == 1:
-            spreads = np.where(kept, geometry.unit_errors, 0.0)
+            errors = np.where(kept, geometry.unit_errors, 0.0)[block.at]
+            errors = errors if block.rows is None else errors * block.rows
+            edf[block.at] -= np.square(sqrt(block.strength) * errors)
         else:
-            spreads = geometry.user_inverse[HIGH, kept]
-        leverage += float(np.square(block.applied(spreads)).sum())
-    return max(0.0, geometry.rank - leverage)
+            width, rows = len(block.columns), users_rows(block, m, m)[:, :, block.at]
+            inverse = geometry.user_inverse[:, kept, block.at]
+            image = matmul(times_transposed(inverse, rows, width), Double(*rows).stacked())
+            edf[block.at] -= (image[HIGH, :, :width] * inverse[HIGH]).sum(axis=0)
+    return edf
 
 
 def ridge_penalty(layout: Layout, gram: Gram, strength: float, standardize: bool) -> Penalty | None:
