@@ -232,10 +232,8 @@ def test_x_is_not_copied(form):
 @pytest.mark.parametrize(
     "model",
     [
-        LinearRegression(positive=True),
         LinearRegression(n_jobs=0),
         LinearRegression(fit_intercept="no"),
-        Ridge(positive=True),
         Ridge(solver="lbfgs"),
         Ridge(-1.0),
         Ridge([np.nan]),

@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from hatfit.api.fit import fit_or_fits
 from hatfit.api.formulas import TableModel
 from hatfit.api.options import RowOptions, engine_of
+from hatfit.api.pipeline import fit_or_fits
 from hatfit.api.problems import array_model
 from hatfit.basis.base import Basis, Functions, Scan
 from hatfit.basis.polynomial import Monomials, Polynomial

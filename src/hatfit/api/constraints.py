@@ -78,6 +78,9 @@ class ConstraintList:
         return constrained(design, solutions, found) if found.names else solutions
 
 
+NONNEGATIVE = ConstraintList(["nonnegative"])
+
+
 def _constraints(parts: Sequence[Any], design: Design) -> Constraints:
     conditions = [each for part in parts for each in _conditions(part, design)]
     m, first = design.predictors, design.shown.start

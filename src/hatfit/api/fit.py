@@ -1,31 +1,16 @@
 """Fitting a model."""
 
-from collections.abc import Callable, Hashable, Sequence
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import Any
 
-from hatfit.api.covariance import covariance_of, with_covariance
 from hatfit.api.formulas import TableModel, formula_model
 from hatfit.api.options import RowOptions, engine_of, refuse_unknown
+from hatfit.api.pipeline import Pipeline, estimates_of, fit_or_fits, solve, with_levels
 from hatfit.api.problems import array_model
 from hatfit.data.tables import is_table
-from hatfit.design.levels import LevelError
 from hatfit.engines.problem import Problem
-from hatfit.engines.threads import local
-from hatfit.errors import ConvergenceError, OptionError
-from hatfit.inference.estimate import Estimate
-from hatfit.model.fit import Fit
-from hatfit.model.fits import Fits
-from hatfit.solvers import routes
-from hatfit.solvers.penalty import Ridge
-from hatfit.solvers.restrictions import Restrictions
-from hatfit.solvers.routes import solver_of
-from hatfit.solvers.solution import Solved, UnfinishedError
+from hatfit.errors import OptionError
 
-if TYPE_CHECKING:
-    from hatfit.inference.covariance.meat import Covariance
-    from hatfit.solvers.iterative.method import Method
-
-T = TypeVar("T")
+__all__ = ["estimates_of", "fit", "fit_or_fits", "open_model", "solve"]
 
 
 def fit(
@@ -39,6 +24,7 @@ def fit(
     weights: Any = None,
     sigma: Any = None,
     ridge: Any = 0.0,
+    constraints: Any = None,
     solver: Any = "auto",
     cov: Any = "classical",
     missing: str | None = None,
@@ -70,6 +56,9 @@ def fit(
     ridge
         The λ in Σ w r² + λ‖β‖², which leaves out the intercept. ``"auto"`` chooses it, and
         `Ridge` can put it on standardised columns.
+    constraints
+        Text such as ``"a + b = 1, a >= 0"``, ``"nonnegative"``, a `Through`, SciPy's ``Bounds`` or
+        ``LinearConstraint``, or a list of these.
     solver
         ``"auto"``, ``"direct"``, ``"gd"``, ``"sgd"``, ``"cg"``, or a `GD`, `SGD` or `CG`.
     cov
@@ -102,59 +91,14 @@ def fit(
     if unknown:
         refuse_unknown(fit, unknown)
     options = RowOptions.of(engine_of(threads, progress), weights, sigma, missing, client)
-    method, robust = solver_of(solver), covariance_of(cov, options)
-    restrictions = Restrictions.of(ridge)
+    pipeline = Pipeline.of(options, solver=solver, ridge=ridge, constraints=constraints, cov=cov)
     first, second = X if formula is None else formula, y if data is None else data
     with options:
         model = open_model(first, second, basis, intercept, options)
-        solved = with_levels(model, lambda problem: solve(problem, restrictions, method))[1]
-        estimates = estimates_of(solved, robust)
+        solved = with_levels(model, pipeline.solve)[1]
+        estimates = estimates_of(solved, pipeline.covariance)
     numbered = len(estimates) > 1 and not (isinstance(first, str) or is_table(second))
     return fit_or_fits(estimates, numbered=numbered, pandas=solved.problem.from_pandas)
-
-
-def solve(
-    problem: Problem,
-    restrictions: Restrictions | Ridge | None,
-    solver: "str | Method" = "auto",
-    *,
-    fallback: "Method | None" = None,
-) -> Solved:
-    """Solve a problem. An iteration that fails raises an error that holds its unfinished fit."""
-    try:
-        return routes.solve(problem, restrictions, solver, fallback=fallback)
-    except UnfinishedError as unfinished:
-        error, estimates = ConvergenceError(*unfinished.args), estimates_of(unfinished.solved, None)
-        numbered = problem.design.array_input is not None
-        error.fit = fit_or_fits(estimates, numbered=numbered, pandas=problem.from_pandas)
-        raise error from None
-
-
-def with_levels(model: Problem | TableModel, work: Callable[[Problem], T]) -> tuple[Problem, T]:
-    """Do some work that reads all the rows, at first with only the levels of the first rows.
-
-    That is usually all of them, and it saves a pass.
-    """
-    if isinstance(model, Problem):
-        return model, work(model)
-    try:
-        problem = model.problem(hasty=True)
-        return problem, work(problem)
-    except LevelError:
-        problem = model.problem()
-        return problem, work(problem)
-
-
-def estimates_of(solved: Solved, robust: "Covariance | None") -> list[Estimate]:
-    """Pair each response's solution with its rows and its covariance."""
-    problem = solved.problem
-    design, sample, kept = problem.design, problem.sample, problem.released()
-    assert sample is not None
-    estimates = [
-        Estimate(design, sample, solution, response, None, kept, local(problem.rows.engine))
-        for response, solution in enumerate(solved.solutions)
-    ]
-    return with_covariance(robust, estimates, problem)
 
 
 def open_model(
@@ -180,12 +124,3 @@ def open_model(
     if isinstance(second, str) and "~" not in first and "~" in second:
         raise OptionError("the formula comes first: hf.fit(formula, data).")
     return formula_model(first, second, options)
-
-
-def fit_or_fits(estimates: Sequence[Estimate], *, numbered: bool, pandas: bool) -> Fit | Fits:
-    """Wrap the estimates of a design's responses, labelled by number or by name."""
-    if len(estimates) == 1:
-        return Fit(estimates[0], pandas=pandas)
-    names = estimates[0].design.response_names
-    labels: Sequence[Hashable] = range(len(names)) if numbered else names
-    return Fits({k: Fit(each, pandas=pandas) for k, each in zip(labels, estimates, strict=True)})

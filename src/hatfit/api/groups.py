@@ -3,14 +3,14 @@
 from collections.abc import Hashable, Iterator
 from dataclasses import replace
 from math import nan
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
-from hatfit.api.covariance import covariance_of, with_covariance
-from hatfit.api.fit import estimates_of, solve, with_levels
+from hatfit.api.covariance import with_covariance
 from hatfit.api.formulas import formula_model
 from hatfit.api.options import RowOptions, engine_of, refuse_unknown
+from hatfit.api.pipeline import Pipeline, estimates_of, with_levels
 from hatfit.data.containers import is_dask, library_of
 from hatfit.data.source import Labels
 from hatfit.design.levels import LevelError
@@ -31,11 +31,6 @@ from hatfit.model.groups import GroupFits
 from hatfit.numerics.types import Indices, Mask
 from hatfit.solvers import direct
 from hatfit.solvers.groups import GroupSolver
-from hatfit.solvers.penalty import Ridge, penalty_of
-
-if TYPE_CHECKING:
-    from hatfit.inference.covariance.meat import Covariance
-    from hatfit.solvers.iterative.method import Method
 
 _MOST_STACKED = 200  # With more columns than this, a fit takes far longer than calling it does.
 
@@ -48,6 +43,7 @@ def fit_groups(
     weights: Any = None,
     sigma: Any = None,
     ridge: Any = 0.0,
+    constraints: Any = None,
     cov: Any = "classical",
     missing: str | None = None,
     threads: int | None = None,
@@ -66,7 +62,7 @@ def fit_groups(
         As in `fit`, with one response.
     by
         The name of a column, a list of names, or an array with a label for each row.
-    weights, sigma, ridge, cov, missing, threads, progress, client
+    weights, sigma, ridge, constraints, cov, missing, threads, progress, client
         As in `fit`. They apply within each group.
 
     Returns
@@ -92,15 +88,15 @@ def fit_groups(
         raise OptionError("the formula comes first: hf.fit_groups(formula, data, by=...).")
     options = RowOptions.of(engine_of(threads, progress), weights, sigma, missing, client)
     keys = _keys(by, options)
-    penalty, robust = penalty_of(ridge), covariance_of(cov, options)
+    pipeline = Pipeline.of(options, solver="direct", ridge=ridge, constraints=constraints, cov=cov)
     with options:
         model = formula_model(formula, data, options)
         rows = with_levels(model, lambda problem: _summed(problem, keys))[1]
         problem, sums, used = rows.problem, rows.sums, rows.groups
         own = [column[used] for column in sums.keys]
         labels, members = _labels(data, keys, own), Groups(problem, keys, own, sums.sizes[used])
-        estimates, wanting = _together(rows, members, penalty, robust)
-        estimates.amend(_marking_refusals(estimates, members, wanting, penalty, robust))
+        estimates, wanting = _together(rows, members, pipeline)
+        estimates.amend(_marking_refusals(estimates, members, wanting, pipeline))
     empty = _in_order(sums.keys, complete(sums.keys) & (sums.rows == 0))
     return GroupFits(
         labels,
@@ -112,30 +108,26 @@ def fit_groups(
     )
 
 
-def separate_estimates(
-    problem: Problem, penalty: Ridge | None, solver: "str | Method", robust: "Covariance | None"
-) -> Estimates:
+def separate_estimates(problem: Problem, pipeline: Pipeline) -> Estimates:
     """Fit responses that have their own rows or their own weights."""
     design, members = problem.design, Responses(problem)
 
     def alone(k: int) -> Estimate:
         try:
-            return estimates_of(solve(members.problem(k), penalty, solver), robust)[0]
+            return pipeline.estimates(members.problem(k))[0]
         except LevelError:
             raise
         except DataError as error:
             raise DataError(f"for the response {design.response_names[k]}, {error}") from error
 
     every = np.arange(len(design.response_names))
-    if not (isinstance(solver, str) and _stackable(penalty, robust)) or (
-        design.predictors > _MOST_STACKED
-    ):
+    if not _stackable(pipeline) or (design.predictors > _MOST_STACKED):
         return SeparateEstimates(design, list(map(alone, every.tolist())))
     split = ByResponse(design, problem.screen)
     sums = sum_groups(problem, split)
     if not sums.rows.all():
         alone(int(sums.rows.argmin()))  # This refuses it.
-    estimates, wanting = _together(Summed(problem, split, sums, every), members, penalty, robust)
+    estimates, wanting = _together(Summed(problem, split, sums, every), members, pipeline)
     estimates.amend((k, alone(k)) for k in wanting.tolist())
     return estimates
 
@@ -180,17 +172,19 @@ def _in_order(keys: Keys, wanted: Mask) -> Indices:
     return groups[sorted_order([column[groups] for column in keys])] if len(groups) else groups
 
 
-def _stackable(penalty: Ridge | None, robust: "Covariance | None") -> bool:
+def _stackable(pipeline: Pipeline) -> bool:
     """Tell whether the compiled loops serve these options."""
-    is_fixed = penalty is None or not isinstance(penalty.strength, str)
+    restrictions, robust = pipeline.restrictions, pipeline.covariance
+    if restrictions.prior or restrictions.constraints or not isinstance(pipeline.solver, str):
+        return False
+    is_fixed = restrictions.ridge is None or not isinstance(restrictions.ridge.strength, str)
     return is_fixed and (robust is None or isinstance(robust, Heteroskedastic))
 
 
-def _together(
-    rows: Summed, members: Members, penalty: Ridge | None, robust: "Covariance | None"
-) -> tuple[GroupEstimates, Indices]:
+def _together(rows: Summed, members: Members, pipeline: Pipeline) -> tuple[GroupEstimates, Indices]:
     """Solve all the fits from their sums, and list those that must be solved from their rows."""
-    solver, stackable = GroupSolver(rows.split.design_of(0)), _stackable(penalty, robust)
+    solver, stackable = GroupSolver(rows.split.design_of(0)), _stackable(pipeline)
+    penalty, robust = pipeline.restrictions.ridge, pipeline.covariance
     if stackable and penalty is not None:
         solver = GroupSolver(solver.design, float(penalty.strength), penalty.standardize)
     kind = robust.kind if stackable and isinstance(robust, Heteroskedastic) else None
@@ -202,19 +196,18 @@ def _marking_refusals(
     stack: GroupEstimates,
     members: Members,
     groups: Indices,
-    penalty: Ridge | None,
-    robust: "Covariance | None",
+    pipeline: Pipeline,
 ) -> Iterator[tuple[int, Estimate]]:
     """Fit some groups from their rows. One that an option cannot serve gets no inference."""
-    refusals = 0
+    refusals, robust = 0, pipeline.covariance
     for k, problem in zip(groups.tolist(), members.problems(groups), strict=True):
         estimate = None
         try:
-            (estimate,) = estimates_of(solve(problem, penalty, "direct"), None)
+            (estimate,) = estimates_of(pipeline.solve(problem), None)
             (estimate,) = with_covariance(robust, [estimate], estimate.rows)
         except DataError:  # Such as a group with a single cluster.
             refusals += 1
-            if not (penalty or robust) or refusals == len(stack):
+            if not (pipeline.restrictions or robust) or refusals == len(stack):
                 raise
             estimate = estimate or _unsolved(stack.from_sums(k))
             unknown = Sandwich.constant("undetermined", estimate.rank, nan, 0)

@@ -9,9 +9,10 @@ from typing import Any
 from hatfit.api import candidates as reading
 from hatfit.api.candidates import Candidate
 from hatfit.api.covariance import covariance_of
-from hatfit.api.fit import estimates_of, open_model, solve
+from hatfit.api.fit import open_model
 from hatfit.api.formulas import TableModel, formula_models
 from hatfit.api.options import RowOptions, engine_of, refuse_unknown
+from hatfit.api.pipeline import estimates_of, solve
 from hatfit.arguments import invalid, one_of, whole
 from hatfit.engines.problem import Problem
 from hatfit.errors import DataError, OptionError

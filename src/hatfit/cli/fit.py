@@ -27,6 +27,9 @@ def fit(
     by: Annotated[list[str] | None, flag("Fit each group apart; repeatable.", "COLUMN")] = None,
     ridge: Annotated[str | None, flag("The ridge penalty.", "NUMBER|auto")] = None,
     standardize: Standardize = False,
+    constraint: Annotated[
+        list[str] | None, flag('Such as "a + b = 1", or nonnegative; repeatable.', "TEXT")
+    ] = None,
     covariance: Covariance,
     reading: Reading,
     solving: Solving,
@@ -50,6 +53,8 @@ def fit(
     options = noise.options() | covariance.options() | solving.options() | running.options()
     if ridge is not None:
         options["ridge"] = hf.Ridge(number_or_name(ridge), standardize=standardize)
+    if constraint:
+        options["constraints"] = constraint
     if by:
         result = hf.fit_groups(formula, table, by=by[0] if len(by) == 1 else by, **options)
     else:

@@ -9,6 +9,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from joblib import effective_n_jobs  # type: ignore[import-untyped]
 
+from hatfit.api.constraints import NONNEGATIVE
 from hatfit.engines.problem import Problem
 from hatfit.errors import DataError, HatfitError, OptionError
 from hatfit.numerics.types import Indices, Vector
@@ -17,7 +18,9 @@ from hatfit.sklearn.answer import Answer, Provisional
 from hatfit.sklearn.inputs import estimator_remedies
 from hatfit.sklearn.linear import LinearModel
 from hatfit.sklearn.solving import minimise, strengths_of
+from hatfit.solvers.direct import EXACT
 from hatfit.solvers.minimum_norm import singular_values
+from hatfit.solvers.penalized.ridge import Prepared
 from hatfit.solvers.running import RunningSums
 from hatfit.solvers.solution import Geometry
 
@@ -26,6 +29,7 @@ class ExactModel(LinearModel):
     """A regressor that keeps the Gram matrix of its rows, to which more can be added."""
 
     tol: float
+    positive: bool
 
     def _strengths(self, problem: Problem) -> list[float]:
         return strengths_of(getattr(self, "alpha", 0.0), problem)
@@ -45,7 +49,11 @@ class ExactModel(LinearModel):
         """
         problem, _, _ = self._problem(X, y, sample_weight)
         strengths = self._strengths(problem)
-        solved = minimise(problem, strengths, self.tol, getattr(self, "max_iter", None))
+        if self.positive:
+            free = Prepared.of(problem, step=EXACT).solve(strengths)
+            solved = free._replace(solutions=NONNEGATIVE(problem.design, free.solutions))
+        else:
+            solved = minimise(problem, strengths, self.tol, getattr(self, "max_iter", None))
         is_refined = solved.solutions[0].owes_geometry and not any(strengths)
         answer = Answer.of(solved)
         self._adopt(Provisional(answer.fit, answer.rows) if is_refined else answer)
@@ -130,7 +138,7 @@ class LinearRegression(ExactModel):
     n_jobs
         How many cores to use; by default all.
     positive
-        Only False.
+        Whether to keep every entry of `coef_` at zero or above.
 
     Attributes
     ----------
@@ -154,7 +162,7 @@ class LinearRegression(ExactModel):
         "copy_X": rules.FLAG,
         "tol": rules.SHARE,
         "n_jobs": rules.NONE | rules.Rule(lambda n: rules.WHOLE.accepts(n) and n, "a count"),
-        "positive": rules.UNCONSTRAINED,
+        "positive": rules.FLAG,
     }
 
     def __init__(
@@ -224,7 +232,7 @@ class Ridge(ExactModel):
         "max_iter": rules.NONE | rules.COUNT,
         "tol": rules.SHARE,
         "solver": rules.among("auto", "svd", "cholesky", "lsqr", "sparse_cg", "sag", "saga"),
-        "positive": rules.UNCONSTRAINED,
+        "positive": rules.FLAG,
         "random_state": rules.SEED,
     }
 

@@ -55,7 +55,6 @@ POSITIVE = Rule(lambda value: NUMBER.accepts(value) and value > 0, "a positive n
 SHARE = Rule(lambda value: NUMBER.accepts(value) and value < 1, "a number from 0 up to but not 1")
 PENALTIES = NUMBER | Rule(_are_penalties, "a list of such")
 SEED = NONE | WHOLE | Rule(lambda value: isinstance(value, np.random.RandomState), "a RandomState")
-UNCONSTRAINED = FALSE.because("hatfit does not constrain coefficients")
 
 
 def enforce(estimator: object, rules: Mapping[str, Rule]) -> None:

@@ -48,6 +48,14 @@ def solve(
     """Return a solution for each response. `fallback` is the CG to use if a plan iterates."""
     if not isinstance(restrictions, Restrictions):
         restrictions = Restrictions(restrictions)
+    if (constraints := restrictions.constraints) is not None:
+        free = solve(problem, replace(restrictions, constraints=None), "direct")
+        design = free.problem.design
+        solutions = [  # The N × N form leaves them without a factor.
+            each if each.geometry else completing(each, design, free.problem, k)
+            for k, each in enumerate(free.solutions)
+        ]
+        return free._replace(solutions=constraints(design, solutions))
     ridge = restrictions.ridge
     if not isinstance(solver, str):
         from hatfit.solvers.iterative import driver

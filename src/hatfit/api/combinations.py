@@ -1,0 +1,21 @@
+"""The pairs of features that do not go together, each with its reason. All other pairs work."""
+
+from collections.abc import Collection
+from itertools import combinations
+
+from hatfit.errors import OptionError
+
+# A feature is named as the user writes it.
+REFUSED: dict[frozenset[str], str] = {
+    frozenset(pair): reason
+    for *pair, reason in [
+        ("constraints=", "an iterative solver", "They act on the direct solver's factor."),
+    ]
+}
+
+
+def require_compatible(features: Collection[str]) -> None:
+    """Refuse the first pair of these features that does not go together."""
+    for pair in combinations(features, 2):
+        if (reason := REFUSED.get(frozenset(pair))) is not None:
+            raise OptionError(f"{pair[0]} cannot be combined with {pair[1]}.\n  {reason}")

@@ -1,0 +1,120 @@
+"""From a problem to its estimates: the steps that `fit` and `fit_groups` share."""
+
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
+
+from hatfit.api.combinations import require_compatible
+from hatfit.api.covariance import covariance_of, with_covariance
+from hatfit.api.formulas import TableModel
+from hatfit.api.options import RowOptions
+from hatfit.design.design import Design
+from hatfit.design.levels import LevelError
+from hatfit.engines.problem import Problem
+from hatfit.engines.threads import local
+from hatfit.errors import ConvergenceError
+from hatfit.inference.estimate import Estimate
+from hatfit.model.fit import Fit
+from hatfit.model.fits import Fits
+from hatfit.solvers import routes
+from hatfit.solvers.penalty import Ridge
+from hatfit.solvers.restrictions import Restrictions
+from hatfit.solvers.routes import solver_of
+from hatfit.solvers.solution import Solved, UnfinishedError
+
+if TYPE_CHECKING:
+    from hatfit.inference.covariance.meat import Covariance
+    from hatfit.solvers.iterative.method import Method
+
+T = TypeVar("T")
+
+
+class Pipeline(NamedTuple):
+    """The checked options that say how to fit."""
+
+    restrictions: Restrictions
+    solver: "str | Method"
+    covariance: "Covariance | None"
+
+    @staticmethod
+    def of(
+        options: RowOptions, *, solver: Any, ridge: Any, constraints: Any, cov: Any
+    ) -> "Pipeline":
+        """Check the options, and note in `options` any columns that they need."""
+        restrictions = Restrictions.of(ridge)
+        if constraints is not None:
+            from hatfit.api.constraints import ConstraintList
+
+            restrictions = replace(restrictions, constraints=ConstraintList.of(constraints))
+        return Pipeline(restrictions, solver_of(solver), covariance_of(cov, options))
+
+    def features(self, design: Design) -> list[str]:
+        """Name what is in use, as `combinations` does."""
+        used = {
+            "constraints=": self.restrictions.constraints is not None,
+            "an iterative solver": not isinstance(self.solver, str),
+        }
+        return [name for name, is_used in used.items() if is_used]
+
+    def solve(self, problem: Problem) -> Solved:
+        """Return a solution for each response."""
+        if self.restrictions:
+            require_compatible(self.features(problem.design))
+        return solve(problem, self.restrictions, self.solver)
+
+    def estimates(self, problem: Problem) -> list[Estimate]:
+        """Return an estimate for each response."""
+        return estimates_of(self.solve(problem), self.covariance)
+
+
+def solve(
+    problem: Problem,
+    restrictions: Restrictions | Ridge | None,
+    solver: "str | Method" = "auto",
+    *,
+    fallback: "Method | None" = None,
+) -> Solved:
+    """Solve a problem. An iteration that fails raises an error that holds its unfinished fit."""
+    try:
+        return routes.solve(problem, restrictions, solver, fallback=fallback)
+    except UnfinishedError as unfinished:
+        error, estimates = ConvergenceError(*unfinished.args), estimates_of(unfinished.solved, None)
+        numbered = problem.design.array_input is not None
+        error.fit = fit_or_fits(estimates, numbered=numbered, pandas=problem.from_pandas)
+        raise error from None
+
+
+def with_levels(model: Problem | TableModel, work: Callable[[Problem], T]) -> tuple[Problem, T]:
+    """Do some work that reads all the rows, at first with only the levels of the first rows.
+
+    That is usually all of them, and it saves a pass.
+    """
+    if isinstance(model, Problem):
+        return model, work(model)
+    try:
+        problem = model.problem(hasty=True)
+        return problem, work(problem)
+    except LevelError:
+        problem = model.problem()
+        return problem, work(problem)
+
+
+def estimates_of(solved: Solved, robust: "Covariance | None") -> list[Estimate]:
+    """Pair each response's solution with its rows and its covariance."""
+    problem = solved.problem
+    design, sample, kept = problem.design, problem.sample, problem.released()
+    assert sample is not None
+    estimates = [
+        Estimate(design, sample, solution, response, None, kept, local(problem.rows.engine))
+        for response, solution in enumerate(solved.solutions)
+    ]
+    return with_covariance(robust, estimates, problem)
+
+
+def fit_or_fits(estimates: Sequence[Estimate], *, numbered: bool, pandas: bool) -> Fit | Fits:
+    """Wrap the estimates of a design's responses, labelled by number or by name."""
+    if len(estimates) == 1:
+        return Fit(estimates[0], pandas=pandas)
+    names = estimates[0].design.response_names
+    labels: Sequence[Hashable] = range(len(names)) if numbered else names
+    return Fits({k: Fit(each, pandas=pandas) for k, each in zip(labels, estimates, strict=True)})
