@@ -97,6 +97,8 @@ class Problem:
         Where the rows lie, unless a first pass has been made on the host.
     watched
         Whether the user has had the chance to change rows in memory since the first pass.
+    gram
+        That of the mapped rows, if whoever made the map could derive it without a pass.
     """
 
     design: Design
@@ -106,6 +108,7 @@ class Problem:
     row_map: RowMap | None = None
     device: Accelerator | None = None
     watched: bool = False
+    gram: Gram | None = None
 
     @property
     def expected_rows(self) -> int:
@@ -131,7 +134,7 @@ class Problem:
         """Make the first pass. If it was made before, the rows must still be the same."""
         design, screen, before = self.design, self.screen, self.sample
         if self.row_map is not None:
-            gram = self._gram()
+            gram = self.gram or self._gram()
             return CrossProducts(gram, before or Sample(gram.rows))
         like = (before and before.fingerprint) or hashing(design)
         found = self._run(
@@ -165,7 +168,9 @@ class Problem:
         """Return the problem whose later passes see the blocks that a function makes of these."""
         if (first := self.row_map) is None:
             return replace(self, row_map=row_map)
-        return replace(self, row_map=lambda block, batch: row_map(first(block, batch), batch))
+        return replace(
+            self, row_map=lambda block, batch: row_map(first(block, batch), batch), gram=None
+        )
 
     def transformed_gram(self, matrix: Stack) -> Gram:
         """Return the Gram matrix of the ones and of each combination of columns in `matrix`."""

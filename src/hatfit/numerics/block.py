@@ -20,6 +20,7 @@ from hatfit.numerics.simd import LANES, broadcast, lane_max, load
 from hatfit.numerics.types import Floats, Indices, Matrix, Vector
 
 # What the numbers in `Block.weights` are: weights w, standard deviations 1/√w, or √w itself.
+# A root may be negative, since a whitened row c [1, z] has the root c.
 WEIGHTS, SIGMAS, ROOTS = range(3)
 COMPLETE = 3  # In place of weights, for a Gram matrix: a row counts unless it holds a NaN.
 
@@ -96,7 +97,7 @@ class Block:
 
 @routine
 def take_roots(block: Stack, rows: int, weighting: int) -> float:
-    """Turn the first packed column into √w, zero beyond the last row. Return the largest."""
+    """Turn the first packed column into √w, zero beyond the last row. Return the largest size."""
     largest = zero = broadcast(0.0)
     for r in range(0, rows, LANES):
         root = load(block, (HIGH, 0, r)), zero
@@ -105,7 +106,7 @@ def take_roots(block: Stack, rows: int, weighting: int) -> float:
         elif weighting == SIGMAS:
             root = divide((1.0, 0.0), root)
         set_entries(block, 0, r, root)
-        largest = max(largest, root[0])
+        largest = max(largest, max(root[0], -root[0]))
     for r in range(rows, whole_registers(rows)):
         block[HIGH, 0, r] = block[LOW, 0, r] = 0.0
     return lane_max(largest)  # type: ignore[no-any-return]
