@@ -27,6 +27,7 @@ if TYPE_CHECKING:
     from hatfit.basis.gaussian import Gaussian as Gaussian
     from hatfit.basis.polynomial import Polynomial as Polynomial
     from hatfit.basis.sigmoid import Sigmoid as Sigmoid
+    from hatfit.basis.smooth import Smooth as Smooth
     from hatfit.basis.spline import Spline as Spline
     from hatfit.data.files import read as read
     from hatfit.model.fit import Fit as Fit
@@ -49,6 +50,7 @@ _HOMES = {
     "Polynomial": "basis.polynomial",
     "Selection": "model.selection",
     "Sigmoid": "basis.sigmoid",
+    "Smooth": "basis.smooth",
     "Spline": "basis.spline",
     "Through": "api.constraints",
     "Ridge": "solvers.penalty",

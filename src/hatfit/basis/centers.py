@@ -2,12 +2,16 @@
 
 import numpy as np
 
+from hatfit.arguments import one_of
 from hatfit.basis.base import Scan
 from hatfit.basis.checks import require_spread
-from hatfit.errors import DataError
+from hatfit.basis.sample import survey
+from hatfit.errors import DataError, OptionError
 from hatfit.numerics.types import Indices, Matrix, Vector
 
+SAMPLE_ROWS = 1 << 15  # Longer data has its quantiles taken from a sample.
 _ROUNDS = 5
+_ROUNDING = 2.0**-50
 
 
 def extent(scan: Scan) -> tuple[Vector, Vector]:
@@ -16,20 +20,55 @@ def extent(scan: Scan) -> tuple[Vector, Vector]:
         lambda rows, _: (rows.min(axis=0), rows.max(axis=0)),
         lambda a, b: (np.minimum(a[0], b[0]), np.maximum(a[1], b[1])),
     )
-    require_spread(
-        scan.inputs, greatest - least, "a basis cannot be spread over its range. Leave it out"
-    )
+    _require_range(scan, least, greatest)
     return least, greatest
 
 
-def along_each_input(scan: Scan, centers: object) -> Matrix:
-    """Return centres, inputs by functions: those given, or so many evenly over each range."""
+def _require_range(scan: Scan, least: Vector, greatest: Vector) -> None:
+    need = "a basis cannot be spread over its range. Leave it out"
+    require_spread(scan.inputs, greatest - least, need)
+
+
+def distinct(x: Vector, size: float | None = None) -> Vector:
+    """Sort values, and merge those that differ by the rounding of numbers of this `size`."""
+    x = np.sort(x)
+    blur = _ROUNDING * (np.abs(x[1:]) if size is None else size)
+    return np.asarray(x[np.append(True, np.diff(x) > np.minimum(blur, 1e-7 * (x[-1] - x[0])))])
+
+
+def even_quantiles(values: Vector, count: int) -> Vector:
+    """Return so many quantiles of sorted values, from the least to the greatest."""
+    places = np.linspace(0, len(values) - 1, count) if count > 1 else [(len(values) - 1) / 2]
+    return np.asarray(np.interp(places, np.arange(len(values)), values))
+
+
+def check_placement(name: str, placement: object, centers: object) -> None:
+    """Check the option that says where a number of centres go."""
+    placement = one_of(f"{name}'s placement", placement, ("even", "quantiles"))
+    if placement != "even" and not isinstance(centers, int):
+        raise OptionError(f"{name}'s placement is for a number of centres, not for positions.")
+
+
+def along_each_input(scan: Scan, centers: object, placement: str = "even") -> Matrix:
+    """Return centres, inputs by functions: those given, or so many along each input."""
     if not isinstance(centers, int):
         return np.tile(np.ravel(np.asarray(centers, dtype=np.float64)), (len(scan.inputs), 1))
+    if placement == "quantiles":  # Of the distinct values, so that no two centres coincide.
+        found = survey(scan, SAMPLE_ROWS)
+        _require_range(scan, *found.extent)
+        columns = map(found.values, range(len(scan.inputs)))
+        return np.array([even_quantiles(distinct(x), centers) for x in columns])
     least, greatest = extent(scan)
     if centers == 1:
         return (least / 2 + greatest / 2)[:, None]
     return np.linspace(least, greatest, centers, axis=1)
+
+
+def relative_gaps(centers: Matrix) -> Matrix:
+    """Return each centre's mean distance to its neighbours, over the mean gap along its input."""
+    if (count := centers.shape[1]) == 1:
+        return np.ones(centers.shape)
+    return np.asarray(np.gradient(centers, axis=1) / np.ptp(centers, axis=1)[:, None] * (count - 1))
 
 
 def spacing(scan: Scan, centers: Matrix) -> Vector:

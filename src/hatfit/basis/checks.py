@@ -1,6 +1,7 @@
 """Checks on the options of a basis, and on the constants of a saved one."""
 
 from collections.abc import Sequence
+from dataclasses import fields
 from reprlib import repr as brief
 from typing import Any, TypeAlias
 
@@ -57,9 +58,9 @@ def frozen(array: Floats) -> Any:
     return tuple(map(frozen, array)) if array.ndim > 1 else _flat(array)
 
 
-def settle(record: object, **fields: object) -> None:
+def settle(record: object, **values: object) -> None:
     """Replace fields of a frozen dataclass with their checked forms, while it is being built."""
-    for name, value in fields.items():
+    for name, value in values.items():
         object.__setattr__(record, name, value)
 
 
@@ -80,6 +81,21 @@ def constants(name: str, value: object, dimensions: int) -> Floats:
     valid = array is not None and array.ndim == dimensions
     require(valid, f"{name} must be finite numbers in {dimensions} dimensions")
     return np.array(array, order="C")
+
+
+def stretches(value: object, functions: int) -> Any:
+    """Return stored factors on the widths: one for all the functions, or one for each."""
+    array = _finite(value)
+    valid = array is not None and array.shape in ((), (functions,)) and is_positive(array)
+    require(valid, "each function needs a positive stretch")
+    return array if np.ndim(array) else value
+
+
+def described(basis: Any, *, always: int = 0) -> str:
+    """Write a basis as a call, with its first few options and those that were changed."""
+    options = enumerate((each.name, each.default) for each in fields(basis))
+    shown = (name for k, (name, usual) in options if k < always or getattr(basis, name) != usual)
+    return f"{type(basis).__name__}({', '.join(f'{n}={getattr(basis, n)!r}' for n in shown)})"
 
 
 def require_inputs(expected: int, given: int) -> None:

@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import timedelta
-from fractions import Fraction
 from math import factorial
 
 import numpy as np
@@ -11,13 +10,11 @@ import numpy as np
 from hatfit.basis import checks
 from hatfit.basis.base import Basis, Scan
 from hatfit.basis.inputs import EachInput
-from hatfit.errors import OptionError
+from hatfit.basis.periods import checked_period, numeric_period, period_in_units
 from hatfit.numerics.compile import inline, kernel
 from hatfit.numerics.types import Matrix, Vector
-from hatfit.spans import is_span, seconds_in
 
 MAX_ORDER = checks.MAX_FUNCTIONS // 2
-_PERIOD = "Fourier's period"
 _EPSILON = 2.0**-52
 # In periods. A phase that rounding blurs more than this is taken as it stands.
 _MAX_BLUR = 1e-6
@@ -48,30 +45,15 @@ class Fourier(Basis):
 
     def __post_init__(self) -> None:
         checks.settle(self, order=checks.count("Fourier's order", self.order, 1, MAX_ORDER))
-        if is_span(self.period):
-            seconds_in(_PERIOD, self.period)
-        else:
-            checks.settle(self, period=checks.positive(_PERIOD, self.period, dimensions=1))
+        checks.settle(self, period=checked_period("Fourier's period", self.period))
 
     def in_units(self, seconds: Sequence[float | None]) -> "Fourier":
         """Turn a period that is a span into a number for each input."""
-        if not is_span(self.period) or None in seconds:
-            return self
-        span = seconds_in(_PERIOD, self.period)
-        return Fourier(self.order, [float(span / Fraction(unit)) for unit in seconds if unit])
+        return Fourier(self.order, period_in_units(self.period, seconds))
 
     def learn(self, scan: Scan) -> "Harmonics":
         """Return the functions, which need nothing from the data."""
-        if is_span(self.period):
-            raise OptionError(
-                f"the period {self.period!r} is a span of time, which needs dates, times or "
-                f"durations, unlike {', '.join(scan.inputs)}.\n  Give it as a number in the "
-                "input's units. In a formula, as.Date() reads dates from text."
-            )
-        periods = np.asarray(self.period, np.float64)
-        if periods.ndim:
-            checks.require_inputs(len(periods), len(scan.inputs))
-        return Harmonics(self.order, np.full(len(scan.inputs), periods))
+        return Harmonics(self.order, numeric_period(self.period, scan.inputs))
 
 
 @dataclass(frozen=True, eq=False)

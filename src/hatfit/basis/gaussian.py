@@ -1,13 +1,21 @@
 """Gaussian bumps, in one input or several."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import KW_ONLY, dataclass
+from functools import cached_property
 
 import numpy as np
 
 from hatfit.basis import checks
 from hatfit.basis.base import Basis, Functions, Scan
-from hatfit.basis.centers import along_each_input, among, reach, spacing
+from hatfit.basis.centers import (
+    along_each_input,
+    among,
+    check_placement,
+    reach,
+    relative_gaps,
+    spacing,
+)
 from hatfit.basis.inputs import EXPONENT_LIMIT, by_input, numbered
 from hatfit.basis.sample import sample
 from hatfit.errors import OptionError
@@ -33,6 +41,12 @@ class Gaussian(Basis):
     width
         The width s, or one for each input. By default it follows the spacing of the centres, with
         each input measured in its own standard deviations.
+    placement
+        ``"even"`` or ``"quantiles"``, which suits skewed data. The centres then lie at even
+        quantiles of the distinct values, and by default each width follows its own neighbours.
+        It is for one input.
+    stretch
+        A factor on the default width, which `select` can tune.
 
     Examples
     --------
@@ -42,12 +56,22 @@ class Gaussian(Basis):
 
     centers: checks.Centers
     width: float | Sequence[float] | None = None
+    _: KW_ONLY
+    placement: str = "even"
+    stretch: float = 1.0
 
     def __post_init__(self) -> None:
         centers = checks.count_or_centers("Gaussian's centers", self.centers, dimensions=2)
-        checks.settle(self, centers=centers)
+        stretch = checks.positive("Gaussian's stretch", self.stretch)
+        checks.settle(self, centers=centers, stretch=stretch)
+        check_placement("Gaussian", self.placement, centers)
         if self.width is not None:
+            if stretch != 1:
+                raise OptionError("Gaussian's stretch is on the default width. Give only one.")
             checks.settle(self, width=checks.positive("Gaussian's width", self.width, dimensions=1))
+
+    def __repr__(self) -> str:
+        return checks.described(self, always=2)
 
     @property
     def is_shift_invariant(self) -> bool:
@@ -60,8 +84,15 @@ class Gaussian(Basis):
         if centers is not None and widths is not None:
             return Gaussians(centers, widths)
         if len(scan.inputs) == 1:
-            line = along_each_input(scan, self.centers)
-            return Gaussians(line.T, spacing(scan, line) if widths is None else widths)
+            line = along_each_input(scan, self.centers, self.placement)
+            if widths is not None:
+                return Gaussians(line.T, widths)
+            own = relative_gaps(line)[0] if self.placement == "quantiles" else 1.0
+            return Gaussians(line.T, self.stretch * spacing(scan, line), own)
+        if self.placement != "even":
+            raise OptionError(
+                "Gaussian's placement is for one input. In several, k-means follows the data."
+            )
         count = self.centers if isinstance(self.centers, int) else 0
         rows = sample(scan, max(_SAMPLE_ROWS, 2 * count))
         origin = np.median(rows, axis=0)
@@ -70,7 +101,9 @@ class Gaussian(Basis):
         if centers is None:
             centers = origin + units * among(points, count)
         if widths is None:
-            widths = units * (_OVERLAP * reach(points, (centers - origin) / units) or 1.0)
+            widths = (
+                self.stretch * units * (_OVERLAP * reach(points, (centers - origin) / units) or 1.0)
+            )
         return Gaussians(centers, widths)
 
     def _given(self, inputs: int) -> tuple[Matrix | None, Vector | None]:
@@ -96,17 +129,28 @@ class Gaussian(Basis):
 
 @dataclass(frozen=True, eq=False)
 class Gaussians(Functions):
-    """Gaussians with `centers`, functions by inputs, and one of `widths` for each input."""
+    """Gaussians with `centers`, functions by inputs, and one of `widths` for each input.
+
+    `stretches` is a factor on the widths of each function, or of all.
+    """
 
     centers: Matrix
     widths: Vector
+    stretches: Vector | float = 1.0
 
     def __post_init__(self) -> None:
         centers = checks.constants("centers", self.centers, 2)
         widths = checks.constants("widths", self.widths, 1)
         checks.require(centers.size and centers.shape[1] == len(widths), "each input needs a width")
         checks.require(checks.is_positive(widths), "widths must be positive")
-        checks.settle(self, centers=centers, widths=widths)
+        stretches = checks.stretches(self.stretches, len(centers))
+        checks.settle(self, centers=centers, widths=widths, stretches=stretches)
+
+    @cached_property
+    def each_width(self) -> Matrix:
+        """The widths, functions by inputs."""
+        own = np.full(len(self.centers), self.stretches)
+        return np.outer(own, self.widths)
 
     def names(self, inputs: Sequence[str]) -> list[str]:
         """Return ``gaussian(x)1`` and so on, in the order of the centres."""
@@ -117,7 +161,7 @@ class Gaussians(Functions):
         """Evaluate rows by inputs into rows by functions."""
         high, low = by_input(x, len(self.widths))
         values = np.empty((len(self.centers), high.shape[1]))
-        _exponents(high, low, self.centers, self.widths, values)
+        _exponents(high, low, self.centers, self.each_width, values)
         np.exp(values, out=values)
         values -= _FLOOR  # What was held at the limit becomes exactly zero.
         return Double(values.T)
@@ -132,11 +176,11 @@ def _deviations(offsets: Matrix) -> Vector:
 
 
 @kernel
-def _exponents(high: Matrix, low: Matrix, centers: Matrix, widths: Vector, out: Matrix) -> None:
+def _exponents(high: Matrix, low: Matrix, centers: Matrix, widths: Matrix, out: Matrix) -> None:
     """Fill `out`, functions by rows, with −‖(x − μ) / s‖² / 2, held above the limit."""
     for j in range(len(centers)):
-        for k in range(len(widths)):
-            center, inverse = centers[j, k], 1.0 / widths[k]
+        for k in range(len(high)):
+            center, inverse = centers[j, k], 1.0 / widths[j, k]
             for i in range(out.shape[1]):
                 z = ((high[k, i] - center) + low[k, i]) * inverse
                 exponent = (out[j, i] if k else 0.0) - 0.5 * z * z

@@ -6,28 +6,45 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hatfit.basis.base import Scan
-from hatfit.numerics.types import Indices, Matrix
+from hatfit.numerics.types import Indices, Matrix, Vector
 
 Keys: TypeAlias = NDArray[np.uint64]
 
 
-class _Draw(NamedTuple):
+class Survey(NamedTuple):
+    """Some of the `total` rows with their `keys`, and the least values above the greatest."""
+
     keys: Keys
     rows: Matrix
+    extent: Matrix
+    total: int
+
+    def values(self, k: int) -> Vector:
+        """Return the sample of one input, with its least and its greatest value."""
+        return np.append(self.rows[:, k], self.extent[:, k])
+
+
+def survey(scan: Scan, size: int) -> Survey:
+    """Find the `size` rows whose positions have the smallest hashes, in the data's order."""
+
+    def smallest(keys: Keys, rows: Matrix, ends: Matrix, count: int) -> Survey:
+        extent = np.array([ends.min(axis=0), ends.max(axis=0)])
+        if len(keys) <= size:
+            return Survey(keys, rows, extent, count)
+        kept = np.flatnonzero(keys <= np.partition(keys, size - 1)[size - 1])
+        return Survey(keys[kept], rows[kept], extent, count)
+
+    def merge(a: Survey, b: Survey) -> Survey:
+        keys, rows = np.concatenate([a.keys, b.keys]), np.concatenate([a.rows, b.rows])
+        return smallest(keys, rows, np.vstack([a.extent, b.extent]), a.total + b.total)
+
+    return scan(lambda rows, at: smallest(scrambled(at), rows, rows, len(rows)), merge)
 
 
 def sample(scan: Scan, size: int) -> Matrix:
-    """Return the `size` rows whose positions have the smallest hashes, in order of hash."""
-
-    def smallest(keys: Keys, rows: Matrix) -> _Draw:
-        kept = np.argpartition(keys, min(size, len(keys)) - 1)[:size]
-        return _Draw(keys[kept], rows[kept])
-
-    def merge(a: _Draw, b: _Draw) -> _Draw:
-        return smallest(np.concatenate([a.keys, b.keys]), np.concatenate([a.rows, b.rows]))
-
-    draw = scan(lambda rows, positions: smallest(scrambled(positions), rows), merge)
-    return draw.rows[np.argsort(draw.keys)]
+    """Return those rows, in order of hash."""
+    found = survey(scan, size)
+    return found.rows[np.argsort(found.keys)]
 
 
 def scrambled(positions: Indices) -> Keys:

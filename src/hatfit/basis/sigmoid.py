@@ -1,12 +1,13 @@
 """Logistic steps."""
 
-from dataclasses import dataclass
+from dataclasses import KW_ONLY, dataclass
+from functools import cached_property
 
 import numpy as np
 
 from hatfit.basis import checks
 from hatfit.basis.base import Basis, Scan
-from hatfit.basis.centers import along_each_input, spacing
+from hatfit.basis.centers import along_each_input, check_placement, relative_gaps, spacing
 from hatfit.basis.inputs import EXPONENT_LIMIT, EachInput, numbered
 from hatfit.numerics.types import Matrix, Vector
 
@@ -20,9 +21,12 @@ class Sigmoid(Basis):
     Parameters
     ----------
     centers
-        How many centres μⱼ to place evenly over the range, or a list of their positions.
+        How many centres μⱼ to place over the range, or a list of their positions.
     scale
         The scale s. By default it is half the spacing of the centres.
+    placement
+        ``"even"`` or ``"quantiles"``, which suits skewed data. The centres then lie at even
+        quantiles of the distinct values, and by default each scale follows its own neighbours.
 
     Examples
     --------
@@ -32,11 +36,17 @@ class Sigmoid(Basis):
 
     centers: checks.Centers
     scale: float | None = None
+    _: KW_ONLY
+    placement: str = "even"
 
     def __post_init__(self) -> None:
         centers = checks.count_or_centers("Sigmoid's centers", self.centers, dimensions=1)
         scale = None if self.scale is None else checks.positive("Sigmoid's scale", self.scale)
         checks.settle(self, centers=centers, scale=scale)
+        check_placement("Sigmoid", self.placement, centers)
+
+    def __repr__(self) -> str:
+        return checks.described(self, always=2)
 
     @property
     def is_shift_invariant(self) -> bool:
@@ -45,28 +55,40 @@ class Sigmoid(Basis):
 
     def learn(self, scan: Scan) -> "Sigmoids":
         """Place the centres and choose the scale, where they are not given."""
-        centers = along_each_input(scan, self.centers)
+        centers = along_each_input(scan, self.centers, self.placement)
         if self.scale is None:
-            return Sigmoids(centers, spacing(scan, centers) / 2)
+            own = relative_gaps(centers).ravel() if self.placement == "quantiles" else 1.0
+            return Sigmoids(centers, spacing(scan, centers) / 2, own)
         return Sigmoids(centers, np.full(len(centers), self.scale))
 
 
 @dataclass(frozen=True, eq=False)
 class Sigmoids(EachInput):
-    """Sigmoids with `centers`, inputs by functions, and one of `scales` for each input."""
+    """Sigmoids with `centers`, inputs by functions, and one of `scales` for each input.
+
+    `stretches` is a factor on the scale of each function, or of all.
+    """
 
     centers: Matrix
     scales: Vector
+    stretches: Vector | float = 1.0
 
     def __post_init__(self) -> None:
         checks.settle(
             self,
             centers=checks.constants("centers", self.centers, 2),
             scales=checks.constants("scales", self.scales, 1),
+            stretches=checks.stretches(self.stretches, np.size(self.centers)),
         )
         complete = self.centers.size and len(self.centers) == len(self.scales)
         checks.require(complete, "each input needs centres and a scale")
         checks.require(checks.is_positive(self.scales), "scales must be positive")
+
+    @cached_property
+    def each_scale(self) -> Matrix:
+        """The scales, inputs by functions."""
+        own = np.full(self.centers.size, self.stretches)
+        return self.scales[:, None] * own.reshape(self.centers.shape)
 
     def _input_count(self) -> int:
         return len(self.scales)
@@ -78,7 +100,7 @@ class Sigmoids(EachInput):
         values: Matrix = self.centers[k, :, None] - high
         if low.any():
             values -= low
-        values /= self.scales[k]
+        values /= self.each_scale[k, :, None]
         values.clip(-EXPONENT_LIMIT, EXPONENT_LIMIT, out=values)
         np.exp(values, out=values)
         values += 1.0

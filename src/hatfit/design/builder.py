@@ -14,6 +14,7 @@ from hatfit.design.learning import Learner, Reader
 from hatfit.design.levels import MAX_LEVELS
 from hatfit.design.outline import Outline, plain_name, right_side, title_of
 from hatfit.design.screen import is_transform
+from hatfit.design.smooths import arranged
 from hatfit.design.terms import Term
 from hatfit.design.transforms import FactorRequest, request_of
 from hatfit.design.variables import Expansion, Factor, Numeric, Variable, inner_values
@@ -166,6 +167,7 @@ def _coded(outline: Outline, variables: Mapping[Expression, Variable]) -> list[T
         Term(tuple(variables[expression] for expression in term), full)
         for term, full in zip(outline.formula.terms, coding, strict=True)
     ]
+    terms = arranged(terms, outline.formula.terms)
     count = sum(term.width for term in terms if term.column != X_KEY)
     if count > MAX_COLUMNS:
         widest = max(terms, key=lambda term: term.width)

@@ -18,8 +18,8 @@ import numpy as np
 
 from hatfit.data.source import Batch, Column, Compressed, Labels
 from hatfit.design.centring import about_zero, lone_powers
-from hatfit.design.penalties import SmoothPenalty
 from hatfit.design.responses import Numbered, some_responses
+from hatfit.design.smooths import SmoothTerm, smooths_of
 from hatfit.design.terms import Term, sparse_of_compressed, sparse_of_entries
 from hatfit.design.variables import (
     Expansion,
@@ -184,9 +184,9 @@ class Design:
         return tuple(spans)
 
     @cached_property
-    def smooths(self) -> tuple[SmoothPenalty, ...]:
+    def smooths(self) -> tuple[SmoothTerm, ...]:
         """The penalties of the smooths among the terms."""
-        return ()
+        return tuple(smooths_of(self.placed())) if self.has_basis else ()
 
     def placed(self) -> list[tuple[Term, range]]:
         """Return each term with its columns."""

@@ -9,11 +9,13 @@ import numpy as np
 
 from hatfit.basis.base import Basis
 from hatfit.basis.polynomial import Monomials
+from hatfit.basis.smooth import Smooth
 from hatfit.data.source import Batch
 from hatfit.design.centring import uncentred
 from hatfit.design.design import Kind, kind_of
 from hatfit.design.levels import LevelError, Seen
 from hatfit.design.screen import Screen, is_transform, walk
+from hatfit.design.smooths import labelled
 from hatfit.design.transforms import BasisRequest, FactorRequest, request_of
 from hatfit.design.units import measured, time_kinds
 from hatfit.design.variables import Expansion, Factor, inner_values, numbers
@@ -55,7 +57,8 @@ class Learner:
     screen
         The rows of the fit.
     like_r
-        Whether a basis also learns from rows that only other variables make incomplete.
+        Whether a basis also learns from rows that only other variables make incomplete. A
+        smooth never does, as in mgcv.
     """
 
     reader: Reader
@@ -75,7 +78,7 @@ class Learner:
     ) -> Expansion:
         """Learn a basis."""
         screen = self.screen
-        if self.like_r or not screen.drop:
+        if (self.like_r and not isinstance(basis, Smooth)) or not screen.drop:
             screen = Screen.of(inputs, self.reader.head.columns, screen.weights, drop=screen.drop)
         kinds = dict(time_kinds(self.reader.head.columns))
         units = [measured(x, kinds)[1] for x in inputs]
@@ -98,7 +101,10 @@ class Learner:
             if isinstance(powers := learned.functions, Monomials) and len(names) > 1:
                 numbers = [label + ".".join(map(str, each)) for each in powers.exponents()]
             own = isinstance(call, Call) and call.function == "fourier"
-            self._expansions[call] = learned if own else replace(learned, names=tuple(numbers))
+            learned = learned if own else replace(learned, names=tuple(numbers))
+            if isinstance(basis, Smooth) and isinstance(call, Call):
+                learned = labelled(learned, call, request.inputs)
+            self._expansions[call] = learned
         return self._expansions[call]
 
     def _about_first_row(self, x: Expression) -> Expression:

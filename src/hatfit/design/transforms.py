@@ -10,12 +10,13 @@ from hatfit.basis.gaussian import Gaussian
 from hatfit.basis.orthogonal import Orthogonal
 from hatfit.basis.polynomial import RawPolynomial
 from hatfit.basis.sigmoid import Sigmoid
+from hatfit.basis.smooth import Smooth, Tensor
 from hatfit.basis.spline import Spline
 from hatfit.basis.standard import Standardized
 from hatfit.data.objects import label_of
 from hatfit.errors import FormulaError, OptionError, suggestion
 from hatfit.formula.constants import constant
-from hatfit.formula.syntax import FACTORS, Call, Expression, Name, columns_of
+from hatfit.formula.syntax import FACTORS, SMOOTHS, Call, Expression, Name, columns_of
 
 
 @dataclass(frozen=True, slots=True)
@@ -49,15 +50,26 @@ def _spline(natural: bool) -> Callable[..., Basis]:
     return make
 
 
+def _smooth(kind: type[Smooth]) -> Callable[..., Basis]:
+    def make(bs: Any = "cr", **settings: Any) -> Basis:
+        if bs != ("cc" if "period" in settings and bs != "cr" else "cr"):
+            raise OptionError('smooths are cubic splines, bs = "cr". For a cycle, give its period.')
+        return kind(**settings)
+
+    return make
+
+
 # Each basis with its parameters in R's order, and how many of them are required.
 _BASES: Mapping[str, tuple[Callable[..., Basis], tuple[str, ...], int]] = {
     "scale": (Standardized, ("center", "scale"), 0),
     "poly": (_poly, ("degree", "raw"), 0),
     "bs": (_spline(natural=False), ("df", "knots", "degree", "intercept", "Boundary.knots"), 0),
     "ns": (_spline(natural=True), ("df", "knots", "intercept", "Boundary.knots"), 0),
-    "gaussian": (Gaussian, ("centers", "width"), 1),
-    "sigmoid": (Sigmoid, ("centers", "scale"), 1),
+    "gaussian": (Gaussian, ("centers", "width", "placement", "stretch"), 1),
+    "sigmoid": (Sigmoid, ("centers", "scale", "placement"), 1),
     "fourier": (Fourier, ("order", "period"), 2),
+    "s": (_smooth(Smooth), ("k", "by", "knots", "period", "bs"), 0),
+    "te": (_smooth(Tensor), ("k", "by", "knots", "period", "bs"), 0),
 }
 _SECOND_ARGUMENT = {"factor": "levels", "as.factor": "levels", "relevel": "ref", "C": "contrast"}
 
@@ -79,6 +91,12 @@ def request_of(call: Call) -> BasisRequest | FactorRequest:
     given = _bind(call, parameters, arguments[count:], keywords)
     if absent := [name for name in parameters[:required] if name not in given]:
         raise FormulaError(f"{call} needs its {absent[0]}: {_usage(call, parameters)}.")
+    if call.function == "s" and count > 1:
+        raise FormulaError(f"{call} takes one input. For a surface, write te(x, z).")
+    if call.function in SMOOTHS and "by" in keywords:
+        del given["by"]  # The formula has made it a variable of the same term.
+    elif "by" in given:
+        raise FormulaError(f"{call} has too many arguments. Name them, as in k = 10 or by = g.")
     try:
         basis = make(**{name: constant(value) for name, value in given.items()})
     except OptionError as error:

@@ -10,9 +10,12 @@ from typing import TypeAlias
 # Combining accents and the vowel signs of Indic scripts and Thai are not ``\w``.
 NAME_PATTERN = r"(?:[^\W\d]|\.(?!\d))[\w.\u0300-\u036f\u0900-\u0eff]*"
 FACTORS = frozenset({"factor", "C", "as.factor", "relevel"})
-TRANSFORMS = FACTORS | {
-    *("scale", "poly", "bs", "ns", "gaussian", "sigmoid", "fourier", "offset", "cbind")
-}
+SMOOTHS = frozenset({"s", "te"})
+TRANSFORMS = (
+    FACTORS
+    | SMOOTHS
+    | {*("scale", "poly", "bs", "ns", "gaussian", "sigmoid", "fourier", "offset", "cbind")}
+)
 NAMED_NUMBERS = {"pi": math.pi, "np.pi": math.pi, "np.e": math.e}
 SHORT_BOOLEANS = {"T": True, "F": False}
 
@@ -271,7 +274,7 @@ def _data_arguments(expression: Expression) -> tuple[Expression, ...]:
     """Leave out a transform's settings: the ``T`` of ``raw = T`` is not a column."""
     if not isinstance(expression, Call) or expression.function not in TRANSFORMS - {"cbind"}:
         return children(expression)
-    named = tuple(value for name, value in expression.keywords if name == "x")
+    named = tuple(value for name, value in expression.keywords if name in ("x", "by"))
     further = () if expression.function in FACTORS else expression.arguments[1:]
     data = (a for a in further if not (isinstance(a, Name) and a.name in SHORT_BOOLEANS))
     return (*expression.arguments[:1], *data, *named)

@@ -8,6 +8,7 @@ from typing import TypeAlias
 from hatfit.errors import FormulaError
 from hatfit.formula.parser import parse_formula
 from hatfit.formula.syntax import (
+    SMOOTHS,
     Binary,
     Call,
     Expression,
@@ -109,6 +110,13 @@ def expand(text: str, columns: Sequence[str]) -> Formula:
     )
 
 
+def by_of(variable: Expression) -> Expression | None:
+    """Return what a smooth is multiplied by, as in ``s(x, by = g)``."""
+    if isinstance(variable, Call) and variable.function in SMOOTHS:
+        return dict(variable.keywords).get("by")
+    return None
+
+
 def check_powers(formula: Formula, is_factor: Callable[[Expression], bool]) -> None:
     """Refuse ``x^2`` on a numeric variable, which R silently reads as ``x``."""
     for variable, written in zip(formula.powers, formula.written_powers, strict=True):
@@ -203,7 +211,11 @@ class _Algebra:
             case Binary() if _combines_terms(expression):
                 return self.combine(expression, added)
         _check_variable(expression)
-        return {self.term(expression): None}
+        term = self.term(expression)
+        if (by := by_of(expression)) is not None:
+            _check_variable(by)
+            term |= self.term(by)
+        return {term: None}
 
     @cached_property
     def dot(self) -> _Terms:

@@ -11,6 +11,7 @@ from hatfit.basis.gaussian import Gaussians
 from hatfit.basis.orthogonal import OrthogonalPolynomials
 from hatfit.basis.polynomial import Monomials
 from hatfit.basis.sigmoid import Sigmoids
+from hatfit.basis.smooths import Smooths
 from hatfit.basis.spline import Splines
 from hatfit.basis.standard import Standardization
 from hatfit.design.design import X_KEY, Design, Kind
@@ -32,6 +33,7 @@ _FUNCTIONS: dict[str, Any] = {
     "polynomial": Monomials,
     "scale": Standardization,
     "sigmoid": Sigmoids,
+    "smooth": Smooths,
     "spline": Splines,
 }
 

@@ -1,0 +1,134 @@
+"""The learned functions of penalised smooths."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property, reduce
+from math import prod
+from typing import NamedTuple
+
+import numpy as np
+
+from hatfit.arguments import flag
+from hatfit.basis import checks
+from hatfit.basis.base import Functions
+from hatfit.basis.inputs import by_input
+from hatfit.basis.margin import Margin
+from hatfit.numerics.double import Double
+from hatfit.numerics.types import Matrix, Vector
+
+
+class Part(NamedTuple):
+    """One smooth: which of the inputs it reads, and which of the functions are its own."""
+
+    inputs: range
+    columns: range
+
+
+@dataclass(frozen=True, eq=False)
+class Smooths(Functions):
+    """A spline of each input in turn, or if they are `joint` the tensor product of all.
+
+    Attributes
+    ----------
+    periods
+        Zero for an input that is not cyclic.
+    means
+        What is taken from each function to centre it. A smooth's functions sum to one, so it then
+        does without its first. Empty if they are not centred.
+    """
+
+    knots: tuple[Vector, ...]
+    periods: Vector
+    joint: bool
+    means: Vector
+
+    def __post_init__(self) -> None:
+        checks.require(isinstance(self.knots, tuple | list) and self.knots, "knots are missing")
+        checks.settle(
+            self,
+            knots=tuple(checks.constants("knots", row, 1) for row in self.knots),
+            periods=checks.constants("periods", self.periods, 1),
+            joint=flag("joint", self.joint),
+            means=checks.constants("means", self.means, 1),
+        )
+        checks.require(len(self.periods) == len(self.knots), "each input needs a period, or zero")
+        for knots, period in zip(self.knots, self.periods, strict=True):
+            enough = period >= 0 and len(knots) >= (3 if period else 2)
+            checks.require(enough and (knots[1:] > knots[:-1]).all(), "knots must rise")
+        checks.require(len(self.means) in (0, self.width), "each function needs a mean")
+
+    @cached_property
+    def margins(self) -> list[Margin]:
+        """The splines of each input."""
+        return list(map(Margin, self.knots, self.periods.tolist()))
+
+    @cached_property
+    def parts(self) -> list[Part]:
+        """The smooths, in order."""
+        count, parts, start = len(self.knots), [], 0
+        for inputs in [range(count)] if self.joint else (range(k, k + 1) for k in range(count)):
+            width = prod(self.margins[k].size for k in inputs) - self._dropped
+            parts.append(Part(inputs, range(start, start + width)))
+            start += width
+        return parts
+
+    @property
+    def width(self) -> int:
+        """The number of functions."""
+        return self.parts[-1].columns.stop
+
+    @property
+    def _dropped(self) -> int:
+        return int(len(self.means) > 0)
+
+    def uncentred(self) -> "Smooths":
+        """Return all the functions, which span the constant too."""
+        return replace(self, means=np.zeros(0))
+
+    def centred(self, means: Vector) -> "Smooths":
+        """Centre uncentred functions, given the mean of each."""
+        return replace(self, means=np.delete(means, [part.columns.start for part in self.parts]))
+
+    def roots(self, part: Part) -> tuple[Matrix, ...]:
+        """Return L for each input of a smooth, where ‖Lβ‖² is its roughness along that input.
+
+        In a tensor product that is summed over the knots of the other inputs.
+        """
+        margins = [self.margins[k] for k in part.inputs]
+        factors = (
+            [each.roughness() if each is along else each.at_knots() for each in margins]
+            for along in margins
+        )
+        roots = (reduce(_kronecker, each)[:, self._dropped :] for each in factors)
+        return tuple(np.ascontiguousarray(root) for root in roots if len(root))
+
+    def names(self, inputs: Sequence[str]) -> list[str]:
+        """Return ``s(x)1`` and so on."""
+        checks.require_inputs(len(self.knots), len(inputs))
+        return [name for part in self.parts for name in self._names(part, inputs)]
+
+    def _names(self, part: Part, inputs: Sequence[str]) -> Iterator[str]:
+        call = f"{'te' if self.joint else 's'}({', '.join(inputs[k] for k in part.inputs)})"
+        if not self.joint and len(self.knots[part.inputs[0]]) == 2:
+            return iter([inputs[part.inputs[0]]] * len(part.columns))
+        return (f"{call}{j + 1}" for j in range(len(part.columns)))
+
+    def __call__(self, x: Double) -> Double:
+        """Evaluate rows by inputs into rows by functions."""
+        high, low = by_input(x, len(self.knots))
+        with np.errstate(all="ignore"):
+            each = list(map(Margin.values, self.margins, high, low))
+            each = [reduce(_products, each)] if self.joint else each
+            each = [part[self._dropped :] for part in each]
+            values = each[0] if len(each) == 1 else np.concatenate(each)
+            if self._dropped:
+                values -= self.means[:, None]
+        return Double(values.T)
+
+
+def _kronecker(left: Matrix, right: Matrix) -> Matrix:
+    return np.asarray(np.kron(left, right))
+
+
+def _products(left: Matrix, right: Matrix) -> Matrix:
+    return (left[:, None] * right).reshape(len(left) * len(right), -1)
