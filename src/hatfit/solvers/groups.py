@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from hatfit.design.design import Design
-from hatfit.numerics.arithmetic import Stack
+from hatfit.numerics.arithmetic import HIGH, Stack
 from hatfit.numerics.batched import Grams
 from hatfit.numerics.error_bounds import COEF_ERROR, EXPLAINED, IMPROVABLE, RESIDUAL, RESIDUAL_ERROR
 from hatfit.numerics.types import Array, Floats, Indices, Mask, Matrix, Spread, Vector
@@ -167,9 +167,8 @@ class GroupSolver:
         design = self.design
         columns = users_columns(design)[:, 1 : design.predictors, : design.size]
         every = np.broadcast_to(columns, (len(grams), *columns.shape))
-
-        def lengths(centred: bool) -> Matrix:
-            squares = grams.products(every, centred=centred)[0].high.diagonal(axis1=1, axis2=2)
-            return np.asarray(np.sqrt(np.maximum(squares, 0.0)) / grams.sheets[:, :1, 0])
-
-        return unless_constant(lengths(design.intercept), lengths(False))
+        squares = grams.products(every, centred=True)[0].high.diagonal(axis1=1, axis2=2)
+        centred, means = np.sqrt(np.maximum(squares, 0.0)), grams.sheets[:, 0]
+        lengths = np.hypot(centred, np.einsum("kj,ij->ki", means, columns[HIGH]))
+        spreads = centred if design.intercept else lengths
+        return unless_constant(spreads / means[:, :1], lengths / means[:, :1])
