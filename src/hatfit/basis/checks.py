@@ -88,7 +88,7 @@ def stretches(value: object, functions: int) -> Any:
     array = _finite(value)
     valid = array is not None and array.shape in ((), (functions,)) and is_positive(array)
     require(valid, "each function needs a positive stretch")
-    return array if np.ndim(array) else value
+    return value if array is None or not array.ndim else array
 
 
 def described(basis: Any, *, always: int = 0) -> str:

@@ -88,7 +88,7 @@ class Sigmoids(EachInput):
     def each_scale(self) -> Matrix:
         """The scales, inputs by functions."""
         own = np.full(self.centers.size, self.stretches)
-        return self.scales[:, None] * own.reshape(self.centers.shape)
+        return np.asarray(self.scales[:, None] * own.reshape(self.centers.shape))
 
     def _input_count(self) -> int:
         return len(self.scales)

@@ -16,11 +16,9 @@ from hatfit.basis.periods import checked_period, numeric_period, period_in_units
 from hatfit.basis.sample import Survey, survey
 from hatfit.basis.smooths import Smooths
 from hatfit.errors import DataError, OptionError
-from hatfit.numerics.double import Double
-from hatfit.numerics.types import Matrix, Vector
+from hatfit.numerics.types import Vector
 
 MIN_KNOTS, MAX_KNOTS, MAX_TENSOR = 3, 1_000, 2_000
-_SLICE_VALUES = 1 << 16
 
 
 @dataclass(frozen=True)
@@ -159,11 +157,6 @@ def _closed(knots: Vector, period: float) -> Vector:
 
 def _means(functions: Smooths, scan: Scan, found: Survey) -> Vector:
     """Return the mean of each function. That takes a pass, unless the sample holds every row."""
-    step = max(256, _SLICE_VALUES // functions.width)
-
-    def totals(rows: Matrix, _: object = None) -> Vector:
-        parts = (functions(Double(rows[i : i + step])).high for i in range(0, len(rows), step))
-        return np.asarray(sum(part.sum(axis=0) for part in parts))
-
-    is_whole = len(found.rows) == found.total
-    return (totals(found.rows) if is_whole else scan(totals, lambda a, b: a + b)) / found.total
+    if len(found.rows) == found.total:
+        return functions.totals(found.rows) / found.total
+    return scan(lambda rows, _: functions.totals(rows), lambda a, b: a + b) / found.total

@@ -16,6 +16,8 @@ from hatfit.basis.margin import Margin
 from hatfit.numerics.double import Double
 from hatfit.numerics.types import Matrix, Vector
 
+_SLICE_VALUES = 1 << 16
+
 
 class Part(NamedTuple):
     """One smooth: which of the inputs it reads, and which of the functions are its own."""
@@ -117,13 +119,25 @@ class Smooths(Functions):
         """Evaluate rows by inputs into rows by functions."""
         high, low = by_input(x, len(self.knots))
         with np.errstate(all="ignore"):
-            each = list(map(Margin.values, self.margins, high, low))
-            each = [reduce(_products, each)] if self.joint else each
-            each = [part[self._dropped :] for part in each]
-            values = each[0] if len(each) == 1 else np.concatenate(each)
-            if self._dropped:
-                values -= self.means[:, None]
-        return Double(values.T)
+            each = [self._values(part, high, low)[self._dropped :] for part in self.parts]
+        return Double((each[0] if len(each) == 1 else np.concatenate(each)).T)
+
+    def _values(self, part: Part, high: Matrix, low: Matrix) -> Matrix:
+        own = slice(part.columns.start, part.columns.stop)
+        means = np.append(0.0, self.means[own]) if self._dropped else None
+        if len(part.inputs) == 1:
+            (k,) = part.inputs
+            return self.margins[k].values(high[k], low[k], means)
+        values = reduce(_products, map(Margin.values, self.margins, high, low))
+        return values if means is None else np.subtract(values, means[:, None], out=values)
+
+    def totals(self, rows: Matrix) -> Vector:
+        """Return the sum of each uncentred function over some rows."""
+        if len(self.parts) == len(self.knots):
+            return np.concatenate(list(map(Margin.totals, self.margins, rows.T)))
+        step, functions = max(256, _SLICE_VALUES // self.width), self.uncentred()
+        parts = (functions(Double(rows[i : i + step])).high for i in range(0, len(rows), step))
+        return np.asarray(sum(part.sum(axis=0) for part in parts))
 
 
 def _kronecker(left: Matrix, right: Matrix) -> Matrix:
