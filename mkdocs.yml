@@ -51,6 +51,7 @@ nav:
       - formulas.md
       - bases.md
       - files.md
+      - responses.md
       - groups.md
   - Use a fit:
       - inference.md

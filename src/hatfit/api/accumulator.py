@@ -18,8 +18,10 @@ from hatfit.design.design import Design
 from hatfit.engines.threads import Threads
 from hatfit.errors import DataError, OptionError
 from hatfit.inference.estimate import Estimate
+from hatfit.inference.responses import Responses
 from hatfit.solvers.penalty import Ridge, penalty_of
 from hatfit.solvers.running import RunningSums
+from hatfit.solvers.stacked import StackedSolutions
 
 
 class Accumulator:
@@ -70,7 +72,7 @@ class Accumulator:
     @property
     def nobs(self) -> int:
         """The number of rows so far."""
-        return 0 if self._state is None else self._state.sums.cross_products.sample.rows
+        return 0 if self._state is None else self._state.sums.panels[0].sample.rows
 
     def update(self, X: Any, y: Any, weights: Any = None) -> None:
         """Add a chunk of rows. If it is refused, the accumulator stays as it was."""
@@ -124,12 +126,12 @@ class Accumulator:
 
 def running_estimates(
     sums: RunningSums, ridge: Ridge | Sequence[float] | None, threads: Threads
-) -> list[Estimate]:
+) -> Sequence[Estimate]:
     """Return each response's estimate from the rows so far."""
     solutions, sample = sums.solve(ridge), sums.sample
-    return [
-        Estimate(sums.design, sample, each, k, threads=threads) for k, each in enumerate(solutions)
-    ]
+    if len(solutions) == 1:
+        return [Estimate(sums.design, sample, solutions[0], threads=threads)]
+    return Responses(sums.design, sample, StackedSolutions.of(solutions), None, None, threads)
 
 
 def _is_empty(rows: Any) -> bool:

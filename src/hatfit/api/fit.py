@@ -4,7 +4,14 @@ from typing import Any
 
 from hatfit.api.formulas import TableModel, formula_model
 from hatfit.api.options import RowOptions, engine_of, refuse_unknown
-from hatfit.api.pipeline import Pipeline, estimates_of, fit_or_fits, solve, with_levels
+from hatfit.api.pipeline import (
+    Pipeline,
+    estimates_of,
+    fit_or_fits,
+    solve,
+    stacked_estimates,
+    with_levels,
+)
 from hatfit.api.problems import array_model
 from hatfit.data.tables import is_table
 from hatfit.engines.problem import Problem
@@ -96,7 +103,7 @@ def fit(
     with options:
         model = open_model(first, second, basis, intercept, options)
         solved = with_levels(model, pipeline.solve)[1]
-        estimates = estimates_of(solved, pipeline.covariance)
+        estimates = stacked_estimates(solved, pipeline.covariance)
     numbered = len(estimates) > 1 and not (isinstance(first, str) or is_table(second))
     return fit_or_fits(estimates, numbered=numbered, pandas=solved.problem.from_pandas)
 

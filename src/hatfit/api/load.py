@@ -1,9 +1,11 @@
 """Opening a saved model."""
 
+from dataclasses import replace
 from importlib.util import find_spec
 from os import PathLike
 from typing import Any
 
+from hatfit.inference.estimates import Listed
 from hatfit.model.fit import Fit
 from hatfit.model.fits import Fits
 from hatfit.model.storage import saved
@@ -31,10 +33,15 @@ def load(path: str | PathLike[str]) -> Any:
     model = saved.read(path)
     pandas = model.pandas and find_spec("pandas") is not None
     if model.labels is not None and (groups := model.grouping) is not None:
-        from hatfit.inference.estimates import Listed
         from hatfit.model.groups import GroupFits
 
         parts = model.labels, groups.by, Listed(model.estimates[0].design, model.estimates)
         return GroupFits(*parts, pandas=pandas, dropped=groups.dropped, empty=groups.empty)
-    fits = [Fit(estimate, pandas=pandas) for estimate in model.estimates]
-    return fits[0] if model.labels is None else Fits(dict(zip(model.labels, fits, strict=True)))
+    if model.labels is None:
+        return Fit(model.estimates[0], pandas=pandas)
+    design = model.estimates[0].design
+    each = [
+        replace(own, design=design.of_responses(slice(own.response, own.response + 1)), response=0)
+        for own in model.estimates
+    ]
+    return Fits(model.labels, Listed(design, each), pandas=pandas)

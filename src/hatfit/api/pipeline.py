@@ -1,6 +1,6 @@
 """From a problem to its estimates: the steps that `fit` and `fit_groups` share."""
 
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
@@ -14,6 +14,8 @@ from hatfit.engines.problem import Problem
 from hatfit.engines.threads import local
 from hatfit.errors import ConvergenceError
 from hatfit.inference.estimate import Estimate
+from hatfit.inference.estimates import Estimates, Listed
+from hatfit.inference.responses import Responses
 from hatfit.model.fit import Fit
 from hatfit.model.fits import Fits
 from hatfit.solvers import routes
@@ -21,6 +23,7 @@ from hatfit.solvers.penalty import Ridge
 from hatfit.solvers.restrictions import Restrictions
 from hatfit.solvers.routes import solver_of
 from hatfit.solvers.solution import Solved, UnfinishedError
+from hatfit.solvers.stacked import StackedSolutions
 
 if TYPE_CHECKING:
     from hatfit.inference.covariance.meat import Covariance
@@ -78,7 +81,8 @@ def solve(
     try:
         return routes.solve(problem, restrictions, solver, fallback=fallback)
     except UnfinishedError as unfinished:
-        error, estimates = ConvergenceError(*unfinished.args), estimates_of(unfinished.solved, None)
+        error = ConvergenceError(*unfinished.args)
+        estimates = stacked_estimates(unfinished.solved, None)
         numbered = problem.design.array_input is not None
         error.fit = fit_or_fits(estimates, numbered=numbered, pandas=problem.from_pandas)
         raise error from None
@@ -111,10 +115,24 @@ def estimates_of(solved: Solved, robust: "Covariance | None") -> list[Estimate]:
     return with_covariance(robust, estimates, problem)
 
 
-def fit_or_fits(estimates: Sequence[Estimate], *, numbered: bool, pandas: bool) -> Fit | Fits:
+def stacked_estimates(solved: Solved, robust: "Covariance | None") -> Sequence[Estimate]:
+    """Do the same, but leave several responses in arrays."""
+    if len(solved.solutions) == 1:
+        return estimates_of(solved, robust)
+    problem, solutions = solved.problem, StackedSolutions.of(solved.solutions)
+    assert problem.sample is not None
+    threads = local(problem.rows.engine)
+    found = Responses(problem.design, problem.sample, solutions, None, problem.released(), threads)
+    return found if robust is None else found.with_covariance(robust, problem)
+
+
+def fit_or_fits(
+    estimates: Sequence[Estimate] | Estimates, *, numbered: bool, pandas: bool
+) -> Fit | Fits:
     """Wrap the estimates of a design's responses, labelled by number or by name."""
     if len(estimates) == 1:
         return Fit(estimates[0], pandas=pandas)
-    names = estimates[0].design.response_names
-    labels: Sequence[Hashable] = range(len(names)) if numbered else names
-    return Fits({k: Fit(each, pandas=pandas) for k, each in zip(labels, estimates, strict=True)})
+    if not isinstance(estimates, Estimates):
+        estimates = Listed(estimates[0].design, estimates)
+    labels = range(len(estimates)) if numbered else estimates.design.response_names
+    return Fits(labels, estimates, pandas=pandas)

@@ -30,7 +30,7 @@ _FEW_ROWS = 2_048
 
 
 @dataclass(frozen=True, eq=False)
-class Responses(Estimates):
+class Responses(Estimates, Sequence[Estimate]):
     """The fields of `Estimate`, for all the responses of a design."""
 
     design: Design
@@ -43,7 +43,7 @@ class Responses(Estimates):
     def __len__(self) -> int:
         return len(self.solutions)
 
-    def __getitem__(self, k: int) -> Estimate:
+    def __getitem__(self, k: int) -> Estimate:  # type: ignore[override]
         k = range(len(self))[k]
         own = slice(k, k + 1)
         problem = self.problem and narrowed(self.problem, own)
@@ -130,7 +130,8 @@ class Responses(Estimates):
     @property
     def penalized(self) -> bool:
         """Whether any has a penalty."""
-        return any(each.penalty for each in self.solutions.records)
+        having = (k for k, each in enumerate(self.solutions.records) if each.penalty)
+        return self[next(having, 0)].penalized
 
     def with_covariance(self, covariance: "Covariance", problem: Problem) -> "Responses":
         """Measure a robust covariance, in one pass for each panel of responses."""

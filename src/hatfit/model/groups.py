@@ -1,6 +1,6 @@
 """The fits of one formula to several groups of rows."""
 
-from collections.abc import Hashable, Iterator, Mapping, Sequence
+from collections.abc import Hashable, Sequence
 from functools import cached_property, partial
 from os import PathLike
 from typing import Any
@@ -21,11 +21,9 @@ from hatfit.model.group_predicting import GroupPredictor, select
 from hatfit.model.new_rows import input_names, is_record
 from hatfit.model.noise import interval_rows
 from hatfit.model.results import frozen
-from hatfit.numerics.types import Array, Indices, Matrix, Vector
-from hatfit.terminal import aligned, encodable, printable
+from hatfit.numerics.types import Array, Vector
 
 OK, TOO_SMALL, SINGULAR = "ok", "too small", "singular"
-_MOST_SHOWN, _WIDEST = 12, 6
 
 
 class GroupFits(Fits):
@@ -44,6 +42,8 @@ class GroupFits(Fits):
         The labels of the groups that have no fit, because all their rows were left out.
     """
 
+    _noun = "group"
+
     def __init__(
         self,
         labels: Sequence[Hashable],
@@ -54,8 +54,7 @@ class GroupFits(Fits):
         dropped: int = 0,
         empty: Sequence[Hashable] = (),
     ) -> None:
-        self._lazy = _Lazy(labels, estimates, pandas)
-        super().__init__(self._lazy)
+        super().__init__(labels, estimates, pandas=pandas)
         self.n_dropped, self.empty = dropped, list(empty)
         self.by = tuple("group" if key == "(group)" else key for key in keys)
 
@@ -160,84 +159,11 @@ class GroupFits(Fits):
     def _remarks(self, count: int) -> list[str]:
         return [status * (status != OK) for status in self.status[:count].tolist()]
 
-    _labels = property(lambda self: self._lazy.labels)
-    _estimates = property(lambda self: self._lazy.estimates)
-    _pandas = property(lambda self: self._lazy.pandas)
-    _find = property(lambda self: self._lazy.find)
-    rss = property(lambda self: self._estimates.rss)
-    r2 = property(lambda self: self._estimates.r2)
-    residual_sd = property(lambda self: self._estimates.residual_sd)
-    fitted = cached_property(lambda self: self._estimates.row_values(residuals=False))
-    residuals = cached_property(lambda self: self._estimates.row_values(residuals=True))
-
-    @property
-    def coef(self) -> Matrix:
-        """The coefficients, with a row for each group."""
-        return frozen(np.asarray(self._estimates.coef).view())
-
-    @property
-    def se(self) -> Matrix:
-        """The standard errors, with a row for each group."""
-        return frozen(np.asarray(self._estimates.se).view())
-
-    @property
-    def nobs(self) -> Indices:
-        """The number of rows that each group used."""
-        return frozen(np.asarray(self._estimates.nobs).view())
-
-    def __repr__(self) -> str:
-        more = [f"... and {len(self) - _MOST_SHOWN:,} more"] if len(self) > _MOST_SHOWN else []
-        return encodable("\n".join([*map(printable, self._heading()), "", *self._grid(), *more]))
-
-    def _repr_html_(self) -> str:
-        from html import escape
-
-        return f"<pre>{escape(repr(self))}</pre>"
-
-    def _grid(self) -> list[str]:
-        """Return the lines of a table of the first groups' coefficients."""
-        cut = ["..."] * (len(self.names) > _WIDEST)
-        rows = [[*self.by, "nobs", *self.names[:_WIDEST], *cut, ""]]
-        for k, remark in enumerate(self._remarks(_MOST_SHOWN)):
-            keys = (cells[k] for cells in self._key_cells(_MOST_SHOWN).values())
-            numbers = (f"{value:.5g}" for value in self.coef[k, :_WIDEST])
-            rows.append([*keys, f"{self.nobs[k]:,}", *numbers, *cut, remark])
-        figures = len(rows[0]) - len(self.by) - 1
-        return aligned(rows, "<" * len(self.by) + ">" * figures + "<")
-
-
-class _Lazy(Mapping[Hashable, Fit]):
-    """Builds each fit once, when it is first asked for."""
-
-    def __init__(self, labels: Sequence[Hashable], estimates: Estimates, pandas: bool) -> None:
-        self.labels, self.estimates, self.pandas = labels, estimates, pandas
-        self._built: dict[int, Fit] = {}
-
-    @cached_property
-    def _numbers(self) -> dict[Hashable, int]:
-        return {label: k for k, label in enumerate(self.labels)}
-
     @cached_property
     def _spelled(self) -> dict[Hashable, int]:
-        return {spelling(label): k for k, label in enumerate(self.labels)}
+        return {spelling(label): k for k, label in enumerate(self._labels)}
 
-    def find(self, label: Hashable) -> int | None:
+    def _find(self, label: Any) -> int | None:
         """Return the number of a group, whose label may also be given as text or the reverse."""
         found = self._numbers.get(label)
         return self._spelled.get(spelling(label)) if found is None else found
-
-    def __getitem__(self, label: Hashable) -> Fit:
-        if (k := self.find(label)) is None:
-            raise KeyError(label)
-        if k not in self._built:
-            self._built[k] = Fit(self.estimates[k], pandas=self.pandas)
-        return self._built[k]
-
-    def __iter__(self) -> Iterator[Hashable]:
-        return iter(self.labels)
-
-    def __len__(self) -> int:
-        return len(self.labels)
-
-    def __reduce__(self) -> Any:
-        return partial(_Lazy, pandas=self.pandas), (self.labels, self.estimates.without_data())

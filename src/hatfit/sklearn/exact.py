@@ -1,6 +1,6 @@
 """Least squares and ridge regression, which can take more rows at any time."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
@@ -10,6 +10,7 @@ import numpy as np
 from joblib import effective_n_jobs  # type: ignore[import-untyped]
 
 from hatfit.api.constraints import NONNEGATIVE
+from hatfit.engines.panels import PANEL
 from hatfit.engines.problem import Problem
 from hatfit.errors import DataError, HatfitError, OptionError
 from hatfit.numerics.types import Indices, Vector
@@ -18,11 +19,14 @@ from hatfit.sklearn.answer import Answer, Provisional
 from hatfit.sklearn.inputs import estimator_remedies
 from hatfit.sklearn.linear import LinearModel
 from hatfit.sklearn.solving import minimise, strengths_of
+from hatfit.sklearn.targets import for_all_targets
 from hatfit.solvers.direct import EXACT
 from hatfit.solvers.minimum_norm import singular_values
 from hatfit.solvers.penalized.ridge import Prepared
 from hatfit.solvers.running import RunningSums
-from hatfit.solvers.solution import Geometry
+from hatfit.solvers.solution import Geometry, Solved
+
+_MOST_PICKLED = 1_024  # Beyond so many targets, their sums would be most of a pickle.
 
 
 class ExactModel(LinearModel):
@@ -33,6 +37,12 @@ class ExactModel(LinearModel):
 
     def _strengths(self, problem: Problem) -> list[float]:
         return strengths_of(getattr(self, "alpha", 0.0), problem)
+
+    def _solve(self, problem: Problem, strengths: Sequence[float]) -> Solved:
+        if not self.positive:
+            return minimise(problem, strengths, self.tol, getattr(self, "max_iter", None))
+        free = Prepared.of(problem, step=EXACT).solve(strengths)
+        return free._replace(solutions=NONNEGATIVE(problem.design, free.solutions))
 
     @estimator_remedies()
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
@@ -49,19 +59,15 @@ class ExactModel(LinearModel):
         """
         problem, _, _ = self._problem(X, y, sample_weight)
         strengths = self._strengths(problem)
-        if self.positive:
-            free = Prepared.of(problem, step=EXACT).solve(strengths)
-            solved = free._replace(solutions=NONNEGATIVE(problem.design, free.solutions))
-        else:
-            solved = minimise(problem, strengths, self.tol, getattr(self, "max_iter", None))
+        solved = for_all_targets(self._solve, problem, strengths, constrained=self.positive)
         is_refined = solved.solutions[0].owes_geometry and not any(strengths)
         answer = Answer.of(solved)
         self._adopt(Provisional(answer.fit, answer.rows) if is_refined else answer)
         if (found := solved.cross_products) is not None:
             if not found.exact and answer.is_delicate:  # Later rows could not be added to these.
                 found = problem.cross_products()
-            self._sums = RunningSums(problem.design, found, problem.design.precision)
-            self._sums_strengths = strengths
+            self._sums = RunningSums(problem.design, [found], problem.design.precision)
+        self._sums_strengths = strengths
         return self
 
     @estimator_remedies()
@@ -84,12 +90,15 @@ class ExactModel(LinearModel):
         state, answer = dict(super().__getstate__()), vars(self).get("_answer")
         if self._sums is None and answer and answer.fits[0]._estimate.solution.owes_geometry:
             state["_sums"] = self._sums_of_fit()
+        elif self._sums is None and answer and PANEL < answer.rows.shape[1] <= _MOST_PICKLED:
+            with suppress(HatfitError):
+                state["_sums"] = self._sums_of_fit() if answer.geometry else None
         return state
 
     def _sums_so_far(self) -> RunningSums:
         """Return the sums. Those in float64 are made again, if the rows are still as they were."""
         sums = self._sums or self._sums_of_fit()
-        if sums.cross_products.exact:
+        if sums.panels[0].exact:
             return sums
         with suppress(HatfitError):
             return self._sums_of_fit()
@@ -118,9 +127,8 @@ def _merged(earlier: RunningSums, later: RunningSums) -> RunningSums:
         )
     if ours.intercept != theirs.intercept:
         raise OptionError("fit_intercept has changed since the earlier rows. Call fit.")
-    found = earlier.cross_products
-    unnamed = found._replace(sample=found.sample._replace(ranges={}))
-    return later.merged(replace(earlier, cross_products=unnamed))
+    unnamed = [each._replace(sample=each.sample._replace(ranges={})) for each in earlier.panels]
+    return later.merged(replace(earlier, panels=unnamed))
 
 
 class LinearRegression(ExactModel):

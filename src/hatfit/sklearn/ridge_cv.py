@@ -1,6 +1,6 @@
 """Ridge regression that chooses its penalty from a list."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -9,6 +9,7 @@ from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.metrics import check_scoring
 from sklearn.model_selection import GridSearchCV
 
+from hatfit.engines.panels import in_panels
 from hatfit.engines.problem import Problem
 from hatfit.errors import DataError, OptionError
 from hatfit.numerics.types import Array, Matrix, Vector
@@ -17,7 +18,9 @@ from hatfit.sklearn.answer import Answer
 from hatfit.sklearn.exact import Ridge
 from hatfit.sklearn.inputs import estimator_remedies
 from hatfit.sklearn.linear import LinearModel
+from hatfit.sklearn.targets import for_all_targets
 from hatfit.solvers.penalized.ridge import Prepared
+from hatfit.solvers.solution import Solved
 
 
 class RidgeCV(LinearModel):
@@ -108,17 +111,21 @@ class RidgeCV(LinearModel):
     def _by_leave_one_out(
         self, problem: Problem, y: Array, weights: Vector | None, alphas: Vector
     ) -> Answer:
-        prepared, y = Prepared.of(problem), y.reshape(len(y), -1)
-        if prepared.equations.gram.rows < 2:
-            raise DataError("1 sample is too few to leave one out. Use Ridge, with one alpha.")
-        keep = self.store_cv_results or self.scoring is not None
-        left_out = prepared.leave_one_out(alphas, keep=keep)
+        y, parts = y.reshape(len(y), -1), in_panels(problem)[0]
+        keep, found = self.store_cv_results or self.scoring is not None, []
+        for prepared in map(Prepared.of, parts):
+            if prepared.equations.gram.rows < 2:
+                raise DataError("1 sample is too few to leave one out. Use Ridge, with one alpha.")
+            found.append(prepared.leave_one_out(alphas, keep=keep))
         each = self.alpha_per_target and y.shape[1] > 1
-        if left_out.residuals is not None:
-            results = self._row_results(left_out.residuals.transpose(2, 1, 0), y, weights)
+        if keep:
+            errors = np.concatenate(
+                [own.residuals for own in found if own.residuals is not None], 1
+            )
+            results = self._row_results(errors.transpose(2, 1, 0), y, weights)
         if self.scoring is None:
             # As in scikit-learn, rows of weight zero count in the mean.
-            scores = -left_out.scores * (left_out.rows / len(y))
+            scores = -np.hstack([own.scores for own in found]) * (found[0].rows / len(y))
             scores = scores if each else scores.mean(axis=1, keepdims=True)
         else:
             scores = self._scores(results, y, weights, each)
@@ -127,7 +134,10 @@ class RidgeCV(LinearModel):
         self.alpha_, self.best_score_ = (chosen, score) if each else (chosen.item(), score.item())
         if self.store_cv_results:
             self.cv_results_ = results if self._target_shape else results[:, 0]
-        return Answer.of(prepared.solve(np.broadcast_to(chosen, y.shape[1]).tolist()))
+        strengths = np.broadcast_to(chosen, y.shape[1]).tolist()
+        if len(parts) == 1:
+            return Answer.of(prepared.solve(strengths))
+        return Answer.of(for_all_targets(_exactly, problem, strengths))
 
     def _row_results(self, errors: Array, y: Matrix, weights: Vector | None) -> Array:
         """Turn √w·e of the rows that were used into `cv_results_`, as rows by targets by alphas."""
@@ -154,6 +164,10 @@ class RidgeCV(LinearModel):
                     for guess in predictions.transpose(2, 0, 1)
                 ]
             )
+
+
+def _exactly(problem: Problem, strengths: Sequence[float]) -> Solved:
+    return Prepared.of(problem).solve(strengths)
 
 
 class _Echo(RegressorMixin, BaseEstimator):  # type: ignore[misc]

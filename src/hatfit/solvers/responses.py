@@ -24,6 +24,7 @@ from hatfit.numerics.types import Vector
 from hatfit.solvers import direct
 from hatfit.solvers.choose import Route, Shape, choose
 from hatfit.solvers.penalty import Ridge
+from hatfit.solvers.restrictions import Restrictions
 from hatfit.solvers.shared_factor import LEAST, MOST, NOT_FINITE, SharedFactor
 from hatfit.solvers.solution import Solved, UnfinishedError
 from hatfit.solvers.stacked import StackedSolutions
@@ -39,20 +40,21 @@ _FEW = slice(2)
 def solve(
     ordinary: Callable[..., Solved],
     problem: Problem,
-    ridge: Ridge | None,
+    restrictions: Restrictions,
     solver: "str | Method",
     minimum_norm: bool,
     fallback: "Method | None",
 ) -> Solved:
     """Do what the `ordinary` solver does, for more responses than a panel holds."""
-    shape, exact = Shape.of(problem), solver == "direct"
-    may_share = isinstance(solver, str) and problem.row_map is None
+    shape, exact, ridge = Shape.of(problem), solver == "direct", restrictions.ridge
+    is_plain = not (replace(restrictions, ridge=None) or problem.design.smooths or problem.row_map)
+    may_share = is_plain and isinstance(solver, str)
     if may_share and shares_factor(shape, ridge, exact=exact, minimum_norm=minimum_norm):
         return by_shared_factor(problem, ridge)
 
     def on_panel(part: Problem, panel: slice) -> Solved:
         own, last_resort = (_starting(each, panel, shape.responses) for each in (solver, fallback))
-        return ordinary(part, ridge, own, minimum_norm=minimum_norm, fallback=last_resort)
+        return ordinary(part, restrictions, own, minimum_norm=minimum_norm, fallback=last_resort)
 
     # Under a penalty of its own, each response is solved with all the others of its panel.
     return by_panels(problem, on_panel, PANEL // 4 if _is_tuned(ridge) else PANEL)

@@ -9,6 +9,7 @@ import numpy as np
 
 from hatfit.arguments import one_of
 from hatfit.design.design import Design
+from hatfit.engines.panels import PANEL
 from hatfit.engines.problem import Problem
 from hatfit.errors import HatfitError
 from hatfit.solvers import choose, direct
@@ -48,6 +49,10 @@ def solve(
     """Return a solution for each response. `fallback` is the CG to use if a plan iterates."""
     if not isinstance(restrictions, Restrictions):
         restrictions = Restrictions(restrictions)
+    if problem.design.size - problem.design.predictors > PANEL:
+        from hatfit.solvers import responses
+
+        return responses.solve(solve, problem, restrictions, solver, minimum_norm, fallback)
     if (constraints := restrictions.constraints) is not None:
         free = solve(problem, replace(restrictions, constraints=None), "direct")
         design = free.problem.design

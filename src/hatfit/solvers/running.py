@@ -7,6 +7,7 @@ import numpy as np
 
 from hatfit.design.design import Design
 from hatfit.engines.cross_products import CrossProducts, Sample
+from hatfit.engines.panels import in_panels, panels
 from hatfit.engines.problem import Problem
 from hatfit.engines.rows import no_rows
 from hatfit.errors import DataError
@@ -26,6 +27,8 @@ class RunningSums:
 
     Attributes
     ----------
+    panels
+        The cross-products of each panel of responses.
     precision
         The coarsest rounding that each column came in, which decides the rank.
     whole
@@ -33,7 +36,7 @@ class RunningSums:
     """
 
     design: Design
-    cross_products: CrossProducts
+    panels: Sequence[CrossProducts]
     precision: Vector
     whole: bool = False
 
@@ -41,9 +44,11 @@ class RunningSums:
     def read(problem: Problem, earlier: "RunningSums | None" = None) -> "RunningSums":
         """Sum up some rows, which are to follow the `earlier` ones."""
         design = problem.design
-        direct.require_memory(design.size)
-        found = problem.cross_products()
-        whole = (earlier is None or earlier.whole) and (not found.gram or _is_whole(problem))
+        parts, left_out = in_panels(problem)
+        direct.require_memory(parts[0].design.size)
+        found = [part.cross_products() for part in parts]
+        found[0] = found[0]._replace(sample=found[0].sample.merged(left_out))
+        whole = (earlier is None or earlier.whole) and (not found[0].gram or _is_whole(problem))
         return RunningSums(design, found, design.precision, whole)
 
     def merged(self, later: "RunningSums") -> "RunningSums":
@@ -54,36 +59,41 @@ class RunningSums:
             other = self.design
         if design.weights is None and other.weights is not None:
             design = replace(design, weights=other.weights)
-        sums = self.cross_products.merged(later.cross_products)
+        sums = list(map(CrossProducts.merged, self.panels, later.panels))
         precision = np.maximum(self.precision, later.precision)
         return RunningSums(design, sums, precision, self.whole and later.whole)
 
     @property
     def sample(self) -> Sample:
         """The account of the rows."""
-        return self.cross_products.full_sample(self.design)
+        return self.panels[0].full_sample(self.design)
 
     def solve(self, ridge: Ridge | Sequence[float] | None) -> list[Solution]:
         """Solve under one penalty, or one strength for each response."""
-        design, gram = self.design, self.cross_products.gram
-        if gram is None:
-            raise no_rows()
-        layout = Columns(
-            design.size, design.predictors, design.intercept, self.precision, design.expansion
-        )
-        equations = NormalEquations(layout, gram, None)
-        if ridge is None:
-            solutions = direct.solve(equations)
-        else:
-            from hatfit.solvers.penalized.ridge import from_sums_alone
-
-            solutions = from_sums_alone(equations, ridge)
+        solutions: list[Solution] = []
+        for panel, sums in zip(panels(len(self.design.response_names)), self.panels, strict=True):
+            own = ridge[panel] if isinstance(ridge, Sequence) else ridge
+            solutions += self._solved(self.design.of_responses(panel), sums, own)
         if (digits := min(solution.digits for solution in solutions)) < _LEAST_DIGITS:
             raise DataError(
                 f"the columns are so nearly dependent that one pass gives only {digits:.0f} digits."
                 "\n  Give all the rows to hf.fit, as arrays or as a file, which it can read again."
             )
         return list(map(_if_exact, solutions)) if self.whole else solutions
+
+    def _solved(
+        self, design: Design, sums: CrossProducts, ridge: Ridge | Sequence[float] | None
+    ) -> list[Solution]:
+        if sums.gram is None:
+            raise no_rows()
+        size, precision = design.size, self.precision[: design.size]
+        layout = Columns(size, design.predictors, design.intercept, precision, design.expansion)
+        equations = NormalEquations(layout, sums.gram, None)
+        if ridge is None:
+            return direct.solve(equations)
+        from hatfit.solvers.penalized.ridge import from_sums_alone
+
+        return from_sums_alone(equations, ridge)
 
 
 def _is_whole(problem: Problem) -> bool:
