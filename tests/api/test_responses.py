@@ -292,6 +292,19 @@ def test_it_prints_as_one_short_table_and_plots():
         fits[-1]
 
 
+def test_a_long_list_of_responses_is_cut_short():
+    frame, left = table()
+    title = repr(hf.fit(f"{left} ~ a + g", frame)).splitlines()[0]
+    assert title == "cbind(y0, y1, y2, y3, y4, y5, y6, y7, y8, y9, y10, y11, ...) ~ a + g"
+
+
+@pytest.mark.parametrize("constraints", ["nonnegative", "x1 + x2 = 1"])
+def test_constraints_hold_for_each_response(constraints):
+    X, Y = data()
+    fits = hf.fit(X, Y, constraints=constraints)
+    agree(fits, lambda k: hf.fit(X, Y[:, k], constraints=constraints))
+
+
 def test_an_unfinished_iteration_holds_all_its_fits():
     with pytest.raises(hf.ConvergenceError) as caught:
         hf.fit(*data(), solver=hf.GD(step=1e3))

@@ -6,6 +6,7 @@ from dataclasses import replace
 from functools import cached_property, partial
 from itertools import islice
 from os import PathLike
+from textwrap import shorten
 from typing import TYPE_CHECKING, Any, NoReturn
 
 import numpy as np
@@ -27,7 +28,7 @@ from hatfit.terminal import aligned, encodable, printable
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-_MOST_SHOWN, _WIDEST = 12, 6
+_MOST_SHOWN, _WIDEST, _LONGEST_LEFT = 12, 6, 60
 
 
 class Fits(Mapping[Any, Fit]):
@@ -253,7 +254,8 @@ class Fits(Mapping[Any, Fit]):
         account = f"{len(self):,} responses; {fewest:,}{f' to {most:,}' * int(most > fewest)} rows"
         if fewest == most and first.n_dropped:
             account += f", {first.n_dropped:,} dropped for missing values"
-        return [self._estimates.design.title, account]
+        left, tilde, right = self._estimates.design.title.partition(" ~")
+        return [shorten(left, _LONGEST_LEFT, placeholder=" ...)") + tilde + right, account]
 
     def _key_cells(self, count: int) -> dict[str, list[str]]:
         """Return the columns that name the first fits."""
