@@ -3,6 +3,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.spatial.distance import cdist
 
+import hatfit as hf
 from hatfit.basis.gaussian import Gaussian
 from hatfit.errors import DataError, OptionError
 from tests.basis.scans import design, evaluate, learn
@@ -77,3 +78,23 @@ def test_centres_and_widths_must_suit_the_inputs():
         learn(Gaussian(4, [1, 2]), X)
     with pytest.raises(DataError, match="among 8 distinct rows"):
         learn(Gaussian(9), X.round())
+
+
+@pytest.mark.parametrize("family", [Gaussian, hf.Sigmoid])
+def test_centres_at_quantiles_predict_all_over_skewed_data(family):
+    rng = np.random.default_rng(0)
+    x = rng.lognormal(0, 1.5, 300)
+    y, new = np.log(x) + rng.normal(0, 0.2, 300), np.linspace(0.1, x.max(), 200)
+    with pytest.warns(UserWarning, match='placement="quantiles"'):
+        assert np.isnan(hf.fit(x, y, basis=family(20)).predict(new)).any()
+    basis = family(20, placement="quantiles")
+    assert_allclose(learn(basis, x).centers.ravel(), np.quantile(x, np.linspace(0, 1, 20)))
+    assert_allclose(hf.fit(x, y, basis=basis).predict(new), np.log(new), atol=0.3)
+
+
+@pytest.mark.parametrize("inputs", [1, 3])
+def test_stretch_multiplies_the_default_width(inputs):
+    plain, wide = (learn(Gaussian(5, stretch=s), X[:, :inputs]) for s in (1, 2.5))
+    assert_allclose(wide.widths, 2.5 * plain.widths)
+    with pytest.raises(OptionError, match="Give only one"):
+        Gaussian(5, width=1, stretch=2)

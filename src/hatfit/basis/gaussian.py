@@ -24,7 +24,8 @@ from hatfit.numerics.double import Double
 from hatfit.numerics.types import Matrix, Vector
 
 _SAMPLE_ROWS = 4096
-# Scattered centres leave gaps that are wider than the distance between neighbours.
+# Scattered centres leave gaps that are wider than the distance between neighbours. This is for
+# two inputs. With more, they cover ever less of the space, so it grows as the root of the number.
 _OVERLAP = 1.5
 _FLOOR = np.exp(np.array([-EXPONENT_LIMIT]))
 
@@ -101,9 +102,9 @@ class Gaussian(Basis):
         if centers is None:
             centers = origin + units * among(points, count)
         if widths is None:
-            widths = (
-                self.stretch * units * (_OVERLAP * reach(points, (centers - origin) / units) or 1.0)
-            )
+            overlap = _OVERLAP * np.sqrt(len(scan.inputs) / 2)
+            distance = overlap * reach(points, (centers - origin) / units) or 1.0
+            widths = self.stretch * units * distance
         return Gaussians(centers, widths)
 
     def _given(self, inputs: int) -> tuple[Matrix | None, Vector | None]:

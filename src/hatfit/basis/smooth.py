@@ -56,6 +56,7 @@ class Smooth(Basis):
 
     default_k: ClassVar[int] = 20
     joint: ClassVar[bool] = False
+    lenient: ClassVar[bool] = False
 
     def __post_init__(self) -> None:
         if self.k is not None:
@@ -112,7 +113,7 @@ class Smooth(Basis):
     def _knots(self, name: str, x: Vector, k: int | None, period: float, inputs: int) -> Vector:
         values = _phases(x, period) if period else distinct(x)
         cycle = bool(period)  # Its last knot stands for the first.
-        if len(values) < MIN_KNOTS and inputs > 1 and not (self.joint or cycle):
+        if len(values) < MIN_KNOTS and (inputs > 1 or self.lenient) and not (self.joint or cycle):
             return np.array([values[0], values[-1] if len(values) > 1 else abs(values[0]) * 2 + 1])
         if (count := len(values) - cycle) < MIN_KNOTS:
             raise DataError(
@@ -121,12 +122,12 @@ class Smooth(Basis):
             )
         if self.knots is not None:
             return _closed(np.array(self.knots), period) if cycle else np.array(self.knots)
-        if k is not None and k > len(values):
+        if k is not None and k > len(values) and not self.lenient:
             raise DataError(
                 f"{name!r} has only {count} distinct values, too few for k = {k}.\n"
                 f"  Give k = {len(values)} or less, or leave it out."
             )
-        return even_quantiles(values, k or min(self.default_k, len(values)))
+        return even_quantiles(values, min(k or self.default_k, len(values)))
 
 
 @dataclass(frozen=True, repr=False)
@@ -135,6 +136,13 @@ class Tensor(Smooth):
 
     default_k: ClassVar[int] = 6
     joint: ClassVar[bool] = True
+
+
+@dataclass(frozen=True, repr=False)
+class Lenient(Smooth):
+    """A smooth that makes do with fewer than `k` distinct values, as a fold of the data may have."""
+
+    lenient: ClassVar[bool] = True
 
 
 def _phases(x: Vector, period: float) -> Vector:

@@ -20,7 +20,19 @@ from hatfit.design.transforms import BasisRequest, FactorRequest, request_of
 from hatfit.design.units import measured, time_kinds
 from hatfit.design.variables import Expansion, Factor, inner_values, numbers
 from hatfit.errors import DataError, FormulaError
-from hatfit.formula.syntax import Binary, Call, Expression, Implied, Name, Number, Text, columns_of
+from hatfit.formula.syntax import (
+    Binary,
+    Call,
+    Expression,
+    Group,
+    Implied,
+    Name,
+    Number,
+    Text,
+    columns_of,
+    explicit,
+    ungrouped,
+)
 from hatfit.numerics.double import Double
 from hatfit.numerics.types import Indices, Matrix
 
@@ -177,6 +189,16 @@ class Learner:
             f"{term} asks for level number {position}, but there are {len(levels)}.\n"
             f"  To name the baseline, quote it, as in ref = {Text(levels[-1])}."
         )
+
+
+def origin_of(x: Expression) -> float:
+    """Return the origin that `Learner` measured a basis's input from, or zero."""
+    match ungrouped(explicit(x)):
+        case Binary(Name(), (("-" | "+" as sign, Number(origin)),)) if isinstance(
+            x, Implied | Group
+        ):
+            return float(origin if sign == "-" else -origin)
+    return 0.0
 
 
 def _seen(

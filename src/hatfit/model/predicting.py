@@ -28,6 +28,10 @@ from hatfit.numerics.types import Array, Mask, Matrix, Vector
 
 _LEAST_TASK, _LARGEST_TASK = 3 << 17, 1 << 22  # In products.
 _ALL_CORES = Threads()
+_BASIS_REMEDIES = (
+    ' If basis functions lie where there are no rows, give them placement="quantiles", make them '
+    "wider with stretch=, use fewer, or add a ridge. A smooth, s(x) or hf.Smooth(), needs none."
+)
 
 
 def for_new_rows(
@@ -180,7 +184,9 @@ class Predicting(Results):
             warnings.warn(
                 f"some predictions are NaN, the first in {undetermined}. In the fitted rows, "
                 f"{', '.join(self.aliased[:5])} followed from the other columns. In these rows "
-                "it does not, so the data cannot determine them.",
+                "it does not, so the data cannot determine them."
+                + _BASIS_REMEDIES
+                * self._estimate.design.has_basis,
                 stacklevel=4,
             )
 
