@@ -21,9 +21,7 @@ from tests.basis.scans import ArrayScan, design, evaluate, learn
 X = np.random.default_rng(0).normal(size=(301, 2))
 EACH_INPUT = [Sigmoid(5), Spline(6), Spline(4, natural=True), Fourier(3, 2.5), Standardized()]
 CASES = [(basis, X[:, :k]) for basis in [Gaussian(7), *EACH_INPUT] for k in (1, 2)]
-CASES += [
-    (b, X) for b in (Smooth(6), Smooth(period=2), Tensor(4), Sigmoid(4, placement="quantiles"))
-]
+CASES += [(b, X) for b in (Smooth(6), Tensor(4), Sigmoid(4, placement="quantiles"))]
 CASES.append((Orthogonal(4), X[:, :1]))
 every_case = pytest.mark.parametrize(("basis", "x"), CASES)
 

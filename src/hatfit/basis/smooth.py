@@ -102,13 +102,15 @@ class Smooth(Basis):
             self._knots(name, found.values(j), k, period, count)
             for j, (name, k, period) in enumerate(zip(scan.inputs, counts, periods, strict=True))
         )
-        if self.joint and (width := prod(map(len, knots))) > MAX_TENSOR:
+        sizes = [Margin(*each).size for each in zip(knots, periods, strict=True)]
+        width = prod(sizes) if self.joint else sum(sizes)
+        if self.joint and width > MAX_TENSOR:
             raise OptionError(
                 f"te({', '.join(scan.inputs)}) would have {width:,} functions, and the limit is "
                 f"{MAX_TENSOR:,}. Give a smaller k, or fewer inputs."
             )
-        functions = Smooths(knots, periods, self.joint, np.zeros(0))
-        return functions.centred(_means(functions, scan, found))
+        functions = Smooths(knots, periods, self.joint, False, np.zeros(width))
+        return replace(functions, centered=True, means=_means(functions, scan, found))
 
     def _knots(self, name: str, x: Vector, k: int | None, period: float, inputs: int) -> Vector:
         values = _phases(x, period) if period else distinct(x)
@@ -140,7 +142,7 @@ class Tensor(Smooth):
 
 @dataclass(frozen=True, repr=False)
 class Lenient(Smooth):
-    """A smooth that makes do with fewer than `k` distinct values, as a fold of the data may have."""
+    """A smooth that makes do with fewer than `k` distinct values, as a fold may have."""
 
     lenient: ClassVar[bool] = True
 

@@ -34,14 +34,15 @@ class Smooths(Functions):
     ----------
     periods
         Zero for an input that is not cyclic.
-    means
-        What is taken from each function to centre it. A smooth's functions sum to one, so it then
-        does without its first. Empty if they are not centred.
+    centered, means
+        Whether each function is centred, and the mean of each, which that takes away. A smooth's
+        functions sum to one, so once they are centred it does without its first.
     """
 
     knots: tuple[Vector, ...]
     periods: Vector
     joint: bool
+    centered: bool
     means: Vector
 
     def __post_init__(self) -> None:
@@ -51,13 +52,17 @@ class Smooths(Functions):
             knots=tuple(checks.constants("knots", row, 1) for row in self.knots),
             periods=checks.constants("periods", self.periods, 1),
             joint=flag("joint", self.joint),
+            centered=flag("centered", self.centered),
             means=checks.constants("means", self.means, 1),
         )
         checks.require(len(self.periods) == len(self.knots), "each input needs a period, or zero")
         for knots, period in zip(self.knots, self.periods, strict=True):
             enough = period >= 0 and len(knots) >= (3 if period else 2)
             checks.require(enough and (knots[1:] > knots[:-1]).all(), "knots must rise")
-        checks.require(len(self.means) in (0, self.width), "each function needs a mean")
+        checks.require(
+            len(self.means) == self.width + len(self.parts) * self.centered,
+            "each function needs a mean",
+        )
 
     @cached_property
     def margins(self) -> list[Margin]:
@@ -81,15 +86,11 @@ class Smooths(Functions):
 
     @property
     def _dropped(self) -> int:
-        return int(len(self.means) > 0)
+        return int(self.centered)
 
     def uncentred(self) -> "Smooths":
         """Return all the functions, which span the constant too."""
-        return replace(self, means=np.zeros(0))
-
-    def centred(self, means: Vector) -> "Smooths":
-        """Centre uncentred functions, given the mean of each."""
-        return replace(self, means=np.delete(means, [part.columns.start for part in self.parts]))
+        return replace(self, centered=False)
 
     def roots(self, part: Part) -> tuple[Matrix, ...]:
         """Return L for each input of a smooth, where ‖Lβ‖² is its roughness along that input.
@@ -123,8 +124,8 @@ class Smooths(Functions):
         return Double((each[0] if len(each) == 1 else np.concatenate(each)).T)
 
     def _values(self, part: Part, high: Matrix, low: Matrix) -> Matrix:
-        own = slice(part.columns.start, part.columns.stop)
-        means = np.append(0.0, self.means[own]) if self._dropped else None
+        start = part.columns.start + part.inputs.start  # Each earlier smooth has one more mean.
+        means = self.means[start : start + len(part.columns) + 1] if self.centered else None
         if len(part.inputs) == 1:
             (k,) = part.inputs
             return self.margins[k].values(high[k], low[k], means)
