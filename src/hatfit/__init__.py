@@ -37,6 +37,7 @@ if TYPE_CHECKING:
     from hatfit.solvers.iterative.gd import GD as GD
     from hatfit.solvers.iterative.sgd import SGD as SGD
     from hatfit.solvers.penalty import Ridge as Ridge
+    from hatfit.solvers.prior import Prior as Prior
 
 # Each name is imported when first used, so that `hatfit --help` does not wait for Numba.
 _HOMES = {
@@ -48,6 +49,7 @@ _HOMES = {
     "Gaussian": "basis.gaussian",
     "NeweyWest": "api.covariance",
     "Polynomial": "basis.polynomial",
+    "Prior": "solvers.prior",
     "Selection": "model.selection",
     "Sigmoid": "basis.sigmoid",
     "Smooth": "basis.smooth",

@@ -7,9 +7,11 @@ from typing import Any
 
 import numpy as np
 
+from hatfit.api.combinations import require_compatible
 from hatfit.api.formulas import TableModel
 from hatfit.api.options import RowOptions, engine_of
 from hatfit.api.pipeline import fit_or_fits
+from hatfit.api.priors import prior_of
 from hatfit.api.problems import array_model
 from hatfit.basis.base import Basis, Functions, Scan
 from hatfit.basis.polynomial import Monomials, Polynomial
@@ -19,7 +21,7 @@ from hatfit.engines.threads import Threads
 from hatfit.errors import DataError, OptionError
 from hatfit.inference.estimate import Estimate
 from hatfit.inference.responses import Responses
-from hatfit.solvers.penalty import Ridge, penalty_of
+from hatfit.solvers.penalty import PriorRows, Ridge, penalty_of
 from hatfit.solvers.running import RunningSums
 from hatfit.solvers.stacked import StackedSolutions
 
@@ -112,23 +114,29 @@ class Accumulator:
         with self._lock:
             self._state = new if self._state is None else self._state.merged(new)
 
-    def fit(self, *, ridge: Any = 0.0) -> Any:
+    def fit(self, *, ridge: Any = 0.0, prior: Any = None) -> Any:
         """Return the `Fit` of the rows so far, or `Fits` for several responses.
 
-        `ridge` is as in `fit`, but ``"auto"`` means generalised cross-validation.
+        `ridge` and `prior` are as in `fit`, but ``"auto"`` means generalised cross-validation.
         """
         penalty, state = penalty_of(ridge), self._state
         if state is None:
             raise DataError("the accumulator has no rows. Call update(X, y) first.")
-        estimates = running_estimates(state.sums, penalty, self._engine)
+        used = {"smooths": state.sums.design.smooths, "ridge=": penalty, "prior=": prior}
+        require_compatible([name for name, option in used.items() if option])
+        rows = None if prior is None else prior_of(prior)
+        estimates = running_estimates(state.sums, penalty, self._engine, rows)
         return fit_or_fits(estimates, numbered=not state.named, pandas=state.pandas)
 
 
 def running_estimates(
-    sums: RunningSums, ridge: Ridge | Sequence[float] | None, threads: Threads
+    sums: RunningSums,
+    ridge: Ridge | Sequence[float] | None,
+    threads: Threads,
+    prior: PriorRows | None = None,
 ) -> Sequence[Estimate]:
     """Return each response's estimate from the rows so far."""
-    solutions, sample = sums.solve(ridge), sums.sample
+    solutions, sample = sums.solve(ridge, prior), sums.sample
     if len(solutions) == 1:
         return [Estimate(sums.design, sample, solutions[0], threads=threads)]
     return Responses(sums.design, sample, StackedSolutions.of(solutions), None, None, threads)

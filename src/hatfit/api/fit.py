@@ -31,6 +31,7 @@ def fit(
     weights: Any = None,
     sigma: Any = None,
     ridge: Any = 0.0,
+    prior: Any = None,
     constraints: Any = None,
     solver: Any = "auto",
     cov: Any = "classical",
@@ -61,8 +62,11 @@ def fit(
         The known standard deviation of the noise: one number, one for each row, or a column's
         name. Nothing is rescaled, tests use z in place of t, and the fit has a `chi2`.
     ridge
-        The λ in Σ w r² + λ‖β‖², which leaves out the intercept. ``"auto"`` chooses it, and
-        `Ridge` can put it on standardised columns.
+        The λ in Σ w r² + λ‖β‖², which leaves out the intercept. ``"auto"`` chooses it by
+        leave-one-out error, and ``"evidence"`` by marginal likelihood. `Ridge` can put it on
+        standardised columns.
+    prior
+        A Gaussian `Prior` on the coefficients, or an earlier `Fit`, whose posterior is carried on.
     constraints
         Text such as ``"a + b = 1, a >= 0"``, ``"nonnegative"``, a `Through`, SciPy's ``Bounds`` or
         ``LinearConstraint``, or a list of these.
@@ -98,10 +102,14 @@ def fit(
     if unknown:
         refuse_unknown(fit, unknown)
     options = RowOptions.of(engine_of(threads, progress), weights, sigma, missing, client)
-    pipeline = Pipeline.of(options, solver=solver, ridge=ridge, constraints=constraints, cov=cov)
+    pipeline = Pipeline.of(
+        options, solver=solver, ridge=ridge, prior=prior, constraints=constraints, cov=cov
+    )
     first, second = X if formula is None else formula, y if data is None else data
     with options:
-        model = open_model(first, second, basis, intercept, options)
+        model = pipeline.opened(
+            lambda own: open_model(first, second, own, intercept, options), basis
+        )
         solved = with_levels(model, pipeline.solve)[1]
         estimates = stacked_estimates(solved, pipeline.covariance)
     numbered = len(estimates) > 1 and not (isinstance(first, str) or is_table(second))

@@ -13,6 +13,7 @@ from hatfit.api.options import RowOptions, engine_of, refuse_unknown
 from hatfit.api.pipeline import Pipeline, estimates_of, with_levels
 from hatfit.data.containers import is_dask, library_of
 from hatfit.data.source import Labels
+from hatfit.design.design import Design
 from hatfit.design.levels import LevelError
 from hatfit.engines.grouping.keys import Keys, complete, labels_of, sorted_order
 from hatfit.engines.grouping.members import Groups
@@ -43,6 +44,7 @@ def fit_groups(
     weights: Any = None,
     sigma: Any = None,
     ridge: Any = 0.0,
+    prior: Any = None,
     constraints: Any = None,
     cov: Any = "classical",
     missing: str | None = None,
@@ -62,7 +64,7 @@ def fit_groups(
         As in `fit`, with one response.
     by
         The name of a column, a list of names, or an array with a label for each row.
-    weights, sigma, ridge, constraints, cov, missing, threads, progress, client
+    weights, sigma, ridge, prior, constraints, cov, missing, threads, progress, client
         As in `fit`. They apply within each group.
 
     Returns
@@ -88,9 +90,11 @@ def fit_groups(
         raise OptionError("the formula comes first: hf.fit_groups(formula, data, by=...).")
     options = RowOptions.of(engine_of(threads, progress), weights, sigma, missing, client)
     keys = _keys(by, options)
-    pipeline = Pipeline.of(options, solver="direct", ridge=ridge, constraints=constraints, cov=cov)
+    pipeline = Pipeline.of(
+        options, solver="direct", ridge=ridge, prior=prior, constraints=constraints, cov=cov
+    )
     with options:
-        model = formula_model(formula, data, options)
+        model = pipeline.opened(lambda _: formula_model(formula, data, options))
         rows = with_levels(model, lambda problem: _summed(problem, keys))[1]
         problem, sums, used = rows.problem, rows.sums, rows.groups
         own = [column[used] for column in sums.keys]
@@ -121,7 +125,7 @@ def separate_estimates(problem: Problem, pipeline: Pipeline) -> Estimates:
             raise DataError(f"for the response {design.response_names[k]}, {error}") from error
 
     every = np.arange(len(design.response_names))
-    if not _stackable(pipeline) or (design.predictors > _MOST_STACKED):
+    if not _stackable(pipeline, design) or (design.predictors > _MOST_STACKED):
         return SeparateEstimates(design, list(map(alone, every.tolist())))
     split = ByResponse(design, problem.screen)
     sums = sum_groups(problem, split)
@@ -172,10 +176,12 @@ def _in_order(keys: Keys, wanted: Mask) -> Indices:
     return groups[sorted_order([column[groups] for column in keys])] if len(groups) else groups
 
 
-def _stackable(pipeline: Pipeline) -> bool:
+def _stackable(pipeline: Pipeline, design: Design) -> bool:
     """Tell whether the compiled loops serve these options."""
     restrictions, robust = pipeline.restrictions, pipeline.covariance
     if restrictions.prior or restrictions.constraints or not isinstance(pipeline.solver, str):
+        return False
+    if design.smooths:
         return False
     is_fixed = restrictions.ridge is None or not isinstance(restrictions.ridge.strength, str)
     return is_fixed and (robust is None or isinstance(robust, Heteroskedastic))
@@ -183,7 +189,8 @@ def _stackable(pipeline: Pipeline) -> bool:
 
 def _together(rows: Summed, members: Members, pipeline: Pipeline) -> tuple[GroupEstimates, Indices]:
     """Solve all the fits from their sums, and list those that must be solved from their rows."""
-    solver, stackable = GroupSolver(rows.split.design_of(0)), _stackable(pipeline)
+    solver = GroupSolver(rows.split.design_of(0))
+    stackable = _stackable(pipeline, solver.design)
     penalty, robust = pipeline.restrictions.ridge, pipeline.covariance
     if stackable and penalty is not None:
         solver = GroupSolver(solver.design, float(penalty.strength), penalty.standardize)

@@ -41,19 +41,36 @@ class Pipeline(NamedTuple):
 
     @staticmethod
     def of(
-        options: RowOptions, *, solver: Any, ridge: Any, constraints: Any, cov: Any
+        options: RowOptions, *, solver: Any, ridge: Any, prior: Any, constraints: Any, cov: Any
     ) -> "Pipeline":
         """Check the options, and note in `options` any columns that they need."""
         restrictions = Restrictions.of(ridge)
+        if prior is not None:
+            from hatfit.api.priors import prior_of
+
+            restrictions = replace(restrictions, prior=prior_of(prior))
         if constraints is not None:
             from hatfit.api.constraints import ConstraintList
 
             restrictions = replace(restrictions, constraints=ConstraintList.of(constraints))
         return Pipeline(restrictions, solver_of(solver), covariance_of(cov, options))
 
+    def opened(self, open_model: Callable[[Any], T], basis: Any = None) -> T | Problem:
+        """Open a model with this basis. It keeps what was learned by any fit that is its prior."""
+        if self.restrictions.prior is None:
+            return open_model(basis)
+        from hatfit.api.priors import Earlier
+
+        if isinstance(prior := self.restrictions.prior, Earlier):
+            return prior.model(open_model(prior.bases(basis)))
+        return open_model(basis)
+
     def features(self, design: Design) -> list[str]:
         """Name what is in use, as `combinations` does."""
         used = {
+            "smooths": bool(design.smooths),
+            "prior=": self.restrictions.prior is not None,
+            "ridge=": self.restrictions.ridge is not None,
             "constraints=": self.restrictions.constraints is not None,
             "an iterative solver": not isinstance(self.solver, str),
         }
@@ -61,7 +78,7 @@ class Pipeline(NamedTuple):
 
     def solve(self, problem: Problem) -> Solved:
         """Return a solution for each response."""
-        if self.restrictions:
+        if self.restrictions or problem.design.smooths:
             require_compatible(self.features(problem.design))
         return solve(problem, self.restrictions, self.solver)
 

@@ -111,8 +111,9 @@ class Estimate(Statistics):
 
     @property
     def penalized(self) -> bool:
-        """Whether there is a penalty."""
-        return self.solution.penalty is not None
+        """Whether a ridge or a prior biases the coefficients. Smooths leave the others alone."""
+        penalty = self.solution.penalty
+        return penalty is not None and penalty.shrinks
 
     @property
     def constrained(self) -> bool:

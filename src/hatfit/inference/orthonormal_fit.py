@@ -114,7 +114,7 @@ class OrthonormalFit:
             lengths,
             cancellation,
             float(allowed.min()),
-            final=bool(first.solution.ridge),  # Its basis is orthonormal only with the penalty.
+            final=bool(first.solution.penalty),  # Its basis is orthonormal only with the penalty.
         )
 
     @staticmethod

@@ -93,5 +93,6 @@ def _test_rows(steps: Sequence[Step | None]) -> list[list[str]]:
 def _described(fit: Fit) -> str:
     estimate = fit._estimate
     parts = [f"ridge {estimate.solution.ridge:g}"] * bool(estimate.solution.ridge)
+    parts += ["prior"] * (estimate.penalized and not parts)
     parts += [] if estimate.sandwich is None else [estimate.sandwich.name]
     return estimate.design.title + (f" ({'; '.join(parts)})" if parts else "")

@@ -6,6 +6,7 @@ from typing import Any, NoReturn, TypeVar
 
 import numpy as np
 
+from hatfit.arguments import whole
 from hatfit.data.frames import make_table
 from hatfit.inference import distributions
 from hatfit.inference.estimate import Estimate
@@ -185,8 +186,42 @@ class Results:
 
     @property
     def ridge(self) -> float:
-        """The penalty λ, as given or as ``"auto"`` chose it. It is 0 without one."""
+        """The penalty λ, as given or as chosen. It is 0 without one."""
         return float(self._estimate.solution.ridge)
+
+    @cached_property
+    def log_evidence(self) -> float:
+        """The log marginal likelihood, log ∫ p(y | β) p(β) dβ.
+
+        The prior is `prior`, or the one that a ridge or the smooths stand for. Flat directions
+        have the density 1, so compare only fits that leave the same ones flat. An unknown sigma
+        is set where the evidence is greatest.
+        """
+        from hatfit.inference import posterior
+
+        return posterior.log_evidence(self._estimate)
+
+    @property
+    def edf(self) -> dict[str, float]:
+        """The effective degrees of freedom of each term. They add up to ``nobs - df_resid``."""
+        from hatfit.inference import posterior
+
+        return posterior.edf(self._estimate)
+
+    def sample(self, n: int, seed: int = 0) -> Matrix:
+        """Return `n` draws of the coefficients from N(`coef`, `cov`), one to a row.
+
+        Examples
+        --------
+        >>> import hatfit as hf
+        >>> fit = hf.fit([0, 1], [1, 3], sigma=0.5, prior=hf.Prior(sd=2))
+        >>> fit.sample(1000).shape
+        (1000, 2)
+        """
+        from hatfit.inference import posterior
+
+        count, seed = whole("n", n, 0, 2**40), whole("seed", seed, 0, 2**63 - 1)
+        return posterior.sample(self._estimate, count, seed)
 
     @property
     def solver(self) -> str:

@@ -21,7 +21,7 @@ def sheet(fit: Results, title: str | None = None) -> Sheet:
     title = title or estimate.design.title
     if estimate.cheap_geometry() is None or isnan(estimate.solution.residual_norm):
         return _bare_sheet(fit, title)
-    tested = not estimate.solution.ridge
+    tested = not estimate.penalized
     statistic = "z" if estimate.test_df == inf else "t"
     header = ["", "Estimate", "Std. error", *([statistic, "p"] * tested), "2.5%", "97.5%"]
     aliased, held, rows = set(fit.aliased), _held(fit), []
@@ -125,7 +125,11 @@ def _figures(fit: Results) -> Iterator[tuple[str, str]]:
     if estimate.solution.ridge:
         penalty = number(estimate.solution.ridge)
         yield "Ridge", f"{penalty}, with {_freedom(estimate.model_df)} in effect"
-    elif overall_df(estimate) and not estimate.known_noise:
+    elif estimate.penalized:
+        yield "Prior", f"Gaussian, with {_freedom(estimate.model_df)} in effect"
+        if not estimate.constrained:
+            yield "Log evidence", f"{fit.log_evidence:.2f}"
+    elif overall_df(estimate) and not (estimate.known_noise or estimate.solution.penalty):
         dfs = f"{overall_df(estimate):,} and {estimate.test_df:,} degrees of freedom"
         yield "F", f"{number(fit.f)} on {dfs}, p {p_value(fit.f_p)}"
     yield "Log-likelihood", f"{fit.loglik:.2f}, AIC {fit.aic:.2f}, BIC {fit.bic:.2f}"
@@ -148,7 +152,7 @@ def _notes(fit: Results) -> Iterator[str]:
                 "These coefficients depend on which columns were dropped, as the data does not "
                 f"determine them alone: {listed(names)}."
             )
-    if not (estimate.solution.ridge or estimate.constrained) and (
+    if not (estimate.solution.penalty or estimate.constrained) and (
         names := nearly_aliased(estimate)
     ):
         yield (
@@ -167,7 +171,9 @@ def _notes(fit: Results) -> Iterator[str]:
         yield "There are no more rows than coefficients, so the noise cannot be estimated."
     elif fit.residual_sd == 0:
         yield "The fit is exact."
-    if estimate.solution.ridge and estimate.sandwich is not None:
+    if estimate.penalized and estimate.sandwich is not None:
         yield "The intervals allow for the noise, but not for the bias that the penalty causes."
     elif estimate.solution.ridge:
         yield "The intervals are Bayesian: they read the penalty as a Gaussian prior."
+    elif estimate.penalized:
+        yield "The estimates, errors and intervals are those of the posterior."

@@ -14,7 +14,7 @@ from hatfit.plots.panels import Picture, response_of, titled
 
 def picture(estimate: Estimate) -> Picture:
     """Return the right triangle, to scale. With an intercept, its corner is at the mean."""
-    if estimate.solution.ridge:
+    if estimate.solution.penalty:
         raise HatfitError('a penalised fit is not a projection. Try kind="ridge".')
     explained, residual = max(estimate.solution.explained_norm, 0.0), estimate.residual_norm
     size = style.SIZE[0], 1.4 + 3.2 * max(0.5, sin(atan2(residual, explained)))

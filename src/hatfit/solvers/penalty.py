@@ -22,7 +22,8 @@ class Ridge:
     Parameters
     ----------
     strength
-        λ, or ``"auto"`` to choose it by leave-one-out cross-validation.
+        λ; or ``"auto"`` to choose it by leave-one-out cross-validation; or ``"evidence"`` for the
+        λ of greatest marginal likelihood.
     standardize
         Whether to penalise each coefficient times its column's standard deviation, so that the
         columns' units do not matter. Coefficients are reported in the user's units either way.
@@ -33,14 +34,16 @@ class Ridge:
     Ridge(strength=0.5, standardize=True)
     """
 
-    strength: float | Literal["auto"]
+    strength: float | Literal["auto", "evidence"]
     _: KW_ONLY
     standardize: bool = False
 
     def __post_init__(self) -> None:
         strength = self.strength
-        if not (is_number(strength, 0) or str(strength) == "auto"):
-            raise invalid("ridge", "a number from 0 up, 'auto' or hf.Ridge(...)", strength)
+        if not (is_number(strength, 0) or str(strength) in ("auto", "evidence")):
+            raise invalid(
+                "ridge", "a number from 0 up, 'evidence', 'auto' or hf.Ridge(...)", strength
+            )
         if not isinstance(self.standardize, bool):
             raise invalid("standardize", "True or False", self.standardize)
 

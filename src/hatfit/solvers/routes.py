@@ -15,7 +15,7 @@ from hatfit.errors import HatfitError
 from hatfit.solvers import choose, direct
 from hatfit.solvers.choose import Route, Shape
 from hatfit.solvers.direct import InconclusiveError
-from hatfit.solvers.penalty import Ridge
+from hatfit.solvers.penalty import PenaltyBlock, Ridge
 from hatfit.solvers.restrictions import Restrictions
 from hatfit.solvers.solution import Solution, Solved
 
@@ -66,12 +66,33 @@ def solve(
         from hatfit.solvers.iterative import driver
 
         return driver.solve(problem, solver, ridge)
-    shape = Shape.of(problem)
-    *quick, last = choose.choose(shape, ridge, exact=solver == "direct", minimum_norm=minimum_norm)
+    shape, prior = Shape.of(problem), restrictions.prior
+    block = None if prior is None else prior.block(problem.design)
+    if block is not None or problem.design.smooths:
+        return _by_evidence(problem, shape, block)
+    if ridge is not None and ridge.strength == "evidence":  # It needs no more than a number does.
+        *quick, last = choose.choose(shape, replace(ridge, strength=1.0), exact=True)
+    else:
+        exact = solver == "direct"
+        *quick, last = choose.choose(shape, ridge, exact=exact, minimum_norm=minimum_norm)
     for route in quick:
         with suppress(InconclusiveError):
             return _take(route, problem, ridge, minimum_norm, fallback, shape.patience)
     return _take(last, problem, ridge, minimum_norm, fallback, None)
+
+
+def _by_evidence(problem: Problem, shape: Shape, prior: PenaltyBlock | None) -> Solved:
+    """Solve under a prior or the design's smooths. Only the M × M form takes those."""
+    from hatfit.solvers.penalized import evidence
+
+    def solved(step: direct.Step) -> Solved:
+        counted, sums, equations = direct.summed(problem, step)
+        return Solved(counted, evidence.solve(counted.design, equations, prior), sums)
+
+    if Route.FLOAT64 in choose.choose(shape, None, exact=True):
+        with suppress(InconclusiveError):
+            return solved(direct.PLAIN)
+    return solved(direct.EXACT)
 
 
 def _take(
@@ -111,7 +132,7 @@ def _take(
 
     prepared = Prepared.of(problem, ridge.standardize, _STEPS.get(route))
     if isinstance(ridge.strength, str):
-        return prepared.solve(prepared.best_strengths())
+        return prepared.solve(prepared.best_strengths(ridge.strength))
     return prepared.solve([ridge.strength] * (problem.design.size - problem.design.predictors))
 
 

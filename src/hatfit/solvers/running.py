@@ -15,7 +15,7 @@ from hatfit.numerics.types import Vector
 from hatfit.solvers import direct
 from hatfit.solvers.direct import NormalEquations
 from hatfit.solvers.passes import Columns
-from hatfit.solvers.penalty import Ridge
+from hatfit.solvers.penalty import PenaltyBlock, PriorRows, Ridge
 from hatfit.solvers.solution import Solution
 
 _LEAST_DIGITS = 6
@@ -68,12 +68,15 @@ class RunningSums:
         """The account of the rows."""
         return self.panels[0].full_sample(self.design)
 
-    def solve(self, ridge: Ridge | Sequence[float] | None) -> list[Solution]:
-        """Solve under one penalty, or one strength for each response."""
+    def solve(
+        self, ridge: Ridge | Sequence[float] | None, prior: PriorRows | None = None
+    ) -> list[Solution]:
+        """Solve under a prior, one ridge, or one strength for each response."""
+        block = None if prior is None else prior.block(self.design)
         solutions: list[Solution] = []
         for panel, sums in zip(panels(len(self.design.response_names)), self.panels, strict=True):
             own = ridge[panel] if isinstance(ridge, Sequence) else ridge
-            solutions += self._solved(self.design.of_responses(panel), sums, own)
+            solutions += self._solved(self.design.of_responses(panel), sums, block or own)
         if (digits := min(solution.digits for solution in solutions)) < _LEAST_DIGITS:
             raise DataError(
                 f"the columns are so nearly dependent that one pass gives only {digits:.0f} digits."
@@ -82,18 +85,23 @@ class RunningSums:
         return list(map(_if_exact, solutions)) if self.whole else solutions
 
     def _solved(
-        self, design: Design, sums: CrossProducts, ridge: Ridge | Sequence[float] | None
+        self,
+        design: Design,
+        sums: CrossProducts,
+        penalty: PenaltyBlock | Ridge | Sequence[float] | None,
     ) -> list[Solution]:
         if sums.gram is None:
             raise no_rows()
         size, precision = design.size, self.precision[: design.size]
         layout = Columns(size, design.predictors, design.intercept, precision, design.expansion)
         equations = NormalEquations(layout, sums.gram, None)
-        if ridge is None:
+        if penalty is None and not design.smooths:
             return direct.solve(equations)
-        from hatfit.solvers.penalized.ridge import from_sums_alone
+        from hatfit.solvers.penalized import evidence, ridge
 
-        return from_sums_alone(equations, ridge)
+        if penalty is None or isinstance(penalty, PenaltyBlock):
+            return evidence.solve(design, equations, penalty)
+        return ridge.from_sums_alone(equations, penalty, known=evidence.knows_sigma(design))
 
 
 def _is_whole(problem: Problem) -> bool:

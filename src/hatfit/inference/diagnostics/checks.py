@@ -128,7 +128,7 @@ def check(estimate: Estimate) -> list[Check]:
         ]
     if estimate.known_noise:
         checks.append(_error_bars(estimate))
-    if estimate.solution.ridge:  # The verdicts are a guide, but their p-values ignore the penalty.
+    if estimate.penalized:  # The verdicts are a guide, but their p-values ignore the penalty.
         checks = [replace(each, p=nan) for each in checks]
     return [*checks[:4], _collinearity(estimate), _influence(found), *checks[4:]]
 
@@ -162,7 +162,7 @@ def _error_bars(estimate: Estimate) -> Check:
 
 def _collinearity(estimate: Estimate) -> Check:
     name, spans = "Collinearity", estimate.design.spans
-    if estimate.solution.ridge:
+    if estimate.solution.penalty:
         return Check(name, nan, nan, None, "The penalty already steadies collinear coefficients.")
     if not spans:
         return Check(name, nan, nan, None, "There are no predictors.")

@@ -136,7 +136,7 @@ def studentised(estimate: Estimate, standard: Vector, positions: Callable[[], In
     # Beside a gross outlier, that subtraction leaves nothing but rounding.
     gross = np.flatnonzero(others < _LEAST_SHARE * df)
     student[gross[others[gross] < 1e-14 * df]] = nan
-    for row in gross[np.argsort(others[gross])][: 0 if estimate.solution.ridge else _MOST_REFITS]:
+    for row in gross[np.argsort(others[gross])][: 0 if estimate.solution.penalty else _MOST_REFITS]:
         noise = _residual_norm_without(estimate, positions()[row]) / sqrt(df - 1)
         student[row] = standard[row] * (estimate.scale / noise if noise else inf)
     return student

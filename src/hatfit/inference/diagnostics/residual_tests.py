@@ -57,7 +57,7 @@ def _step_variance(estimate: Estimate, mean: float) -> float:
     A design that is not small is taken to leave them spread over 0 to 4 as a constant does.
     """
     n, rank, df = estimate.sample.rows, estimate.rank, estimate.df_resid
-    if n * rank > _SMALL or estimate.solution.ridge:
+    if n * rank > _SMALL or estimate.solution.penalty:
         return 2 * (df - 1) / df
     basis = basis_rows(estimate)
     steps = np.diff(each_row(estimate, lambda visit: coordinates(visit.block, basis)), axis=0)

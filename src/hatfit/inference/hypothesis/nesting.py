@@ -110,7 +110,7 @@ def _recorded_difference(a: Estimate, b: Estimate) -> str | None:
     """Compare what a model remembers of its rows."""
     if not isclose(a.sample.log_weights, b.sample.log_weights, rel_tol=_SAME, abs_tol=_SAME):
         return "weights"
-    plain = not any(each.penalized or each.constrained for each in (a, b))
+    plain = not any(each.solution.penalty or each.constrained for each in (a, b))
     if a.design.offsets != b.design.offsets or not plain:
         return None if _response_name(a) == _response_name(b) else "responses"
     totals = [hypot(length(each.effects), each.residual_norm) for each in (a, b)]
@@ -124,7 +124,8 @@ def _recorded_difference(a: Estimate, b: Estimate) -> str | None:
 def is_within(small: Candidate, big: Candidate) -> bool:
     """Tell whether every fit that one model can make is one that another can make too."""
     inner, outer = small.estimate, big.estimate
-    if inner.solution.ridge or outer.solution.ridge or inner.rank > outer.rank or not outer.rank:
+    penalized = inner.solution.penalty or outer.solution.penalty
+    if penalized or inner.rank > outer.rank or not outer.rank:
         return False
     bindings = [each.solution.binding for each in (inner, outer) if each.solution.binding]
     if any(not binding.equal.all() for binding in bindings):  # Inequalities have no F test.

@@ -13,7 +13,7 @@ def overall_df(estimate: Estimate) -> int:
 def overall_f(estimate: Estimate) -> float:
     """Return the F statistic for all coefficients but the intercept being zero."""
     tested, explained = overall_df(estimate), estimate.solution.explained_norm
-    if not tested or estimate.penalized or explained < 0:
+    if not tested or estimate.solution.penalty or explained < 0:
         return nan
     if estimate.scale == 0:
         return inf if explained else nan

@@ -118,9 +118,10 @@ def refuse_constraints(estimate: Estimate, what: str) -> None:
 
 
 def refuse_penalty(estimate: Estimate, what: str) -> None:
-    """Refuse a statistic that holds only for plain least squares."""
-    if estimate.solution.ridge:
+    """Refuse a statistic that holds only for coefficients that no penalty biases."""
+    if estimate.penalized:
+        fit, option = ("ridge fit", "ridge") if estimate.solution.ridge else ("posterior", "prior")
         raise HatfitError(
-            f"{what} does not hold for a ridge fit, as the penalty biases the coefficients.\n"
-            "  Fit without ridge=, or choose among penalised fits with hf.select."
+            f"{what} does not hold for a {fit}, as the penalty biases the coefficients.\n"
+            f"  Fit without {option}=, or choose among penalised fits with hf.select."
         )

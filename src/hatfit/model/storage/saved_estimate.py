@@ -13,7 +13,7 @@ from hatfit.inference.estimate import Estimate
 from hatfit.numerics.arithmetic import Stack, stack
 from hatfit.numerics.double import Double
 from hatfit.numerics.types import Floats
-from hatfit.solvers.penalty import Penalty
+from hatfit.solvers.penalty import Penalty, PenaltyBlock
 from hatfit.solvers.solution import Binding, Geometry, Solution
 
 
@@ -140,6 +140,7 @@ def _solution_to_json(solution: Solution) -> dict[str, Any]:
         "history": history and [[k, v.dtype.kind, _numbers(v)] for k, v in history.items()],
         "ridge": float(solution.ridge),
         "standardized": solution.standardized,
+        "penalty": solution.penalty and list(map(_block_to_json, solution.penalty.blocks)),
         "effective_rank": None if effective is None else _numbers(effective),
     }
 
@@ -148,7 +149,6 @@ def _solution_from_json(saved: dict[str, Any], geometry: Geometry | None, m: int
     working, negated = _floats(saved["working_coef"], 2, m), stack(1, m)
     negated[:, 0, :m] = -working
     history, effective = saved["history"], saved["effective_rank"]
-    scales = np.full(m - 1, np.nan) if saved["standardized"] else None  # They are not saved.
     return Solution(
         coef=_floats(saved["coef"], m),
         negated=negated,
@@ -161,9 +161,38 @@ def _solution_from_json(saved: dict[str, Any], geometry: Geometry | None, m: int
         n_iter=int(saved["n_iter"]),
         history=history
         and {k: np.array(v, int if kind == "i" else float) for k, kind, v in history},
-        penalty=Penalty.of_ridge(m, float(saved["ridge"]), scales),
+        penalty=_penalty_from_json(saved, m),
         effective_rank=None if effective is None else float(effective),
     )
+
+
+def _block_to_json(block: PenaltyBlock) -> dict[str, Any]:
+    rows, low, mean = block.rows, block.low, block.mean
+    return {
+        "name": block.name,
+        "kind": block.kind,
+        "columns": [block.columns.start, block.columns.stop],
+        "strength": block.strength,
+        "rows": None if rows is None else _numbers(rows),
+        "rows_low": None if low is None else _numbers(low),
+        "mean": mean and _numbers(mean.stacked()[:, 0, : len(block.columns)]),
+    }
+
+
+def _penalty_from_json(saved: dict[str, Any], m: int) -> Penalty | None:
+    if saved.get("penalty"):
+        return Penalty(tuple(_block_from_json(block, m) for block in saved["penalty"]))
+    scales = np.full(m - 1, np.nan) if saved["standardized"] else None  # Format 1 lacks them.
+    return Penalty.of_ridge(m, float(saved["ridge"]), scales)
+
+
+def _block_from_json(saved: dict[str, Any], m: int) -> PenaltyBlock:
+    columns, rows, low = range(m)[slice(*saved["columns"])], saved["rows"], saved["rows_low"]
+    shape = (-1, len(columns))[np.ndim(rows) < 2 :]
+    rows, low = (None if each is None else _floats(each, *shape) for each in (rows, low))
+    mean = saved["mean"] and Double(*_floats(saved["mean"], 2, len(columns)))
+    name, strength = str(saved["name"]), float(saved["strength"])
+    return PenaltyBlock(name, columns, rows, strength, saved["kind"], mean, low)
 
 
 def _sample_to_json(sample: Sample) -> dict[str, Any]:

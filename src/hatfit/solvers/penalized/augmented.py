@@ -89,7 +89,7 @@ def column_edf(geometry: Geometry, penalty: Penalty) -> Vector:
     edf = kept.astype(float)
     for block in penalty.blocks:
         if block.rows is None or block.rows.ndim == 1:
-            errors = np.where(kept, geometry.unit_errors, 0.0)[block.at]
+            errors = np.where(geometry.estimable, geometry.unit_errors, 0.0)[block.at]
             errors = errors if block.rows is None else errors * block.rows
             edf[block.at] -= np.square(sqrt(block.strength) * errors)
         else:

@@ -12,7 +12,7 @@ from hatfit.numerics.types import Matrix, Vector
 from hatfit.solvers import direct
 from hatfit.solvers.choose import Shape
 from hatfit.solvers.direct import NormalEquations, Step
-from hatfit.solvers.penalized import augmented, tuning
+from hatfit.solvers.penalized import augmented, evidence, tuning
 from hatfit.solvers.penalized.dual import DualForm
 from hatfit.solvers.penalized.leave_one_out import LeftOut, leave_one_out
 from hatfit.solvers.penalized.spectrum import Spectrum
@@ -20,14 +20,19 @@ from hatfit.solvers.penalty import Ridge
 from hatfit.solvers.solution import Solution, Solved
 
 
-def from_sums_alone(equations: NormalEquations, ridge: Ridge | Sequence[float]) -> list[Solution]:
+def from_sums_alone(
+    equations: NormalEquations, ridge: Ridge | Sequence[float], *, known: bool = False
+) -> list[Solution]:
     """Solve without the rows, under one penalty or one strength for each response.
 
-    ``"auto"`` minimises the generalised cross-validation score.
+    ``"auto"`` minimises the generalised cross-validation score. The evidence needs to be told
+    whether sigma is `known`.
     """
     if not isinstance(ridge, Ridge):
         return _solutions(equations, ridge, False)
-    if isinstance(ridge.strength, str):
+    if ridge.strength == "evidence":
+        strengths = evidence.ridge_strengths(equations, ridge.standardize, known)
+    elif isinstance(ridge.strength, str):
         strengths = tuning.by_gcv(equations, ridge.standardize)
     else:
         strengths = [ridge.strength] * (equations.layout.size - equations.layout.predictors)
@@ -76,8 +81,11 @@ class Prepared:
         grid = np.asarray(strengths, float)
         return leave_one_out(self.problem, self.equations.gram, grid, self.standardize, keep=keep)
 
-    def best_strengths(self) -> list[float]:
-        """Return each response's penalty of least leave-one-out error."""
+    def best_strengths(self, rule: str = "auto") -> list[float]:
+        """Return each response's penalty of least leave-one-out error, or of greatest evidence."""
+        if rule == "evidence":
+            known = evidence.knows_sigma((self.dual.wide if self.dual else self.problem).design)
+            return evidence.ridge_strengths(self.equations, self.standardize, known)
         return tuning.by_leave_one_out(self.problem, self.equations.gram, self.standardize)
 
     def spectrum(self) -> Spectrum:

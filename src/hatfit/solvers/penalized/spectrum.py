@@ -58,7 +58,7 @@ class Spectrum:
         columns = root[HIGH, :, 1:m]
         if layout.expansion is not None and root.size:
             columns = times_transposed(root, users_columns(layout)[:, 1:m], m)[HIGH, :, : m - 1]
-        left, values, right, condition = _decomposed(columns / scales(layout, gram, standardize))
+        left, values, right, condition = decomposed(columns / scales(layout, gram, standardize))
         effects = left.T @ root[HIGH, :, m : layout.size]
         return Spectrum(solutions, geometry, gram.rows, left, values, right, effects, condition)
 
@@ -109,12 +109,15 @@ class Spectrum:
         return np.asarray(10.0 ** (steps / STEPS_PER_DECADE))
 
 
-def _decomposed(matrix: Matrix) -> tuple[Matrix, Vector, Matrix, float]:
-    """Decompose a matrix with independent rows, whose columns may be of very different sizes."""
+def decomposed(matrix: Matrix, jacobi_below: float = 1e-2) -> tuple[Matrix, Vector, Matrix, float]:
+    """Decompose a matrix with independent rows, whose columns may be of very different sizes.
+
+    Singular values above `jacobi_below` times the greatest are accurate enough as they come.
+    """
     if not matrix.size:
         return np.zeros((0, 0)), np.zeros(0), matrix, 1.0
     left, values, right = np.linalg.svd(matrix, full_matrices=False)
-    if values[-1] > 1e-2 * values[0]:
+    if values[-1] > jacobi_below * values[0]:
         return left, values, right, values[0] / values[-1]
     lengths = np.hypot.reduce(matrix, axis=0)
     even = np.linalg.svd(matrix / np.where(lengths > 0, lengths, 1.0), compute_uv=False)
