@@ -16,18 +16,22 @@ if TYPE_CHECKING:  # A classical fit does not wait for these imports.
     from hatfit.inference.covariance.meat import Covariance
 
 _WORDS = ("classical", "HC0", "HC1", "HC2", "HC3")
+_MOST_WAYS = 6  # Each further way doubles the passes.
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, init=False)
 class Cluster:
     """A covariance that lets rows in the same group be correlated.
 
-    With G groups, tests and intervals have G − 1 degrees of freedom.
+    With G groups, tests and intervals have G − 1 degrees of freedom. With several ways of
+    clustering, G is the least of their counts.
 
     Parameters
     ----------
     groups
         The name of a column, or a label for each row: text, numbers or dates.
+    *others
+        Further ways of clustering. Rows that share any group may be correlated.
 
     Examples
     --------
@@ -38,18 +42,22 @@ class Cluster:
     """
 
     groups: Any
+    others: tuple[Any, ...]
 
-    def __post_init__(self) -> None:
-        if not isinstance(self.groups, str) and is_scalar(self.groups):
-            raise OptionError(
-                f"Cluster needs a column's name or a label for each row, not {brief(self.groups)}."
-            )
-        is_short = isinstance(self.groups, list | tuple) and 0 < len(self.groups) <= 2
-        if is_short and isinstance(self.groups[0], str):
-            raise OptionError(
-                f"Cluster takes one name, or a label for each row, not {brief(self.groups)}."
-                "\n  There is no two-way clustering."
-            )
+    def __init__(self, groups: Any, *others: Any) -> None:
+        for way in (groups, *others):
+            if not isinstance(way, str) and is_scalar(way):
+                raise OptionError(
+                    f"Cluster needs a column's name or a label for each row, not {brief(way)}."
+                )
+            if isinstance(way, list | tuple) and 0 < len(way) <= 2 and isinstance(way[0], str):
+                raise OptionError(
+                    f"Cluster takes a name, or a label for each row, not {brief(way)}.\n"
+                    '  For two-way clustering, give each on its own: hf.Cluster("firm", "year").'
+                )
+        if len(others) >= _MOST_WAYS:
+            raise OptionError(f"Cluster takes up to {_MOST_WAYS} ways of clustering.")
+        vars(self).update(groups=groups, others=others)
 
 
 @dataclass(frozen=True)
@@ -80,7 +88,9 @@ def covariance_of(cov: object, options: RowOptions) -> "Covariance | None":
     if isinstance(cov, Cluster):
         from hatfit.inference.covariance.clusters import Clustered
 
-        return Clustered(options.add_labels("clusters", cov.groups))
+        ways = enumerate((cov.groups, *cov.others), start=1)
+        keys = (options.add_labels("clusters" + f" {k}" * (k > 1), way) for k, way in ways)
+        return Clustered(tuple(dict.fromkeys(keys)))
     if isinstance(cov, NeweyWest):
         from hatfit.inference.covariance.newey_west import Autocorrelated
 

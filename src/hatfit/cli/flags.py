@@ -129,7 +129,9 @@ class Covariance:
     """How standard errors are computed."""
 
     cov: Annotated[str | None, flag("classical, or HC0 to HC3.", "KIND")] = None
-    cluster: Annotated[str | None, flag("Cluster the standard errors.", "COLUMN")] = None
+    cluster: Annotated[
+        list[str] | None, flag("Cluster the standard errors. Repeat it for several ways.", "COLUMN")
+    ] = None
     newey_west: Annotated[int | None, flag("Allow for autocorrelation.", "LAG")] = None
 
     def options(self) -> dict[str, Any]:
@@ -137,7 +139,7 @@ class Covariance:
         if len(given(**asdict(self))) > 1:
             raise OptionError("give only one of --cov, --cluster and --newey-west.")
         if self.cluster is not None:
-            return {"cov": hf.Cluster(self.cluster)}
+            return {"cov": hf.Cluster(*self.cluster)}
         return given(cov=self.cov if self.newey_west is None else hf.NeweyWest(self.newey_west))
 
 

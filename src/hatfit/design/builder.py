@@ -8,8 +8,9 @@ from hatfit.basis.inputs import numbered
 from hatfit.data.source import Column, Labels
 from hatfit.design.centring import centred_where_possible
 from hatfit.design.comparison import is_boolean
-from hatfit.design.design import X_KEY, Design, Kind, kind_of
+from hatfit.design.design import X_KEY, Absorbing, Design, Kind, kind_of
 from hatfit.design.evaluate import Value, evaluate
+from hatfit.design.indicators import is_indicators, with_indicators
 from hatfit.design.learning import Learner, Reader
 from hatfit.design.levels import MAX_LEVELS
 from hatfit.design.outline import Outline, plain_name, right_side, title_of
@@ -101,6 +102,7 @@ def _assembled(
         tuple(inner.items()),
         outline.separate,
         outline.response_kinds,
+        absorbed=Absorbing(formula.absorbed) if formula.absorbed else None,
     )
 
 
@@ -142,7 +144,9 @@ def _read(
     if isinstance(expression, Call) and is_transform(expression):
         request = request_of(expression)
         if isinstance(request, FactorRequest):
-            learner.learn_inner(request.expression)
+            times = expression.arguments[1:] if is_indicators(expression) else ()
+            for part in (request.expression, *times):
+                learner.learn_inner(part)
             return request
         for part in request.inputs:
             learner.learn_inner(part)
@@ -162,17 +166,21 @@ def _read(
 
 def _coded(outline: Outline, variables: Mapping[Expression, Variable]) -> list[Term]:
     """Return a formula's terms, with its factors coded by R's rule."""
-    coding = full_rank_coding(outline.formula, lambda x: isinstance(variables[x], Factor))
+    coding = full_rank_coding(
+        outline.formula, lambda x: isinstance(variables[x], Factor) and not is_indicators(x)
+    )
     terms = [
         Term(tuple(variables[expression] for expression in term), full)
         for term, full in zip(outline.formula.terms, coding, strict=True)
     ]
     terms = arranged(terms, outline.formula.terms)
+    terms = list(map(with_indicators, terms, outline.formula.terms))
     count = sum(term.width for term in terms if term.column != X_KEY)
     if count > MAX_COLUMNS:
         widest = max(terms, key=lambda term: term.width)
         raise FormulaError(
             f"the formula expands to {count:,} columns, and the limit is {MAX_COLUMNS:,}.\n"
-            f"  The widest term is {widest.name}, with {widest.width:,}."
+            f"  The widest term is {widest.name}, with {widest.width:,}. A factor whose own "
+            "coefficients are not wanted can be absorbed, as in y ~ x | firm."
         )
     return terms

@@ -12,7 +12,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import accumulate
-from typing import Literal, TypeAlias
+from typing import Literal, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -31,6 +31,7 @@ from hatfit.design.variables import (
     numbers,
 )
 from hatfit.design.weights import Weights
+from hatfit.formula.absorbed import Joined
 from hatfit.formula.syntax import Expression, columns_of
 from hatfit.numerics.arithmetic import Stack
 from hatfit.numerics.block import Block
@@ -74,6 +75,22 @@ class Span:
     variables: frozenset[str]
 
 
+class Absorbing(NamedTuple):
+    """The factors after ``|``, and what is known once they have been projected out of the rows.
+
+    Attributes
+    ----------
+    rank
+        That of their indicators: the degrees of freedom that they use up.
+    left
+        The share of each column of [Φ Y] that is left. Its rounding is left whole.
+    """
+
+    factors: tuple[Joined, ...]
+    rank: int = 0
+    left: Vector | float = 1.0
+
+
 @dataclass(frozen=True, eq=False)
 class Design:
     """Everything needed to turn a batch of data into a block.
@@ -94,6 +111,8 @@ class Design:
         Whether there are several responses, each with its own complete rows or its own weights.
     response_kinds
         What the columns of dates, times or durations that the responses read held.
+    absorbed
+        Any absorbed factors. They have no columns here, and leave none of the others sparse.
     """
 
     title: str
@@ -108,6 +127,7 @@ class Design:
     inner: tuple[tuple[Expression, Expansion], ...] = ()
     separate: bool = False
     response_kinds: Mapping[str, Kind] = field(default_factory=dict)
+    absorbed: Absorbing | None = None
 
     @cached_property
     def array_input(self) -> str | None:
@@ -194,7 +214,8 @@ class Design:
 
     def is_sparse(self, term: Term) -> bool:
         """Tell whether a term's columns are stored by their non-zero entries."""
-        return term.has_factor or self.inputs.get(term.column or "") == "sparse"
+        is_matrix = self.inputs.get(term.column or "") == "sparse"
+        return is_matrix or (term.has_factor and self.absorbed is None)
 
     @cached_property
     def _by_storage(self) -> tuple[list[Term], list[Term]]:
@@ -280,6 +301,8 @@ class Design:
             own[:] = max(map(self._epsilon, plain), default=precision[0])
             if (powers := lone_powers(term)) is not None:
                 own[:] = powers.precision(self._epsilon(first))
+        if self.absorbed is not None:
+            precision[1 : self.predictors] /= np.resize(self.absorbed.left, self.predictors - 1)
         return precision
 
     def _epsilon(self, variable: Variable) -> float:
@@ -344,7 +367,7 @@ class Design:
         """
         known = self.known(batch) if self.inner else {}
         dense_terms, sparse_terms = self._by_storage
-        dense = [x for term in dense_terms if (x := term.numbers(batch, known)) is not None]
+        dense = [x for term in dense_terms if (x := term.in_full(batch, known)) is not None]
         block = Block(len(batch.positions), dense)
         if self._places is not None:
             block.places = self._places[responses]

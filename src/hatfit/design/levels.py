@@ -32,7 +32,7 @@ class LevelError(DataError):
 
 def as_labels(expression: Expression, batch: Batch, known: Mapping[Expression, Value]) -> Labels:
     """Evaluate an expression as categories, whatever its values are."""
-    return _labels(_raw_values(expression, batch, known))
+    return _labels(raw_values(expression, batch, known))
 
 
 def _labels(values: Array | Labels) -> Labels:
@@ -49,7 +49,7 @@ def _labels(values: Array | Labels) -> Labels:
     return Labels(codes, tuple(levels))
 
 
-def _raw_values(
+def raw_values(
     expression: Expression, batch: Batch, known: Mapping[Expression, Value]
 ) -> Array | Labels:
     """Keep a column's own type, so that long identifiers and dates keep their spelling."""
@@ -99,7 +99,7 @@ class Seen:
     @staticmethod
     def of(expression: Expression, batch: Batch, known: Mapping[Expression, Value]) -> "Seen":
         """Find the levels in a batch."""
-        values = _raw_values(expression, batch, known)
+        values = raw_values(expression, batch, known)
         if isinstance(values, np.ndarray) and isinstance(expression, Name):
             require_unrounded(values, f"the factor {expression}")
         labels = _labels(values)
@@ -141,7 +141,8 @@ class Seen:
             f"They spell dates, such as {min(self.levels)!r}. For a trend in time, write "
             f"as.Date({self.name})."
             if self._spells_dates()
-            else "If it names the rows, as an ID does, leave it out of the model."
+            else f"To absorb their effects instead, end the formula with | {self.name}. If it "
+            "names the rows, as an ID does, leave it out of the model."
         )
         return DataError(
             f"the factor {self.name} has {how_many}.\n  Each level gets a column. {remedy}"

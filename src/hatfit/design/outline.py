@@ -13,6 +13,7 @@ from hatfit.design.responses import Numbered
 from hatfit.design.screen import Screen, is_transform, walk
 from hatfit.design.units import in_common_units
 from hatfit.design.weights import Weights
+from hatfit.formula.absorbed import parts_of
 from hatfit.formula.syntax import Expression, Name, columns_of
 from hatfit.formula.terms import Formula, expand, formula_columns, uses_dot
 
@@ -89,7 +90,7 @@ class Outline:
         read, columns = right_side(self.formula), set(self.screen.columns)
         names = tuple(x.name for x in read if isinstance(x, Name) and x.name in columns)
         learns = any(is_transform(part) for y in self.formula.responses for part in walk(y))
-        return () if learns or len(names) < len(read) else names
+        return () if learns or self.formula.absorbed or len(names) < len(read) else names
 
 
 class ModelPlan(NamedTuple):
@@ -174,7 +175,7 @@ def _screen(
 def right_side(formula: Formula) -> list[Expression]:
     """Return what a formula's right side reads, each variable once."""
     variables = (variable for term in formula.terms for variable in term)
-    return list(dict.fromkeys([*variables, *formula.offsets]))
+    return list(dict.fromkeys([*variables, *formula.offsets, *parts_of(formula.absorbed)]))
 
 
 def plain_name(expression: Expression) -> str:

@@ -91,6 +91,15 @@ class Term:
                 first[missing.any(axis=1)] = 0
         return Entries(self.width, first + offsets if len(offsets) > 1 else first, values)
 
+    def in_full(self, batch: Batch, known: Known) -> Double | None:
+        """Return all the columns as an ordinary matrix, those of factors too."""
+        if not self.has_factor:
+            return self.numbers(batch, known)
+        sparse = sparse_of_entries([self.entries(batch, known)])
+        matrix, used = np.zeros((2, len(batch), self.width)), np.flatnonzero(sparse.columns >= 0)
+        matrix[:, used // sparse.starts[1], sparse.columns[used]] = sparse.values[:, used]
+        return Double(*matrix)
+
     @cached_property
     def _layout(self) -> tuple[list[tuple[Factor, Indices]], Indices]:
         """How far each factor's levels move a row's first column, and the others from that."""

@@ -14,6 +14,7 @@ from hatfit.basis.smooth import Smooth, Tensor
 from hatfit.basis.spline import Spline
 from hatfit.basis.standard import Standardized
 from hatfit.data.objects import label_of
+from hatfit.design.indicators import arguments_of, is_indicators
 from hatfit.errors import FormulaError, OptionError, suggestion
 from hatfit.formula.constants import constant
 from hatfit.formula.syntax import FACTORS, SMOOTHS, Call, Expression, Name, columns_of
@@ -76,6 +77,10 @@ _SECOND_ARGUMENT = {"factor": "levels", "as.factor": "levels", "relevel": "ref",
 
 def request_of(call: Call) -> BasisRequest | FactorRequest:
     """Read a transform's inputs and settings."""
+    if is_indicators(call):
+        factor = arguments_of(call)[0]
+        nested = _nested(factor) if isinstance(factor, Call) else None
+        return nested if isinstance(nested, FactorRequest) else FactorRequest(factor)
     keywords = dict(call.keywords)
     arguments = [keywords.pop("x"), *call.arguments] if "x" in keywords else list(call.arguments)
     if call.function not in FACTORS and call.function not in _BASES:

@@ -22,7 +22,7 @@ def full_rank_coding(
     ((False,), (True, False))
     """
     coding = list(_coding_beside_intercept(formula, is_factor))
-    if not formula.intercept:
+    if not (formula.intercept or formula.absorbed):
         # The first factor takes the intercept's place.
         factors = (
             (flags, place)

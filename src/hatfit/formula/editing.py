@@ -1,5 +1,6 @@
 """Writing a formula again with one variable replaced."""
 
+from hatfit.formula.absorbed import name_of
 from hatfit.formula.syntax import Expression
 from hatfit.formula.terms import Formula
 
@@ -19,7 +20,9 @@ def with_replacement(formula: Formula, old: Expression, new: str | None) -> str:
         for term in formula.terms
         if new is not None or old not in term
     ]
-    parts = [*["0"] * (not formula.intercept), *terms, *(f"offset({x})" for x in formula.offsets)]
+    absorbed = " + ".join(map(name_of, formula.absorbed))
+    zero = ["0"] * (not (formula.intercept or absorbed))
+    parts = [*zero, *terms, *(f"offset({x})" for x in formula.offsets)]
     responses = ", ".join(map(str, formula.responses))
     left = responses if len(formula.responses) == 1 else f"cbind({responses})"
-    return f"{left} ~ {' + '.join(parts) or '1'}"
+    return f"{left} ~ {' + '.join(parts) or '1'}" + f" | {absorbed}" * bool(absorbed)

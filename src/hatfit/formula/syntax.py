@@ -14,7 +14,7 @@ SMOOTHS = frozenset({"s", "te"})
 TRANSFORMS = (
     FACTORS
     | SMOOTHS
-    | {*("scale", "poly", "bs", "ns", "gaussian", "sigmoid", "fourier", "offset", "cbind")}
+    | {*("scale", "poly", "bs", "ns", "gaussian", "sigmoid", "fourier", "offset", "cbind", "i")}
 )
 NAMED_NUMBERS = {"pi": math.pi, "np.pi": math.pi, "np.e": math.e}
 SHORT_BOOLEANS = {"T": True, "F": False}

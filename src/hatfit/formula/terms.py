@@ -6,6 +6,7 @@ from functools import cached_property
 from typing import TypeAlias
 
 from hatfit.errors import FormulaError
+from hatfit.formula.absorbed import Joined, parts_of, split
 from hatfit.formula.parser import parse_formula
 from hatfit.formula.syntax import (
     SMOOTHS,
@@ -49,6 +50,8 @@ class Formula:
         The lone variables that ``^`` raised outside ``I()``.
     written_powers
         For each of `powers`, the whole operation, such as ``x^3``.
+    absorbed
+        The factors after ``|``. They take the place of the intercept.
     """
 
     responses: tuple[Expression, ...]
@@ -57,6 +60,7 @@ class Formula:
     offsets: tuple[Expression, ...] = ()
     powers: tuple[Expression, ...] = ()
     written_powers: tuple[Expression, ...] = ()
+    absorbed: tuple[Joined, ...] = ()
 
 
 def formula_columns(text: str, available: Collection[str] = ()) -> tuple[str, ...]:
@@ -71,18 +75,19 @@ def formula_columns(text: str, available: Collection[str] = ()) -> tuple[str, ..
     ('y', 'a', 'b')
     """
     sides = parse_formula(text)
-    variables = (*_responses(sides.response), *_variables(sides.predictors))
+    predictors, absorbed = split(sides.predictors)
+    variables = (*_responses(sides.response), *_variables(predictors), *parts_of(absorbed))
     names = (name for variable in variables for name in columns_of(variable, available))
     return tuple(name for name in dict.fromkeys(names) if name != _DOT.name)
 
 
 def uses_dot(text: str) -> bool:
     """Return whether the formula has a ``.`` for all other columns."""
-    return _DOT in _variables(parse_formula(text).predictors)
+    return _DOT in _variables(split(parse_formula(text).predictors)[0])
 
 
 def expand(text: str, columns: Sequence[str]) -> Formula:
-    """Multiply a formula out. A ``.`` stands for the `columns` that the response does not read.
+    """Multiply a formula out. A ``.`` stands for the `columns` that only it would read.
 
     Examples
     --------
@@ -92,9 +97,12 @@ def expand(text: str, columns: Sequence[str]) -> Formula:
     """
     sides = parse_formula(text)
     responses = _responses(sides.response)
-    taken = {name for response in responses for name in columns_of(response, columns)}
+    predictors, absorbed = split(sides.predictors)
+    taken = {
+        name for part in (*responses, *parts_of(absorbed)) for name in columns_of(part, columns)
+    }
     algebra = _Algebra([Name(name) for name in columns if name not in taken])
-    ordered = sorted(algebra.terms(sides.predictors), key=len)
+    ordered = sorted(algebra.terms(predictors), key=len)
     variables = list(algebra.numbers)
     terms = [tuple(variables[number] for number in sorted(term)) for term in ordered]
     alone = {term[0] for term in terms if len(term) == 1}
@@ -103,10 +111,11 @@ def expand(text: str, columns: Sequence[str]) -> Formula:
     return Formula(
         responses=responses,
         terms=tuple(term for term in terms if not any(map(_is_offset, term))),
-        intercept=algebra.intercept,
+        intercept=algebra.intercept and not absorbed,
         offsets=tuple(_offset(variable, added) for variable in variables if _is_offset(variable)),
         powers=tuple(variables[number] for number in algebra.powers),
         written_powers=tuple(algebra.powers.values()),
+        absorbed=absorbed,
     )
 
 
@@ -305,7 +314,8 @@ def _check_variable(variable: Expression) -> None:
     if isinstance(variable, Binary) and variable.steps[0][0] == "|":
         raise FormulaError(
             f"hatfit has no | between terms, as in {variable}. For an intercept for each group, "
-            "add factor(group); for a fit for each, use fit_groups; for a logical or, use I()."
+            "end the formula with | group; for a fit for each, use fit_groups; for a logical or, "
+            "use I()."
         )
     names = columns_of(variable)
     if _DOT.name in names:

@@ -124,7 +124,7 @@ def test_tests_and_intervals_follow_the_clusters():
         [*fit.p, fit.f], [*theirs.pvalues, theirs.f_test(np.eye(3)[1:]).fvalue], rtol=1e-9
     )
     close(fit.f_p, stats.f.sf(fit.f, 2, 11))
-    assert "clustered, 12 clusters, tests on 11 degrees of freedom" in str(fit)
+    assert "clustered, 12 clusters by g, tests on 11 degrees of freedom" in str(fit)
 
 
 def test_known_sigma_acts_as_weights_but_keeps_z():

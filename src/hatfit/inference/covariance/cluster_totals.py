@@ -11,7 +11,7 @@ from itertools import chain
 import numpy as np
 
 from hatfit.data.integers import in_one_type
-from hatfit.data.source import Labels
+from hatfit.data.source import Column, Compressed, Labels
 from hatfit.design.levels import distinct_values
 from hatfit.numerics.arithmetic import Stack, add_product, entry, set_entry, two_sum
 from hatfit.numerics.block import Block, Sparse
@@ -35,23 +35,34 @@ class _Values:
 
 
 @dataclass(frozen=True, slots=True)
+class _Keys:
+    """Each row's label, which has a part from each of some columns."""
+
+    columns: Sequence[Array | Labels]
+
+    def __len__(self) -> int:
+        return len(self.columns[0])
+
+
+@dataclass(frozen=True, slots=True)
 class Scores:
     """Labelled rows of scores. All responses have their sparse entries in the same places."""
 
-    labels: Array | Labels
+    labels: _Keys
     rows: Indices
     columns: Indices
     responses: Iterable[_Values]  # A block's are made one at a time, as they are gathered.
 
     @staticmethod
-    def of(block: Block, labels: Array | Labels, factors: Iterable[Double]) -> "Scores":
+    def of(block: Block, labels: Sequence[Column], factors: Iterable[Double]) -> "Scores":
         """Label a block's rows, times each response's w r. The ones become a column like others."""
         dense, sparse = [Double(np.broadcast_to(1.0, block.rows)), *block.dense], block.sparse
         used = np.flatnonzero(sparse.columns >= 0)
         rows = np.repeat(np.arange(len(sparse.starts) - 1), np.diff(sparse.starts))[used]
         entries = Double(*sparse.values.take(used, axis=1))
         responses = (_Values(dense, entries, own) for own in factors)
-        return Scores(labels, rows, sparse.columns[used], responses)
+        keys = _Keys([each for each in labels if not isinstance(each, Compressed)])
+        return Scores(keys, rows, sparse.columns[used], responses)
 
     @property
     def size(self) -> int:
@@ -97,7 +108,8 @@ class Backlog:
 
 def gathered(parts: Sequence[Scores]) -> Scores:
     """Sum the rows that share a label. The labels are matched once for all responses."""
-    labels, every = _distinct(_joined_labels([part.labels for part in parts]))
+    keys = zip(*(part.labels.columns for part in parts), strict=True)
+    labels, every = _combinations(list(map(_joined_labels, keys)))
     codes = _split(every, [len(part.labels) for part in parts])
     columns = np.concatenate([part.columns for part in parts])
     width = int(columns.max(initial=0)) + 1
@@ -121,6 +133,16 @@ def gathered(parts: Sequence[Scores]) -> Scores:
 
 def _split(values: Indices, lengths: Sequence[int]) -> list[Indices]:
     return np.split(values, np.cumsum(lengths[:-1], dtype=np.int64))
+
+
+def _combinations(columns: Sequence[Array | Labels]) -> tuple[_Keys, Indices]:
+    """Return the distinct rows of some columns, and each row's index in them."""
+    first, codes = _distinct(columns[0])
+    keys = [first]
+    for values, own in map(_distinct, columns[1:]):
+        pairs, codes = distinct_values(codes * len(values) + own)
+        keys = [*(key[pairs // len(values)] for key in keys), values[pairs % len(values)]]
+    return _Keys(keys), codes
 
 
 def _distinct(labels: Array | Labels) -> tuple[Array | Labels, Indices]:

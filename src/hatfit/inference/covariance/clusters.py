@@ -1,7 +1,9 @@
 """The clustered covariance, which lets the rows of a cluster be correlated in any way."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import reduce
+from itertools import combinations
 
 import numpy as np
 
@@ -11,6 +13,7 @@ from hatfit.engines.problem import Problem
 from hatfit.errors import DataError
 from hatfit.inference.covariance.cluster_totals import Backlog, Scores, gathered
 from hatfit.inference.covariance.meat import Meat, Products
+from hatfit.inference.covariance.repair import repaired
 from hatfit.inference.covariance.symmetric import diagonals
 from hatfit.inference.orthonormal_fit import OrthonormalFit
 from hatfit.numerics.block import Block
@@ -26,32 +29,68 @@ _VANISHED = 1e-14  # Totals below this share of the residuals' size are zero by 
 
 @dataclass(frozen=True, slots=True)
 class Clustered:
-    """The clusters in a column, with the small-sample correction of Stata and R."""
+    """The clusters in some columns, with the small-sample correction of Stata and fixest.
 
-    column: str
+    Attributes
+    ----------
+    nested_df
+        The degrees of freedom of absorbed factors that are nested in clusters. They cost the
+        clusters' totals nothing, so the correction leaves them out.
+    """
+
+    columns: tuple[str, ...]
+    nested_df: int = 0
 
     def meat(self, fit: OrthonormalFit, problem: Problem) -> Meat:
-        """Sum the products of every cluster's total score."""
+        """Sum the products of every cluster's total score.
 
-        def on_block(block: Block, batch: Batch) -> Backlog:
-            labels, rows = batch.columns[self.column], fit.predictors(block)
-            assert isinstance(labels, np.ndarray | Labels)
-            own = gathered([Scores.of(rows, labels, fit.weighted_residuals(block))])
-            places = np.arange(fit.design.predictors) if rows.places is None else rows.places
-            return Backlog((own,), places)
+        Several ways of clustering are combined by inclusion and exclusion, as Cameron, Gelbach and
+        Miller do, so that a pair of rows counts once however many clusters it shares.
+        """
+        columns, counts, total = self.columns, list[int](), None
+        for size in range(1, len(columns) + 1):
+            for keys in combinations(columns, size):
+                totals, places = _totals(fit, problem, keys)
+                counts.append(len(totals.labels))
+                if fit.responses:
+                    own = _products(fit, totals, places, problem.spread)
+                    total = own if total is None else _added(total, own, 1.0 if size % 2 else -1.0)
+        ways = map(_described, columns, counts)
+        name, least = "clustered, " + " and ".join(ways), min(counts)
+        if total is not None and len(columns) > 1 and (mended := repaired(total, fit)):
+            name, total = f"{name}, negative eigenvalues set to zero", mended
+        factor = least / (least - 1)
+        return Meat(name, total, factor, adjusted=1, df=least - 1, nested_df=self.nested_df)
 
-        backlog = problem.reduce(on_block, Backlog.merged, ordered=False)
-        totals = backlog.total()
-        if isinstance(totals.labels, np.ndarray):
-            require_unrounded(totals.labels, "the column of clusters")
-        if (count := len(totals.labels)) < 2:
-            raise DataError(
-                "all the rows are in one cluster, so the clustered covariance is undefined.\n"
-                '  Give at least two clusters, or use cov="HC1".'
-            )
-        name = f"clustered, {count:,} clusters"
-        products = _products(fit, totals, backlog.places, problem.spread) if fit.responses else None
-        return Meat(name, products, factor=count / (count - 1), adjusted=1, df=count - 1)
+
+def _described(column: str, count: int) -> str:
+    return f"{count:,} clusters" + ("" if column.startswith("(clusters") else f" by {column}")
+
+
+def _added(a: Products, b: Products, sign: float) -> Products:
+    return Products(a.sums + b.sums * sign, a.noise + b.noise)
+
+
+def _totals(fit: OrthonormalFit, problem: Problem, keys: Sequence[str]) -> tuple[Scores, Indices]:
+    """Return the total score of each combination of labels, and where its columns belong."""
+
+    def on_block(block: Block, batch: Batch) -> Backlog:
+        rows, labels = fit.predictors(block), [batch.columns[key] for key in keys]
+        own = gathered([Scores.of(rows, labels, fit.weighted_residuals(block))])
+        places = np.arange(fit.design.predictors) if rows.places is None else rows.places
+        return Backlog((own,), places)
+
+    backlog = problem.reduce(on_block, Backlog.merged, ordered=False)
+    totals = backlog.total()
+    for labels in totals.labels.columns:
+        if not isinstance(labels, Labels):
+            require_unrounded(labels, "the column of clusters")
+    if len(totals.labels) < 2:
+        raise DataError(
+            "all the rows are in one cluster, so the clustered covariance is undefined.\n"
+            '  Give at least two clusters, or use cov="HC1".'
+        )
+    return totals, backlog.places
 
 
 def _products(fit: OrthonormalFit, totals: Scores, places: Indices, spread: Spread) -> Products:

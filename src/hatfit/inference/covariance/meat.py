@@ -55,7 +55,7 @@ class Meat:
     factor
         What they are to be multiplied by.
     adjusted
-        If given, they are also multiplied by (N − `adjusted`) / df.
+        If given, they are also multiplied by (N − `adjusted`) / (df + `nested_df`).
     df
         The degrees of freedom of tests, if they are not the fit's own.
     inflation
@@ -74,6 +74,7 @@ class Meat:
     inflation: float = 1.0
     far_residuals: Vector | float = inf
     leverage_error: float = inf
+    nested_df: int = 0
 
 
 class Covariance(Protocol):
@@ -132,7 +133,7 @@ def _measured(
     assert meat.products is not None
     factors = meat.factor * np.square(fit.units / [each.scale for each in estimates])
     if meat.adjusted is not None:
-        factors *= (first.sample.rows - meat.adjusted) / first.df_resid
+        factors *= (first.sample.rows - meat.adjusted) / (first.df_resid + meat.nested_df)
     digits = 0.0 - np.round(np.log10(np.clip(accuracy.errors, 1e-15, 1.0)), 1)
     sums, noise, df = meat.products.sums, accuracy.noise, _df(meat, first)
     sums *= Double(factors[:, None, None])

@@ -14,7 +14,8 @@ from hatfit.basis.sigmoid import Sigmoids
 from hatfit.basis.smooths import Smooths
 from hatfit.basis.spline import Splines
 from hatfit.basis.standard import Standardization
-from hatfit.design.design import X_KEY, Design, Kind
+from hatfit.design.design import X_KEY, Absorbing, Design, Kind
+from hatfit.design.indicators import Indicators
 from hatfit.design.terms import Term
 from hatfit.design.variables import Expansion, Factor, Numeric, Variable
 from hatfit.design.weights import Weights
@@ -56,6 +57,7 @@ def design_to_json(design: Design) -> dict[str, Any]:
         "responses": list(map(_variable_to_json, design.responses)),
         "response_kinds": dict(design.response_kinds),
         "offsets": list(map(_written, design.offsets)),
+        "absorbed": design.absorbed and [list(map(_written, f)) for f in design.absorbed.factors],
         "weights": weights and {"source": weights.source, "known": weights.known},
         "array_names": list(design.array_names),
         "positional": design.positional,
@@ -79,6 +81,7 @@ def design_from_json(saved: dict[str, Any]) -> Design:
         for term in saved["terms"]
     )
     weights = saved["weights"]
+    absorbed = tuple(tuple(map(_read, factor)) for factor in saved.get("absorbed") or ())
     return Design(
         str(saved["title"]),
         inputs,
@@ -91,6 +94,7 @@ def design_from_json(saved: dict[str, Any]) -> Design:
         bool(saved["positional"]),
         tuple((_read(call), _expansion(each, names)) for call, each in saved["inner"]),
         response_kinds=response_kinds,
+        absorbed=Absorbing(absorbed) if absorbed else None,
     )
 
 
@@ -135,6 +139,13 @@ def _texts(saved: list[Any]) -> tuple[str, ...]:
 def _variable_to_json(variable: Variable) -> dict[str, Any]:
     if isinstance(variable, Numeric):
         return {"numeric": _written(variable.expression), "names": list(variable.names)}
+    if isinstance(variable, Indicators):
+        return {
+            "indicators": _written(variable.expression),
+            "label": variable.label,
+            "levels": list(variable.order),
+            "references": list(variable.levels[: variable.references]),
+        }
     if isinstance(variable, Factor):
         levels = list(variable.levels)
         return {"factor": _written(variable.expression), "label": variable.label, "levels": levels}
@@ -165,6 +176,9 @@ def _plain(value: Any) -> Any:
 
 
 def _variable_from_json(saved: dict[str, Any], array_names: tuple[str, ...]) -> Variable:
+    if "indicators" in saved:
+        expression, order = _read(saved["indicators"]), _texts(saved["levels"])
+        return Indicators.of(str(saved["label"]), expression, order, _texts(saved["references"]))
     if "factor" in saved:
         if len(set(saved["levels"])) != len(saved["levels"]) or len(saved["levels"]) < 2:
             raise ValueError("a factor needs two or more distinct levels")

@@ -1,0 +1,1 @@
+"""Absorbed effects: the intercepts of many levels, projected out of the rows."""

@@ -1,0 +1,201 @@
+"""Absorbing a design's factors: from its problem to the one that an ordinary solver takes.
+
+By the Frisch-Waugh-Lovell theorem, the columns less their projections on the factors' indicators
+have the same coefficients and residuals as the fit with those indicators.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from math import log10
+from typing import Any, ClassVar
+
+import numpy as np
+
+from hatfit.absorb.effects import Absorbed, AbsorbedFactor, keys_of
+from hatfit.absorb.levels import Levels, Link, rank_of, spanning_links
+from hatfit.absorb.within import CODES, Learned, learn
+from hatfit.data.integers import require_unrounded
+from hatfit.data.rebatch import joined
+from hatfit.data.source import Batch, Source
+from hatfit.design.screen import Screen
+from hatfit.engines.grouping.keys import Keys, groups_of
+from hatfit.engines.problem import Problem
+from hatfit.engines.progress import tracked
+from hatfit.engines.rows import Rows, no_rows
+from hatfit.engines.threads import local
+from hatfit.errors import DataError
+from hatfit.formula.absorbed import Joined, name_of
+from hatfit.numerics.arithmetic import HIGH, stack
+from hatfit.numerics.block import Block
+from hatfit.numerics.double import Double
+from hatfit.numerics.products import combine
+from hatfit.numerics.types import Indices, Vector
+from hatfit.solvers.solution import Solution
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Held:
+    """Some rows of a source, in memory. They keep their positions in it."""
+
+    batch: Batch
+    source: Source
+    in_memory: ClassVar[bool] = True
+
+    @property
+    def names(self) -> Sequence[str]:
+        """The keys of each batch's columns."""
+        return tuple(self.batch.columns)
+
+    @property
+    def rows(self) -> int:
+        """The number of rows."""
+        return len(self.batch)
+
+    expected_rows = rows
+
+    def batches(self, rows: int) -> Iterator[Batch]:
+        """Yield all rows in order."""
+        return self.batch.slices(rows)
+
+    def index(self, positions: Indices | None) -> Any | None:
+        """Return the pandas index of these rows, if there is one."""
+        return self.source.index(positions)
+
+
+@dataclass(frozen=True, eq=False)
+class Absorption:
+    """A problem with its factors absorbed, and what it takes to recover their effects.
+
+    Attributes
+    ----------
+    lengths, spreads
+        The length of each column of [Φ Y] before, about zero and about its mean.
+    """
+
+    problem: Problem
+    batch: Batch
+    levels: Levels
+    factors: Sequence[AbsorbedFactor]
+    links: Sequence[Link]
+    learned: Learned
+    singletons: int
+    lengths: Vector
+    spreads: Vector
+
+    def effects(self, solution: Solution, response: int) -> Absorbed:
+        """Return the effects of one response: its own, less the columns' times their slopes."""
+        design, geometry = self.problem.design, solution.geometry
+        assert geometry is not None
+        assert design.absorbed is not None
+        m, aliased = design.predictors, np.flatnonzero(~geometry.estimable[1:]) + 1
+        rows = stack(len(aliased) + 1, design.size)
+        rows[:, :-1, :m] = -geometry.inverse[:, aliased, :m]
+        rows[:, -1:] = solution.residual_row(design.size, response)
+        columns = Double.rows_of(self.learned.within.effects, design.size - 1)
+        effects = combine(Block(len(self.levels.counts), [columns]), rows)
+        rounding = np.append(0.0, self.lengths * design.precision[1:] * design.absorbed.left)[:m]
+        total = float(self.spreads[m - 1 + response])
+        return Absorbed(
+            self.factors,
+            self.links,
+            effects,
+            design.absorbed.rank,
+            self.singletons,
+            total,
+            rounding,
+        )
+
+    def appraised(self, solution: Solution) -> Solution:
+        """Allow for the effects' error. It is orthogonal to what is left, so it enters squared."""
+        assert solution.geometry is not None
+        m, inverse = len(solution.coef), solution.geometry.inverse[HIGH][solution.geometry.kept]
+        errors = (self.learned.errors * self.lengths)[: m - 1]
+        error = np.square(np.abs(inverse[:, 1:m]) @ errors).sum() + 1e-300
+        return solution._replace(digits=min(solution.digits, round(max(0.0, -log10(error)), 1)))
+
+    def nested_df(self, clusters: Sequence[str]) -> int:
+        """Return the degrees of freedom of the factors nested in clusters, but for the constant."""
+        levels, every = self.levels, range(len(self.factors))
+        groups = [groups_of([self.batch.columns[name]])[0] for name in clusters]
+        free = [k for k in every if not any(levels.is_nested(k, own) for own in groups)]
+        left = rank_of(levels, free, spanning_links(levels, free)) if free else 1
+        return rank_of(levels, every, self.links) - left
+
+
+def absorb(problem: Problem) -> Absorption:
+    """Read the rows into memory, drop the singletons, and learn every column's effects."""
+    design, source, threads = problem.design, problem.rows.source, local(problem.rows.engine)
+    assert design.absorbed is not None
+    step = max(source.expected_rows, 1)
+    screened = problem.screen.apply(joined(list(tracked(source, step, threads.progress))))
+    if not len(batch := screened.batch):
+        raise no_rows(problem.screen.emptiest(problem.rows.head))
+
+    joins = design.absorbed.factors
+    codes, keys = zip(*problem.spread(lambda join: _numbered(join, batch), joins), strict=True)
+    levels, kept = Levels.of(codes, [len(own[0]) for own in keys]).without_singletons()
+    del codes
+    factors = [
+        AbsorbedFactor(join, own, levels.counts[levels.span(k)])
+        for k, (join, own) in enumerate(zip(joins, keys, strict=True))
+    ]
+    if kept is not None:
+        _require_rows(kept, factors)
+        batch = batch[kept]
+    held = Held(replace(batch, columns={**batch.columns, CODES: levels.codes}), source)
+
+    raw = Problem(design, Rows(held, threads), Screen((), weights=problem.screen.weights))
+    sums = raw.cross_products()
+    assert sums.gram is not None
+    sample = sums.full_sample(design)
+    sample = sample._replace(incomplete=screened.incomplete, weightless=screened.weightless)
+    (means, sds), root = sums.gram.moments()[:, 1:], sums.gram.matrix[HIGH, 0, 0]
+    sizes = np.hypot(means, sds)
+    learned = learn(design, batch, levels, _weights(problem, batch), sizes, problem.spread)
+    _require_a_column(design.names, learned, factors)
+
+    links = spanning_links(levels, range(len(joins)))
+    left = np.where(learned.within.absorbed, 1.0, learned.left)
+    absorbed = design.absorbed._replace(rank=rank_of(levels, range(len(joins)), links), left=left)
+    within = replace(raw, design=replace(design, absorbed=absorbed), sample=sample)
+    return Absorption(
+        within.mapped(learned.within), batch, levels, factors, links, learned,
+        len(screened.batch) - len(batch), sizes * root, sds * root,
+    )  # fmt: skip
+
+
+def _numbered(join: Joined, batch: Batch) -> tuple[Indices, Keys]:
+    codes, keys = groups_of(keys_of(join, batch))
+    for key in keys:
+        if isinstance(key, np.ndarray):
+            require_unrounded(key, f"the factor {name_of(join)}")
+    return codes, keys
+
+
+def _weights(problem: Problem, batch: Batch) -> Vector | None:
+    """Return each row's weight, as a share of the greatest."""
+    if (weights := problem.design.weights) is None:
+        return None
+    roots = Block(len(batch), [], weights.values(batch), weights.weighting).roots()
+    return np.asarray(np.square(roots / roots.max()))
+
+
+def _require_rows(kept: Indices, factors: Sequence[AbsorbedFactor]) -> None:
+    if not len(kept):
+        finest = max(factors, key=lambda factor: len(factor.counts))
+        raise DataError(
+            "no rows are left to fit: each is alone in a level of an absorbed factor, which fits "
+            f"it exactly.\n  {finest.name} has {len(finest.counts):,} levels. Absorb a coarser one."
+        )
+
+
+def _require_a_column(
+    names: Sequence[str], learned: Learned, factors: Sequence[AbsorbedFactor]
+) -> None:
+    if names and learned.within.absorbed[: len(names)].all():
+        listed = ", ".join(names[:5]) + ", …" * (len(names) > 5)
+        raise DataError(
+            f"every column is absorbed: the effects of {' and '.join(f.name for f in factors)} "
+            f"determine {listed}.\n  Add a term that varies within the levels, or absorb fewer "
+            "factors. For the effects alone, write 1 before the |."
+        )

@@ -1,0 +1,188 @@
+"""Eliminating the largest factor from the equations DᵀWD α = g.
+
+Its levels are called groups here. Its own block of DᵀWD is diagonal, so it is eliminated exactly,
+by means within groups. What is left for the other factors is the Schur complement S, which for one
+other factor is the Laplacian of the graph in which groups join its levels. S is never formed: a
+group with k levels would add k² entries to it, and is applied in k steps.
+
+Vectors have a row for each level, and whole registers of columns.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from hatfit.absorb.levels import Levels
+from hatfit.numerics.compile import inline, kernel
+from hatfit.numerics.numbering import Runs
+from hatfit.numerics.simd import LANES, Lanes, broadcast, fma, load, store
+from hatfit.numerics.types import Array, Indices, Matrix, Vector
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Cells:
+    """The rows in the order of their groups, merged where they share all their levels.
+
+    Attributes
+    ----------
+    starts
+        Group g has the cells from ``starts[g]`` to ``starts[g + 1]``.
+    codes, weights
+        Each cell's levels, numbered without the groups, and its weight.
+    reciprocals
+        One over each group's weight, or zero if it has no rows.
+    diagonal
+        That of S. It is too large where cells of a group share a level, which takes three factors.
+    """
+
+    starts: Indices
+    codes: Array
+    weights: Vector
+    reciprocals: Vector
+    diagonal: Vector
+
+    @staticmethod
+    def of(levels: Levels, largest: int, weights: Vector | None) -> "Cells":
+        """Gather the rows of each level of one factor."""
+        span, rows = levels.span(largest), len(levels.codes)
+        groups, others = span.stop - span.start, len(levels.counts) - span.stop + span.start
+        codes, own = levels.codes, np.zeros(0) if weights is None else weights
+        if not _is_sorted(codes, largest):
+            runs = Runs.of(codes[:, largest].astype(np.int64) - span.start, groups)
+            whole_rows = codes.view(f"V{codes.strides[0]}")[:, 0]
+            codes = runs.arranged(whole_rows).view(np.uint32).reshape(rows, -1)
+            own = own if weights is None else runs.arranged(weights)
+        cells = Cells(
+            np.zeros(groups + 1, np.int64),
+            np.empty((rows, len(levels) - 1), np.uint32),
+            np.empty(rows),
+            np.zeros(groups),
+            np.zeros(others),
+        )
+        _merge(
+            codes, own, largest, span.start, levels.counts[span], np.full(others, -1),
+            cells.starts, cells.codes, cells.weights, cells.reciprocals, cells.diagonal,
+        )  # fmt: skip
+        return cells
+
+    def eliminate(self, groups: Matrix, others: Matrix) -> None:
+        """Turn the groups' sums into their means, and take those out of the others' sums."""
+        _eliminate(self.starts, self.codes, self.weights, self.reciprocals, groups, others)
+
+    def times(self, vectors: Matrix) -> Matrix:
+        """Return S times some vectors."""
+        out = np.zeros_like(vectors)
+        _times(self.starts, self.codes, self.weights, self.reciprocals, vectors, out)
+        return out
+
+    def substitute(self, groups: Matrix, others: Matrix) -> None:
+        """Turn the groups' means into their effects, given the effects of the others."""
+        _substitute(self.starts, self.codes, self.weights, self.reciprocals, groups, others)
+
+
+@kernel
+def _is_sorted(codes: Array, factor: int) -> bool:
+    in_order = True
+    for r in range(1, len(codes)):
+        in_order &= codes[r - 1, factor] <= codes[r, factor]
+    return in_order
+
+
+@kernel
+def _merge(
+    rows: Array,
+    row_weights: Vector,
+    largest: int,
+    first: int,
+    counts: Indices,
+    latest: Indices,
+    starts: Indices,
+    codes: Array,
+    weights: Vector,
+    reciprocals: Vector,
+    diagonal: Vector,
+) -> None:
+    """`latest` has the last cell of each level of the first other factor."""
+    start = cell = 0
+    for group in range(len(counts)):
+        total = 0.0
+        for r in range(start, start + counts[group]):
+            weight = row_weights[r] if len(row_weights) else 1.0
+            for k in range(codes.shape[1]):
+                level = rows[r, k + (k >= largest)]
+                codes[cell, k] = level - len(counts) * (level > first)
+            total += weight
+            if codes.shape[1]:
+                twin = latest[codes[cell, 0]]
+                is_new = twin < starts[group]
+                for k in range(1, codes.shape[1]):
+                    is_new |= codes[max(twin, 0), k] != codes[cell, k]
+                weights[cell] = 0.0
+                twin = latest[codes[cell, 0]] = cell if is_new else twin
+                weights[twin] += weight
+                cell += is_new
+        start, starts[group + 1] = start + counts[group], cell
+        reciprocals[group] = 1.0 / total if total else 0.0
+        for c in range(starts[group], cell if cell - starts[group] > 1 else 0):
+            share = weights[c] * max(1.0 - weights[c] * reciprocals[group], 2.0**-52)
+            for k in range(codes.shape[1]):
+                diagonal[codes[c, k]] += share
+
+
+@inline
+def _cell_value(codes: Array, cell: int, vectors: Matrix, j: int) -> Lanes:
+    value = load(vectors, (codes[cell, 0], j))
+    for k in range(1, codes.shape[1]):
+        value += load(vectors, (codes[cell, k], j))
+    return value
+
+
+@inline
+def _group_sum(
+    starts: Indices, codes: Array, weights: Vector, group: int, vectors: Matrix, j: int
+) -> Lanes:
+    total = broadcast(0.0)
+    for cell in range(starts[group], starts[group + 1]):
+        total = fma(_cell_value(codes, cell, vectors, j), weights[cell], total)
+    return total
+
+
+@inline
+def _add_to_levels(codes: Array, cell: int, value: Lanes, out: Matrix, j: int) -> None:
+    for k in range(codes.shape[1]):
+        store(out, (codes[cell, k], j), load(out, (codes[cell, k], j)) + value)
+
+
+@kernel
+def _eliminate(
+    starts: Indices, codes: Array, weights: Vector, shares: Vector, groups: Matrix, others: Matrix
+) -> None:
+    for j in range(0, groups.shape[1], LANES):
+        for group in range(len(groups)):
+            mean = load(groups, (group, j)) * shares[group]
+            store(groups, (group, j), mean)
+            for cell in range(starts[group], starts[group + 1]):
+                _add_to_levels(codes, cell, mean * -weights[cell], others, j)
+
+
+@kernel
+def _times(
+    starts: Indices, codes: Array, weights: Vector, shares: Vector, vectors: Matrix, out: Matrix
+) -> None:
+    for j in range(0, out.shape[1], LANES):
+        for group in range(len(shares)):
+            if starts[group + 1] - starts[group] > 1:
+                mean = _group_sum(starts, codes, weights, group, vectors, j) * shares[group]
+                for cell in range(starts[group], starts[group + 1]):
+                    deviation = _cell_value(codes, cell, vectors, j) - mean
+                    _add_to_levels(codes, cell, deviation * weights[cell], out, j)
+
+
+@kernel
+def _substitute(
+    starts: Indices, codes: Array, weights: Vector, shares: Vector, groups: Matrix, others: Matrix
+) -> None:
+    for j in range(0, groups.shape[1], LANES):
+        for group in range(len(groups)):
+            mean = _group_sum(starts, codes, weights, group, others, j) * shares[group]
+            store(groups, (group, j), load(groups, (group, j)) - mean)

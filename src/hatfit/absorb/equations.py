@@ -1,0 +1,95 @@
+"""Solving DᵀWD α = g in float64, for the indicators D of the absorbed factors."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from hatfit.absorb.cells import Cells
+from hatfit.absorb.laplacian import Cholesky
+from hatfit.absorb.levels import Levels
+from hatfit.numerics.types import Matrix, Vector
+
+TOLERANCE = 1e-9  # Of one solution, relative to the length of Dα.
+
+# The diagonal serves as long as each so many steps shrink the squared residual by so much.
+_TRIAL_STEPS, _TRIAL_GAIN = 6, 1e-3
+_MOST_STEPS = 2_000
+
+
+class Equations:
+    """Exact elimination of the largest factor, then conjugate gradients for the others.
+
+    The equations are singular but consistent, and any of their solutions gives the same Dα.
+    """
+
+    def __init__(self, levels: Levels, weights: Vector | None) -> None:
+        largest = int(np.diff(levels.bounds).argmax())
+        self._groups, self._cells = levels.span(largest), Cells.of(levels, largest, weights)
+        self._others = np.r_[: self._groups.start, self._groups.stop : len(levels.counts)]
+        self._cholesky: Cholesky | None = None
+        self.steps = 0
+
+    def solve(self, sums: Matrix) -> tuple[Vector, Vector]:
+        """Replace each column g by its α. Return |Dα|², and about how much of that is missing."""
+        cells, groups, others = self._cells, sums[self._groups], sums[self._others]
+        squares = np.einsum("ij,ij,i->j", groups, groups, cells.reciprocals)
+        cells.eliminate(groups, others)
+        if not len(others):
+            return squares, np.zeros_like(squares)
+        effects, missing = self._iterate(others.copy(), squares)
+        cells.substitute(groups, effects)
+        sums[self._others] = effects
+        return squares + _dots(effects, others), missing
+
+    def _iterate(self, residuals: Matrix, known: Vector) -> tuple[Matrix, Vector]:
+        """Start with the diagonal as preconditioner, and take a factor if progress is slow."""
+        effects, diagonal = np.zeros_like(residuals), self._cells.diagonal[:, None]
+        if self._cholesky is None:
+            scales = np.divide(1.0, diagonal, out=np.zeros_like(diagonal), where=diagonal > 0)
+            missing = self._descend(scales.__mul__, effects, residuals, known, patient=False)
+            if missing is not None:
+                return effects, missing
+            self._cholesky = Cholesky.of(self._cells)
+        missing = self._descend(self._cholesky, effects, residuals, known, patient=True)
+        assert missing is not None
+        return effects, missing
+
+    def _descend(
+        self,
+        precondition: Callable[[Matrix], Matrix],
+        effects: Matrix,
+        residuals: Matrix,
+        known: Vector,
+        *,
+        patient: bool,
+    ) -> Vector | None:
+        """Run conjugate gradients in place, on each column until it is done."""
+        direction = precondition(residuals)
+        size = earlier = _dots(residuals, direction)
+        goal = TOLERANCE**2 * (known + size)
+        for step in range(1, _MOST_STEPS):
+            if not (active := size > goal).any():
+                break
+            self.steps += 1
+            image = self._cells.times(direction)
+            curvature = _dots(direction, image)
+            length = _ratios(size, np.where(active, curvature, 0.0))
+            effects += length * direction
+            residuals -= length * image
+            scaled = precondition(residuals)
+            size, last = _dots(residuals, scaled), size
+            direction *= _ratios(size, np.where(active, last, 0.0))
+            direction += scaled
+            if not patient and step % _TRIAL_STEPS == 0:
+                if (size > np.maximum(goal, _TRIAL_GAIN * earlier)).any():
+                    return None
+                earlier = size
+        return np.abs(size)
+
+
+def _dots(a: Matrix, b: Matrix) -> Vector:
+    return np.asarray(np.einsum("ij,ij->j", a, b))
+
+
+def _ratios(a: Vector, b: Vector) -> Vector:
+    return np.asarray(np.divide(a, b, out=np.zeros_like(a), where=b > 0))

@@ -1,0 +1,193 @@
+"""A sparse approximate Cholesky factor of each factor's Laplacian, for graphs that are thin.
+
+Eliminating a vertex joins all its neighbours to each other. Kyng and Sachdeva's method draws a tree
+in place of that clique, with the same expected weights, so the edges never grow in number. A vertex
+with two neighbours is eliminated exactly. As a preconditioner it takes a few dozen steps on rings,
+grids, dense graphs and their mixtures alike. The draws are seeded, so the bits are always the same.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from hatfit.absorb.cells import Cells
+from hatfit.numerics.compile import inline, kernel, routine
+from hatfit.numerics.simd import LANES, fma, load, store
+from hatfit.numerics.types import Array, Indices, Matrix, Vector
+
+# Edges lie in linked lists, each in that of its earlier vertex. These are the fields of one.
+_NEXT, _TARGET = 0, 1
+# The rows of the scratch for one vertex's neighbours: their weights, and the sums of later ones.
+_WEIGHT, _LATER = 0, 1
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Cholesky:
+    """L D Lᵀ, with the vertices in the order of their elimination.
+
+    Attributes
+    ----------
+    order
+        The level that each vertex is.
+    starts, neighbours, shares
+        Minus the columns of L, below the diagonal.
+    reciprocals
+        One over D. It is zero at the last vertex of each component, whose effect stays zero.
+    """
+
+    order: Indices
+    starts: Indices
+    neighbours: Array
+    shares: Vector
+    reciprocals: Vector
+
+    @staticmethod
+    def of(cells: Cells) -> "Cholesky":
+        """Factor the diagonal blocks of the Schur complement, one for each other factor."""
+        size, count = len(cells.diagonal), int(cells.starts[-1])
+        degrees = np.bincount(cells.codes[:count].ravel(), minlength=size)
+        # Vertices with few edges go first. Among those that are alike, a random order fills least.
+        order = np.argsort(degrees * np.random.default_rng(0).uniform(1, 2, size), kind="stable")
+        vertices, edges = np.argsort(order), count * cells.codes.shape[1]
+        room = 4 * edges
+        while True:
+            columns = np.zeros(size + 1, np.int64), np.empty(room, np.uint32), np.empty(room)
+            factor = Cholesky(order, *columns, np.zeros(size))
+            if _factorise(
+                cells.starts, cells.codes, cells.weights, vertices,
+                np.full(size, -1), np.empty((edges, 2), np.int64), np.empty(edges),
+                np.empty(size, np.int64), np.empty((2, size + 1)), np.zeros(size),
+                *columns, factor.reciprocals,
+            ):  # fmt: skip
+                return factor
+            room *= 2
+
+    def __call__(self, sums: Matrix) -> Matrix:
+        """Solve for some right-hand sides."""
+        vectors, out = sums.take(self.order, axis=0), np.empty_like(sums)
+        _solve(
+            self.order, self.starts, self.neighbours, self.shares, self.reciprocals, vectors, out
+        )
+        return out
+
+
+@kernel
+def _factorise(
+    cell_starts: Indices,
+    codes: Array,
+    cell_weights: Vector,
+    vertices: Indices,
+    heads: Indices,
+    edges: Indices,
+    weights: Vector,
+    near: Indices,
+    scratch: Matrix,
+    totals: Vector,
+    starts: Indices,
+    neighbours: Array,
+    shares: Vector,
+    reciprocals: Vector,
+) -> bool:
+    """Eliminate the groups, then the levels. Return False if the factor needs more room."""
+    free, seed = 0, 1
+    for edge in range(len(edges)):
+        edges[edge, _NEXT] = edge + 1
+    for k in range(codes.shape[1]):
+        for group in range(len(cell_starts) - 1):
+            count = 0
+            for cell in range(cell_starts[group], cell_starts[group + 1]):
+                count = _meet(vertices[codes[cell, k]], cell_weights[cell], near, count, totals)
+            _sort(near, count, totals, scratch)
+            free, seed = _join(near, count, scratch, heads, edges, weights, free, seed)
+    for vertex in range(len(heads)):
+        count = 0
+        while (edge := heads[vertex]) >= 0:
+            count = _meet(edges[edge, _TARGET], weights[edge], near, count, totals)
+            heads[vertex], edges[edge, _NEXT], free = edges[edge, _NEXT], free, edge
+        starts[vertex + 1] = starts[vertex] + count
+        if starts[vertex + 1] > len(shares):
+            return False
+        _sort(near, count, totals, scratch)
+        reciprocals[vertex] = 1.0 / scratch[_LATER, 0] if count else 0.0
+        for i in range(count):
+            neighbours[starts[vertex] + i] = near[i]
+            shares[starts[vertex] + i] = scratch[_WEIGHT, i] * reciprocals[vertex]
+        free, seed = _join(near, count, scratch, heads, edges, weights, free, seed)
+    return True
+
+
+@inline
+def _meet(vertex: int, weight: float, near: Indices, count: int, totals: Vector) -> int:
+    """Add an edge's weight to a neighbour, which is listed once. Return how many are listed."""
+    if weight > 0.0 and totals[vertex] == 0.0:
+        near[count] = vertex
+        count += 1
+    totals[vertex] += weight
+    return count
+
+
+@routine
+def _sort(near: Indices, count: int, totals: Vector, scratch: Matrix) -> None:
+    """Put the lightest neighbours first, by Shell's method, and move their weights to scratch."""
+    gap = count
+    while gap > 1:
+        gap = (gap + 1) // 3
+        for i in range(gap, count):
+            vertex, j = near[i], i
+            while j >= gap and totals[near[j - gap]] > totals[vertex]:
+                near[j] = near[j - gap]
+                j -= gap
+            near[j] = vertex
+    scratch[_LATER, count] = 0.0
+    for i in range(count - 1, -1, -1):
+        scratch[_WEIGHT, i], totals[near[i]] = totals[near[i]], 0.0
+        scratch[_LATER, i] = scratch[_LATER, i + 1] + scratch[_WEIGHT, i]
+
+
+@routine
+def _join(
+    near: Indices,
+    count: int,
+    scratch: Matrix,
+    heads: Indices,
+    edges: Indices,
+    weights: Vector,
+    free: int,
+    seed: int,
+) -> tuple[int, int]:
+    """Join each neighbour to one later neighbour, drawn in proportion to its weight."""
+    for i in range(count - 1):
+        seed = seed * 48_271 % 2_147_483_647  # Park and Miller's generator.
+        later = scratch[_LATER, i + 1]
+        drawn, low, high = later * seed / 2_147_483_647, i + 1, count
+        while high - low > 1:
+            middle = (low + high) // 2
+            low, high = (middle, high) if scratch[_LATER, middle] > drawn else (low, middle)
+        edge, free, first = free, edges[free, _NEXT], min(near[i], near[low])
+        edges[edge, _NEXT], edges[edge, _TARGET] = heads[first], max(near[i], near[low])
+        heads[first], weights[edge] = edge, scratch[_WEIGHT, i] * later / scratch[_LATER, 0]
+    return free, seed
+
+
+@kernel
+def _solve(
+    order: Indices,
+    starts: Indices,
+    neighbours: Array,
+    shares: Vector,
+    reciprocals: Vector,
+    vectors: Matrix,
+    out: Matrix,
+) -> None:
+    for j in range(0, vectors.shape[1], LANES):
+        for vertex in range(len(vectors)):
+            value = load(vectors, (vertex, j))
+            for e in range(starts[vertex], starts[vertex + 1]):
+                at = neighbours[e], j
+                store(vectors, at, fma(value, shares[e], load(vectors, at)))
+        for vertex in range(len(vectors) - 1, -1, -1):
+            value = load(vectors, (vertex, j)) * reciprocals[vertex]
+            for e in range(starts[vertex], starts[vertex + 1]):
+                value = fma(load(vectors, (neighbours[e], j)), shares[e], value)
+            store(vectors, (vertex, j), value)
+            store(out, (order[vertex], j), value)

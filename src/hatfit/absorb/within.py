@@ -1,0 +1,186 @@
+"""The within transformation: each column less its projection Dα on the absorbed indicators.
+
+The effects α are found by iterative refinement. Each round subtracts them in double-double, sums
+what is left by level, and solves for a correction in float64. So neither an offset nor a poorly
+connected graph costs digits, and the size of a correction measures the error that it removes.
+"""
+
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+
+from hatfit.absorb.equations import TOLERANCE, Equations
+from hatfit.absorb.levels import Levels
+from hatfit.data.source import Batch
+from hatfit.design.design import Design
+from hatfit.errors import ConvergenceError
+from hatfit.numerics.arithmetic import HIGH, LOW, Stack, add, entries, set_entries, two_sum
+from hatfit.numerics.block import Block
+from hatfit.numerics.compile import kernel, variable
+from hatfit.numerics.double import Double
+from hatfit.numerics.packing import address_table, pack, scratch_for
+from hatfit.numerics.simd import BLOCK_ROWS, LANES, aligned, broadcast, fma, load, store
+from hatfit.numerics.types import Array, Floats, Indices, Mask, Spread, Vector
+
+CODES = "(absorbed)"  # The key of the column that holds `Levels.codes`.
+
+_EPSILON = 2.0**-52
+_ALIASED = 34.0  # The rank rule of the direct solver, in units of a column's rounding.
+_EXACT = 2.0**-96  # A response is fitted exactly if no more than this share of it is left.
+_MOST_ROUNDS = 12
+_BLOCK_VALUES = 1 << 17
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Within:
+    """The row map that subtracts each column's effects.
+
+    Attributes
+    ----------
+    effects
+        A row for each level, and a column for each of [Φ Y].
+    absorbed
+        The columns of which only rounding is left. They are made zero, and so are aliased.
+    """
+
+    effects: Stack
+    absorbed: Mask
+
+    def __call__(self, block: Block, batch: Batch) -> Block:
+        """Return what is left of a block's columns."""
+        rows = _subtracted(block, np.asarray(batch.columns[CODES]), self.effects)
+        rows[:, :, np.flatnonzero(self.absorbed)] = 0.0
+        dense, start, whole = [], 0, Double(*rows)
+        for part in block.dense:
+            stop = start + (part.high.shape[1] if part.high.ndim > 1 else 1)
+            dense.append(whole[:, start:stop] if part.high.ndim > 1 else whole[:, start])
+            start = stop
+        return replace(block, dense=dense)
+
+
+class Learned(NamedTuple):
+    """A row map, with the share of each column's length that is left, and the error in that."""
+
+    within: Within
+    left: Vector
+    errors: Vector
+
+
+def learn(
+    design: Design,
+    batch: Batch,
+    levels: Levels,
+    weights: Vector | None,
+    sizes: Vector,
+    spread: Spread,
+) -> Learned:
+    """Find the effects of the columns of [Φ Y], whose root mean squares are `sizes`."""
+    count, width = len(sizes), -(-len(sizes) // LANES) * LANES
+    units = np.ones(width)  # In these, squares stay in range.
+    units[:count] = np.ldexp(1.0, np.frexp(sizes)[1].clip(-1000, 1000))
+    lengths = sizes / units[:count] * np.sqrt(len(batch) if weights is None else weights.sum())
+    least = lengths * _ALIASED * design.precision[1:]
+    least[design.predictors - 1 :] = lengths[design.predictors - 1 :] * _EXACT
+    effects, sums = np.zeros((2, 2, len(levels.counts), width))
+    equations, last, rows = (
+        Equations(levels, weights),
+        None,
+        max(BLOCK_ROWS, _BLOCK_VALUES // width),
+    )
+
+    def subtracted(start: int) -> Stack:
+        codes = levels.codes[start : start + rows]
+        block = design.block(batch[start : start + rows])
+        return _subtracted(block, codes[:0] if last is None else codes, effects)
+
+    for _ in range(_MOST_ROUNDS):
+        before, starts = np.zeros(width), range(0, len(batch), rows)
+        for start, values in zip(starts, spread(subtracted, starts), strict=True):
+            own = np.zeros(0) if weights is None else weights[start : start + rows]
+            _add_up(values, levels.codes[start : start + rows], own, 1.0 / units, sums, before)
+        sums[HIGH] += sums[LOW]
+        removed, missing = (np.abs(each[:count]) for each in equations.solve(sums[HIGH]))
+        _advance(effects, sums, units)
+        step, left = np.sqrt(removed), np.sqrt(np.maximum(before[:count] - removed, 0.0))
+        absorbed = left + 1e-6 * step <= least  # The second term bounds the rounding in the first.
+        if last is not None:
+            rate = np.divide(step, last, out=np.zeros(count), where=last > 0).clip(TOLERANCE, 1.0)
+            errors = np.where(absorbed, 0.0, np.maximum(rate * step, np.sqrt(missing)))
+            if (errors <= _EPSILON * left).all():
+                shares = np.divide(
+                    [left, errors], lengths, out=np.zeros((2, count)), where=~absorbed
+                )
+                return Learned(Within(effects, absorbed), *shares)
+        last = step
+    raise ConvergenceError(
+        "the absorbed effects could not be found to full precision.\n  This happens if weights "
+        "span more than about 14 powers of ten. Leave out the rows of negligible weight."
+    )
+
+
+def _subtracted(block: Block, codes: Array, effects: Stack) -> Stack:
+    """Return a block's rows less their levels' effects. Without any codes, it only copies them."""
+    table, width = address_table(block.dense)
+    out = np.empty((2, block.rows, effects.shape[2]))
+    _subtract(table, width, block.has_low, codes, effects, scratch_for(width), out)
+    return out
+
+
+@kernel
+def _subtract(
+    table: Indices,
+    width: int,
+    has_low: bool,
+    codes: Array,
+    effects: Stack,
+    scratch: Floats,
+    out: Stack,
+) -> None:
+    block, count, zero = aligned(scratch, width), out.shape[1], broadcast(0.0)
+    for start in range(0, count, BLOCK_ROWS):
+        rows = min(BLOCK_ROWS, count - start)
+        pack(table, start, rows, block, has_low, variable(0))
+        for part in range(1 + has_low):
+            for r in range(rows):
+                store(out, (part, start + r, out.shape[2] - LANES), zero)
+                for j in range(width):
+                    out[part, start + r, j] = block[part, j, r]
+        for r in range(start, start + rows if len(codes) else 0):
+            for j in range(0, width, LANES):
+                high = load(out, (HIGH, r, j))
+                low = load(out, (LOW, r, j)) if has_low else zero
+                for k in range(codes.shape[1]):
+                    effect = entries(effects, codes[r, k], j)
+                    high, carry = two_sum(high, zero - effect[HIGH])
+                    low += carry - effect[LOW]
+                set_entries(out, r, j, two_sum(high, low))
+
+
+@kernel
+def _add_up(
+    values: Stack, codes: Array, weights: Vector, scales: Vector, sums: Stack, squares: Vector
+) -> None:
+    """Add the weighted rows to their levels' sums, which are exact, and to the sums of squares."""
+    for j in range(0, len(scales), LANES):
+        scale, total = load(scales, (j,)), broadcast(0.0)
+        for r in range(len(codes)):
+            value = load(values, (HIGH, r, j)) * scale
+            weighted = value * (weights[r] if len(weights) else 1.0)
+            total = fma(weighted, value, total)
+            for k in range(codes.shape[1]):
+                high, low = entries(sums, codes[r, k], j)
+                high, carry = two_sum(high, weighted)
+                set_entries(sums, codes[r, k], j, (high, low + carry))
+        store(squares, (j,), load(squares, (j,)) + total)
+
+
+@kernel
+def _advance(effects: Stack, corrections: Stack, units: Vector) -> None:
+    """Add the corrections to the effects, and clear them for the next round."""
+    zero = broadcast(0.0)
+    for level in range(effects.shape[1]):
+        for j in range(0, len(units), LANES):
+            step = load(corrections, (HIGH, level, j)) * load(units, (j,))
+            set_entries(effects, level, j, add(entries(effects, level, j), (step, zero)))
+            set_entries(corrections, level, j, (zero, zero))
