@@ -95,15 +95,10 @@ class Statistics:
 
     @property
     def loglik(self) -> PerFit:
-        """−½ Σ [r² / σᵢ² + log 2πσᵢ²], with σᵢ² = σ² / wᵢ and σ known or at its estimate."""
-        n = self.nobs
-        if self.known_noise:
-            misfit = self.rss
-        else:
-            with np.errstate(divide="ignore"):
-                misfit = n * (1.0 + 2.0 * np.log(self.residual_norm) - np.log(n))
-            misfit = np.where(self.df_resid <= 0, nan, misfit)
-        return -0.5 * (misfit + n * log(2.0 * pi) - self.log_weights)
+        """The log-likelihood, with σ known or at its estimate."""
+        sigma = 1.0 if self.known_noise else None
+        value = gaussian_loglik(self.residual_norm, self.nobs, self.log_weights, sigma)
+        return value if self.known_noise else np.where(self.df_resid <= 0, nan, value)
 
     @property
     def parameters(self) -> PerFit:
@@ -148,6 +143,16 @@ class Statistics:
         lower, upper = self.limits(level)
         tests = {"t": self.t, "p": self.p}
         return {"coef": self.coef, "se": self.se, **tests, "lower": lower, "upper": upper}
+
+
+def gaussian_loglik(norm: PerFit, n: PerFit, log_weights: PerFit, sigma: PerFit = None) -> PerFit:
+    """Return −½ Σ [r² / σᵢ² + log 2πσᵢ²] from √RSS, with σᵢ² = σ² / wᵢ. By default σ² = RSS / n."""
+    with np.errstate(divide="ignore", over="ignore"):
+        if sigma is None:
+            misfit = n * (1.0 + 2.0 * np.log(norm) - np.log(n))
+        else:
+            misfit = np.square(norm / sigma) + 2.0 * n * np.log(sigma)
+    return -0.5 * (misfit + n * log(2.0 * pi) - log_weights)
 
 
 def _column(values: PerFit) -> PerFit:

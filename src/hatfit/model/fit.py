@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 from hatfit.model.diagnosis import Diagnosis
 from hatfit.model.inverting import Inverting
+from hatfit.model.likelihood import Likelihood
 from hatfit.model.summary import Summarised, Summary
 from hatfit.model.wording import sheet
 
@@ -13,7 +14,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 
-class Fit(Inverting, Diagnosis, Summarised):
+class Fit(Inverting, Diagnosis, Likelihood, Summarised):
     """A fitted linear model. It is immutable, and computes each result when first asked.
 
     It keeps no copy of the data. Results for each row read the data again.
