@@ -394,3 +394,8 @@ def test_an_interval_of_no_rows_checks_its_level():
     assert not len(fits.interval(frame[:0]))
     with pytest.raises(hf.OptionError, match="level"):
         fits.interval(frame[:0], level=95)
+
+
+def test_the_coefficients_are_plotted():
+    figure = hf.fit_groups("y ~ x", sample(), by=["g", "kind"]).plot()
+    assert len(figure.axes) == 2

@@ -1,5 +1,6 @@
 """Fitting a model."""
 
+from collections.abc import Sequence
 from typing import Any
 
 from hatfit.api.formulas import TableModel, formula_model
@@ -16,6 +17,8 @@ from hatfit.api.problems import array_model
 from hatfit.data.tables import is_table
 from hatfit.engines.problem import Problem
 from hatfit.errors import OptionError
+from hatfit.inference.estimate import Estimate
+from hatfit.inference.estimates import Estimates
 
 __all__ = ["estimates_of", "fit", "fit_or_fits", "open_model", "solve"]
 
@@ -57,7 +60,8 @@ def fit(
         Whether to fit a constant too. A formula leaves it out with ``0 +``.
     weights
         Each row's relative precision, or the name of a column of them. The noise scale is
-        estimated, and a zero weight removes the row.
+        estimated, and a zero weight removes the row. Several responses may each have their own,
+        as a matrix of y's shape or a list of names. So may `sigma`.
     sigma
         The known standard deviation of the noise: one number, one for each row, or a column's
         name. Nothing is rescaled, tests use z in place of t, and the fit has a `chi2`.
@@ -76,6 +80,7 @@ def fit(
         ``"classical"``, ``"HC0"`` to ``"HC3"``, a `Cluster` or a `NeweyWest`.
     missing
         ``"drop"`` incomplete rows, the default for tables, or ``"error"``, the default for arrays.
+        With ``"each"``, every response keeps its own complete rows.
     threads
         How many cores to use; by default all. It never changes the result.
     progress
@@ -101,7 +106,8 @@ def fit(
     """
     if unknown:
         refuse_unknown(fit, unknown)
-    options = RowOptions.of(engine_of(threads, progress), weights, sigma, missing, client)
+    engine = engine_of(threads, progress)
+    options = RowOptions.of(engine, weights, sigma, missing, client, separate=True)
     pipeline = Pipeline.of(
         options, solver=solver, ridge=ridge, prior=prior, constraints=constraints, cov=cov
     )
@@ -110,10 +116,16 @@ def fit(
         model = pipeline.opened(
             lambda own: open_model(first, second, own, intercept, options), basis
         )
-        solved = with_levels(model, pipeline.solve)[1]
-        estimates = stacked_estimates(solved, pipeline.covariance)
+        estimates: Sequence[Estimate] | Estimates
+        if (model.design if isinstance(model, Problem) else model.outline).separate:
+            from hatfit.api.groups import separate_estimates
+
+            problem, estimates = with_levels(model, lambda own: separate_estimates(own, pipeline))
+        else:
+            problem, solved = with_levels(model, pipeline.solve)
+            estimates = stacked_estimates(solved, pipeline.covariance)
     numbered = len(estimates) > 1 and not (isinstance(first, str) or is_table(second))
-    return fit_or_fits(estimates, numbered=numbered, pandas=solved.problem.from_pandas)
+    return fit_or_fits(estimates, numbered=numbered, pandas=problem.from_pandas)
 
 
 def open_model(

@@ -62,12 +62,13 @@ class Listed(Estimates):
     coef, se = _gathered("coef"), _gathered("se")
     residual_norm, explained_norm = _gathered("residual_norm"), _gathered("explained_norm")
     nobs, log_weights = _gathered("nobs"), _gathered("log_weights")
-    model_df, _robust_df = _gathered("model_df"), _gathered("robust_df")
+    model_df = _gathered("model_df")
 
-    @property
+    @cached_property
     def robust_df(self) -> Array | None:
         """The degrees of freedom of each robust covariance's tests."""
-        return None if self.each[0].sandwich is None else np.asarray(self._robust_df, float)
+        is_robust = any(each.sandwich for each in self.each)
+        return np.array([each.test_df for each in self.each], float) if is_robust else None
 
     @property
     def penalized(self) -> bool:
