@@ -12,6 +12,7 @@ from hatfit.design.design import Design
 from hatfit.design.learning import require_finite
 from hatfit.design.levels import LevelError
 from hatfit.design.screen import Screen, is_clean
+from hatfit.engines.sparse_ranges import MOST_COLUMNS, sparse_ranges
 from hatfit.errors import DataError
 from hatfit.numerics.block import COMPLETE, Block
 from hatfit.numerics.double import Double
@@ -198,12 +199,14 @@ def _trusted(
 
 
 def _account(design: Design, block: Block, batch: Batch, inputs: Iterable[str]) -> Sample:
-    """Count a block's rows, and find the ranges of those `inputs` that are dense and numeric."""
+    """Count a block's rows, and find the ranges of those `inputs` that are numeric."""
     ranges = {}
     for name in inputs:
         if isinstance(column := batch.columns[name], np.ndarray):
             values = Double.of(column).high.reshape(len(column), -1)
             ranges[name] = np.array([np.fmin.reduce(values), np.fmax.reduce(values)])
+        elif name == design.sparse_input and block.sparse.width <= MOST_COLUMNS:
+            ranges[name] = sparse_ranges(block.sparse)
     if design.weights is None or block.weights is None:
         return Sample(block.rows, 0, 0, 0.0, ranges)
     return Sample(block.rows, 0, 0, design.weights.log_total(block.weights), ranges)

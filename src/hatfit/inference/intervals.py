@@ -6,7 +6,7 @@ from math import sqrt
 
 import numpy as np
 
-from hatfit.data.source import Batch
+from hatfit.data.source import Batch, Compressed
 from hatfit.design.weights import Weights
 from hatfit.inference.estimate import Estimate
 from hatfit.numerics.arithmetic import Stack
@@ -75,6 +75,17 @@ def extrapolated(ranges: Mapping[str, Matrix], batch: Batch) -> Mask:
         if isinstance(column := batch.columns.get(name), np.ndarray):
             columns.append(Double.of(column))
             extents.append(extent)
+        elif isinstance(column, Compressed):  # It is the only input.
+            return _sparse_outside(column, extent)
     if not columns:
         return np.zeros(len(batch), bool)
     return outside(columns, np.ascontiguousarray(np.concatenate(extents, axis=1)))
+
+
+def _sparse_outside(matrix: Compressed, extent: Matrix) -> Mask:
+    """Return the rows with an entry out of range, or with none in a column that was never zero."""
+    values, (least, greatest) = Double.of(matrix.values).high, extent[:, matrix.columns]
+    never_zero = (extent[0] > 0) | (extent[1] < 0)
+    marks = (values < least) | (values > greatest), never_zero[matrix.columns]
+    beyond, filled = (np.diff(np.append(0, np.cumsum(each))[matrix.starts]) for each in marks)
+    return np.asarray((beyond > 0) | (filled < np.count_nonzero(never_zero)))
