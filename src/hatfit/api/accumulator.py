@@ -1,6 +1,6 @@
 """Fitting rows that arrive in chunks, and are seen only once."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from threading import Lock
 from typing import Any
@@ -23,6 +23,7 @@ from hatfit.inference.estimate import Estimate
 from hatfit.inference.responses import Responses
 from hatfit.solvers.penalty import PriorRows, Ridge, penalty_of
 from hatfit.solvers.running import RunningSums
+from hatfit.solvers.solution import Solution
 from hatfit.solvers.stacked import StackedSolutions
 
 
@@ -134,9 +135,11 @@ def running_estimates(
     ridge: Ridge | Sequence[float] | None,
     threads: Threads,
     prior: PriorRows | None = None,
+    constraints: Callable[[Design, Sequence[Solution]], Sequence[Solution]] | None = None,
 ) -> Sequence[Estimate]:
     """Return each response's estimate from the rows so far."""
-    solutions, sample = sums.solve(ridge, prior), sums.sample
+    free, sample = sums.solve(ridge, prior), sums.sample
+    solutions = free if constraints is None else constraints(sums.design, free)
     if len(solutions) == 1:
         return [Estimate(sums.design, sample, solutions[0], threads=threads)]
     return Responses(sums.design, sample, StackedSolutions.of(solutions), None, None, threads)

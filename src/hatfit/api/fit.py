@@ -10,7 +10,6 @@ from hatfit.api.pipeline import (
     estimates_of,
     fit_or_fits,
     solve,
-    stacked_estimates,
     with_levels,
 )
 from hatfit.api.problems import array_model
@@ -123,7 +122,7 @@ def fit(
             problem, estimates = with_levels(model, lambda own: separate_estimates(own, pipeline))
         else:
             problem, solved = with_levels(model, pipeline.solve)
-            estimates = stacked_estimates(solved, pipeline.covariance)
+            estimates = estimates_of(solved, pipeline.covariance)
     numbered = len(estimates) > 1 and not (isinstance(first, str) or is_table(second))
     return fit_or_fits(estimates, numbered=numbered, pandas=problem.from_pandas)
 

@@ -82,7 +82,7 @@ class Pipeline(NamedTuple):
             require_compatible(self.features(problem.design))
         return solve(problem, self.restrictions, self.solver)
 
-    def estimates(self, problem: Problem) -> list[Estimate]:
+    def estimates(self, problem: Problem) -> Sequence[Estimate]:
         """Return an estimate for each response."""
         return estimates_of(self.solve(problem), self.covariance)
 
@@ -99,7 +99,7 @@ def solve(
         return routes.solve(problem, restrictions, solver, fallback=fallback)
     except UnfinishedError as unfinished:
         error = ConvergenceError(*unfinished.args)
-        estimates = stacked_estimates(unfinished.solved, None)
+        estimates = estimates_of(unfinished.solved, None)
         numbered = problem.design.array_input is not None
         error.fit = fit_or_fits(estimates, numbered=numbered, pandas=problem.from_pandas)
         raise error from None
@@ -120,27 +120,17 @@ def with_levels(model: Problem | TableModel, work: Callable[[Problem], T]) -> tu
         return problem, work(problem)
 
 
-def estimates_of(solved: Solved, robust: "Covariance | None") -> list[Estimate]:
-    """Pair each response's solution with its rows and its covariance."""
-    problem = solved.problem
-    design, sample, kept = problem.design, problem.sample, problem.released()
+def estimates_of(solved: Solved, robust: "Covariance | None") -> Sequence[Estimate]:
+    """Pair each response's solution with its rows and its covariance. Several stay in arrays."""
+    problem, solutions = solved.problem, solved.solutions
+    design, sample, threads = problem.design, problem.sample, local(problem.rows.engine)
     assert sample is not None
-    estimates = [
-        Estimate(design, sample, solution, response, None, kept, local(problem.rows.engine))
-        for response, solution in enumerate(solved.solutions)
-    ]
-    return with_covariance(robust, estimates, problem)
-
-
-def stacked_estimates(solved: Solved, robust: "Covariance | None") -> Sequence[Estimate]:
-    """Do the same, but leave several responses in arrays."""
-    if len(solved.solutions) == 1:
-        return estimates_of(solved, robust)
-    problem, solutions = solved.problem, StackedSolutions.of(solved.solutions)
-    assert problem.sample is not None
-    threads = local(problem.rows.engine)
-    found = Responses(problem.design, problem.sample, solutions, None, problem.released(), threads)
-    return found if robust is None else found.with_covariance(robust, problem)
+    if len(solutions) == 1:
+        estimate = Estimate(design, sample, solutions[0], 0, None, problem.released(), threads)
+        return with_covariance(robust, [estimate], problem)
+    stacked = StackedSolutions.of(solutions)
+    estimates = Responses(design, sample, stacked, None, problem.released(), threads)
+    return estimates if robust is None else estimates.with_covariance(robust, problem)
 
 
 def fit_or_fits(

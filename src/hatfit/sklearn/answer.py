@@ -8,17 +8,21 @@ from typing import Any
 import numpy as np
 
 from hatfit.api.accumulator import running_estimates
-from hatfit.api.fit import estimates_of, fit_or_fits
-from hatfit.design.design import Design
+from hatfit.api.constraints import NONNEGATIVE
+from hatfit.api.pipeline import estimates_of, fit_or_fits
+from hatfit.engines.panels import panels
+from hatfit.engines.problem import Problem
 from hatfit.engines.threads import Threads
 from hatfit.inference.estimate import Estimate
+from hatfit.inference.responses import Responses
 from hatfit.model.fit import Fit
 from hatfit.model.fits import Fits
 from hatfit.numerics.arithmetic import HIGH, LOW, Stack
-from hatfit.solvers.minimum_norm import minimum_norm
+from hatfit.solvers.minimum_norm import minimum_norms
 from hatfit.solvers.routes import solve
 from hatfit.solvers.running import RunningSums
 from hatfit.solvers.solution import Geometry, Solution, Solved
+from hatfit.solvers.stacked import StackedSolutions
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,14 +44,17 @@ class Answer:
     @staticmethod
     def of(solved: Solved) -> "Answer":
         """Read the solutions of a problem."""
-        geometry = solved.dual_geometry or solved.solutions[0].geometry
+        geometry = solved.dual_geometry or _free_geometry(solved.solutions[0])
         return _answer(estimates_of(solved, None), solved.problem.from_pandas, geometry)
 
     @staticmethod
-    def of_sums(sums: RunningSums, strengths: Sequence[float], threads: Threads) -> "Answer":
+    def of_sums(
+        sums: RunningSums, strengths: Sequence[float], threads: Threads, *, positive: bool
+    ) -> "Answer":
         """Solve for all the rows so far."""
-        estimates = running_estimates(sums, strengths, threads)
-        return _answer(estimates, False, estimates[0].solution.geometry)
+        constraints = NONNEGATIVE if positive else None
+        estimates = running_estimates(sums, strengths, threads, constraints=constraints)
+        return _answer(estimates, False, _free_geometry(estimates[0].solution))
 
     @property
     def settled(self) -> "Answer":
@@ -58,6 +65,18 @@ class Answer:
     def fits(self) -> list[Fit]:
         """The fit of each target."""
         return [self.fit] if isinstance(self.fit, Fit) else list(self.fit.values())
+
+    @property
+    def first(self) -> Fit:
+        """The fit of the first target."""
+        return self.fit if isinstance(self.fit, Fit) else self.fit._first
+
+    @property
+    def problem(self) -> Problem:
+        """The rows with all their targets. It is an error if they are no longer at hand."""
+        several = None if isinstance(self.fit, Fit) else self.fit._estimates
+        whole = several.problem if isinstance(several, Responses) else None
+        return whole or self.first._estimate.rows
 
     @property
     def is_delicate(self) -> bool:
@@ -81,25 +100,25 @@ class Provisional(Answer):
     @cached_property
     def settled(self) -> Answer:
         """The same coefficients, with the direct solver's fit."""
-        solved = solve(self.fits[0]._estimate.rows, None, "direct", minimum_norm=True)
+        solved = solve(self.problem, None, "direct", minimum_norm=True)
         return replace(Answer.of(solved), rows=self.rows)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Answer, (self.settled.fit, self.rows, self.settled.geometry)
 
 
-def _fit_of(estimates: Sequence[Estimate], pandas: bool) -> Fit | Fits:
-    return fit_or_fits(estimates, numbered=True, pandas=pandas)
+def _free_geometry(solution: Solution) -> Geometry | None:
+    return (solution.binding.free if solution.binding else solution).geometry
 
 
 def _answer(estimates: Sequence[Estimate], pandas: bool, geometry: Geometry | None) -> Answer:
-    rows = np.concatenate([_shortest_row(each.design, each.solution) for each in estimates], axis=1)
-    return Answer(_fit_of(estimates, pandas), rows, geometry)
-
-
-def _shortest_row(design: Design, solution: Solution) -> Stack:
-    m, geometry = design.predictors, solution.geometry
-    row = solution.fitted_row(m)[:, :, :m] + 0.0  # The sum turns −0 into 0.
-    if geometry is not None and not geometry.kept[1:].all():
-        row[HIGH, 0], row[LOW] = np.nan_to_num(minimum_norm(design, solution)), 0.0
-    return row
+    first = estimates[0]
+    several = estimates.solutions if isinstance(estimates, Responses) else None
+    solutions = several or StackedSolutions.of([first.solution])
+    rows = 0.0 - solutions.negated  # Unlike a negation, this gives no −0.
+    for own, targets in solutions.by_geometry():
+        if own is not None and first.solution.binding is None and not own.kept[1:].all():
+            for at in (targets[panel] for panel in panels(len(targets))):
+                shortest = minimum_norms(first.design, own, solutions.negated[:, at])
+                rows[HIGH, at], rows[LOW, at] = np.nan_to_num(shortest), 0.0
+    return Answer(fit_or_fits(estimates, numbered=True, pandas=pandas), rows, geometry)

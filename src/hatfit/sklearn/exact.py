@@ -13,6 +13,7 @@ from hatfit.api.constraints import NONNEGATIVE
 from hatfit.engines.panels import PANEL
 from hatfit.engines.problem import Problem
 from hatfit.errors import DataError, HatfitError, OptionError
+from hatfit.model.fits import Fits
 from hatfit.numerics.types import Indices, Vector
 from hatfit.sklearn import rules
 from hatfit.sklearn.answer import Answer, Provisional
@@ -88,7 +89,7 @@ class ExactModel(LinearModel):
     def __getstate__(self) -> dict[str, Any]:
         """Sum the rows if the solver only put that off, since a pickle leaves them behind."""
         state, answer = dict(super().__getstate__()), vars(self).get("_answer")
-        if self._sums is None and answer and answer.fits[0]._estimate.solution.owes_geometry:
+        if self._sums is None and answer and answer.first._estimate.solution.owes_geometry:
             state["_sums"] = self._sums_of_fit()
         elif self._sums is None and answer and PANEL < answer.rows.shape[1] <= _MOST_PICKLED:
             with suppress(HatfitError):
@@ -106,15 +107,15 @@ class ExactModel(LinearModel):
 
     def _sums_of_fit(self) -> RunningSums:
         """Read the rows of a fit again, whose solver did not need their exact Gram matrix."""
-        fits = self._answer.fits if "_answer" in vars(self) else []
-        if not fits or fits[0]._estimate.problem is None:
+        answer = vars(self).get("_answer")
+        if answer is None or answer.first._estimate.problem is None:
             raise HatfitError(
                 "partial_fit cannot go on from this model, which holds neither its rows nor their "
                 "sums.\n  Give the first rows to partial_fit too, in place of fit."
             )
-        for fit in fits[: len(fits) * (len(fits) > 1)]:
-            _ = fit.residuals  # These notice a change in targets that the fingerprint leaves out.
-        return RunningSums.read(fits[0]._estimate.rows)
+        if isinstance(answer.fit, Fits):  # The fingerprint leaves out several targets.
+            answer.fit._estimates.row_values(residuals=True)
+        return RunningSums.read(answer.problem)
 
 
 def _merged(earlier: RunningSums, later: RunningSums) -> RunningSums:
@@ -203,7 +204,7 @@ class LinearRegression(ExactModel):
     def singular_(self) -> Vector:
         """The singular values of X, weighted, and centred if there is an intercept."""
         values = singular_values(self._geometry)
-        sample = self._answer.fits[0]._estimate.sample
+        sample = self._answer.first._estimate.sample
         count = min(sample.rows + sample.weightless, self.n_features_in_)
         return np.pad(values, (0, count - len(values)))
 
@@ -268,4 +269,4 @@ class Ridge(ExactModel):
     @property
     def solver_(self) -> str:
         """The solver that ran: ``"direct"`` or ``"cg"``."""
-        return self._answer.fits[0].solver
+        return self._answer.first.solver

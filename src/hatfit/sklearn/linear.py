@@ -52,7 +52,8 @@ class LinearModel(MultiOutputMixin, RegressorMixin, BaseEstimator):  # type: ign
         check_is_fitted(self)
         if self._sums is None:
             raise AttributeError(f"this {type(self).__name__} has coefficients, but no fit.")
-        return Answer.of_sums(self._sums, self._sums_strengths, Threads(self._threads()))
+        threads, positive = Threads(self._threads()), bool(getattr(self, "positive", False))
+        return Answer.of_sums(self._sums, self._sums_strengths, threads, positive=positive)
 
     @cached_property
     def coef_(self) -> Array:
