@@ -53,6 +53,7 @@ nav:
       - files.md
       - responses.md
       - groups.md
+      - rolling.md
   - Use a fit:
       - inference.md
       - prediction.md

@@ -38,3 +38,9 @@ save(one.plot(), "fit")
 save(several.plot(), "effects")
 save(several.plot("diagnostics"), "diagnostics")
 save(one.plot("projection"), "projection")
+
+rng = np.random.default_rng(0)
+day, market = np.datetime64("2022-01-01") + np.arange(900), rng.normal(size=900)
+stock = np.linspace(0.5, 1.5, 900) * market + rng.normal(0, 0.5, 900)
+prices = {"day": day, "market": market, "stock": stock}
+save(hf.fit_rolling("stock ~ market", prices, "90d", time="day").plot(x="market"), "rolling")

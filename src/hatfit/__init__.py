@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from hatfit.api.fit import fit as fit
     from hatfit.api.groups import fit_groups as fit_groups
     from hatfit.api.load import load as load
+    from hatfit.api.rolling import fit_rolling as fit_rolling
     from hatfit.api.select import select as select
     from hatfit.basis.fourier import Fourier as Fourier
     from hatfit.basis.gaussian import Gaussian as Gaussian
@@ -62,6 +63,7 @@ _HOMES = {
     "compare": "api.compare",
     "fit": "api.fit",
     "fit_groups": "api.groups",
+    "fit_rolling": "api.rolling",
     "load": "api.load",
     "read": "data.files",
     "select": "api.select",

@@ -15,6 +15,7 @@ from hatfit import __version__
 from hatfit.cli.fit import fit, show
 from hatfit.cli.flags import Reading, with_groups
 from hatfit.cli.predict import predict
+from hatfit.cli.rolling import rolling
 from hatfit.cli.select import select
 from hatfit.cli.signals import discard_output
 from hatfit.errors import FormulaError, HatfitError, OptionError
@@ -59,7 +60,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
-for _command in (fit, predict, select, show):
+for _command in (fit, predict, select, rolling, show):
     app.command(cls=_Command)(with_groups(_command))
 
 
