@@ -102,7 +102,8 @@ class Gaussian(Basis):
         if centers is None:
             centers = origin + units * among(points, count)
         if widths is None:
-            overlap = _OVERLAP * np.sqrt(max(2, np.count_nonzero(np.ptp(points, axis=0))) / 2)
+            varying = int(np.count_nonzero(np.ptp(points, axis=0)))
+            overlap = _OVERLAP * np.sqrt(max(2, varying) / 2)
             distance = overlap * reach(points, (centers - origin) / units) or 1.0
             widths = self.stretch * units * distance
         return Gaussians(centers, widths)

@@ -10,6 +10,7 @@ import numpy as np
 from hatfit.data.frames import make_table
 from hatfit.inference.hypothesis.nesting import Step
 from hatfit.model.fit import Fit
+from hatfit.model.smooths import smooth_names
 from hatfit.model.summary import Sheet, Summarised, Summary, number, p_value
 
 _FIGURES = (
@@ -67,10 +68,14 @@ class Comparison(Summarised):
 
 
 def _coefficients(fit: Fit) -> dict[str, str]:
-    return {
+    design = fit._estimate.design
+    hidden = smooth_names(design)
+    ordinary = {
         name: "aliased" if np.isnan(coef) else f"{number(coef)} ({number(se, 3)})"
         for name, coef, se in zip(fit.names, fit.coef, fit.se, strict=True)
+        if name not in hidden
     }
+    return ordinary | {each.name: f"edf {fit.edf[each.name]:.2f}" for each in design.smooths}
 
 
 def _chi2_rows(fits: Sequence[Fit]) -> list[list[str]]:

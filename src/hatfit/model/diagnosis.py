@@ -128,7 +128,7 @@ class Diagnosis(Results):
         ----------
         type
             1 tests each term after the earlier ones. 2 tests it after all the terms that do not
-            contain it.
+            contain it. A model with smooths has only type 2.
 
         Examples
         --------
@@ -170,6 +170,11 @@ class Diagnosis(Results):
         from hatfit.inference.hypothesis.subspace import refuse_constraints, refuse_penalty
 
         refuse_penalty(self._estimate, "variance inflation")
+        if self._estimate.design.smooths:
+            raise HatfitError(
+                "variance inflation does not hold for smooths, as their penalties steady them.\n"
+                "  Judge the inputs by a fit with ns() in their place."
+            )
         refuse_constraints(self._estimate, "variance inflation")
         if not self._estimate.design.intercept:
             raise HatfitError(

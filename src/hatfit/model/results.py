@@ -2,7 +2,7 @@
 
 from functools import cached_property
 from math import nan
-from typing import Any, NoReturn, TypeVar
+from typing import TYPE_CHECKING, Any, NoReturn, TypeVar
 
 import numpy as np
 
@@ -12,6 +12,9 @@ from hatfit.inference import distributions
 from hatfit.inference.estimate import Estimate
 from hatfit.inference.hypothesis.overall import overall_df, overall_f
 from hatfit.numerics.types import Array, Matrix, Vector
+
+if TYPE_CHECKING:
+    from hatfit.model.bases import Bases
 
 A = TypeVar("A", bound=Array)
 
@@ -45,6 +48,21 @@ class Results:
     def names(self) -> list[str]:
         """The name of each coefficient."""
         return list(self._estimate.design.names)
+
+    @property
+    def basis(self) -> "Bases":
+        """What each basis learned, by its label: its `centers`, `widths`, `knots` and so on.
+
+        Examples
+        --------
+        >>> import hatfit as hf
+        >>> fit = hf.fit([0, 1, 2, 3, 4], [1, 3, 2, 5, 4], basis=hf.Gaussian(3))
+        >>> fit.basis["gaussian(x)"].centers, fit.basis.widths
+        (array([0., 2., 4.]), array([2., 2., 2.]))
+        """
+        from hatfit.model.bases import bases_of
+
+        return bases_of(self._estimate.design)
 
     @cached_property
     def se(self) -> Vector:

@@ -21,6 +21,8 @@ class Sheet:
         A name, then a cell under each of the other `header` entries.
     figures
         Pairs of a label and its value.
+    further
+        A second table, whose first row is its header.
     """
 
     title: str
@@ -29,6 +31,7 @@ class Sheet:
     rows: Sequence[Sequence[str]]
     figures: Sequence[tuple[str, str]] = ()
     notes: Sequence[str] = ()
+    further: Sequence[Sequence[str]] = ()
 
 
 class Summary(str):
@@ -93,6 +96,7 @@ def _text(sheet: Sheet) -> str:
     paragraphs = (
         [printable(line) for line in (sheet.title, sheet.subtitle) if line],
         lines if sheet.rows else [],
+        aligned(sheet.further, "<" + ">" * (len(sheet.further[0]) - 1)) if sheet.further else [],
         [f"{label:{indent}}  {printable(value)}" for label, value in figures],
         [printable(note) for note in sheet.notes],
     )
@@ -113,13 +117,18 @@ def _html_row(cells: Sequence[str], tag: str, align: str = "right") -> str:
     return f"<tr>{''.join(inside)}</tr>"
 
 
+def _html_table(header: Sequence[str], *rows: Sequence[str]) -> str:
+    body = "".join(_html_row(row, "td") for row in rows)
+    return f"<table><thead>{_html_row(header, 'th')}</thead><tbody>{body}</tbody></table>"
+
+
 def _html(sheet: Sheet) -> str:
-    body = "".join(_html_row(row, "td") for row in _abridged(sheet))
+    tables = _html_table(sheet.header, *_abridged(sheet))
+    tables += _html_table(*sheet.further) if sheet.further else ""
     figures = "".join(_html_row(pair, "td", "left") for pair in sheet.figures)
     notes = "".join(f"<p>{_safe(note)}</p>" for note in sheet.notes)
     return (
         '<div class="hatfit tex2jax_ignore mathjax_ignore">'
         f"<p><strong>{_safe(sheet.title)}</strong><br>{_safe(sheet.subtitle)}</p>"
-        f"<table><thead>{_html_row(sheet.header, 'th')}</thead><tbody>{body}</tbody></table>"
-        f"<table><tbody>{figures}</tbody></table>{notes}</div>"
+        f"{tables}<table><tbody>{figures}</tbody></table>{notes}</div>"
     )

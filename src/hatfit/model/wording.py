@@ -11,6 +11,7 @@ from hatfit.inference.diagnostics.collinearity import nearly_aliased, tied_to_al
 from hatfit.inference.diagnostics.listing import listed
 from hatfit.inference.hypothesis.overall import overall_df
 from hatfit.model.results import Results
+from hatfit.model.smooths import smooth_names, smooth_table
 from hatfit.model.summary import Sheet, number, p_value
 from hatfit.solvers.solution import Binding
 
@@ -34,7 +35,9 @@ def sheet(fit: Results, title: str | None = None) -> Sheet:
         if name in held:
             cells[1:] = [held[name], *[""] * (len(cells) - 2)]
         rows.append([name, *(["aliased"] + [""] * (len(cells) - 1) if name in aliased else cells)])
-    return Sheet(title, _subtitle(fit), header, rows, list(_figures(fit)), list(_notes(fit)))
+    hidden, figures, notes = smooth_names(estimate.design), list(_figures(fit)), list(_notes(fit))
+    rows = [row for row in rows if row[0] not in hidden]
+    return Sheet(title, _subtitle(fit), header, rows, figures, notes, smooth_table(estimate))
 
 
 def _held(fit: Results) -> dict[str, str]:
@@ -147,7 +150,9 @@ def _notes(fit: Results) -> Iterator[str]:
         yield "The solver stopped short of the minimiser, which all these statistics assume."
     if fit.aliased:
         yield "An aliased column is a combination of earlier ones, so it has no coefficient."
-        if not estimate.constrained and (names := tied_to_aliased(estimate)):
+        if not (estimate.constrained or estimate.design.smooths) and (
+            names := tied_to_aliased(estimate)
+        ):
             yield (
                 "These coefficients depend on which columns were dropped, as the data does not "
                 f"determine them alone: {listed(names)}."
@@ -177,3 +182,6 @@ def _notes(fit: Results) -> Iterator[str]:
         yield "The intervals are Bayesian: they read the penalty as a Gaussian prior."
     elif estimate.penalized:
         yield "The estimates, errors and intervals are those of the posterior."
+    elif estimate.design.smooths:
+        how = "Intervals are Bayesian" if estimate.sandwich is None else "Intervals ignore its bias"
+        yield f"Each smooth's penalty was chosen by REML. {how}, and tests are approximate."

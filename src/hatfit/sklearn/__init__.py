@@ -21,5 +21,14 @@ from hatfit.sklearn.features import BasisFeatures
 from hatfit.sklearn.gd import GDRegressor
 from hatfit.sklearn.ridge_cv import RidgeCV
 from hatfit.sklearn.sgd import SGDRegressor
+from hatfit.sklearn.smooth import SmoothRegressor
 
-__all__ = ["BasisFeatures", "GDRegressor", "LinearRegression", "Ridge", "RidgeCV", "SGDRegressor"]
+__all__ = [
+    "BasisFeatures",
+    "GDRegressor",
+    "LinearRegression",
+    "Ridge",
+    "RidgeCV",
+    "SGDRegressor",
+    "SmoothRegressor",
+]

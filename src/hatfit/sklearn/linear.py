@@ -140,8 +140,8 @@ class LinearModel(MultiOutputMixin, RegressorMixin, BaseEstimator):  # type: ign
         shape = means.shape if np.ndim(self.coef_) == 2 else means.shape[:1]
         if not return_std:
             return means.reshape(shape)
-        deviations = np.column_stack([_deviations(fit, X) for fit in self._answer.settled.fits])
-        return means.reshape(shape), deviations.reshape(shape)
+        spreads = np.column_stack([deviations(fit, X) for fit in self._answer.settled.fits])
+        return means.reshape(shape), spreads.reshape(shape)
 
 
 def _means(X: Any, rows: Stack, threads: Threads) -> Matrix:
@@ -154,7 +154,8 @@ def _means(X: Any, rows: Stack, threads: Threads) -> Matrix:
     return means
 
 
-def _deviations(fit: Fit, X: Any) -> Vector:
+def deviations(fit: Fit, X: Any) -> Vector:
+    """Return the standard deviation of a new observation of weight one about each prediction."""
     if fit.df_resid <= 0:
         return np.full(X.shape[0], np.inf)
     source = source_of(fit._estimate.design, X)

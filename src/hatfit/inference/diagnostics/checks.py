@@ -8,6 +8,7 @@ import numpy as np
 from hatfit.inference import distributions
 from hatfit.inference.diagnostics import residual_tests
 from hatfit.inference.diagnostics.collinearity import log_inflation
+from hatfit.inference.diagnostics.knots import lack_of_fit
 from hatfit.inference.diagnostics.listing import listed
 from hatfit.inference.diagnostics.residual_tests import Outcome
 from hatfit.inference.diagnostics.survey import Survey, survey
@@ -126,6 +127,7 @@ def check(estimate: Estimate) -> list[Check]:
             _judged(_LAGGED_RESIDUAL, *residual_tests.breusch_godfrey(estimate, found)),
             _outliers(estimate, found),
         ]
+    checks += _knots(estimate)
     if estimate.known_noise:
         checks.append(_error_bars(estimate))
     if estimate.penalized:  # The verdicts are a guide, but their p-values ignore the penalty.
@@ -144,6 +146,26 @@ def _outliers(estimate: Estimate, found: Survey) -> Check:
     places = [row.place for row in found.outlying[: max(found.outliers, 1)]]
     test = replace(_OUTLIERS, bad=_OUTLIERS.bad.format(listed(places, found.outliers)))
     return _judged(test, residual_tests.greatest_outlier(estimate, found))
+
+
+def _knots(estimate: Estimate) -> list[Check]:
+    """Check that each smooth has enough knots. They share one test's level."""
+    smooths = estimate.design.smooths
+    testable = smooths and estimate.df_resid > 1 and estimate.residual_norm
+    outcomes = lack_of_fit(estimate) if testable else [Outcome()] * len(smooths)
+    checks = []
+    for smooth, outcome in zip(smooths, outcomes, strict=True):
+        k = max(len(smooth.functions.knots[j]) for j in smooth.part.inputs)
+        test = _Test(
+            f"Knots of {smooth.name}",
+            good="The residuals show nothing that more knots would follow.",
+            bad=f"The residuals still vary along {smooth.name}, so k = {k} is too small: try "
+            f"k = {2 * k}. If that changes little, the noise may be correlated.",
+            moot="The data leaves no room for more knots.",
+            level=STRICT_LEVEL / len(smooths),
+        )
+        checks.append(_judged(test, outcome))
+    return checks
 
 
 def _error_bars(estimate: Estimate) -> Check:

@@ -9,9 +9,11 @@ import numpy as np
 
 from hatfit.arguments import invalid, is_count
 from hatfit.design.design import Span
+from hatfit.errors import HatfitError
 from hatfit.inference import distributions
 from hatfit.inference.estimate import Estimate
 from hatfit.inference.hypothesis import subspace
+from hatfit.inference.hypothesis.smooths import tested_components
 from hatfit.inference.hypothesis.subspace import columns_of, f_statistic, length, orthonormal
 from hatfit.numerics.arithmetic import Stack, stack
 from hatfit.numerics.double import Double
@@ -34,13 +36,20 @@ def anova(estimate: Estimate, kind: object) -> dict[str, Any]:
         raise invalid("type", "1 or 2", kind)
     subspace.refuse_penalty(estimate, "analysis of variance")
     subspace.refuse_constraints(estimate, "analysis of variance")
+    if kind == 1 and estimate.design.smooths:
+        raise HatfitError(
+            "terms cannot be added in turn to a model with smooths, whose penalties are chosen "
+            "together.\n  Use anova(type=2), which tests each term after the others."
+        )
     terms = list(_sequential(estimate) if kind == 1 else _marginal(estimate))
     df = np.array([len(term.components.high) for term in terms], np.int64)
     norms = [length(term.components.high) if n else nan for term, n in zip(terms, df, strict=True)]
     f = np.array([f_statistic(estimate, term.components, term.directions) for term in terms])
     return {
         "term": [*(term.term for term in terms), "Residuals"],
-        "df": np.append(df, int(estimate.df_resid)),
+        "df": np.append(
+            df, estimate.df_resid if estimate.design.smooths else int(estimate.df_resid)
+        ),
         "sum_sq": np.array([*(norm * norm for norm in norms), estimate.rss]),
         "f": np.append(f, nan),
         "p": np.append(distributions.f_p(f, df, estimate.test_df), nan),
@@ -60,7 +69,9 @@ def _sequential(estimate: Estimate) -> Iterator[Contribution]:
 def _marginal(estimate: Estimate) -> Iterator[Contribution]:
     """Take each term after all those that do not contain it."""
     effects, tied, rank = subspace.effects(estimate), subspace.entangled(estimate), estimate.rank
-    spans = estimate.design.spans
+    smooths = estimate.design.smooths  # They are centred, so they contain no other term.
+    penalised = {j for smooth in smooths for j in smooth.columns}
+    spans = [span for span in estimate.design.spans if penalised.isdisjoint(span.columns)]
     interactions = [span for span in spans if len(span.variables) > 1]
     for span in spans:
         wider = _columns(other for other in interactions if span.variables < other.variables)
@@ -70,6 +81,8 @@ def _marginal(estimate: Estimate) -> Iterator[Contribution]:
         components = times_transposed(effects, vectors, rank) if vectors.size else stack(1, 0)
         along = Double.rows_of(components, vectors.shape[1])[0]
         yield Contribution(span.name, along, Double.rows_of(vectors, rank))
+    for smooth in smooths:
+        yield Contribution(smooth.name, *tested_components(estimate, smooth))
 
 
 def _columns(spans: Iterable[Span]) -> Indices:
