@@ -63,6 +63,15 @@ def test_flags_are_the_librarys_options_and_json_has_its_names(hatfit, flags, op
         assert_array_equal(np.array(record[name], float), getattr(fit, name))
 
 
+def test_each_response_has_its_own_gaps_and_sigma(hatfit):
+    data = {"a": [1, None, 3, 5], "b": [1, 2, 4, None], "s": [1, 2, 1, 2], "t": [3, 1, 1, 1]}
+    pl.DataFrame(data).write_csv("own.csv")
+    flags = ["--missing", "each", "--sigma", "s", "--sigma", "t", "--json"]
+    record = json.loads(hatfit("fit", "own.csv", "cbind(a, b) ~ 1", *flags)[1])
+    alone = [hf.fit(f"{y} ~ 1", data, sigma=s).coef for y, s in ["as", "bt"]]
+    assert_array_equal(record["coef"], alone)
+
+
 def test_groups_are_stacked_in_json_and_predict_by_their_key(hatfit):
     record = json.loads(hatfit("fit", "data.csv", "y ~ x", "--by", "g", "--json", "--save", "m")[1])
     fits = hf.fit_groups("y ~ x", "data.csv", by="g")

@@ -88,12 +88,17 @@ class Reading:
 class Noise:
     """How much each row counts."""
 
-    weights: Annotated[str | None, flag("Relative precisions.", "COLUMN")] = None
-    sigma: Annotated[str | None, flag("Known standard deviations.", "COLUMN|NUMBER")] = None
+    weights: Annotated[
+        list[str] | None, flag("Relative precisions. Give one, or one for each response.", "COLUMN")
+    ] = None
+    sigma: Annotated[
+        list[str] | None, flag("Known standard deviations, given likewise.", "COLUMN|NUMBER")
+    ] = None
 
     def options(self) -> dict[str, Any]:
         """Return the library's options."""
-        return given(weights=number_or_name(self.weights), sigma=number_or_name(self.sigma))
+        named = given(weights=self.weights or None, sigma=self.sigma or None)
+        return {k: list(v) if len(v) > 1 else number_or_name(v[0]) for k, v in named.items()}
 
 
 @dataclass(frozen=True)

@@ -166,6 +166,8 @@ def _refuse(batch: Batch, name: str, cells: Mask, kept: Mask, fault: str) -> Non
     elif cells.ndim == 2:
         place += f", column {cells[row].argmax()}"
     remedy = 'Fill it in, or pass missing="drop" to leave out such rows.'
+    if name == "(y)" and cells.ndim == 2:
+        remedy += ' With missing="each", only that response loses them.'
     remedy = remedy if "missing" in fault else "Correct it, or remove the row."
     raise DataError(f"{shown(name)} has {fault} in {place}.\n  {remedy}")
 
