@@ -17,6 +17,7 @@ from hatfit.absorb.within import CODES, Learned, learn
 from hatfit.data.integers import require_unrounded
 from hatfit.data.rebatch import joined
 from hatfit.data.source import Batch, Source
+from hatfit.design.design import Design
 from hatfit.design.screen import Screen
 from hatfit.engines.grouping.keys import Keys, groups_of
 from hatfit.engines.problem import Problem
@@ -33,38 +34,9 @@ from hatfit.numerics.types import Indices, Vector
 from hatfit.solvers.solution import Solution
 
 
-@dataclass(frozen=True, slots=True, eq=False)
-class Held:
-    """Some rows of a source, in memory. They keep their positions in it."""
-
-    batch: Batch
-    source: Source
-    in_memory: ClassVar[bool] = True
-
-    @property
-    def names(self) -> Sequence[str]:
-        """The keys of each batch's columns."""
-        return tuple(self.batch.columns)
-
-    @property
-    def rows(self) -> int:
-        """The number of rows."""
-        return len(self.batch)
-
-    expected_rows = rows
-
-    def batches(self, rows: int) -> Iterator[Batch]:
-        """Yield all rows in order."""
-        return self.batch.slices(rows)
-
-    def index(self, positions: Indices | None) -> Any | None:
-        """Return the pandas index of these rows, if there is one."""
-        return self.source.index(positions)
-
-
 @dataclass(frozen=True, eq=False)
 class Absorption:
-    """A problem with its factors absorbed, and what it takes to recover their effects.
+    """What was learned in absorbing some factors, from which their effects are recovered.
 
     Attributes
     ----------
@@ -72,7 +44,7 @@ class Absorption:
         The length of each column of [Φ Y] before, about zero and about its mean.
     """
 
-    problem: Problem
+    design: Design
     batch: Batch
     levels: Levels
     factors: Sequence[AbsorbedFactor]
@@ -84,7 +56,7 @@ class Absorption:
 
     def effects(self, solution: Solution, response: int) -> Absorbed:
         """Return the effects of one response: its own, less the columns' times their slopes."""
-        design, geometry = self.problem.design, solution.geometry
+        design, geometry = self.design, solution.geometry
         assert geometry is not None
         assert design.absorbed is not None
         m, aliased = design.predictors, np.flatnonzero(~geometry.estimable[1:]) + 1
@@ -122,8 +94,46 @@ class Absorption:
         return rank_of(levels, every, self.links) - left
 
 
-def absorb(problem: Problem) -> Absorption:
-    """Read the rows into memory, drop the singletons, and learn every column's effects."""
+@dataclass(frozen=True, slots=True, eq=False)
+class Held:
+    """Some rows of a source, in memory. They keep their positions in it."""
+
+    batch: Batch
+    source: Source
+    absorption: Absorption | None = None
+    in_memory: ClassVar[bool] = True
+
+    @property
+    def names(self) -> Sequence[str]:
+        """The keys of each batch's columns."""
+        return tuple(self.batch.columns)
+
+    @property
+    def rows(self) -> int:
+        """The number of rows."""
+        return len(self.batch)
+
+    expected_rows = rows
+
+    def batches(self, rows: int) -> Iterator[Batch]:
+        """Yield all rows in order."""
+        return self.batch.slices(rows)
+
+    def index(self, positions: Indices | None) -> Any | None:
+        """Return the pandas index of these rows, if there is one."""
+        return self.source.index(positions)
+
+
+def absorption_of(problem: Problem) -> Absorption:
+    """Return what `absorb` learned in making a problem."""
+    source = problem.rows.source
+    assert isinstance(source, Held)
+    assert source.absorption is not None
+    return source.absorption
+
+
+def absorb(problem: Problem) -> Problem:
+    """Hold the rows in memory, drop the singletons, and map each column to what is left of it."""
     design, source, threads = problem.design, problem.rows.source, local(problem.rows.engine)
     assert design.absorbed is not None
     step = max(source.expected_rows, 1)
@@ -157,11 +167,12 @@ def absorb(problem: Problem) -> Absorption:
     links = spanning_links(levels, range(len(joins)))
     left = np.where(learned.within.absorbed, 1.0, learned.left)
     absorbed = design.absorbed._replace(rank=rank_of(levels, range(len(joins)), links), left=left)
-    within = replace(raw, design=replace(design, absorbed=absorbed), sample=sample)
-    return Absorption(
-        within.mapped(learned.within), batch, levels, factors, links, learned,
-        len(screened.batch) - len(batch), sizes * root, sds * root,
-    )  # fmt: skip
+    design, singletons = replace(design, absorbed=absorbed), len(screened.batch) - len(batch)
+    absorption = Absorption(
+        design, batch, levels, factors, links, learned, singletons, sizes * root, sds * root
+    )
+    rows = Rows(replace(held, absorption=absorption), threads)
+    return Problem(design, rows, raw.screen, sample, learned.within)
 
 
 def _numbered(join: Joined, batch: Batch) -> tuple[Indices, Keys]:

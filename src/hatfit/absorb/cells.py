@@ -13,7 +13,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from hatfit.absorb.levels import Levels
-from hatfit.numerics.compile import inline, kernel
+from hatfit.numerics.compile import inline, kernel, variable
 from hatfit.numerics.numbering import Runs
 from hatfit.numerics.simd import LANES, Lanes, broadcast, fma, load, store
 from hatfit.numerics.types import Array, Indices, Matrix, Vector
@@ -131,9 +131,9 @@ def _merge(
 
 @inline
 def _cell_value(codes: Array, cell: int, vectors: Matrix, j: int) -> Lanes:
-    value = load(vectors, (codes[cell, 0], j))
+    value = load(vectors, (variable(codes[cell, 0]), j))
     for k in range(1, codes.shape[1]):
-        value += load(vectors, (codes[cell, k], j))
+        value = value + load(vectors, (variable(codes[cell, k]), j))
     return value
 
 
@@ -150,7 +150,8 @@ def _group_sum(
 @inline
 def _add_to_levels(codes: Array, cell: int, value: Lanes, out: Matrix, j: int) -> None:
     for k in range(codes.shape[1]):
-        store(out, (codes[cell, k], j), load(out, (codes[cell, k], j)) + value)
+        at = variable(codes[cell, k]), j
+        store(out, at, load(out, at) + value)
 
 
 @kernel

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from hatfit.absorb.cells import Cells
-from hatfit.numerics.compile import inline, kernel, routine
+from hatfit.numerics.compile import inline, kernel, routine, variable
 from hatfit.numerics.simd import LANES, fma, load, store
 from hatfit.numerics.types import Array, Indices, Matrix, Vector
 
@@ -89,19 +89,20 @@ def _factorise(
     reciprocals: Vector,
 ) -> bool:
     """Eliminate the groups, then the levels. Return False if the factor needs more room."""
-    free, seed = 0, 1
-    for edge in range(len(edges)):
-        edges[edge, _NEXT] = edge + 1
+    free, seed = variable(0), variable(1)
+    for unused in range(len(edges)):
+        edges[unused, _NEXT] = unused + 1
     for k in range(codes.shape[1]):
         for group in range(len(cell_starts) - 1):
-            count = 0
+            count = variable(0)
             for cell in range(cell_starts[group], cell_starts[group + 1]):
                 count = _meet(vertices[codes[cell, k]], cell_weights[cell], near, count, totals)
             _sort(near, count, totals, scratch)
             free, seed = _join(near, count, scratch, heads, edges, weights, free, seed)
     for vertex in range(len(heads)):
-        count = 0
-        while (edge := heads[vertex]) >= 0:
+        count = variable(0)
+        while heads[vertex] >= 0:
+            edge = heads[vertex]
             count = _meet(edges[edge, _TARGET], weights[edge], near, count, totals)
             heads[vertex], edges[edge, _NEXT], free = edges[edge, _NEXT], free, edge
         starts[vertex + 1] = starts[vertex] + count
@@ -183,11 +184,11 @@ def _solve(
         for vertex in range(len(vectors)):
             value = load(vectors, (vertex, j))
             for e in range(starts[vertex], starts[vertex + 1]):
-                at = neighbours[e], j
+                at = variable(neighbours[e]), j
                 store(vectors, at, fma(value, shares[e], load(vectors, at)))
         for vertex in range(len(vectors) - 1, -1, -1):
             value = load(vectors, (vertex, j)) * reciprocals[vertex]
             for e in range(starts[vertex], starts[vertex + 1]):
-                value = fma(load(vectors, (neighbours[e], j)), shares[e], value)
+                value = fma(load(vectors, (variable(neighbours[e]), j)), shares[e], value)
             store(vectors, (vertex, j), value)
             store(out, (order[vertex], j), value)

@@ -151,9 +151,9 @@ def _subtract(
                 high = load(out, (HIGH, r, j))
                 low = load(out, (LOW, r, j)) if has_low else zero
                 for k in range(codes.shape[1]):
-                    effect = entries(effects, codes[r, k], j)
+                    effect = entries(effects, variable(codes[r, k]), j)
                     high, carry = two_sum(high, zero - effect[HIGH])
-                    low += carry - effect[LOW]
+                    low = low + (carry - effect[LOW])
                 set_entries(out, r, j, two_sum(high, low))
 
 
@@ -169,9 +169,10 @@ def _add_up(
             weighted = value * (weights[r] if len(weights) else 1.0)
             total = fma(weighted, value, total)
             for k in range(codes.shape[1]):
-                high, low = entries(sums, codes[r, k], j)
+                level = variable(codes[r, k])
+                high, low = entries(sums, level, j)
                 high, carry = two_sum(high, weighted)
-                set_entries(sums, codes[r, k], j, (high, low + carry))
+                set_entries(sums, level, j, (high, low + carry))
         store(squares, (j,), load(squares, (j,)) + total)
 
 

@@ -9,6 +9,18 @@ from hatfit.errors import OptionError
 REFUSED: dict[frozenset[str], str] = {
     frozenset(pair): reason
     for *pair, reason in [
+        ("absorbed effects", "an iterative solver", "They are removed exactly, before any solver."),
+        (
+            "absorbed effects",
+            'ridge="auto"',
+            'It needs leverages. Use ridge="evidence", or a number.',
+        ),
+        ("absorbed effects", "a standardised ridge", "Scale the columns, as in scale(x)."),
+        (
+            "absorbed effects",
+            "noise=",
+            "The effects would change with each noise parameter. Use cov=.",
+        ),
         ("constraints=", "an iterative solver", "They act on the direct solver's factor."),
         ("prior=", "an iterative solver", "The posterior comes from the direct solver's factor."),
         ("prior=", "ridge=", "A ridge is a prior too. Give one of them."),

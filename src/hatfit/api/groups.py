@@ -181,7 +181,7 @@ def _stackable(pipeline: Pipeline, design: Design) -> bool:
     restrictions, robust = pipeline.restrictions, pipeline.covariance
     if restrictions.prior or restrictions.constraints or not isinstance(pipeline.solver, str):
         return False
-    if design.smooths:
+    if design.smooths or design.absorbed:
         return False
     is_fixed = restrictions.ridge is None or not isinstance(restrictions.ridge.strength, str)
     return is_fixed and (robust is None or isinstance(robust, Heteroskedastic))

@@ -67,8 +67,12 @@ class Pipeline(NamedTuple):
 
     def features(self, design: Design) -> list[str]:
         """Name what is in use, as `combinations` does."""
+        ridge = self.restrictions.ridge
         used = {
             "smooths": bool(design.smooths),
+            "absorbed effects": design.absorbed is not None,
+            'ridge="auto"': ridge is not None and ridge.strength == "auto",
+            "a standardised ridge": ridge is not None and ridge.standardize,
             "prior=": self.restrictions.prior is not None,
             "ridge=": self.restrictions.ridge is not None,
             "constraints=": self.restrictions.constraints is not None,
@@ -78,8 +82,12 @@ class Pipeline(NamedTuple):
 
     def solve(self, problem: Problem) -> Solved:
         """Return a solution for each response."""
-        if self.restrictions or problem.design.smooths:
+        if self.restrictions or problem.design.absorbed or problem.design.smooths:
             require_compatible(self.features(problem.design))
+        if problem.design.absorbed:
+            from hatfit.absorb.absorption import absorb
+
+            problem = absorb(problem)
         return solve(problem, self.restrictions, self.solver)
 
     def estimates(self, problem: Problem) -> Sequence[Estimate]:
@@ -125,6 +133,15 @@ def estimates_of(solved: Solved, robust: "Covariance | None") -> Sequence[Estima
     problem, solutions = solved.problem, solved.solutions
     design, sample, threads = problem.design, problem.sample, local(problem.rows.engine)
     assert sample is not None
+    if design.absorbed:
+        from hatfit.absorb.absorption import absorption_of
+
+        learned, rows = absorption_of(problem), problem.released()
+        each = [
+            Estimate(design, sample, own, k, None, rows, threads, learned.effects(own, k))
+            for k, own in enumerate(map(learned.appraised, solutions))
+        ]
+        return with_covariance(robust, each, problem)
     if len(solutions) == 1:
         estimate = Estimate(design, sample, solutions[0], 0, None, problem.released(), threads)
         return with_covariance(robust, [estimate], problem)

@@ -22,6 +22,9 @@ from hatfit.numerics.types import Matrix, Vector
 from hatfit.solvers import choose, routes
 from hatfit.solvers.solution import Geometry, Solution
 
+if TYPE_CHECKING:
+    from hatfit.absorb.effects import Absorbed
+
 _ALL_CORES = Threads()
 
 
@@ -37,6 +40,8 @@ class Estimate(Statistics):
         The rows, or None if they are no longer at hand.
     threads
         Those that predictions run on.
+    absorbed
+        The effects of any absorbed factors. The solution is then that of the within rows.
     """
 
     design: Design
@@ -46,6 +51,7 @@ class Estimate(Statistics):
     sandwich: Sandwich | None = None
     problem: Problem | None = None
     threads: Threads = _ALL_CORES
+    absorbed: "Absorbed | None" = None
 
     if TYPE_CHECKING:  # For one fit these are numbers.
         df_resid = test_df = residual_sd = scale = rss = r2 = adj_r2 = loglik = aic = bic = 0.0
@@ -64,7 +70,7 @@ class Estimate(Statistics):
         """Return the estimate as it is saved or pickled."""
         solution = self.solution
         if solution.geometry is None and self.cheap_geometry() is not None:
-            trace = self.model_df if solution.penalty else solution.effective_rank
+            trace = self.columns_df if solution.penalty else solution.effective_rank
             solution = solution._replace(geometry=self.geometry, effective_rank=trace)
         return replace(self, solution=solution, problem=None)
 
@@ -138,7 +144,12 @@ class Estimate(Statistics):
 
     @property
     def model_df(self) -> float:
-        """The degrees of freedom that the fit uses up. A penalty's are NaN if it is too wide."""
+        """The degrees of freedom that the fit uses up, with those of absorbed effects."""
+        return self.columns_df + (self.absorbed.df if self.absorbed else 0)
+
+    @property
+    def columns_df(self) -> float:
+        """Those that the columns use up. A penalty's are NaN if it is too wide."""
         solution = self.solution
         if solution.effective_rank is not None:
             return solution.effective_rank
@@ -150,8 +161,11 @@ class Estimate(Statistics):
 
     @property
     def explained_norm(self) -> float:
-        """See `Solution`."""
-        return self.solution.explained_norm
+        """See `Solution`. It includes what absorbed effects explain."""
+        if self.absorbed is None:
+            return self.solution.explained_norm
+        total, residual = self.absorbed.total_norm, self.solution.residual_norm
+        return sqrt(max(total - residual, 0.0)) * sqrt(total + residual)
 
     @property
     def _measured_residual(self) -> float:
@@ -228,6 +242,16 @@ class Estimate(Statistics):
         # The smallest singular value comes from the inverse, where it is the largest, and accurate.
         lengths = np.hypot.reduce(root, axis=0)
         return _norm(root / lengths) * _norm(inverse * lengths)
+
+
+def require_no_absorbed(design: Design, what: str) -> None:
+    """Refuse a result that needs the covariance of absorbed effects."""
+    if design.absorbed is not None:
+        raise HatfitError(
+            f"{what} needs the covariance of the absorbed effects, which is never formed.\n"
+            "  If the levels are few enough, make them terms with factor(). For robust errors "
+            'beside absorbed effects, use cov="HC1" or clusters.'
+        )
 
 
 def _norm(matrix: Matrix) -> float:

@@ -79,7 +79,10 @@ class Listed(Estimates):
     def shares_covariance(self) -> bool:
         """See `Estimates`."""
         geometry = self.each[0].solution.geometry
-        alike = (each.solution.geometry is geometry and not each.sandwich for each in self.each)
+        alike = (
+            each.solution.geometry is geometry and not each.sandwich and not each.absorbed
+            for each in self.each
+        )
         return geometry is not None and all(alike)
 
     def without_data(self) -> "Listed":

@@ -9,6 +9,8 @@ from typing import TYPE_CHECKING, Protocol
 import numpy as np
 
 from hatfit.design.design import Design
+from hatfit.engines.grouping.keys import keys_of, places_among
+from hatfit.engines.grouping.members import Groups
 from hatfit.engines.grouping.passes import GroupSums, Summed
 from hatfit.engines.grouping.splits import Piece, Split
 from hatfit.engines.problem import Problem
@@ -23,6 +25,7 @@ from hatfit.solvers.groups import GroupSolver
 if TYPE_CHECKING:
     from hatfit.inference.covariance.grouped import Sandwiches
 
+_BATCH_ROWS = 1 << 18
 _STACKED = ("coef", "se", "residual_norm", "explained_norm", "model_df")
 
 
@@ -88,7 +91,8 @@ class GroupEstimates(Estimates):
     def amend(self, estimates: Iterable[tuple[int, Estimate]]) -> None:
         """Put in the estimates of fits that were not settled."""
         for k, estimate in estimates:
-            self.alone[k] = estimate.without_data()
+            # Mapped rows cannot be made again from the group's own.
+            self.alone[k] = estimate if estimate.absorbed else estimate.without_data()
             for name in _STACKED:
                 getattr(self, name)[k] = getattr(estimate, name)
             self.negated[:, k] = estimate.solution.negated[:, 0, : self.design.predictors]
@@ -103,7 +107,7 @@ class GroupEstimates(Estimates):
 
     def __getitem__(self, k: int) -> Estimate:
         estimate = self.alone.get(k) or self.from_sums(k)
-        if self.members is None:
+        if self.members is None or estimate.absorbed:
             return estimate
         problem = replace(self.members.problem(k), sample=estimate.sample).released()
         return replace(estimate, problem=problem, threads=self.threads)
@@ -121,7 +125,8 @@ class GroupEstimates(Estimates):
     def without_data(self) -> "GroupEstimates":
         """Return the estimates as they are pickled."""
         bare = replace(self)
-        vars(bare).update(vars(self), rows=None, members=None)
+        alone = {k: estimate.without_data() for k, estimate in self.alone.items()}
+        vars(bare).update(vars(self), rows=None, members=None, alone=alone)
         return bare
 
     def row_values(self, *, residuals: bool) -> Array:
@@ -131,6 +136,9 @@ class GroupEstimates(Estimates):
         """
         if self.rows is None:
             return super().row_values(residuals=residuals)
+        if self.design.absorbed:
+            assert isinstance(self.members, Groups)
+            return _of_mapped_rows(self.members, self.alone, residuals)
         combinations = np.zeros((len(self), 2, 1, self.design.predictors + 1))
         combinations[:, :, 0, :-1] = self.negated.transpose(1, 0, 2) * (1 if residuals else -1)
         combinations[:, 0, 0, -1] = residuals
@@ -143,6 +151,17 @@ class GroupEstimates(Estimates):
         every, used = np.empty(self.sums.sizes.sum()), np.zeros(self.sums.sizes.sum(), bool)
         every[positions], used[positions] = values, True
         return np.asarray(every[used])
+
+
+def _of_mapped_rows(members: Groups, estimates: dict[int, Estimate], residuals: bool) -> Vector:
+    """Return what each group's own estimate gives for its rows, in the order of the data."""
+    batches = members.source.batches(_BATCH_ROWS)
+    groups = np.concatenate([places_among(members.keys, keys_of(b, members.by)) for b in batches])
+    order = np.argsort(groups, kind="stable")
+    starts = np.searchsorted(groups[order], np.arange(len(estimates)))
+    places = [order[starts[k] + per_row.positions(each)] for k, each in estimates.items()]
+    values = map(per_row.residuals if residuals else per_row.fitted, estimates.values())
+    return np.concatenate(list(values))[np.argsort(np.concatenate(places))]
 
 
 def _values(

@@ -8,7 +8,7 @@ import numpy as np
 
 from hatfit.data.source import Batch, Compressed
 from hatfit.design.weights import Weights
-from hatfit.inference.estimate import Estimate
+from hatfit.inference.estimate import Estimate, require_no_absorbed
 from hatfit.numerics.arithmetic import Stack
 from hatfit.numerics.block import Block
 from hatfit.numerics.double import Double
@@ -40,6 +40,7 @@ class Uncertainty:
     @staticmethod
     def of(estimate: Estimate) -> "Uncertainty":
         """Prepare for a fit."""
+        require_no_absorbed(estimate.design, "an interval for a prediction")
         basis, sandwich = estimate.basis, estimate.sandwich
         if sandwich is None:
             return Uncertainty(basis, basis.shape[1], estimate.scale)

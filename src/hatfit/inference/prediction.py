@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from math import exp, sqrt
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -15,6 +16,9 @@ from hatfit.numerics.block import Block
 from hatfit.numerics.double import Double
 from hatfit.numerics.products import combine
 from hatfit.numerics.types import Floats, Mask, Vector
+
+if TYPE_CHECKING:
+    from hatfit.absorb.effects import Absorbed
 
 _PANEL_VALUES = 1 << 16  # So many predictions stay in cache.
 
@@ -40,6 +44,7 @@ class Predictor:
     design: Design
     rows: Stack
     tolerances: Vector
+    absorbed: "Absorbed | None" = None
 
     @staticmethod
     def of(estimate: Estimate) -> "Predictor":
@@ -48,15 +53,17 @@ class Predictor:
         m, fitted = design.predictors, estimate.solution.fitted_row(design.predictors)
         aliased = np.flatnonzero([] if geometry is None else ~geometry.estimable[1:]) + 1
         if geometry is None or not len(aliased):
-            return Predictor(design, fitted, np.zeros(0))
+            return Predictor(design, fitted, np.zeros(0), estimate.absorbed)
         null = np.zeros((2, len(aliased), fitted.shape[2]))
         null[:, :, :m] = geometry.inverse[:, aliased, :m]
         # A new row is allowed the rounding that the rank rule allowed the fitted rows together.
         n = estimate.sample.rows
         lengths = np.hypot.reduce(geometry.root[HIGH, :, :m], axis=0)
-        rounding = design.precision[:m] * lengths / exp(estimate.sample.log_weights / (2 * n))
+        absorbed = estimate.absorbed
+        rounding = design.precision[:m] * lengths if absorbed is None else absorbed.rounding
+        rounding = rounding / exp(estimate.sample.log_weights / (2 * n))
         tolerances = 100 * (1 + 100 / sqrt(n)) * (np.abs(null[HIGH, :, :m]) @ rounding)
-        return Predictor(design, np.concatenate([null, fitted], axis=1), tolerances)
+        return Predictor(design, np.concatenate([null, fitted], axis=1), tolerances, absorbed)
 
     def __call__(self, block: Block, batch: Batch) -> tuple[Double, Mask | None]:
         """Return the predictions, and which rows a rank-deficient fit leaves undetermined.
@@ -64,12 +71,15 @@ class Predictor:
         Those break a relation that held among the columns in the fit, so the data says nothing
         about them, and they are NaN.
         """
-        combined = combine(block, self.rows)
+        combined, undetermined = combine(block, self.rows), None
+        if self.absorbed is not None:
+            combined, undetermined = self.absorbed.added(combined, batch)
         values = combined[:, -1]
         if self.design.offsets:
             values += self.design.offset(batch, self.design.known(batch)) or 0.0
-        if not len(self.tolerances):
-            return values, None
-        undetermined = np.count_nonzero(np.abs(combined.high[:, :-1]) > self.tolerances, axis=1) > 0
-        values.high[undetermined] = np.nan
+        if len(self.tolerances):
+            broken = np.count_nonzero(np.abs(combined.high[:, :-1]) > self.tolerances, axis=1) > 0
+            undetermined = broken if undetermined is None else broken | undetermined
+        if undetermined is not None:
+            values.high[undetermined] = np.nan
         return values, undetermined

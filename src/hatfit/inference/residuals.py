@@ -96,7 +96,8 @@ def each_row(estimate: Estimate, function: Callable[[Visit], Array], *, width: i
 def positions(estimate: Estimate) -> Indices:
     """Return where each fitted row stands in the data."""
     sample = estimate.sample
-    if estimate.problem is not None and not sample.incomplete and not sample.weightless:
+    dropped = sample.incomplete or sample.weightless or estimate.absorbed
+    if estimate.problem is not None and not dropped:
         return np.arange(sample.rows)
     return each_row(estimate, lambda visit: visit.batch.position_array())
 
@@ -114,10 +115,13 @@ def residuals(estimate: Estimate) -> Vector:
 
 def fitted(estimate: Estimate) -> Vector:
     """Return ŷ, with any offset."""
-    design = estimate.design
+    design, response = estimate.design, estimate.design.predictors + estimate.response
     row = estimate.solution.fitted_row(design.size)
 
     def on_rows(visit: Visit) -> Vector:
-        return design.with_offset(combine(visit.block, row)[:, 0], visit.batch)
+        if design.absorbed is None:
+            return design.with_offset(combine(visit.block, row)[:, 0], visit.batch)
+        y = combine(design.block(visit.batch), Double(np.eye(1, design.size, response)).stacked())
+        return design.with_offset(y[:, 0] - visit.residuals, visit.batch)
 
     return each_row(estimate, on_rows)

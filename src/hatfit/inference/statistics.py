@@ -90,7 +90,7 @@ class Statistics:
     @property
     def adj_r2(self) -> PerFit:
         """R², with each sum of squares divided by its degrees of freedom."""
-        total_df = self.nobs - self.design.intercept
+        total_df = self.nobs - (self.design.intercept or self.design.absorbed is not None)
         return 1.0 - self._shares()[1] * total_df / _if_positive(self.df_resid)
 
     @property

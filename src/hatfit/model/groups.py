@@ -91,7 +91,17 @@ class GroupFits(Fits):
             from hatfit.engines.dask import lazily
 
             return lazily(self.predict, new, self._wanted)  # type: ignore[no-any-return]
-        return GroupPredictor(self._estimates, self.by, self._find).predict(self._select(new, ()))
+        predictor, source = (
+            GroupPredictor(self._estimates, self.by, self._find),
+            self._select(new, ()),
+        )
+        if not self._estimates.design.absorbed:
+            return predictor.predict(source)
+
+        def of_group(k: int, rows: Batch) -> dict[str, Array]:
+            return {"fit": self[self._labels[k]]._predict(rows)}
+
+        return predictor.intervals(of_group, source)["fit"]
 
     def interval(
         self,

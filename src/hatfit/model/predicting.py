@@ -180,15 +180,20 @@ class Predicting(Results):
         return values
 
     def _warn_of(self, undetermined: str | None) -> None:
-        if undetermined is not None:
-            warnings.warn(
-                f"some predictions are NaN, the first in {undetermined}. In the fitted rows, "
-                f"{', '.join(self.aliased[:5])} followed from the other columns. In these rows "
-                "it does not, so the data cannot determine them."
-                + _BASIS_REMEDIES
-                * self._estimate.design.has_basis,
-                stacklevel=4,
+        if undetermined is None:
+            return
+        message = f"some predictions are NaN, the first in {undetermined}."
+        if self.aliased:
+            message += (
+                f" In the fitted rows, {', '.join(self.aliased[:5])} followed from the other "
+                "columns. In these rows it does not, so the data cannot determine them."
+            ) + _BASIS_REMEDIES * self._estimate.design.has_basis
+        if self._estimate.absorbed is not None:
+            message += (
+                " There is no prediction for an absorbed level that was dropped as a singleton, "
+                "nor for levels that no fitted rows connect."
             )
+        warnings.warn(message, stacklevel=4)
 
     def interval(
         self,

@@ -20,7 +20,9 @@ FitOf = Callable[[int], Fit]
 
 def means(estimates: Estimates, fit: FitOf, source: Source) -> Matrix:
     """Return the predictions, with a column for each response."""
-    if not estimates.shares_covariance and np.isnan(estimates.coef).any():
+    if estimates.design.absorbed or (
+        not estimates.shares_covariance and np.isnan(estimates.coef).any()
+    ):
         return np.column_stack([fit(k)._predict(source) for k in range(len(estimates))])
     return _with_means(estimates, fit(0), source, lambda *_: (), 0)
 

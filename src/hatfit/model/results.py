@@ -132,6 +132,37 @@ class Results:
         return float(self._estimate.adj_r2)
 
     @property
+    def r2_within(self) -> float:
+        """The share that the columns explain of what absorbed effects leave. NaN without any."""
+        solution = self._estimate.solution
+        if self._estimate.absorbed is None or not solution.total_norm:
+            return nan
+        return (solution.explained_norm / solution.total_norm) ** 2
+
+    @property
+    def n_singletons(self) -> int:
+        """The number of rows left out for being alone in a level of an absorbed factor."""
+        absorbed = self._estimate.absorbed
+        return absorbed.singletons if absorbed else 0
+
+    @property
+    def fixed_effects(self) -> dict[str, Any]:
+        """For each absorbed factor, a table of its levels with their `effect` and their `rows`.
+
+        The first factor includes the constant. Each other is zero at the first level of each
+        connected component.
+
+        Examples
+        --------
+        >>> import hatfit as hf
+        >>> data = {"y": [1, 3, 11, 15], "x": [0, 1, 0, 2], "firm": ["a", "a", "b", "b"]}
+        >>> hf.fit("y ~ x | firm", data).fixed_effects["firm"].rows()
+        [('a', 1.0, 2), ('b', 11.0, 2)]
+        """
+        tables = self._estimate.absorbed.tables() if self._estimate.absorbed else {}
+        return {name: make_table(own, pandas=self._pandas) for name, own in tables.items()}
+
+    @property
     def f(self) -> float:
         """The F statistic for all coefficients but the intercept being zero."""
         return overall_f(self._estimate)
@@ -179,8 +210,9 @@ class Results:
 
     @property
     def rank(self) -> int:
-        """The number of independent columns."""
-        return self._estimate.rank
+        """The number of independent columns, with those that absorbed factors stand for."""
+        absorbed = self._estimate.absorbed
+        return self._estimate.rank + (absorbed.df if absorbed else 0)
 
     @property
     def df_resid(self) -> float:

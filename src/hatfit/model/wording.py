@@ -105,6 +105,7 @@ def _subtitle(fit: Results) -> str:
     sample, weights = fit._estimate.sample, fit._estimate.design.weights
     left_out = [f"{sample.incomplete:,} dropped for missing values"] * bool(sample.incomplete)
     left_out += [f"{sample.weightless:,} dropped for zero weight"] * bool(sample.weightless)
+    left_out += [_counted(fit.n_singletons, "singleton") + " dropped"] * bool(fit.n_singletons)
     parts = [_counted(fit.nobs, "row") + (f" ({', '.join(left_out)})" if left_out else "")]
     if weights is not None:
         parts.append("known sigma" if weights.known else "weighted")
@@ -117,6 +118,8 @@ def _subtitle(fit: Results) -> str:
 
 def _figures(fit: Results) -> Iterator[tuple[str, str]]:
     estimate = fit._estimate
+    for factor in estimate.absorbed.factors if estimate.absorbed else ():
+        yield "Absorbed", f"{factor.name}, {_counted(factor.size, 'level')}"
     if estimate.known_noise:
         chi2 = f"{number(fit.chi2)} on {_freedom(fit.df_resid)}, p {p_value(fit.chi2_p)}"
         yield "Chi-square", chi2
@@ -124,10 +127,11 @@ def _figures(fit: Results) -> Iterator[tuple[str, str]]:
         yield "Residual sd", f"{number(fit.residual_sd)} on {_freedom(fit.df_resid)}"
     digits = _worthwhile_digits(1.0, 1.0 - fit.r2)
     uncentred = "" if estimate.design.intercept else ", about zero"
-    yield "R²", f"{number(fit.r2, digits)}, adjusted {number(fit.adj_r2, digits)}{uncentred}"
+    kind = f", within {number(fit.r2_within)}" if estimate.absorbed else uncentred
+    yield "R²", f"{number(fit.r2, digits)}, adjusted {number(fit.adj_r2, digits)}{kind}"
     if estimate.solution.ridge:
         penalty = number(estimate.solution.ridge)
-        yield "Ridge", f"{penalty}, with {_freedom(estimate.model_df)} in effect"
+        yield "Ridge", f"{penalty}, with {_freedom(estimate.columns_df)} in effect"
     elif estimate.penalized:
         yield "Prior", f"Gaussian, with {_freedom(estimate.model_df)} in effect"
         if not estimate.constrained:
@@ -149,7 +153,8 @@ def _notes(fit: Results) -> Iterator[str]:
     if not fit.converged:
         yield "The solver stopped short of the minimiser, which all these statistics assume."
     if fit.aliased:
-        yield "An aliased column is a combination of earlier ones, so it has no coefficient."
+        others = "the absorbed effects and earlier columns" if estimate.absorbed else "earlier ones"
+        yield f"An aliased column is a combination of {others}, so it has no coefficient."
         if not (estimate.constrained or estimate.design.smooths) and (
             names := tied_to_aliased(estimate)
         ):

@@ -11,7 +11,7 @@ from hatfit.arguments import one_of
 from hatfit.design.design import Design
 from hatfit.engines.panels import PANEL
 from hatfit.engines.problem import Problem
-from hatfit.errors import HatfitError
+from hatfit.errors import HatfitError, OptionError
 from hatfit.solvers import choose, direct
 from hatfit.solvers.choose import Route, Shape
 from hatfit.solvers.direct import InconclusiveError
@@ -49,7 +49,9 @@ def solve(
     """Return a solution for each response. `fallback` is the CG to use if a plan iterates."""
     if not isinstance(restrictions, Restrictions):
         restrictions = Restrictions(restrictions)
-    if problem.design.size - problem.design.predictors > PANEL:
+    if problem.design.absorbed and problem.row_map is None:
+        raise OptionError("absorbed effects are for hf.fit and hf.fit_groups. Here, use factor().")
+    if problem.row_map is None and problem.design.size - problem.design.predictors > PANEL:
         from hatfit.solvers import responses
 
         return responses.solve(solve, problem, restrictions, solver, minimum_norm, fallback)
@@ -61,7 +63,9 @@ def solve(
             for k, each in enumerate(free.solutions)
         ]
         return free._replace(solutions=constraints(design, solutions))
-    ridge = restrictions.ridge
+    ridge, mapped = restrictions.ridge, problem.row_map is not None
+    if mapped and not isinstance(solver, str):
+        raise OptionError("an iterative solver cannot read mapped rows. Use the direct solver.")
     if not isinstance(solver, str):
         from hatfit.solvers.iterative import driver
 
@@ -70,6 +74,8 @@ def solve(
     block = None if prior is None else prior.block(problem.design)
     if block is not None or problem.design.smooths:
         return _by_evidence(problem, shape, block)
+    if mapped:  # The other routes read the data's own columns.
+        return _take(Route.DIRECT, problem, ridge, minimum_norm, None, None)
     if ridge is not None and ridge.strength == "evidence":  # It needs no more than a number does.
         *quick, last = choose.choose(shape, replace(ridge, strength=1.0), exact=True)
     else:

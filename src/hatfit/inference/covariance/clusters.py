@@ -29,17 +29,9 @@ _VANISHED = 1e-14  # Totals below this share of the residuals' size are zero by 
 
 @dataclass(frozen=True, slots=True)
 class Clustered:
-    """The clusters in some columns, with the small-sample correction of Stata and fixest.
-
-    Attributes
-    ----------
-    nested_df
-        The degrees of freedom of absorbed factors that are nested in clusters. They cost the
-        clusters' totals nothing, so the correction leaves them out.
-    """
+    """The clusters in some columns, with the small-sample correction of Stata and fixest."""
 
     columns: tuple[str, ...]
-    nested_df: int = 0
 
     def meat(self, fit: OrthonormalFit, problem: Problem) -> Meat:
         """Sum the products of every cluster's total score.
@@ -59,8 +51,12 @@ class Clustered:
         name, least = "clustered, " + " and ".join(ways), min(counts)
         if total is not None and len(columns) > 1 and (mended := repaired(total, fit)):
             name, total = f"{name}, negative eigenvalues set to zero", mended
-        factor = least / (least - 1)
-        return Meat(name, total, factor, adjusted=1, df=least - 1, nested_df=self.nested_df)
+        factor, nested_df = least / (least - 1), 0
+        if fit.design.absorbed:  # Effects nested in the clusters cost their totals nothing.
+            from hatfit.absorb.absorption import absorption_of
+
+            nested_df = absorption_of(problem).nested_df(columns)
+        return Meat(name, total, factor, adjusted=1, df=least - 1, nested_df=nested_df)
 
 
 def _described(column: str, count: int) -> str:

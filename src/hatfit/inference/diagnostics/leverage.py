@@ -10,7 +10,7 @@ from math import inf
 
 import numpy as np
 
-from hatfit.inference.estimate import Estimate
+from hatfit.inference.estimate import Estimate, require_no_absorbed
 from hatfit.inference.orthonormal_fit import OrthonormalFit, exact_roots
 from hatfit.inference.residuals import each_row
 from hatfit.numerics.arithmetic import (
@@ -93,6 +93,7 @@ class Leverage:
     def of(fit: OrthonormalFit) -> "Leverage":
         """Prepare for a fit, by the cheaper way if that loses no digits."""
         design, basis = fit.design, fit.basis
+        require_no_absorbed(design, "leverage, on which influence, HC2 and HC3 rest,")
         dense = design.dense_size - len(design.response_names) + 1
         if fit.rank < 2 * dense + 8 or not fit.may_square:
             return Leverage(fit, basis, False, fit.rank + 1, fit.basis_error)

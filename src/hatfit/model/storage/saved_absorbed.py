@@ -30,7 +30,7 @@ def absorbed_to_json(absorbed: Absorbed) -> dict[str, Any]:
     }
 
 
-def absorbed_from_json(saved: dict[str, Any], design: Design, aliased: int) -> Absorbed:
+def absorbed_from_json(saved: dict[str, Any], design: Design) -> Absorbed:
     """Rebuild the effects, or raise an error if their parts do not fit together."""
     joins = design.absorbed.factors if design.absorbed else ()
     factors = [
@@ -44,7 +44,7 @@ def absorbed_from_json(saved: dict[str, Any], design: Design, aliased: int) -> A
         Link(k, parent, np.array(a, int).reshape(sizes[k]), np.array(b, int).reshape(sizes[parent]))
         for k, parent, a, b in saved["links"]
     ]
-    high, low = np.array(saved["effects"], float).reshape(2, aliased + 1, sum(sizes))
+    high, low = np.array(saved["effects"], float).reshape(2, -1, sum(sizes))
     return Absorbed(
         factors,
         links,

@@ -10,6 +10,7 @@ from hatfit.design.design import Design
 from hatfit.engines.cross_products import Sample
 from hatfit.inference.covariance.sandwich import Sandwich
 from hatfit.inference.estimate import Estimate
+from hatfit.model.storage.saved_absorbed import absorbed_from_json, absorbed_to_json
 from hatfit.numerics.arithmetic import Stack, stack
 from hatfit.numerics.double import Double
 from hatfit.numerics.types import Floats
@@ -31,6 +32,7 @@ def estimates_to_json(estimates: Sequence[Estimate]) -> dict[str, Any]:
             "constraints": _binding_to_json(each.solution.binding, numbers),
             "sample": _sample_to_json(each.sample),
             "sandwich": each.sandwich and _sandwich_to_json(each.sandwich),
+            "absorbed": each.absorbed and absorbed_to_json(each.absorbed),
         }
         for each in estimates
     ]
@@ -52,6 +54,7 @@ def estimates_from_json(saved: dict[str, Any], design: Design) -> list[Estimate]
                 _solution_from_json(fit["solution"], geometry, m)._replace(binding=binding),
                 range(len(design.response_names))[fit["response"]],
                 fit["sandwich"] and _sandwich_from_json(fit["sandwich"], geometry),
+                absorbed=design.absorbed and absorbed_from_json(fit["absorbed"], design),
             )
         )
     return estimates

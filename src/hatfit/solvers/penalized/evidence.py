@@ -77,7 +77,9 @@ def tuned(equations: NormalEquations, penalty: Penalty, noise: Noise) -> list[Pe
     blurred = factor.report[BLUR] > 1e-5 * factor.report[REMAINDER]
     if not step.exact_sums and blurred[1 : layout.size].any():
         raise InconclusiveError
-    strengths = best_strengths(Whitened.of(layout, factor, gram.rows, penalty), noise)
+    absorbed = layout.absorbed if isinstance(layout, Design) else None
+    rows = gram.rows - (absorbed.rank if absorbed else 0)
+    strengths = best_strengths(Whitened.of(layout, factor, rows, penalty), noise)
     return [penalty.with_strengths(own) for own in strengths.tolist()]
 
 
