@@ -10,6 +10,7 @@ from scipy.interpolate import CubicSpline
 from scipy.optimize import minimize_scalar
 
 import hatfit as hf
+from hatfit.engines.rows import Rows
 
 
 def sample(n=300, seed=0):
@@ -145,6 +146,13 @@ def test_files_and_dask_give_the_fit_of_the_table(tmp_path):
         assert_allclose(hf.fit(FORMULAS[0], source).coef, fit.coef, atol=1e-7)
 
 
+def test_any_number_of_smooths_is_learned_in_two_passes(monkeypatch):
+    scans, scan = [], Rows.scan
+    monkeypatch.setattr(Rows, "scan", lambda *a, **k: scans.append(1) or scan(*a, **k))
+    hf.fit("y ~ s(x, k = 4) + s(w, k = 4) + te(x, z, k = 3)", sample(40_000))
+    assert len(scans) == 2
+
+
 def test_each_group_and_each_response_has_its_own_strength():
     fits = hf.fit_groups("y ~ s(x, knots = c(0, 0.2, 0.4, 0.6, 0.8, 1))", DATA, by="g")
     alone = hf.fit("y ~ s(x, knots = c(0, 0.2, 0.4, 0.6, 0.8, 1))", DATA.filter(g="b"))
@@ -165,6 +173,7 @@ def test_among_several_inputs_one_with_two_values_is_a_line():
     X = DATA.select("x", "z", b=(pl.col("g") == "b") * 1.0)
     fit = hf.fit(X, DATA["y"], basis=hf.Smooth())
     assert_allclose(fit.fitted, hf.fit("y ~ s(x) + s(z) + g", DATA).fitted, atol=1e-5)
+    assert fit.anova(2)["term"].to_list() == ["b", "s(x)", "s(z)", "Residuals"]
 
 
 @pytest.mark.parametrize(

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass, replace
 from datetime import timedelta
+from itertools import accumulate, pairwise
 from math import prod
 from typing import Any, ClassVar
 
@@ -13,10 +14,10 @@ from hatfit.basis.base import Basis, Scan
 from hatfit.basis.centers import SAMPLE_ROWS, distinct, even_quantiles
 from hatfit.basis.margin import Margin
 from hatfit.basis.periods import checked_period, numeric_period, period_in_units
-from hatfit.basis.sample import Survey, survey
+from hatfit.basis.sample import survey
 from hatfit.basis.smooths import Smooths
 from hatfit.errors import DataError, OptionError
-from hatfit.numerics.types import Vector
+from hatfit.numerics.types import Matrix, Vector
 
 MIN_KNOTS, MAX_KNOTS, MAX_TENSOR = 3, 1_000, 2_000
 
@@ -91,26 +92,27 @@ class Smooth(Basis):
 
     def learn(self, scan: Scan) -> Smooths:
         """Place the knots, and centre the functions on the data."""
-        found, count = survey(scan, SAMPLE_ROWS), len(scan.inputs)
-        periods = numeric_period(0.0 if self.period is None else self.period, scan.inputs)
+        return learn_together([(self, len(scan.inputs))], scan)[0]
+
+    def placed(self, names: Sequence[str], samples: Sequence[Vector]) -> Smooths:
+        """Return the uncentred functions, given a sample of each input."""
+        count = len(names)
+        periods = numeric_period(0.0 if self.period is None else self.period, names)
         counts: Any = self.k if isinstance(self.k, tuple) else [self.k] * count
         if len(counts) != count:
             raise OptionError(
                 f"k has {len(counts)} numbers for {count} input(s). Give one, or one for each."
             )
-        knots = tuple(
-            self._knots(name, found.values(j), k, period, count)
-            for j, (name, k, period) in enumerate(zip(scan.inputs, counts, periods, strict=True))
-        )
+        each_input = zip(names, samples, counts, periods, strict=True)
+        knots = tuple(self._knots(*own, count) for own in each_input)
         sizes = [Margin(*each).size for each in zip(knots, periods, strict=True)]
         width = prod(sizes) if self.joint else sum(sizes)
         if self.joint and width > MAX_TENSOR:
             raise OptionError(
-                f"te({', '.join(scan.inputs)}) would have {width:,} functions, and the limit is "
+                f"te({', '.join(names)}) would have {width:,} functions, and the limit is "
                 f"{MAX_TENSOR:,}. Give a smaller k, or fewer inputs."
             )
-        functions = Smooths(knots, periods, self.joint, False, np.zeros(width))
-        return replace(functions, centered=True, means=_means(functions, scan, found))
+        return Smooths(knots, periods, self.joint, False, np.zeros(width))
 
     def _knots(self, name: str, x: Vector, k: int | None, period: float, inputs: int) -> Vector:
         values = _phases(x, period) if period else distinct(x)
@@ -147,6 +149,30 @@ class Lenient(Smooth):
     lenient: ClassVar[bool] = True
 
 
+def learn_together(smooths: Sequence[tuple[Smooth, int]], scan: Scan) -> list[Smooths]:
+    """Learn smooths that each read so many of the inputs, in turn.
+
+    One pass places all their knots. A second centres them, unless its sample held every row.
+    """
+    found, ends = survey(scan, SAMPLE_ROWS), accumulate((n for _, n in smooths), initial=0)
+    samples = list(map(found.values, range(len(scan.inputs))))
+    places = [slice(*pair) for pair in pairwise(ends)]
+    placed = [
+        (smooth.placed(scan.inputs[at], samples[at]), at)
+        for (smooth, _), at in zip(smooths, places, strict=True)
+    ]
+
+    def totals(rows: Matrix, _: object = None) -> list[Vector]:
+        return [functions.totals(rows[:, at]) for functions, at in placed]
+
+    is_whole = len(found.rows) == found.total
+    sums = totals(found.rows) if is_whole else scan(totals, lambda a, b: list(map(np.add, a, b)))
+    return [
+        replace(functions, centered=True, means=own / found.total)
+        for (functions, _), own in zip(placed, sums, strict=True)
+    ]
+
+
 def _phases(x: Vector, period: float) -> Vector:
     """Return the distinct values within a period of the least, and the end of that period."""
     start, size = x.min(), np.abs(x).max() + period
@@ -163,10 +189,3 @@ def _closed(knots: Vector, period: float) -> Vector:
             "Give those of one cycle."
         )
     return np.append(knots[:-1] if excess > -1e-9 else knots, knots[0] + period)
-
-
-def _means(functions: Smooths, scan: Scan, found: Survey) -> Vector:
-    """Return the mean of each function. That takes a pass, unless the sample holds every row."""
-    if len(found.rows) == found.total:
-        return functions.totals(found.rows) / found.total
-    return scan(lambda rows, _: functions.totals(rows), lambda a, b: a + b) / found.total

@@ -127,6 +127,7 @@ def _learned(outline: Outline, learner: Learner, hasty: bool) -> dict[Expression
     requests: dict[Expression, FactorRequest] = {}
     for expression in (*formula.responses, *formula.offsets):
         learner.learn_inner(expression)
+    learner.learn_smooths(outline.variables)
     for expression, label in outline.variables.items():
         found = _read(outline, expression, label, learner)
         if isinstance(found, FactorRequest):

@@ -3,13 +3,13 @@
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import Protocol, TypeVar
+from typing import Any, Protocol, TypeVar
 
 import numpy as np
 
 from hatfit.basis.base import Basis
 from hatfit.basis.polynomial import Monomials
-from hatfit.basis.smooth import Smooth
+from hatfit.basis.smooth import learn_together
 from hatfit.data.source import Batch
 from hatfit.design.centring import uncentred
 from hatfit.design.design import Kind, kind_of
@@ -21,6 +21,7 @@ from hatfit.design.units import measured, time_kinds
 from hatfit.design.variables import Expansion, Factor, inner_values, numbers
 from hatfit.errors import DataError, FormulaError
 from hatfit.formula.syntax import (
+    SMOOTHS,
     Binary,
     Call,
     Expression,
@@ -89,35 +90,53 @@ class Learner:
         self, inputs: tuple[Expression, ...], basis: Basis, input_names: Sequence[str], label: str
     ) -> Expansion:
         """Learn a basis."""
+        scan = self._scan(inputs, input_names, self.like_r)
+        functions = self._in_units(basis, inputs, len(input_names)).learn(scan)
+        return Expansion(label, inputs, functions, tuple(functions.names(input_names)))
+
+    def _scan(self, inputs: tuple[Expression, ...], names: Sequence[str], like_r: bool) -> "_Scan":
         screen = self.screen
-        if (self.like_r and not isinstance(basis, Smooth)) or not screen.drop:
+        if like_r or not screen.drop:
             screen = Screen.of(inputs, self.reader.head.columns, screen.weights, drop=screen.drop)
+        return _Scan(self, screen, inputs, names)
+
+    def _in_units(self, basis: Basis, inputs: tuple[Expression, ...], columns: int) -> Any:
         kinds = dict(time_kinds(self.reader.head.columns))
         units = [measured(x, kinds)[1] for x in inputs]
         seconds = [unit.length if unit and unit.length > 0 else None for unit in units]
-        basis = basis.in_units(seconds * (len(input_names) // max(1, len(inputs))))
-        functions = basis.learn(_Scan(self, screen, inputs, input_names))
-        return Expansion(label, inputs, functions, tuple(functions.names(input_names)))
+        return basis.in_units(seconds * (columns // max(1, len(inputs))))
 
     def transform(self, call: Expression, request: BasisRequest) -> Expansion:
         """Learn a basis that a formula calls for, and name its columns as R does."""
         if call not in self._expansions:
             label, names = str(call), [str(x) for x in request.inputs]
-            inputs, basis = request.inputs, request.basis
-            inputs = (
-                tuple(map(self._about_first_row, inputs)) if basis.is_shift_invariant else inputs
-            )
-            learned = self.expansion(inputs, basis, names, label)
+            learned = self.expansion(self._inputs(request), request.basis, names, label)
             count = len(learned.names)
             numbers = [label] if count == 1 else [f"{label}{j + 1}" for j in range(count)]
             if isinstance(powers := learned.functions, Monomials) and len(names) > 1:
                 numbers = [label + ".".join(map(str, each)) for each in powers.exponents()]
             own = isinstance(call, Call) and call.function == "fourier"
-            learned = learned if own else replace(learned, names=tuple(numbers))
-            if isinstance(basis, Smooth) and isinstance(call, Call):
-                learned = labelled(learned, call, request.inputs)
-            self._expansions[call] = learned
+            self._expansions[call] = learned if own else replace(learned, names=tuple(numbers))
         return self._expansions[call]
+
+    def learn_smooths(self, variables: Iterable[Expression]) -> None:
+        """Learn all the smooths among a formula's variables, in passes that they share."""
+        inputs, smooths = dict[Call, tuple[Expression, ...]](), []
+        for call in (x for x in variables if isinstance(x, Call) and x.function in SMOOTHS):
+            request = request_of(call)
+            assert isinstance(request, BasisRequest)
+            for part in request.inputs:
+                self.learn_inner(part)
+            own = inputs[call] = self._inputs(request)
+            smooths.append((self._in_units(request.basis, own, len(own)), len(own)))
+        if read := tuple(x for own in inputs.values() for x in own):
+            found = learn_together(smooths, self._scan(read, list(map(str, read)), like_r=False))
+            for (call, own), functions in zip(inputs.items(), found, strict=True):
+                self._expansions[call] = labelled(call, own, functions)
+
+    def _inputs(self, request: BasisRequest) -> tuple[Expression, ...]:
+        shifts = request.basis.is_shift_invariant
+        return tuple(map(self._about_first_row, request.inputs)) if shifts else request.inputs
 
     def _about_first_row(self, x: Expression) -> Expression:
         """Measure long timestamps from the first, since a basis learns from float64 values."""

@@ -36,10 +36,10 @@ def functions_of(variable: Variable) -> Smooths | None:
     return functions if isinstance(functions, Smooths) else None
 
 
-def labelled(smooth: Expansion, call: Call, inputs: tuple[Expression, ...]) -> Expansion:
+def labelled(call: Call, inputs: tuple[Expression, ...], functions: Smooths) -> Expansion:
     """Name a smooth by its inputs and its period, which say what it is a curve of."""
     period = tuple((name, value) for name, value in call.keywords if name == "period")
-    return _numbered(replace(smooth, label=str(Call(call.function, inputs, period))))
+    return _numbered(Expansion(str(Call(call.function, inputs, period)), inputs, functions, ()))
 
 
 def arranged(terms: Sequence[Term], written: Sequence[Sequence[Expression]]) -> list[Term]:

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from hatfit.arguments import invalid, is_count
-from hatfit.design.design import Span
+from hatfit.design.design import Design, Span
 from hatfit.errors import HatfitError
 from hatfit.inference import distributions
 from hatfit.inference.estimate import Estimate
@@ -70,8 +70,7 @@ def _marginal(estimate: Estimate) -> Iterator[Contribution]:
     """Take each term after all those that do not contain it."""
     effects, tied, rank = subspace.effects(estimate), subspace.entangled(estimate), estimate.rank
     smooths = estimate.design.smooths  # They are centred, so they contain no other term.
-    penalised = {j for smooth in smooths for j in smooth.columns}
-    spans = [span for span in estimate.design.spans if penalised.isdisjoint(span.columns)]
+    spans = list(_ordinary_spans(estimate.design))
     interactions = [span for span in spans if len(span.variables) > 1]
     for span in spans:
         wider = _columns(other for other in interactions if span.variables < other.variables)
@@ -83,6 +82,18 @@ def _marginal(estimate: Estimate) -> Iterator[Contribution]:
         yield Contribution(span.name, along, Double.rows_of(vectors, rank))
     for smooth in smooths:
         yield Contribution(smooth.name, *tested_components(estimate, smooth))
+
+
+def _ordinary_spans(design: Design) -> Iterator[Span]:
+    """Yield the terms that are no smooths, and any input that `Smooth` takes as a line."""
+    penalised = {j for smooth in design.smooths for j in smooth.columns}
+    for span in design.spans:
+        if penalised.isdisjoint(span.columns):
+            yield span
+            continue
+        for j in sorted(set(span.columns) - penalised):
+            name = design.names[j - design.shown.start]
+            yield Span(name, range(j, j + 1), frozenset([name]))
 
 
 def _columns(spans: Iterable[Span]) -> Indices:
