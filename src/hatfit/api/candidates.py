@@ -1,17 +1,18 @@
 """Reading the candidates of `select`: bases, formulas and penalties, and their labels."""
 
-from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass, fields, is_dataclass
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, fields, is_dataclass, replace
 from itertools import islice
 from reprlib import repr as brief
 from typing import Any
 
-from hatfit.arguments import is_real
+from hatfit.arguments import invalid, is_real
 from hatfit.basis.base import Basis
 from hatfit.errors import OptionError
 from hatfit.model.standings import RIDGE, Entry
-from hatfit.selection.validation import Score
+from hatfit.selection.validation import Score, Shrinkage, is_standardized
 from hatfit.solvers.penalty import Ridge
+from hatfit.solvers.prior import Prior
 
 MOST_CANDIDATES = 10_000
 _NO_PENALTY = Ridge(0.0)
@@ -23,13 +24,13 @@ class Candidate:
 
     label: str
     model: Any
-    penalty: Ridge
+    penalty: Shrinkage
 
     @property
     def family(self) -> str:
         """What tells the candidate from others with the same settings."""
         formula = self.model if isinstance(self.model, str) else ""
-        return ", ".join(filter(None, [formula, "standardised" * self.penalty.standardize]))
+        return ", ".join(filter(None, [formula, "standardised" * is_standardized(self.penalty)]))
 
     def settings(self) -> dict[str, float]:
         """Return the numbers that a user might vary, such as a degree or a width."""
@@ -39,6 +40,10 @@ class Candidate:
                 if is_real(value := getattr(basis, field.name)):
                     name = f"{type(basis).__name__} {field.name}"
                     found[name + "′" * sum(key.startswith(name) for key in found)] = float(value)
+        if isinstance(self.penalty, Prior):
+            return (
+                {**found, "prior sd": float(self.penalty.sd)} if is_real(self.penalty.sd) else found
+            )
         strength = self.penalty.strength
         return found if isinstance(strength, str) else {**found, RIDGE: float(strength)}
 
@@ -61,7 +66,7 @@ def are_formulas(given: object) -> bool:
 def of_formulas(formulas: Any, penalties: Any, ridge: Any) -> list[Candidate]:
     """Return each formula under each penalty."""
     if penalties is not None and ridge is not None:
-        raise OptionError("give the penalties once: as the candidates, or as ridge=.")
+        raise _twice()
     labelled = _labelled(formulas, lambda text: " ".join(text.split()))
     models = [Candidate(label, text, _NO_PENALTY) for label, text in labelled]
     return _crossed(models, ridge if penalties is None else penalties)
@@ -76,17 +81,18 @@ def of_bases(candidates: Any, basis: Any, ridge: Any) -> list[Candidate]:
         )
     models = []
     for label, each in _labelled([basis] if candidates is None else candidates, _label):
-        if isinstance(each, Ridge) and ridge is not None:
-            raise OptionError("give the penalties once: as the candidates, or as ridge=.")
+        is_penalty = isinstance(each, Shrinkage)
+        if is_penalty and ridge is not None:
+            raise _twice()
         if is_real(each) or isinstance(each, str):
             raise OptionError(
                 f"a candidate must be a basis, a list of bases or an hf.Ridge, not {brief(each)}.\n"
                 "  Write [hf.Polynomial(d) for d in ...] for degrees, ridge=[...] for penalties, "
                 "and hf.select(formulas, data) for formulas."
             )
-        if basis is not None and candidates is not None and not isinstance(each, Ridge):
+        if basis is not None and candidates is not None and not is_penalty:
             raise OptionError("basis= is for candidates that are penalties. These are bases.")
-        model, penalty = (basis, each) if isinstance(each, Ridge) else (each, _NO_PENALTY)
+        model, penalty = (basis, each) if is_penalty else (each, _NO_PENALTY)
         models.append(Candidate(label, model, penalty))
     return _crossed(models, ridge)
 
@@ -94,6 +100,8 @@ def of_bases(candidates: Any, basis: Any, ridge: Any) -> list[Candidate]:
 def _crossed(models: list[Candidate], ridge: Any) -> list[Candidate]:
     if ridge is None:
         return models
+    if isinstance(ridge, Prior):  # It is common to all, and so is in no label.
+        return [replace(model, penalty=ridge) for model in models]
     penalties = [(label, _penalty(each)) for label, each in _labelled(ridge, _ridge_label)]
     if len(models) * len(penalties) > MOST_CANDIDATES:
         raise _too_many()
@@ -117,22 +125,52 @@ def _labelled(given: Any, label: Any) -> Iterator[tuple[str, Any]]:
     return ((str(each[0]), each[1]) if named else (label(each), each) for each in listed)
 
 
+def _twice() -> OptionError:
+    return OptionError("give the penalties once: as the candidates, or as ridge= or prior=.")
+
+
+def priors_of(given: Any) -> Any:
+    """Check the `prior` option."""
+    each = given.values() if isinstance(given, Mapping) else given
+    for prior in each if isinstance(given, Mapping | list | tuple) else [given]:
+        if not isinstance(prior, Prior):
+            raise invalid("prior", "hf.Prior(...), or a list or dict of them to try", prior)
+    return given
+
+
+def for_evidence(candidates: Sequence[Candidate]) -> list[Candidate]:
+    """Give candidates that have no penalty the ridge of greatest evidence."""
+    given = (each.penalty for each in candidates if each.penalty is not _NO_PENALTY)
+    if any(isinstance(each, Ridge) and each.strength == 0 for each in given):
+        raise OptionError('criterion="evidence" needs a proper prior, and a ridge of 0 is flat.')
+    return [
+        replace(each, penalty=Ridge("evidence")) if each.penalty is _NO_PENALTY else each
+        for each in candidates
+    ]
+
+
 def _too_many() -> OptionError:
     return OptionError(f"there are more than {MOST_CANDIDATES:,} candidates. Use a coarser grid.")
 
 
-def _penalty(given: Any) -> Ridge:
-    return given if isinstance(given, Ridge) else Ridge(given)
+def _penalty(given: Any) -> Shrinkage:
+    return given if isinstance(given, Shrinkage) else Ridge(given)
 
 
 def _ridge_label(given: Any) -> str:
     penalty = _penalty(given)
+    if isinstance(penalty, Prior):
+        values = {"mean": penalty.mean, "sd": penalty.sd, "cov": penalty.cov}
+        shown = (k for k, v in values.items() if v is not None and not (is_real(v) and v == 0))
+        return "prior " + ", ".join(
+            f"{k} {values[k]:.6g}" if is_real(values[k]) else k for k in shown
+        )
     strength = penalty.strength if isinstance(penalty.strength, str) else f"{penalty.strength:.6g}"
     return f"ridge {strength}{', standardised' * penalty.standardize}"
 
 
 def _label(candidate: Any) -> str:
-    if isinstance(candidate, Ridge):
+    if isinstance(candidate, Shrinkage):
         return _ridge_label(candidate)
     if isinstance(candidate, list | tuple):
         return " + ".join(map(_label, candidate))

@@ -25,6 +25,7 @@ REFUSED: dict[frozenset[str], str] = {
         ("prior=", "an iterative solver", "The posterior comes from the direct solver's factor."),
         ("prior=", "ridge=", "A ridge is a prior too. Give one of them."),
         ("smooths", "an iterative solver", "Their strengths come from the direct solver's factor."),
+        ("smooths", 'criterion="evidence"', "Their priors are partly flat. Use cv or aic."),
         ("smooths", "prior=", "A smooth has a prior of its own. For a fixed basis, use bs()."),
         ("smooths", "ridge=", "A smooth has a penalty of its own. For a fixed basis, use bs()."),
     ]

@@ -8,6 +8,7 @@ from typing import Any
 
 from hatfit.api import candidates as reading
 from hatfit.api.candidates import Candidate
+from hatfit.api.combinations import require_compatible
 from hatfit.api.covariance import covariance_of
 from hatfit.api.fit import open_model
 from hatfit.api.formulas import TableModel, formula_models
@@ -22,8 +23,11 @@ from hatfit.model.standings import Standings
 from hatfit.selection import folds as rules
 from hatfit.selection import validation
 from hatfit.selection.folds import MOST_FOLDS, Folds
-from hatfit.selection.validation import Score
-from hatfit.solvers.penalty import penalty_of
+from hatfit.selection.validation import Score, Shrinkage
+from hatfit.solvers.prior import Prior
+from hatfit.solvers.restrictions import Restrictions
+
+_EVIDENCE = 'criterion="evidence"'
 
 
 def select(
@@ -34,6 +38,7 @@ def select(
     formulas: Any = None,
     data: Any = None,
     ridge: Any = None,
+    prior: Any = None,
     criterion: str = "cv",
     folds: Any = None,
     seed: int = 0,
@@ -64,9 +69,13 @@ def select(
     formulas, data
         In their place, also by position: formulas with the same response, and a table or a path.
     ridge
-        Penalties to try with each candidate: numbers, ``"auto"`` or `Ridge`.
+        Penalties to try with each candidate: numbers, ``"auto"``, ``"evidence"`` or `Ridge`.
+    prior
+        In their place, a `Prior` for all the candidates, or several to try with each.
     criterion
-        ``"cv"`` for K-fold cross-validation, ``"loo"`` for leave-one-out, ``"aic"`` or ``"bic"``.
+        ``"cv"`` for K-fold cross-validation, ``"loo"`` for leave-one-out, ``"aic"``, ``"bic"``,
+        or ``"evidence"`` for −2 log evidence. For that, a candidate with no penalty or prior gets
+        the ridge of greatest evidence.
     folds
         How many, by default 5. Or each row's fold, or the name of a column of them.
     seed
@@ -97,7 +106,10 @@ def select(
     """
     if unknown:
         refuse_unknown(select, unknown)
-    criterion = one_of("criterion", criterion, ("cv", "loo", "aic", "bic"))
+    criterion = one_of("criterion", criterion, ("cv", "loo", "aic", "bic", "evidence"))
+    if prior is not None:
+        require_compatible(["prior=", *["ridge="] * (ridge is not None)])
+        ridge = reading.priors_of(prior)
     if not isinstance(one_se, bool):
         raise invalid("one_se", "True or False", one_se)
     options = RowOptions.of(engine_of(threads, progress), weights, sigma, missing, client)
@@ -117,10 +129,13 @@ def select(
             entries = reading.of_bases(candidates, basis, ridge)
             problems = _basis_problems(entries, first, second, intercept, options)
         _require_one_response(problems)
+        _require_comparable(entries, problems, criterion)
+        if criterion == "evidence":
+            entries = reading.for_evidence(entries)
         rule = splitter.folds(problems[0]) if criterion == "cv" else None
         scores = _scores(entries, problems, criterion, rule)
         chosen = validation.choice(scores, one_se=one_se)
-        solved = solve(problems[chosen], penalty_of(scores[chosen].penalty))
+        solved = solve(problems[chosen], _restrictions(scores[chosen].penalty))
         problem = solved.problem.released()
         best = Fit(estimates_of(solved, robust)[0], pandas=problem.from_pandas)
     lines, lowest = list(map(Candidate.entry, entries, scores)), validation.choice(scores)
@@ -164,6 +179,25 @@ def _require_one_response(problems: Sequence[Problem]) -> None:
             f"the formulas have different responses, {responses[0][0]} and {responses[1][0]}, "
             "whose errors cannot be compared."
         )
+
+
+def _require_comparable(
+    entries: Sequence[Candidate], problems: Sequence[Problem], criterion: str
+) -> None:
+    for entry, problem in zip(entries, problems, strict=True):
+        if problem.design.smooths:
+            own = _restrictions(entry.penalty)
+            used = {"ridge=": own.ridge, "prior=": own.prior, _EVIDENCE: criterion == "evidence"}
+            require_compatible(["smooths", *(name for name, value in used.items() if value)])
+    if criterion == "evidence" and len({problem.design.intercept for problem in problems}) > 1:
+        raise OptionError(
+            "an intercept has a flat prior, so the evidence cannot say whether to have one.\n"
+            "  Give it to all the candidates or to none."
+        )
+
+
+def _restrictions(penalty: Shrinkage) -> Restrictions:
+    return Restrictions(prior=penalty) if isinstance(penalty, Prior) else Restrictions.of(penalty)
 
 
 def _scores(

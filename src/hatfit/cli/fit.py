@@ -8,6 +8,7 @@ from typer import Argument
 import hatfit as hf
 from hatfit.cli.flags import Covariance, Noise, Reading, Running, Solving, flag, number_or_name
 from hatfit.cli.outputs import Outputs, print_json, record_of
+from hatfit.cli.priors import PriorFlags
 from hatfit.errors import OptionError
 
 Data = Annotated[
@@ -25,8 +26,9 @@ def fit(
     outputs: Outputs,
     noise: Noise,
     by: Annotated[list[str] | None, flag("Fit each group apart; repeatable.", "COLUMN")] = None,
-    ridge: Annotated[str | None, flag("The ridge penalty.", "NUMBER|auto")] = None,
+    ridge: Annotated[str | None, flag("The ridge penalty.", "NUMBER|auto|evidence")] = None,
     standardize: Standardize = False,
+    prior: PriorFlags,
     constraint: Annotated[
         list[str] | None, flag('Such as "a + b = 1", or nonnegative; repeatable.', "TEXT")
     ] = None,
@@ -51,6 +53,7 @@ def fit(
     table = reading.open(data)
     outputs.check(table.paths)
     options = noise.options() | covariance.options() | solving.options() | running.options()
+    options |= prior.options()
     if ridge is not None:
         options["ridge"] = hf.Ridge(number_or_name(ridge), standardize=standardize)
     if constraint:

@@ -10,6 +10,7 @@ import hatfit as hf
 from hatfit.cli.fit import Data, Standardize, check_request
 from hatfit.cli.flags import Covariance, Noise, Reading, Running, flag, given, number_or_name
 from hatfit.cli.outputs import Outputs, print_json, record_of
+from hatfit.cli.priors import PriorFlags
 from hatfit.errors import OptionError
 
 _MOST_SIZES = 1000
@@ -78,7 +79,7 @@ def _sizes(name: str, text: str) -> list[int]:
 class Scoring:
     """How the candidates are judged."""
 
-    criterion: Annotated[str | None, flag("cv, loo, aic or bic.", "NAME")] = None
+    criterion: Annotated[str | None, flag("cv, loo, aic, bic or evidence.", "NAME")] = None
     folds: Annotated[str | None, flag("How many folds, or each row's.", "N|COLUMN")] = None
     seed: Annotated[int | None, flag("The seed of the shuffle.", "N")] = None
     groups: Annotated[str | None, flag("Keep these rows in one fold.", "COLUMN")] = None
@@ -98,6 +99,7 @@ def select(
     sizes: Sizes,
     ridge: Annotated[str | None, flag("Penalties to try.", "0.1,1,10")] = None,
     standardize: Standardize = False,
+    prior: PriorFlags,
     scoring: Scoring,
     outputs: Outputs,
     noise: Noise,
@@ -116,6 +118,7 @@ def select(
     table = reading.open(data)
     outputs.check(table.paths)
     options = scoring.options() | noise.options() | covariance.options() | running.options()
+    options |= prior.options()
     if ridge is not None:
         strengths = map(number_or_name, ridge.split(","))
         options["ridge"] = [hf.Ridge(each, standardize=standardize) for each in strengths]

@@ -53,7 +53,7 @@ class Selection(Summarised):
 
     @property
     def scores(self) -> Vector:
-        """Each candidate's score: the mean of w·e² over held-out rows, or AIC or BIC."""
+        """The mean of w·e² over held-out rows, AIC, BIC or −2 log evidence, of each candidate."""
         return np.array([entry.score for entry in self._standings.entries])
 
     @property

@@ -6,7 +6,12 @@ from dataclasses import dataclass
 from hatfit.model.summary import Sheet, number
 
 RIDGE, DF = "ridge", "degrees of freedom"
-_CRITERIA = {"loo": "leave-one-out cross-validation", "aic": "AIC", "bic": "BIC"}
+_CRITERIA = {
+    "loo": "leave-one-out cross-validation",
+    "aic": "AIC",
+    "bic": "BIC",
+    "evidence": "-2 log evidence",
+}
 
 
 @dataclass(frozen=True, slots=True)

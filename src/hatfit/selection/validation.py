@@ -1,14 +1,16 @@
-"""Scoring candidate models on the same rows: by folds, by leave-one-out, or by AIC or BIC."""
+"""Scoring candidate models on the same rows: by folds, leave-one-out, AIC, BIC or evidence."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from math import inf, isnan, sqrt
+from typing import TypeAlias
 
 import numpy as np
 
 from hatfit.engines.problem import Problem
 from hatfit.engines.subset import subset
+from hatfit.inference import posterior
 from hatfit.inference.estimate import Estimate
 from hatfit.numerics.block import Block
 from hatfit.numerics.products import combine
@@ -17,15 +19,18 @@ from hatfit.selection.folds import Folds
 from hatfit.selection.shared_columns import FoldSums, shared_sums
 from hatfit.solvers.choose import Shape
 from hatfit.solvers.direct import NormalEquations, solve
-from hatfit.solvers.penalized.augmented import augmented, ridge_penalty
+from hatfit.solvers.penalized import augmented, evidence
 from hatfit.solvers.penalized.combinations import exact_norms
 from hatfit.solvers.penalized.dual import DualForm
-from hatfit.solvers.penalized.leave_one_out import lacks_a_column, units_of
+from hatfit.solvers.penalized.leave_one_out import LeaveOneOut, LeftOut, lacks_a_column, units_of
 from hatfit.solvers.penalized.ridge import Prepared
-from hatfit.solvers.penalty import Ridge
+from hatfit.solvers.penalty import Penalty, Ridge
+from hatfit.solvers.prior import Prior
 from hatfit.solvers.solution import Solution
 
 _TOLERANCE = 1e-13
+
+Shrinkage: TypeAlias = Ridge | Prior  # A ridge of 0 leaves a design to its own smooths, if any.
 
 
 @dataclass(frozen=True, slots=True)
@@ -39,7 +44,7 @@ class Score:
     unit
         They are all to be multiplied by its square, which might overflow.
     penalty
-        The candidate's penalty, with ``"auto"`` resolved.
+        The candidate's penalty, with any rule for its strength resolved.
     undetermined
         Whether some training rows left a column without a coefficient, so that it counted as zero.
     """
@@ -48,7 +53,7 @@ class Score:
     se: float
     training: float
     df: float
-    penalty: Ridge
+    penalty: Shrinkage
     unit: float = 1.0
     folds: tuple[float, ...] = ()
     undetermined: bool = False
@@ -56,12 +61,12 @@ class Score:
 
 def scores(
     problems: Sequence[Problem],
-    penalties: Sequence[Sequence[Ridge]],
+    penalties: Sequence[Sequence[Shrinkage]],
     criterion: str,
     folds: Folds | None,
 ) -> list[list[Score]]:
     """Score each problem under each of its penalties."""
-    found: list[dict[Ridge, Score]] = [{} for _ in problems]
+    found: list[dict[Shrinkage, Score]] = [{} for _ in problems]
     for k, model, asked in _models(problems, penalties, folds):
         resolved = [model.resolved(penalty) for penalty in asked]
         if criterion == "cv":
@@ -88,25 +93,34 @@ def choice(found: Sequence[Score], *, one_se: bool = False) -> int:
 
 
 def _models(
-    problems: Sequence[Problem], penalties: Sequence[Sequence[Ridge]], folds: Folds | None
-) -> Iterator[tuple[int, "_Model", list[Ridge]]]:
+    problems: Sequence[Problem], penalties: Sequence[Sequence[Shrinkage]], folds: Folds | None
+) -> Iterator[tuple[int, "_Model", list[Shrinkage]]]:
     """Yield each problem's number, its sums, and those of its penalties that are scaled alike."""
 
-    def kinds(k: int) -> Iterator[list[Ridge]]:
+    def kinds(k: int) -> Iterator[list[Shrinkage]]:
         for standardize in (False, True):
-            if alike := [each for each in penalties[k] if each.standardize == standardize]:
+            if alike := [each for each in penalties[k] if is_standardized(each) == standardize]:
                 yield alike
 
-    wide = [k for k, problem in enumerate(problems) if Shape.of(problem).is_wide]
+    def takes_dual_form(k: int) -> bool:
+        only_ridges = all(isinstance(each, Ridge) for each in penalties[k])
+        return only_ridges and not problems[k].design.smooths and Shape.of(problems[k]).is_wide
+
+    wide = list(filter(takes_dual_form, range(len(problems))))
     tall = [k for k in range(len(problems)) if k not in wide]
     for place, sums in shared_sums([problems[k] for k in tall], folds):
         for alike in kinds(k := tall[place]):
-            yield k, _Model.of(problems[k], sums, folds, alike[0].standardize), alike
+            yield k, _Model.of(problems[k], sums, folds, is_standardized(alike[0])), alike
     for k in wide:
         own = folds and _by_number(folds, problems[k])
         for alike in kinds(k):
-            narrow = DualForm.of(problems[k], alike[0].standardize).problem
+            narrow = DualForm.of(problems[k], is_standardized(alike[0])).problem
             yield k, _Model.of(narrow, FoldSums.of(narrow, own), own, False), alike
+
+
+def is_standardized(penalty: Shrinkage) -> bool:
+    """Tell whether it is a ridge on standardised columns."""
+    return isinstance(penalty, Ridge) and penalty.standardize
 
 
 def _by_number(folds: Folds, problem: Problem) -> Folds:
@@ -129,16 +143,27 @@ class _Model:
         equations = NormalEquations(problem.design, sums.whole, problem)
         return _Model(Prepared(problem, equations, standardize), sums, folds)
 
-    def resolved(self, penalty: Ridge) -> Ridge:
-        if penalty.strength != "auto":
+    def resolved(self, penalty: Shrinkage) -> Shrinkage:
+        if not (isinstance(penalty, Ridge) and isinstance(penalty.strength, str)):
             return penalty
-        return replace(penalty, strength=self.prepared.best_strengths()[0])
+        return replace(penalty, strength=self.prepared.best_strengths(penalty.strength)[0])
 
-    def _estimate(self, penalty: Ridge) -> Estimate:
-        solution = self.prepared.solve([float(penalty.strength)]).solutions[0]
+    def _rows(self, penalty: Shrinkage, equations: NormalEquations) -> Penalty | None:
+        """Return the penalty's rows, with the strengths that suit these equations."""
+        design = self.prepared.problem.design
+        if isinstance(penalty, Prior):
+            return evidence.penalties(design, equations, penalty.block(design))[0]
+        if design.smooths:
+            return evidence.penalties(design, equations)[0]
+        strength, standardize = float(penalty.strength), self.prepared.standardize
+        return augmented.ridge_penalty(design, equations.gram, strength, standardize)
+
+    def _estimate(self, penalty: Shrinkage) -> Estimate:
+        equations = self.prepared.equations
+        solution = augmented.solve(equations, self._rows(penalty, equations))[0]
         return Estimate(self.prepared.problem.design, self.sums.sample, solution)
 
-    def by_folds(self, penalties: list[Ridge]) -> list[Score]:
+    def by_folds(self, penalties: list[Shrinkage]) -> list[Score]:
         """Return the mean of w·e² over the held-out rows. Its error is from the folds' spread."""
         estimates = [self._estimate(penalty) for penalty in penalties]
         unit = float(units_of([estimates[0].solution])[0])
@@ -158,34 +183,40 @@ class _Model:
             for j, estimate in enumerate(estimates)
         ]
 
-    def _held_out(self, fold: int, penalties: list[Ridge]) -> tuple[Matrix, list[Solution]]:
+    def _held_out(self, fold: int, penalties: list[Shrinkage]) -> tuple[Matrix, list[Solution]]:
         """Return the norm of a fold's residuals under each penalty, and the fits that left them."""
         problem, (training, held) = self.prepared.problem, self.sums.splits[fold]
         assert self.folds is not None
-        design, standardize = problem.design, self.prepared.standardize
+        design = problem.design
         rows = NormalEquations(design, training, subset(problem, partial(self.folds.trains, fold)))
-        strengths = (float(each.strength) for each in penalties)
-        own = (ridge_penalty(design, training, each, standardize) for each in strengths)
-        fits = [solve(augmented(rows, penalty))[0] for penalty in own]
+        fits = [solve(augmented.augmented(rows, self._rows(each, rows)))[0] for each in penalties]
         residuals = np.hstack([fit.residual_row(design.size, 0) for fit in fits])
         held_rows = subset(problem, partial(self.folds.holds, fold))
         return exact_norms(held, held_rows, residuals, _TOLERANCE), fits
 
-    def by_leave_one_out(self, penalties: list[Ridge]) -> list[Score]:
+    def by_leave_one_out(self, penalties: list[Shrinkage]) -> list[Score]:
         """Return the mean of w·e² over all rows. Its error is from the rows' spread."""
-        found = self.prepared.leave_one_out([float(each.strength) for each in penalties])
-        n, unit = found.rows, float(found.units[0])
-        errors = _error_of_mean(found.squares[:, 0], found.fourths[:, 0], n)
-        return [
-            replace(
-                _score(self._estimate(penalty), penalty, squares / n, error, unit),
-                undetermined=found.undetermined and not penalty.strength,
+        estimates, prepared = [self._estimate(each) for each in penalties], self.prepared
+        rows = [each.solution.penalty for each in estimates]
+        places: list[tuple[LeftOut, int]]
+        if all(each is None or each.kind == "ridge" for each in rows):
+            together = prepared.leave_one_out([each.solution.ridge for each in estimates])
+            places = [(together, k) for k in range(len(rows))]
+        else:
+            free = solve(prepared.equations)
+            scorer = LeaveOneOut(prepared.problem, prepared.equations.gram, False, free)
+            places = [(scorer.by_solving(each), 0) for each in rows]
+        scores = []
+        for estimate, penalty, (found, k) in zip(estimates, penalties, places, strict=True):
+            mean, error = found.squares[k, 0] / found.rows, found.standard_errors[k, 0] / found.rows
+            score = _score(estimate, penalty, mean, error, float(found.units[0]))
+            scores.append(
+                replace(score, undetermined=found.undetermined and not estimate.penalized)
             )
-            for penalty, squares, error in zip(penalties, found.squares[:, 0], errors, strict=True)
-        ]
+        return scores
 
-    def by_information(self, penalties: list[Ridge], criterion: str) -> list[Score]:
-        """Return AIC or BIC. Its error is that of a sum of the rows' terms w·r² / σ²."""
+    def by_information(self, penalties: list[Shrinkage], criterion: str) -> list[Score]:
+        """Return AIC, BIC or −2 log evidence. Its error is that of the sum of w·r² / σ²."""
         estimates, problem = [self._estimate(each) for each in penalties], self.prepared.problem
         n, size = self.sums.whole.rows, problem.design.size
         noises = [1.0 if each.known_noise else each.residual_norm / sqrt(n) for each in estimates]
@@ -197,22 +228,24 @@ class _Model:
                 return np.array([terms.sum(axis=0), np.square(terms).sum(axis=0)])
 
         sums = problem.reduce(powers, lambda a, b: a + b, width=len(estimates), ordered=False)
-        errors = n * _error_of_mean(sums[0], sums[1], n)
+        with np.errstate(all="ignore"):
+            errors = np.sqrt(np.maximum(sums[1] - sums[0] ** 2 / n, 0.0) * n / (n - 1))
         return [
             replace(
-                _score(estimate, penalty, getattr(estimate, criterion), error, 1.0),
+                _score(estimate, penalty, _information(estimate, criterion), error, 1.0),
                 training=-2 * float(estimate.loglik),
             )
             for estimate, penalty, error in zip(estimates, penalties, errors, strict=True)
         ]
 
 
-def _error_of_mean(total: Matrix, squares: Matrix, count: int) -> Matrix:
-    with np.errstate(all="ignore"):
-        return np.sqrt(np.maximum(squares / count - (total / count) ** 2, 0.0) / (count - 1))
+def _information(estimate: Estimate, criterion: str) -> float:
+    if criterion == "evidence":
+        return -2 * posterior.log_evidence(estimate)
+    return float(getattr(estimate, criterion))
 
 
-def _score(estimate: Estimate, penalty: Ridge, value: float, se: float, unit: float) -> Score:
+def _score(estimate: Estimate, penalty: Shrinkage, value: float, se: float, unit: float) -> Score:
     norm = estimate.residual_norm / unit
     training, value = norm * norm / estimate.sample.rows, inf if isnan(value) else float(value)
     return Score(value, float(se), training, float(estimate.model_df), penalty, unit)

@@ -4,6 +4,7 @@ Omitting a row only divides its residual by 1 − h, where h is its leverage. Th
 1 − h is too small to know well are left out in earnest, and the model is fitted again.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 
@@ -19,13 +20,14 @@ from hatfit.numerics.types import Matrix, Vector
 from hatfit.solvers import direct
 from hatfit.solvers.direct import NormalEquations
 from hatfit.solvers.penalized import augmented
-from hatfit.solvers.penalized.smoother import Powers, Smoother, Smoothers
+from hatfit.solvers.penalized.hat_matrices import ErrorSums, HatMatrices, HatMatrix
 from hatfit.solvers.penalized.spectrum import Spectrum
+from hatfit.solvers.penalty import Penalty
 from hatfit.solvers.solution import Solution
 
 _TOLERANCE = 3e-11
-_LEAST_GAP = 1e-4  # With 1 − h good to 1e-15, a larger one meets the tolerance.
-_ROUGH_GAP, _ROUGH_REFITS = 1e-10, 8
+_LEAST_COMPLEMENT = 1e-4  # With 1 − h good to 1e-15, a larger one meets the tolerance.
+_ROUGH_COMPLEMENT, _ROUGH_REFITS = 1e-10, 8
 _MOST_WORK = 3e12  # The products of all refits: some minutes.
 
 
@@ -57,6 +59,13 @@ class LeftOut:
         """The mean of w·e²."""
         return self.squares / self.rows * self.units * self.units
 
+    @property
+    def standard_errors(self) -> Matrix:
+        """Those of `squares`, from the spread of the rows."""
+        with np.errstate(invalid="ignore", over="ignore"):
+            spread = np.maximum(self.fourths - self.squares**2 / self.rows, 0.0)
+        return np.asarray(np.sqrt(spread * self.rows / max(1, self.rows - 1)))
+
 
 def units_of(solutions: list[Solution]) -> Vector:
     """Return a power of two near the norm of each response, beyond any intercept."""
@@ -69,7 +78,7 @@ def leave_one_out(
 ) -> LeftOut:
     """Score each penalty, zero included, to ten digits or more. `keep` keeps the residuals."""
     design, equations = problem.design, NormalEquations(problem.design, gram, problem)
-    scorer = Scorer(problem, gram, standardize, direct.solve(equations), keep)
+    scorer = LeaveOneOut(problem, gram, standardize, direct.solve(equations), keep)
     together, parts = np.zeros(len(strengths), bool), []
     if np.count_nonzero(strengths) > 1 or scorer.saturated:
         spectrum = Spectrum.of(equations, standardize, scorer.solutions)
@@ -78,7 +87,9 @@ def leave_one_out(
         errors = spectrum.errors(strengths) + 100 * dropped.max(initial=0.0)
         together = (errors <= _TOLERANCE) & (strengths > 0)
         parts = [scorer.by_spectrum(spectrum, strengths[together])] if together.any() else []
-    parts += [scorer.by_solving(strength) for strength in strengths[~together].tolist()]
+    parts += [
+        scorer.by_solving(scorer.ridge(strength)) for strength in strengths[~together].tolist()
+    ]
     order = np.argsort(np.argsort(~together, kind="stable"))
 
     def joined(name: str) -> Matrix:
@@ -91,10 +102,11 @@ def leave_one_out(
 
 
 @dataclass(frozen=True, eq=False)
-class Scorer:
+class LeaveOneOut:
     """Scores penalties on a problem, whose unpenalised fits are `solutions`.
 
-    A search needs only `rough` scores: five digits, and infinity where many rows need a refit.
+    A search needs only `rough` scores: five digits, and infinity for a penalty under which many
+    rows need a refit, or which has lost even without those rows.
     """
 
     problem: Problem
@@ -113,15 +125,19 @@ class Scorer:
     def by_spectrum(self, spectrum: Spectrum, strengths: Vector) -> LeftOut:
         """Score many penalties in one pass."""
         residuals, units = self._residual_rows(self.solutions), units_of(self.solutions)
-        least_gap = _ROUGH_GAP if self.rough else _LEAST_GAP
-        smoother = Smoothers.of(spectrum, strengths, residuals, units, least_gap)
-        return self._scored(smoother, strengths)
+        least_complement = _ROUGH_COMPLEMENT if self.rough else _LEAST_COMPLEMENT
+        hat = HatMatrices.of(spectrum, strengths, residuals, units, least_complement)
+        return self._scored(hat, len(strengths), lambda k: self.ridge(strengths[k]))
 
-    def by_solving(self, strength: float) -> LeftOut:
+    def ridge(self, strength: float) -> Penalty | None:
+        """Return a ridge, on columns that are standardised as in all the rows."""
+        return augmented.ridge_penalty(self.problem.design, self.gram, strength, self.standardize)
+
+    def by_solving(self, penalty: Penalty | None) -> LeftOut:
         """Score one penalty from its own solution, which is accurate however hard the problem."""
         count, rows, solutions = len(self.solutions), self.gram.rows, self.solutions
-        if strength:
-            solutions = self._minimisers(self.problem, self.gram, strength)
+        if penalty is not None:
+            solutions = _minimisers(self.problem, self.gram, penalty)
         elif self.saturated:  # The other rows say nothing about any row.
             hopeless = np.full((1, count), np.inf)
             residuals = np.full((1, count, rows), np.nan)
@@ -129,41 +145,41 @@ class Scorer:
         geometry = solutions[0].geometry
         assert geometry is not None
         basis, residuals = geometry.inverse[:, geometry.kept], self._residual_rows(solutions)
-        return self._scored(Smoother(basis, residuals, _LEAST_GAP), np.array([strength]))
-
-    def _minimisers(self, rows: Problem, gram: Gram, strength: float) -> list[Solution]:
-        """Solve for all or some of the rows, with columns that are standardised as in all."""
-        penalty = augmented.ridge_penalty(rows.design, self.gram, strength, self.standardize)
-        return direct.solve(augmented.augmented(NormalEquations(rows.design, gram, rows), penalty))
+        return self._scored(HatMatrix(basis, residuals, _LEAST_COMPLEMENT), 1, lambda _: penalty)
 
     def _residual_rows(self, solutions: list[Solution]) -> Stack:
         rows = augmented.residual_rows(solutions, self.problem.design.size)
         return rows / units_of(self.solutions)[:, None]
 
-    def _scored(self, smoother: Smoother, strengths: Vector) -> LeftOut:
+    def _scored(
+        self, hat: HatMatrix, count: int, penalty: Callable[[int], Penalty | None]
+    ) -> LeftOut:
         keep, units = self.keep, units_of(self.solutions)
-        width = 2 * (smoother.basis.shape[1] + len(strengths))
+        width = 2 * (hat.basis.shape[1] + count)
         sums = self.problem.reduce(
-            partial(smoother.powers, keep=keep), Powers.merged, width=width, ordered=keep
+            partial(hat.error_sums, keep=keep), ErrorSums.merged, width=width, ordered=keep
         )
         residuals = np.concatenate(sums.residuals, axis=2) if keep else None
         squares, fourths, undetermined = sums.squares, sums.fourths, False
-        counts = np.zeros(len(strengths), int)
-        for doubt in sums.doubts:
-            counts[doubt.penalties] += 1
+        counts = np.zeros(count, int)
+        for each in sums.high_leverage:
+            counts[each.penalties] += 1
         given_up = self.rough & (counts > _ROUGH_REFITS)
+        if self.rough:  # The rows that are missing from a sum could only add to it.
+            least = squares[counts == 0].min(axis=0, initial=np.inf)
+            given_up |= (counts > 0) & (squares > least).all(axis=1)
         squares[given_up] = np.inf
-        self._require_few(len(sums.doubts), int(counts[~given_up].sum()))
-        for row, position, penalties in sums.doubts:
-            if not len(doubtful := penalties[~given_up[penalties]]):
+        self._require_few(len(sums.high_leverage), int(counts[~given_up].sum()))
+        for row, position, penalties in sums.high_leverage:
+            if not len(unresolved := penalties[~given_up[penalties]]):
                 continue
-            errors, lost = self._refitted(position, strengths[doubtful])
+            errors, lost = self._refitted(position, list(map(penalty, unresolved)))
             errors, undetermined = errors / units, undetermined or lost
             with np.errstate(over="ignore"):
-                squares[doubtful] += errors**2
-                fourths[doubtful] += errors**4
+                squares[unresolved] += errors**2
+                fourths[unresolved] += errors**4
             if residuals is not None:
-                residuals[doubtful, :, row] = errors
+                residuals[unresolved, :, row] = errors
         residuals = None if residuals is None else residuals * units[:, None]
         return LeftOut(sums.rows, units, squares, fourths, residuals, undetermined)
 
@@ -179,17 +195,21 @@ class Scorer:
                 'each needs a fit of its own.\n  Use criterion="cv", or merge rare levels.'
             )
 
-    def _refitted(self, position: int, strengths: Vector) -> tuple[Matrix, bool]:
+    def _refitted(self, position: int, penalties: list[Penalty | None]) -> tuple[Matrix, bool]:
         """Return one row's residuals under fits to the others, and whether those lost a column."""
         design = self.problem.design
         others = subset(self.problem, lambda batch: batch.position_array() != position)
         alone = subset(self.problem, lambda batch: batch.position_array() == position)
         gram = direct.summed(others)[2].gram
-        fits = [self._minimisers(others, gram, strength) for strength in strengths.tolist()]
+        fits = [_minimisers(others, gram, penalty) for penalty in penalties]
         matrix = np.hstack([augmented.residual_rows(fit, design.size) for fit in fits])
         errors = alone.collect(lambda block, _: combine(block, matrix).high * block.roots())
         lost = any(lacks_a_column(fit[0], self.solutions[0]) for fit in fits)
-        return errors.reshape(len(strengths), -1), lost
+        return errors.reshape(len(penalties), -1), lost
+
+
+def _minimisers(rows: Problem, gram: Gram, penalty: Penalty | None) -> list[Solution]:
+    return direct.solve(augmented.augmented(NormalEquations(rows.design, gram, rows), penalty))
 
 
 def lacks_a_column(part: Solution, whole: Solution) -> bool:

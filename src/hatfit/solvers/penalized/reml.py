@@ -57,10 +57,10 @@ def _search(
     margin = log(np.clip(1e-4 * noise_level, 1e-20, 1e-6))  # Precise data wants a very small λ.
     terms: _Terms
     if rotation is None:
-        terms = _Several(problem.columns, effects, np.log(problem.loads + 1e-300))
+        terms = _SeveralStrengths(problem.columns, effects, np.log(problem.loads + 1e-300))
         lower, upper = _range(problem)
     else:
-        terms = _Single(2 * np.log(rotation[1]), np.square(rotation[0].T @ effects))
+        terms = OneStrength(2 * np.log(rotation[1]), np.square(rotation[0].T @ effects))
         ends = terms.log_squares if len(effects) else _range(problem)[1]
         lower, upper = ends.min(keepdims=True), ends.max(keepdims=True)
     lower, upper = lower + margin, upper + log(_SATURATION)
@@ -84,7 +84,7 @@ def _range(problem: Whitened) -> tuple[Vector, Vector]:
     return np.array(lower), np.array(upper)
 
 
-class _Single(NamedTuple):
+class OneStrength(NamedTuple):
     """The terms under one strength, from the logarithms of s² and from c², as in `Spectrum`."""
 
     log_squares: Vector
@@ -123,7 +123,7 @@ class _Fitted(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class _Several:
+class _SeveralStrengths:
     """The same terms under several strengths, from a QR decomposition for each ρ."""
 
     columns: Matrix
@@ -175,7 +175,7 @@ class _Several:
         return np.maximum(misfits, 1e-14 * misfit), volume + growth
 
 
-_Terms: TypeAlias = _Single | _Several
+_Terms: TypeAlias = OneStrength | _SeveralStrengths
 
 
 class _Criterion(NamedTuple):

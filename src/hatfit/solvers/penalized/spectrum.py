@@ -1,7 +1,7 @@
 """One singular value decomposition, from which the fit under every penalty follows.
 
 Let the centred columns, in the penalty's units, be Z diag(s) Vᵀ, and let c = Zᵀy. A penalty λ
-takes the share λ / (s² + λ) of each component of c from the fitted values, and leaves it in the
+moves the part λ / (s² + λ) of each component of c, its shrinkage, from the fitted values to the
 residuals. So every quantity is its unpenalised value plus positive terms, and nothing cancels.
 """
 
@@ -67,18 +67,18 @@ class Spectrum:
         """Each response's √RSS without a penalty, or zero if that is too small to measure."""
         return np.fmax([each.residual_norm for each in self.solutions], 0.0)
 
-    def shares(self, strengths: Vector) -> Matrix:
+    def shrinkage(self, strengths: Vector) -> Matrix:
         """Return λ / (s² + λ), with a row for each penalty."""
         with np.errstate(over="ignore", divide="ignore"):
             return 1.0 / (1.0 + np.square(self.values / np.sqrt(strengths)[:, None]))
 
     def df_resid(self, strengths: Vector) -> Vector:
         """Return the number of rows less the trace of the hat matrix."""
-        return np.asarray(self.rows - self.geometry.rank + self.shares(strengths).sum(axis=1))
+        return np.asarray(self.rows - self.geometry.rank + self.shrinkage(strengths).sum(axis=1))
 
-    def penalised_norms(self, strengths: Vector) -> Matrix:
+    def penalized_norms(self, strengths: Vector) -> Matrix:
         """Return √RSS, with a row for each penalty and a column for each response."""
-        left_over = self.shares(strengths)[:, :, None] * self.effects
+        left_over = self.shrinkage(strengths)[:, :, None] * self.effects
         return np.hypot(self.residual_norms, np.hypot.reduce(left_over, axis=1, initial=0.0))
 
     def coefficients(self, strengths: Vector, response: int) -> Matrix:
@@ -89,9 +89,9 @@ class Spectrum:
 
     def errors(self, strengths: Vector) -> Vector:
         """Estimate the relative error that the decomposition leaves in each penalty's residuals."""
-        moved = self.shares(strengths).max(axis=1, initial=0.0)[:, None]
+        moved = self.shrinkage(strengths).max(axis=1, initial=0.0)[:, None]
         moved = moved * np.hypot.reduce(self.effects, axis=0, initial=0.0)
-        ratios = moved / np.maximum(self.penalised_norms(strengths), 1e-300)
+        ratios = moved / np.maximum(self.penalized_norms(strengths), 1e-300)
         return np.asarray(2.0**-52 * self.condition * (1.0 + ratios.max(axis=1)))
 
     def grid(self) -> Vector:

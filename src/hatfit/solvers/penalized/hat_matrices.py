@@ -1,4 +1,7 @@
-"""The sums behind leave-one-out scores, a block at a time: of (r / (1 − h))² and of its square."""
+"""The sums behind leave-one-out scores, a block at a time: of (r / (1 − h))² and of its square.
+
+The complement of a leverage h is 1 − h.
+"""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -16,10 +19,10 @@ from hatfit.solvers.penalized.plain_product import times
 from hatfit.solvers.penalized.spectrum import Spectrum
 
 _MOST_GROWTH = 100.0
-_SMALL_GAP = 1e-2
+_SMALL_COMPLEMENT = 1e-2
 
 
-class Doubt(NamedTuple):
+class HighLeverage(NamedTuple):
     """A row whose 1 − h is too small under some penalties, and which the sums leave out."""
 
     row: int
@@ -28,54 +31,59 @@ class Doubt(NamedTuple):
 
 
 @dataclass(frozen=True, slots=True, eq=False)
-class Powers:
+class ErrorSums:
     """Sums over some rows, as penalties by responses, and perhaps each block's residuals."""
 
     rows: int
     squares: Matrix
     fourths: Matrix
-    doubts: list[Doubt]
+    high_leverage: list[HighLeverage]
     residuals: list[Matrix]
 
-    def merged(self, other: "Powers") -> "Powers":
+    def merged(self, other: "ErrorSums") -> "ErrorSums":
         """Return the sums of these rows and of some later ones."""
-        return Powers(
+        return ErrorSums(
             self.rows + other.rows,
             self.squares + other.squares,
             self.fourths + other.fourths,
-            self.doubts + [each._replace(row=self.rows + each.row) for each in other.doubts],
+            self.high_leverage
+            + [each._replace(row=self.rows + each.row) for each in other.high_leverage],
             self.residuals + other.residuals,
         )
 
 
 @dataclass(frozen=True, slots=True, eq=False)
-class Smoother:
+class HatMatrix:
     """One fit's hat matrix: the combinations of columns that give its basis and its residuals."""
 
     basis: Stack
     residuals: Stack
-    least_gap: float | Matrix
+    least_complement: float | Matrix
 
-    def powers(self, block: Block, batch: Batch, keep: bool) -> Powers:
+    def error_sums(self, block: Block, batch: Batch, keep: bool) -> ErrorSums:
         """Sum up a block. With `keep`, its rows' residuals are kept too."""
-        parts = self._gaps_and_residuals(block)
-        gaps, doubts = next(parts), []
-        if gaps.min() < np.max(self.least_gap):
-            doubtful = gaps < self.least_gap
-            gaps[doubtful] = np.inf
-            for row in np.flatnonzero(doubtful.any(axis=0)).tolist():
-                doubts += [Doubt(row, int(batch.positions[row]), np.flatnonzero(doubtful[:, row]))]
+        parts = self._complements_and_residuals(block)
+        complements, high_leverage = next(parts), []
+        if complements.min() < np.max(self.least_complement):
+            unresolved = complements < self.least_complement
+            complements[unresolved] = np.inf
+            for row in np.flatnonzero(unresolved.any(axis=0)).tolist():
+                high_leverage += [
+                    HighLeverage(row, int(batch.positions[row]), np.flatnonzero(unresolved[:, row]))
+                ]
         squares, fourths, kept = [], [], []
         with np.errstate(all="ignore"):
             for residuals in parts:
-                errors = np.divide(residuals, gaps, out=residuals)
+                errors = np.divide(residuals, complements, out=residuals)
                 kept += [errors.copy()] if keep else []
                 squares.append(np.square(errors, out=errors).sum(axis=1))
                 fourths.append(np.einsum("ij,ij->i", errors, errors))
         kept = [np.stack(kept, axis=1)] if keep else []
-        return Powers(block.rows, np.transpose(squares), np.transpose(fourths), doubts, kept)
+        return ErrorSums(
+            block.rows, np.transpose(squares), np.transpose(fourths), high_leverage, kept
+        )
 
-    def _gaps_and_residuals(self, block: Block) -> Iterator[Matrix]:
+    def _complements_and_residuals(self, block: Block) -> Iterator[Matrix]:
         """Yield 1 − h, and then each response's residuals, as penalties by rows."""
         count = self.basis.shape[1]
         columns = _weighted(block, np.concatenate([self.basis, self.residuals], axis=1))
@@ -84,12 +92,12 @@ class Smoother:
 
 
 @dataclass(frozen=True, slots=True, eq=False)
-class Smoothers(Smoother):
+class HatMatrices(HatMatrix):
     """The hat matrices of many penalties. `basis` gives the ones' vector, if any, and then Z.
 
     Attributes
     ----------
-    shares
+    shrinkage
         As in `Spectrum`, with a zero for the ones.
     centres, plain
         If Z is well conditioned, it is also `plain` times the centred columns, in float64.
@@ -97,7 +105,7 @@ class Smoothers(Smoother):
         The unpenalised fit's own basis, which is orthonormal to double-double precision.
     """
 
-    shares: Matrix
+    shrinkage: Matrix
     effects: Matrix
     saturated: bool
     centres: Vector
@@ -106,8 +114,12 @@ class Smoothers(Smoother):
 
     @staticmethod
     def of(
-        spectrum: Spectrum, strengths: Vector, residuals: Stack, units: Vector, least_gap: float
-    ) -> "Smoothers":
+        spectrum: Spectrum,
+        strengths: Vector,
+        residuals: Stack,
+        units: Vector,
+        least_complement: float,
+    ) -> "HatMatrices":
         """Prepare for some penalties. `residuals` are the unpenalised ones, over their `units`."""
         geometry, m = spectrum.geometry, len(spectrum.geometry.kept)
         ones, root = int(geometry.kept[0]), geometry.root[HIGH, :, :m]
@@ -122,16 +134,16 @@ class Smoothers(Smoother):
         lengths = np.hypot.reduce(root[1:], axis=0, initial=0.0)
         growth = np.hypot.reduce(plain * lengths, axis=1).max(initial=1.0)
         is_plain, saturated = growth <= _MOST_GROWTH, geometry.rank == spectrum.rows
-        shares = np.hstack([np.zeros((len(strengths), ones)), spectrum.shares(strengths)])
+        shrinkage = np.hstack([np.zeros((len(strengths), ones)), spectrum.shrinkage(strengths)])
         # Rounding in Z counts only as far as a penalty shrinks, and that in the factor always.
-        in_z = (growth if is_plain else 1.0) * shares.max(axis=1, initial=0.0)[:, None]
+        in_z = (growth if is_plain else 1.0) * shrinkage.max(axis=1, initial=0.0)[:, None]
         offsets = np.hypot.reduce(basis[HIGH, :, :m] * np.hypot.reduce(root, axis=0), axis=1)
         in_factor = 3e-12 * np.clip(offsets.max(initial=0.0), 6e2, 6e5) ** 2
-        return Smoothers(
+        return HatMatrices(
             basis,
             residuals,
-            0.0 if saturated else least_gap * np.maximum(in_z, in_factor),
-            shares,
+            0.0 if saturated else least_complement * np.maximum(in_z, in_factor),
+            shrinkage,
             np.vstack([np.zeros((ones, len(units))), spectrum.effects / units]),
             saturated,
             centres,
@@ -139,17 +151,21 @@ class Smoothers(Smoother):
             geometry.inverse[:, geometry.kept],
         )
 
-    def _gaps_and_residuals(self, block: Block) -> Iterator[Matrix]:
+    def _complements_and_residuals(self, block: Block) -> Iterator[Matrix]:
         z, unpenalised = self._basis_of(block), _weighted(block, self.residuals)
         squares = np.square(z)
-        gaps = times(self.shares, squares)
-        # A fit through every row has neither gaps nor residuals, only rounding in their place.
+        complements = times(self.shrinkage, squares)
+        # A fit through every row has only rounding in place of its 1 − h and its residuals.
         if not self.saturated:
             rest = 1.0 - squares.sum(axis=0)
-            gaps += rest if rest.min() > _SMALL_GAP else _exact_gaps(block, self.unrotated)
-        yield gaps
+            complements += (
+                rest
+                if rest.min() > _SMALL_COMPLEMENT
+                else _exact_complements(block, self.unrotated)
+            )
+        yield complements
         for effects, least in zip(self.effects.T, unpenalised, strict=True):
-            residuals = times(self.shares * effects, z)
+            residuals = times(self.shrinkage * effects, z)
             yield residuals if self.saturated else np.add(residuals, least, out=residuals)
 
     def _basis_of(self, block: Block) -> Matrix:
@@ -166,7 +182,7 @@ class Smoothers(Smoother):
         return z if block.weights is None else np.multiply(z, block.roots(), out=z)
 
 
-def _exact_gaps(block: Block, basis: Stack) -> Vector:
+def _exact_complements(block: Block, basis: Stack) -> Vector:
     """Return 1 − h, with h summed in double-double."""
     z = combine(block, basis)
     if block.weights is not None:
