@@ -50,6 +50,7 @@ nav:
   - Describe a model:
       - formulas.md
       - bases.md
+      - smooths.md
       - files.md
       - responses.md
       - groups.md

@@ -1,6 +1,8 @@
 """Smooths beside mgcv and pyGAM: speed, held-out error on real tables, and coverage.
 
-It needs Rscript with mgcv, and the bench extra. Name `speed`, `tables` or `coverage` to run one.
+It needs Rscript with mgcv, and the bench extra. pyGAM asks for an old SciPy, so install it with
+`pip install --no-deps pygam progressbar2 python-utils`. Name `speed`, `tables` or `coverage` to run
+only that part.
 """
 
 import subprocess

@@ -33,6 +33,12 @@ record = Path(__file__).parents[2] / "examples" / "co2.csv"
 co2 = hf.fit("co2 ~ poly(year, 2) + fourier(year, 2, 1)", record).plot()
 co2.set_size_inches(9.5, 4)
 
+rng = np.random.default_rng(1)
+hour, dose, age = rng.uniform(0, [24, 10, 60], (400, 3)).T
+level = np.exp(np.cos(hour * np.pi / 12 - 4)) + 3 * dose / (1 + dose) + age / 40
+daily = {"level": level + rng.normal(0, 0.3, 400), "hour": hour, "dose": dose, "age": age}
+
+save(hf.fit("level ~ s(hour, period = 24) + s(dose) + s(age)", daily).plot(), "smooths")
 save(co2, "co2")
 save(one.plot(), "fit")
 save(several.plot(), "effects")
