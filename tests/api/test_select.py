@@ -267,7 +267,7 @@ def test_labels_tables_and_pickles():
         ({"candidates": None}, "nothing to choose"),
         ({"candidates": []}, "empty"),
         ({"candidates": range(1, 5)}, "hf.Polynomial"),
-        ({"criterion": "r2"}, "'cv', 'loo', 'aic' or 'bic'"),
+        ({"criterion": "r2"}, "'cv', 'loo', 'aic', 'bic' or 'evidence'"),
         ({"folds": 1}, "from 2"),
         ({"folds": 30}, "do not fill 30 folds"),
         ({"folds": np.zeros(20)}, "distinct labels"),

@@ -45,6 +45,10 @@ def test_fit_prints_the_summary(hatfit):
         ("--newey-west 2", lambda: {"cov": hf.NeweyWest(2)}),
         ("--ridge 3 --standardize", lambda: {"ridge": hf.Ridge(3, standardize=True)}),
         ("--ridge auto", lambda: {"ridge": "auto"}),
+        ("--ridge evidence", lambda: {"ridge": "evidence"}),
+        ("--prior-sd 0.1 --prior-mean 2", lambda: {"prior": hf.Prior(2, 0.1)}),
+        ("--prior-sd 3,0.1", lambda: {"prior": hf.Prior(0, [3, 0.1])}),
+        ("--prior-sd x=0.1 --prior-mean x=4", lambda: {"prior": hf.Prior({"x": 4}, {"x": 0.1})}),
         ("--solver cg", lambda: {"solver": "cg"}),
         (
             "--solver gd --step 0.01 --precondition no --max-iter 3",
@@ -61,6 +65,14 @@ def test_flags_are_the_librarys_options_and_json_has_its_names(hatfit, flags, op
     assert (code, record["names"], record["solver"]) == (0, fit.names, fit.solver)
     for name in ("coef", "se", "p", "cov", "nobs", "r2", "chi2", "aic"):
         assert_array_equal(np.array(record[name], float), getattr(fit, name))
+
+
+def test_a_saved_model_is_a_prior(hatfit):
+    arguments = "fit", "data.csv", "y ~ x + g", "--sigma", "1"
+    hatfit(*arguments, "--save", "first.json")
+    record = json.loads(hatfit(*arguments, "--prior", "first.json", "--json")[1])
+    np.testing.assert_allclose(record["se"], hf.load("first.json").se / np.sqrt(2), rtol=1e-14)
+    assert "takes one number" in hatfit(*arguments, "--prior-sd", "wide")[2]
 
 
 def test_each_response_has_its_own_gaps_and_sigma(hatfit):

@@ -162,6 +162,28 @@ def test_auto_finds_the_least_leave_one_out_error_at_any_scale(kind):
     assert scores[0] <= scores.min() * (1 + 1e-6)
 
 
+@pytest.mark.parametrize("accumulated", [False, True])
+def test_auto_passes_over_a_minimum_that_rests_on_columns_cancelling(accumulated):
+    rng = np.random.default_rng(0)
+    X, z = rng.normal(size=(400, 30)), rng.normal(size=400)
+    y = X.sum(axis=1) + 0.2 * z + rng.normal(size=400)
+    X = np.c_[X, X[:, 0] + 1e-7 * z]  # In new rows the two may differ by far more.
+    scores = ridge.Prepared.of(problem_of(X, y)).leave_one_out([1e-15, 1.0]).scores
+    assert scores[0] < scores[1]
+    total = hf.Accumulator()
+    total.update(X, y)
+    fit = total.fit(ridge="auto") if accumulated else hf.fit(X, y, ridge="auto")
+    assert np.abs(fit.coef).max() < 2
+    assert hf.fit(X, y + 2 * z, ridge="auto").ridge < 1e-12  # A clear gain is taken.
+
+
+def test_auto_refits_no_row_for_a_penalty_that_has_lost(monkeypatch):
+    X, y, _ = data(60, 5)
+    X = np.c_[X, np.eye(60)[:, :3]]
+    monkeypatch.setattr(ridge.tuning.LeaveOneOut, "_refitted", lambda *_: pytest.fail("a refit"))
+    assert hf.fit(X, y, ridge="auto").ridge > 1e-3
+
+
 def test_auto_treats_each_response_as_if_alone():
     X, y, w = data()
     both = hf.fit(X, np.c_[y, y + 20 * w], ridge="auto")
