@@ -163,10 +163,11 @@ def test_each_group_and_each_response_has_its_own_strength():
 
 @pytest.mark.parametrize("criterion", ["cv", "loo", "aic", "bic"])
 def test_select_scores_the_penalised_fit(criterion):
-    formulas = ["y ~ x + z + g", "y ~ s(x, k = 60) + z + g", "y ~ ns(x, 59) + z + g"]
+    formulas = ["y ~ x + z + g", "y ~ ns(x, 59) + z + g", "y ~ s(x, k = 60) + z + g"]
     choice = hf.select(formulas, DATA, criterion=criterion)
-    assert choice.label == formulas[1]
-    assert_allclose(choice.best.coef, hf.fit(formulas[1], DATA).coef)
+    assert choice.label == formulas[2]
+    assert_allclose(choice.best.coef, hf.fit(formulas[2], DATA).coef)
+    assert choice.table()["df"][2] == pytest.approx(len(DATA) - choice.best.df_resid)
 
 
 def test_among_several_inputs_one_with_two_values_is_a_line():
