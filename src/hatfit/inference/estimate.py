@@ -72,11 +72,28 @@ class Estimate(Statistics):
         if solution.geometry is None and self.cheap_geometry() is not None:
             trace = self.columns_df if solution.penalty else solution.effective_rank
             solution = solution._replace(geometry=self.geometry, effective_rank=trace)
+        elif self._lacks_rank:
+            with suppress(HatfitError):
+                rank = vars(self).get("_exact_rank") or self._probed_rank
+                solution = solution._replace(effective_rank=rank)
         return replace(self, solution=solution, problem=None)
 
     @cached_property
     def _factored(self) -> Solution:
         return routes.completing(self.solution, self.design, self.problem, self.response)
+
+    @property
+    def _lacks_rank(self) -> bool:
+        found = self.solution
+        return found.geometry is None and found.effective_rank is None and found.penalty is None
+
+    @cached_property
+    def _probed_rank(self) -> int | None:
+        return self.geometry.rank if "_factored" in vars(self) else routes.probed_rank(self.problem)
+
+    @cached_property
+    def _exact_rank(self) -> int:
+        return routes.exact_rank(self.problem)
 
     @property
     def geometry(self) -> Geometry:
@@ -86,8 +103,8 @@ class Estimate(Statistics):
         return geometry
 
     def cheap_geometry(self) -> Geometry | None:
-        """Return the geometry if it is at hand, is owed, or can be made in a moment."""
-        is_due = self.solution.owes_geometry or self.design.size <= choose.CHEAP_COLUMNS
+        """Return the geometry if it is at hand, or can be made in a moment."""
+        is_due = self.solution.is_refined or self.design.size <= choose.CHEAP_COLUMNS
         if is_due or "_factored" in vars(self):
             with suppress(HatfitError):
                 return self.geometry
@@ -133,14 +150,15 @@ class Estimate(Statistics):
 
     @property
     def rank(self) -> int:
-        """The number of independent columns. Without a geometry, it is the most there can be."""
+        """The number of independent columns. If the solver did not find it, it is found now."""
         solution = self.solution
         if solution.geometry is not None:
             return solution.geometry.rank
-        if solution.effective_rank is not None and not solution.ridge:  # From the N × N form.
+        if solution.penalty is not None:
+            return int(np.count_nonzero(~np.isnan(solution.coef)))
+        if solution.effective_rank is not None:
             return round(solution.effective_rank)
-        columns = int(np.count_nonzero(~np.isnan(solution.coef)))
-        return columns if solution.ridge else min(columns, self.sample.rows)
+        return self._probed_rank or self._exact_rank
 
     @property
     def model_df(self) -> float:
@@ -149,14 +167,12 @@ class Estimate(Statistics):
 
     @property
     def columns_df(self) -> float:
-        """Those that the columns use up. A penalty's are NaN if it is too wide."""
+        """Those that the columns use up. They are NaN if it is too wide to tell."""
         solution = self.solution
         if solution.effective_rank is not None:
             return solution.effective_rank
-        if solution.penalty is None:
-            return self.rank
         with suppress(HatfitError):
-            return self._factored.effective_rank or 0.0
+            return self.rank if solution.penalty is None else self._factored.effective_rank or 0.0
         return nan
 
     @property

@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 
@@ -57,9 +56,20 @@ class Answer:
         return _answer(estimates, False, _free_geometry(estimates[0].solution))
 
     @property
+    def is_settled(self) -> bool:
+        """Whether the fit is the one to show. After refined CG, the aliased columns are unknown."""
+        estimate = self.first._estimate
+        return estimate.problem is None or estimate.penalized or not estimate.solution.is_refined
+
+    @cached_property
+    def _factored(self) -> "Answer":
+        solved = solve(self.problem, None, "direct", minimum_norm=True)
+        return replace(Answer.of(solved), rows=self.rows)
+
+    @property
     def settled(self) -> "Answer":
-        """The answer whose fit and geometry are the ones to show."""
-        return self
+        """The same coefficients, with the fit and the geometry to show."""
+        return self if self.is_settled else self._factored
 
     @property
     def fits(self) -> list[Fit]:
@@ -89,22 +99,6 @@ def _is_delicate(solution: Solution) -> bool:
     total, errors = solution.total_norm, solution.geometry.unit_errors
     has_tiny_coef = bool((np.abs(solution.coef) < 1e-6 * total * errors).any())
     return has_tiny_coef or solution.residual_norm < 1e-4 * total
-
-
-class Provisional(Answer):
-    """Exact coefficients of least norm, from a solver that did not find the rank.
-
-    The direct solver finds it when it is first needed, or before the rows are left behind.
-    """
-
-    @cached_property
-    def settled(self) -> Answer:
-        """The same coefficients, with the direct solver's fit."""
-        solved = solve(self.problem, None, "direct", minimum_norm=True)
-        return replace(Answer.of(solved), rows=self.rows)
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return Answer, (self.settled.fit, self.rows, self.settled.geometry)
 
 
 def _free_geometry(solution: Solution) -> Geometry | None:

@@ -8,6 +8,7 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 from joblib import effective_n_jobs  # type: ignore[import-untyped]
+from sklearn import linear_model
 
 from hatfit.api.constraints import NONNEGATIVE
 from hatfit.engines.panels import PANEL
@@ -16,7 +17,7 @@ from hatfit.errors import DataError, HatfitError, OptionError
 from hatfit.model.fits import Fits
 from hatfit.numerics.types import Indices, Vector
 from hatfit.sklearn import rules
-from hatfit.sklearn.answer import Answer, Provisional
+from hatfit.sklearn.answer import Answer
 from hatfit.sklearn.inputs import estimator_remedies
 from hatfit.sklearn.linear import LinearModel
 from hatfit.sklearn.solving import minimise, strengths_of
@@ -61,9 +62,7 @@ class ExactModel(LinearModel):
         problem, _, _ = self._problem(X, y, sample_weight)
         strengths = self._strengths(problem)
         solved = for_all_targets(self._solve, problem, strengths, constrained=self.positive)
-        is_refined = solved.solutions[0].owes_geometry and not any(strengths)
-        answer = Answer.of(solved)
-        self._adopt(Provisional(answer.fit, answer.rows) if is_refined else answer)
+        self._adopt(answer := Answer.of(solved))
         if (found := solved.cross_products) is not None:
             if not found.exact and answer.is_delicate:  # Later rows could not be added to these.
                 found = problem.cross_products()
@@ -89,8 +88,9 @@ class ExactModel(LinearModel):
     def __getstate__(self) -> dict[str, Any]:
         """Sum the rows if the solver only put that off, since a pickle leaves them behind."""
         state, answer = dict(super().__getstate__()), vars(self).get("_answer")
-        if self._sums is None and answer and answer.first._estimate.solution.owes_geometry:
-            state["_sums"] = self._sums_of_fit()
+        if self._sums is None and answer and answer.first._estimate.solution.is_refined:
+            with suppress(HatfitError):  # If the rows have changed, the coefficients still serve.
+                state["_sums"], state["_answer"] = self._sums_of_fit(), answer.settled
         elif self._sums is None and answer and PANEL < answer.rows.shape[1] <= _MOST_PICKLED:
             with suppress(HatfitError):
                 state["_sums"] = self._sums_of_fit() if answer.geometry else None
@@ -207,6 +207,10 @@ class LinearRegression(ExactModel):
         sample = self._answer.first._estimate.sample
         count = min(sample.rows + sample.weightless, self.n_features_in_)
         return np.pad(values, (0, count - len(values)))
+
+
+# `RANSACRegressor` knows how many rows a fit needs only for an instance of scikit-learn's class.
+linear_model.LinearRegression.register(LinearRegression)
 
 
 class Ridge(ExactModel):

@@ -20,7 +20,7 @@ from hatfit.numerics.arithmetic import HIGH, LOW, Stack, stack
 from hatfit.numerics.products import combine
 from hatfit.numerics.types import Array, Matrix, Vector
 from hatfit.sklearn import inputs
-from hatfit.sklearn.answer import Answer, Provisional
+from hatfit.sklearn.answer import Answer
 from hatfit.sklearn.rules import Rule, enforce
 from hatfit.solvers.running import RunningSums
 
@@ -102,7 +102,7 @@ class LinearModel(MultiOutputMixin, RegressorMixin, BaseEstimator):  # type: ign
         self._forget()
         self._answer = answer
         _ = self.coef_, self.intercept_
-        if not isinstance(answer, Provisional):
+        if answer.is_settled:
             _ = self.fit_
         return self
 

@@ -9,35 +9,36 @@ from typing import NamedTuple
 
 from hatfit.data.source import Compressed
 from hatfit.engines.problem import Problem
+from hatfit.errors import OptionError
 from hatfit.solvers import direct
 from hatfit.solvers.penalty import Ridge
+from hatfit.solvers.solution import MOST_SPARSE_COLUMNS
 
 # The factor of M columns takes M³ operations: well under a second up to the first of these
 # sizes, so that it is made unasked, and up to a minute at the second.
 CHEAP_COLUMNS, MOST_COLUMNS = 1_024, 5_000
-# Past this the direct solver takes seconds on a sparse matrix, and conjugate gradients far less.
-_MOST_SPARSE_COLUMNS = 2_048
 _FEW_COLUMNS = 256  # Up to here the M × M form takes milliseconds, and gives standard errors too.
 _FLOAT64_COLUMNS, _FLOAT64_PRODUCTS = 40, 3e7  # From here float64 sums repay their second pass.
 _USUAL_STEPS = 45  # For all the digits of a well-conditioned problem. Its rank takes half as many.
+_MOST_REFINED_STEPS, _MOST_STEPS, PROBE_STEPS = 1_000, 10_000, 300
+_FEW_ENTRIES = 2e6  # In so little data, the last digits cost a fraction of a second.
 _LEAST_STEPS = 200  # Conjugate gradients get so many before an exact solver takes over.
 _MOST_PRODUCTS = 1e12  # Of an exact solver that nobody asked for: a minute or two.
 
 # Nanoseconds on one machine. Only their ratios are used.
 _DENSE_PRODUCT, _SPARSE_PRODUCT, _CELL = 0.08, 2.2, 25.0  # The parts of an exact solution.
 _ENTRY, _ROW, _COLUMN, _STEP = 1.0, 5.0, 10.0, 50_000.0  # The parts of one step in float64.
-_ENTRY_BYTES = 12
 
 
 class Route(Enum):
-    """A way to solve. Any but the last of a plan may give up."""
+    """A way to solve. Only DIRECT and DUAL never give up."""
 
     DEVICE = auto()  # The M × M form, summed on a device.
     FLOAT64 = auto()  # The M × M form, summed in float64 and then corrected.
     DIRECT = auto()  # The M × M form in double-double.
     DUAL = auto()  # The N × N form.
     REFINED = auto()  # Conjugate gradients to the last digit.
-    CG = auto()  # Conjugate gradients to their usual tolerance.
+    CG = auto()  # Conjugate gradients, proved to be within their usual tolerance.
 
 
 class Shape(NamedTuple):
@@ -51,6 +52,8 @@ class Shape(NamedTuple):
         About how many numbers a row is stored in.
     sparse
         Whether the columns are those of a sparse matrix.
+    mapped
+        Whether the rows pass through a map, such as whitening.
     """
 
     rows: int
@@ -62,6 +65,7 @@ class Shape(NamedTuple):
     has_basis: bool = False
     in_memory: bool = True
     on_device: bool = False
+    mapped: bool = False
 
     @staticmethod
     def of(problem: Problem) -> "Shape":
@@ -77,6 +81,7 @@ class Shape(NamedTuple):
         return Shape(
             source.expected_rows, size, design.dense_size, entries, size - design.predictors,
             sparse, design.has_basis, source.in_memory, problem.device is not None,
+            problem.row_map is not None,
         )  # fmt: skip
 
     @property
@@ -95,9 +100,17 @@ class Shape(NamedTuple):
         return int(exact / (rows * (_ENTRY * entries + _ROW) + _COLUMN * size + _STEP))
 
     @property
-    def patience(self) -> int:
-        """How many steps to take before an exact solver takes over."""
-        return max(self.steps, _LEAST_STEPS)
+    def can_be_factored(self) -> bool:
+        """Whether the M × M or the N × N form is within memory and a minute or two."""
+        side = min(self.rows, self.size)
+        return side * side * self.size <= _MOST_PRODUCTS and direct.fits_in_memory(side)
+
+    def budget(self, route: Route) -> int:
+        """Return how many steps an iterative route may take for each response."""
+        steps = self.steps // self.responses
+        if route is Route.REFINED:
+            return min(steps, _MOST_REFINED_STEPS)
+        return min(max(steps, _LEAST_STEPS), _MOST_STEPS) if self.can_be_factored else _MOST_STEPS
 
 
 def choose(
@@ -108,17 +121,42 @@ def choose(
     With `exact` none of them iterates. With `minimum_norm`, dependent columns are to share their
     coefficient, so a wide problem need not find which of them are aliased.
     """
+    if shape.mapped:  # The other routes read the data's own columns.
+        return [Route.DIRECT]
     dual = ridge is not None or minimum_norm
-    if exact:
+    if exact or (ridge is not None and ridge.strength == "evidence"):
         return _exact(shape, ridge, dual)
     dual = dual or shape.size > MOST_COLUMNS or not direct.fits_in_memory(shape.size)
     dense_and_wide = minimum_norm and not ridge and shape.dense == shape.size and shape.is_wide
-    if dense_and_wide or _is_affordable(shape, ridge):
+    if dense_and_wide or is_affordable(shape, ridge):
         refined = [Route.REFINED] if _repays_refining(shape, ridge, minimum_norm) else []
         return refined + _exact(shape, ridge, dual)
-    side = min(shape.rows, shape.size)
-    in_reach = side * side * shape.size <= _MOST_PRODUCTS and direct.fits_in_memory(side)
-    return [Route.CG, *(_exact(shape, ridge, dual) if in_reach else [])]
+    is_small = shape.in_memory and shape.rows * shape.entries <= _FEW_ENTRIES
+    refines = is_small and _is_fixed(ridge) and (ridge is not None or shape.rows > shape.size)
+    exact_routes = _exact(shape, ridge, dual=True) if shape.can_be_factored else []
+    return [Route.REFINED] * refines + [Route.CG, *exact_routes]
+
+
+def needs_factor(shape: Shape, ridge: Ridge | None, *, measures: bool) -> bool:
+    """Tell whether the direct solver is to run before an iterative one that the user chose.
+
+    It tunes a penalty. Where it is cheap, it serves one that `measures` its error or may need a
+    stronger preconditioner.
+    """
+    if shape.mapped:
+        raise OptionError(
+            "the iterative solvers cannot fit rows that are whitened, reweighted or demeaned.\n"
+            '  Leave solver at "auto".'
+        )
+    if ridge is None or not isinstance(ridge.strength, str):
+        return measures and shape.size <= CHEAP_COLUMNS and not (ridge and shape.is_wide)
+    if min(shape.size, shape.rows) > MOST_COLUMNS:
+        raise OptionError(
+            f'ridge="{ridge.strength}" needs the direct solver, and '
+            f"{shape.size - shape.responses - 1:,} columns are too many for it.\n"
+            "  Give the penalty as a number."
+        )
+    return True
 
 
 def _exact(shape: Shape, ridge: Ridge | None, dual: bool) -> list[Route]:
@@ -135,13 +173,13 @@ def _exact(shape: Shape, ridge: Ridge | None, dual: bool) -> list[Route]:
 
 
 def _is_fixed(ridge: Ridge | None) -> bool:
-    """Tell whether the penalty is known before the data is read."""
-    return ridge is None or not (ridge.standardize or isinstance(ridge.strength, str))
+    """Tell whether the penalty follows from the cross-products alone."""
+    return ridge is None or not (ridge.standardize or ridge.strength == "auto")
 
 
-def _is_affordable(shape: Shape, ridge: Ridge | None) -> bool:
+def is_affordable(shape: Shape, ridge: Ridge | None) -> bool:
     """Tell whether the exact answer is worth its time and memory."""
-    most = _MOST_SPARSE_COLUMNS if shape.sparse else MOST_COLUMNS
+    most = MOST_SPARSE_COLUMNS if shape.sparse else MOST_COLUMNS
     if shape.size <= most and direct.fits_in_memory(shape.size):
         return True
     if ridge is not None and isinstance(ridge.strength, str):
@@ -156,8 +194,6 @@ def _repays_refining(shape: Shape, ridge: Ridge | None, minimum_norm: bool) -> b
     """Tell whether conjugate gradients are likely to find every digit before a factor would."""
     if not (shape.sparse and shape.in_memory and _is_fixed(ridge)):
         return False
-    if _ENTRY_BYTES * shape.rows * shape.entries > direct.CELL_BYTES * shape.size**2:
-        return False  # A copy of the rows is kept, so that the factor can be made later.
     if ridge is None and shape.rows <= shape.size:
         return False
     usual = _USUAL_STEPS if ridge or minimum_norm else _USUAL_STEPS * 3 // 2

@@ -1,7 +1,7 @@
 """Taking the routes that `choose` gives, until one arrives."""
 
+from collections.abc import Sequence
 from contextlib import suppress
-from copy import deepcopy
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
@@ -11,11 +11,11 @@ from hatfit.arguments import one_of
 from hatfit.design.design import Design
 from hatfit.engines.panels import PANEL
 from hatfit.engines.problem import Problem
-from hatfit.errors import HatfitError, OptionError
+from hatfit.errors import DataError, HatfitError, OptionError
 from hatfit.solvers import choose, direct
 from hatfit.solvers.choose import Route, Shape
 from hatfit.solvers.direct import InconclusiveError
-from hatfit.solvers.penalty import PenaltyBlock, Ridge
+from hatfit.solvers.penalty import PenaltyBlock, Ridge, penalty_of
 from hatfit.solvers.restrictions import Restrictions
 from hatfit.solvers.solution import Solution, Solved
 
@@ -63,28 +63,29 @@ def solve(
             for k, each in enumerate(free.solutions)
         ]
         return free._replace(solutions=constraints(design, solutions))
-    ridge, mapped = restrictions.ridge, problem.row_map is not None
-    if mapped and not isinstance(solver, str):
-        raise OptionError("an iterative solver cannot read mapped rows. Use the direct solver.")
+    ridge = restrictions.ridge
     if not isinstance(solver, str):
         from hatfit.solvers.iterative import driver
 
-        return driver.solve(problem, solver, ridge)
+        measures = bool(solver.tol or solver.adapts or solver.preconditioning == "full")
+        needed = choose.needs_factor(Shape.of(problem), ridge, measures=measures)
+        factored = solve(problem, ridge, "direct") if needed else None
+        return driver.solve(problem, solver, ridge, factored)
     shape, prior = Shape.of(problem), restrictions.prior
     block = None if prior is None else prior.block(problem.design)
     if block is not None or problem.design.smooths:
         return _by_evidence(problem, shape, block)
-    if mapped:  # The other routes read the data's own columns.
-        return _take(Route.DIRECT, problem, ridge, minimum_norm, None, None)
-    if ridge is not None and ridge.strength == "evidence":  # It needs no more than a number does.
-        *quick, last = choose.choose(shape, replace(ridge, strength=1.0), exact=True)
-    else:
-        exact = solver == "direct"
-        *quick, last = choose.choose(shape, ridge, exact=exact, minimum_norm=minimum_norm)
-    for route in quick:
+    for route in choose.choose(shape, ridge, exact=solver == "direct", minimum_norm=minimum_norm):
         with suppress(InconclusiveError):
-            return _take(route, problem, ridge, minimum_norm, fallback, shape.patience)
-    return _take(last, problem, ridge, minimum_norm, fallback, None)
+            if route in (Route.REFINED, Route.CG):
+                return _iterate(route, problem, shape, ridge, minimum_norm, fallback)
+            return _factor(route, problem, ridge)
+    raise DataError(
+        f"some of the {problem.design.predictors - 1:,} columns are combinations of others, or "
+        "nearly so, and they are too many for an exact solver.\n  Absorb large factors, as in "
+        f'"y ~ x | unit + town", or give {"a larger " * bool(ridge)}ridge=. With solver="cg" you '
+        "get coefficients that fit, but are not the only ones."
+    )
 
 
 def _by_evidence(problem: Problem, shape: Shape, prior: PenaltyBlock | None) -> Solved:
@@ -101,35 +102,27 @@ def _by_evidence(problem: Problem, shape: Shape, prior: PenaltyBlock | None) -> 
     return solved(direct.EXACT)
 
 
-def _take(
+def _iterate(
     route: Route,
     problem: Problem,
+    shape: Shape,
     ridge: Ridge | None,
     minimum_norm: bool,
     fallback: "Method | None",
-    patience: int | None,
 ) -> Solved:
+    from hatfit.solvers.iterative import certified, cg, driver
+
+    method = fallback or cg.CG()
+    if route is Route.CG and method.max_iter is not None:  # The user accepts an unfinished fit.
+        return driver.solve(problem, method, ridge, None)
+    tol, minimum_norm = method.tol if route is Route.CG else 0.0, minimum_norm or shape.is_wide
+    return certified.solve(problem, ridge, tol, shape.budget(route), minimum_norm=minimum_norm)
+
+
+def _factor(route: Route, problem: Problem, ridge: Ridge | None) -> Solved:
     if ridge is None and route in _STEPS:
         problem, sums, equations = direct.summed(problem, _STEPS[route])
         return Solved(problem, direct.solve(equations), sums)
-    if route is Route.CG:
-        from hatfit.solvers.iterative import cg, driver
-
-        method = fallback or cg.CG()
-        if patience is None or method.max_iter:
-            return driver.solve(problem, method, ridge)
-        solved = driver.solve(
-            problem, replace(method, max_iter=min(patience, method.budget)), ridge
-        )
-        if not all(each.converged for each in solved.solutions):
-            raise InconclusiveError
-        return solved
-    if route is Route.REFINED:
-        from hatfit.solvers.iterative import refinement
-
-        solved = refinement.solve(problem, ridge, Shape.of(problem).steps, shortest=minimum_norm)
-        rows = replace(problem.rows, source=deepcopy(problem.rows.source))
-        return solved._replace(problem=replace(solved.problem, rows=rows))
     if ridge is None:
         from hatfit.solvers.minimum_norm import by_dual_form
 
@@ -140,6 +133,45 @@ def _take(
     if isinstance(ridge.strength, str):
         return prepared.solve(prepared.best_strengths(ridge.strength))
     return prepared.solve([ridge.strength] * (problem.design.size - problem.design.predictors))
+
+
+def solve_each(problem: Problem, strengths: Sequence[float], fallback: "Method | None") -> Solved:
+    """Solve under a ridge penalty for each response. Zero asks for the minimum norm."""
+    if len(set(strengths)) == 1:
+        ridge = penalty_of(strengths[0])
+        return solve(problem, ridge, minimum_norm=not ridge, fallback=fallback)
+    from hatfit.solvers.penalized.ridge import Prepared, each_with
+
+    if choose.is_affordable(Shape.of(problem), Ridge(max(strengths))):
+        return Prepared.of(problem).solve(strengths)
+    found = {each: solve_each(problem, [each], fallback) for each in dict.fromkeys(strengths)}
+    solutions = each_with(strengths, lambda each: found[each].solutions)
+    return Solved(found[strengths[0]].problem, solutions)
+
+
+def probed_rank(problem: Problem | None) -> int | None:
+    """Return the rank if it takes a moment to find, or a probe shows that it is full."""
+    if problem is None:
+        return None
+    if problem.design.size <= choose.CHEAP_COLUMNS:
+        return exact_rank(problem)
+    from hatfit.solvers.iterative import certified
+
+    return certified.full_rank(problem, choose.PROBE_STEPS)
+
+
+def exact_rank(problem: Problem | None) -> int:
+    """Return the rank by an exact solver, or say why it is not known."""
+    if problem is None or min(problem.design.size, problem.expected_rows) > choose.MOST_COLUMNS:
+        reason = "the model no longer holds its data" if problem is None else "they are too many"
+        raise HatfitError(
+            f"the rank is not known: the solver did not show the columns to be independent, and "
+            f'{reason} to factor.\n  Fit with solver="direct", or absorb large factors with |.'
+        )
+    solved = solve(problem, None, "direct", minimum_norm=True)
+    geometry = solved.dual_geometry or solved.solutions[0].geometry
+    assert geometry is not None
+    return geometry.rank
 
 
 def completing(

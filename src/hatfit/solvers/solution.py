@@ -14,6 +14,9 @@ from hatfit.numerics.arithmetic import HIGH, Stack, stack
 from hatfit.numerics.types import Array, Floats, Mask, Vector
 from hatfit.solvers.penalty import Penalty
 
+# Past this the direct solver takes seconds on a sparse matrix, and conjugate gradients far less.
+MOST_SPARSE_COLUMNS = 2_048
+
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Geometry:
@@ -91,8 +94,6 @@ class Solution(NamedTuple):
         What was added to the sum of squares, and the trace of the hat matrix.
     binding
         Any constraints. The geometry is then that of the plane on which the active ones hold.
-    owes_geometry
-        Whether this stands in for the direct solver's, so that it is shown and saved with one.
     """
 
     coef: Vector
@@ -108,7 +109,12 @@ class Solution(NamedTuple):
     penalty: Penalty | None = None
     effective_rank: float | None = None
     binding: Binding | None = None
-    owes_geometry: bool = False
+
+    @property
+    def is_refined(self) -> bool:
+        """Whether conjugate gradients found every digit, in place of an affordable factor."""
+        is_exact = self.solver == "cg" and self.digits >= 15
+        return is_exact and self.geometry is None and len(self.coef) <= MOST_SPARSE_COLUMNS
 
     @property
     def ridge(self) -> float:

@@ -5,7 +5,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 from hatfit.sklearn.inputs import problem_of
-from hatfit.solvers.iterative.setting import Measured
+from hatfit.solvers.iterative.preparation import MeasuredPanels
 
 
 @pytest.mark.parametrize("exact", [None, False, True])
@@ -16,7 +16,7 @@ def test_scales_are_the_weighted_moments(exact):
     columns = np.round(z * 2**20) / 2**20 * units + offsets
     problem = problem_of(columns[:, :-1], columns[:, -1], w)
     gram = None if exact is None else problem.cross_products(exact=exact).gram
-    found = Measured.of(problem, problem.design, gram).scales
+    found = MeasuredPanels.of(problem, problem.design, gram).scales
     means = np.average(columns - offsets, axis=0, weights=w)
     deviations = np.average((columns - offsets - means) ** 2, axis=0, weights=w) ** 0.5
     assert found.weight == pytest.approx(w.mean(), rel=1e-13)

@@ -116,7 +116,7 @@ def test_a_callback_sees_each_iterate_and_can_stop():
         ("GD", {"steps": 1}, "Did you mean 'step'"),
         ("CG", {"max_iter": 2.5}, "max_iter must be a count"),
         ("CG", {"tol": 0}, "never stops"),
-        ("CG", {"precondition": "jacobi"}, "True, False or 'diagonal'"),
+        ("CG", {"precondition": "jacobi"}, "True, False, 'diagonal' or 'full'"),
         ("CG", {"start": [1, 2]}, "start must be 10 finite numbers"),
         ("SGD", {"batch_size": 0}, "batch_size must be"),
         ("SGD", {"seed": -1}, "seed must be"),

@@ -1,188 +1,172 @@
-"""Running an iterative solver to its end, and reading the result as a `Solution`."""
+"""Running the iterative solver that the user asked for, to its end."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, field
-from math import copysign, log10, sqrt
-from time import perf_counter
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+from functools import partial
+from itertools import islice
+from math import isfinite, sqrt
 
 import numpy as np
 
 from hatfit.engines.problem import Problem
 from hatfit.numerics.double import Double
-from hatfit.numerics.types import Mask, Vector
+from hatfit.numerics.types import Vector
 from hatfit.solvers import choose
-from hatfit.solvers.iterative.coefficients import (
-    carried,
-    exact_dot,
-    in_user_columns,
-    with_intercept,
-    without_aliased,
-)
-from hatfit.solvers.iterative.coordinates import Diagonal
+from hatfit.solvers.iterative.coefficients import carried, in_user_columns, without_aliased
+from hatfit.solvers.iterative.curvature import least_curvature
 from hatfit.solvers.iterative.history import History, Progress
-from hatfit.solvers.iterative.method import Method, UnstableError
+from hatfit.solvers.iterative.method import Method
 from hatfit.solvers.iterative.objective import Objective, Point
-from hatfit.solvers.iterative.setting import Setting, settings
-from hatfit.solvers.iterative.stopping import FLOOR, Stopping, Verdict
+from hatfit.solvers.iterative.preparation import ResponseProblem, prepare
+from hatfit.solvers.iterative.result import solution_at
+from hatfit.solvers.iterative.stopping import ErrorEstimate, Stopping
 from hatfit.solvers.iterative.vectors import norm
 from hatfit.solvers.penalty import Ridge
 from hatfit.solvers.solution import Solution, Solved, UnfinishedError
 
-_ROUNDING = 2e-15  # What a float64 gradient cannot see, as a share of the response's spread.
+_DIVERGED = 1e8  # An unstable run is followed until its loss is so many times the first.
+_LEAST_PROBE = 500
 
 
-def solve(problem: Problem, method: Method, penalty: Ridge | None) -> Solved:
-    """Solve for each response, or raise `UnfinishedError` if one is not to be relied on."""
-    began, solutions, failures = perf_counter(), [], []
-    for setting in settings(problem, method, penalty):
-        run = _Run(setting, *setting.objectives(), History(began))
-        point, verdict = run.iterate()
-        solutions.append(run.solution(point, verdict))
-        failures += run.failures
-        began = perf_counter()
+def solve(problem: Problem, method: Method, ridge: Ridge | None, factored: Solved | None) -> Solved:
+    """Solve for each response, or raise `UnfinishedError` if one is not to be relied on.
+
+    `factored` is the direct solver's result, where `choose.needs_factor` asks for it.
+    """
+    parts, bounds = prepare(problem, method, ridge, factored), dict[float, float | None]()
+    solutions, failures = [], []
+    for part in parts:
+        run = _Run(part, *part.objectives(), bounds)
+        solutions.append(run.solution())
+        failures += [run.failure] if run.failure else []
+    solved = Solved(parts[0].problem, solutions)
     if failures:
-        raise UnfinishedError(failures[0], Solved(setting.problem, solutions))
-    return Solved(setting.problem, solutions)
+        raise UnfinishedError(failures[0], solved)
+    return solved
 
 
 @dataclass(eq=False)
 class _Run:
-    """The iterations for one response."""
+    """The iterations for one response.
 
-    setting: Setting
+    Attributes
+    ----------
+    objective, reference
+        The loss in the coordinates of the steps, and in the best that there are.
+    bounds
+        The reference's least curvature under each penalty, which the responses share.
+    """
+
+    part: ResponseProblem
     objective: Objective
-    judge: Objective
-    history: History
-    failures: list[str] = field(default_factory=list)
+    reference: Objective
+    bounds: dict[float, float | None]
+    failure: str = ""
+    history: History = field(init=False)
+    stopping: Stopping = field(init=False)
 
-    def iterate(self) -> tuple[Point, Verdict]:
-        objective, method = self.objective, self.setting.method
-        spread = self.setting.spread / objective.unit
-        stopping = Stopping(objective, self._judged, method.tol, spread or 1.0)
-        point, budget = objective.at(np.zeros(objective.size)), method.max_iter or method.budget
-        self._record(point)
-        iterates, verdict, halted = method.iterates(objective, point), None, False
-        for iteration in range(1, budget + 1):
-            try:
-                with np.errstate(all="ignore"):
-                    point = next(iterates)
-            except UnstableError as error:
-                self.failures.append(f"{method.name} diverged in iteration {iteration:,}. {error}")
-                break
-            verdict, halted = stopping.reached(point, iteration), self._record(point)
-            if verdict or halted:
-                break
-        verdict = verdict or stopping.measure(point)
-        if not (verdict.converged or halted or method.max_iter):
-            self.failures.append(self._exhausted(verdict))
-        return point, verdict
+    def solution(self) -> Solution:
+        self.history = History(self.objective.unit)
+        with np.errstate(all="ignore"):
+            point, estimate = self._iterate()
+            coef = self._in_reference(point.z)
+            coef = without_aliased(coef, self.part.nulls) if estimate.converged else coef
+            residual = self._residual_norm(coef, estimate)
+            return solution_at(self.part, self.reference, coef, estimate, self.history, residual)
 
-    def _judged(self, z: Vector) -> tuple[Objective, Vector]:
-        objective, judge = self.objective, self.judge
-        if judge is objective:
-            return judge, z
-        designs = objective.columns.design, judge.columns.design
-        origin = carried(objective.coefficients(z), *designs)
-        return judge.starting_from(origin), np.zeros(len(z))
+    def _iterate(self) -> tuple[Point, ErrorEstimate]:
+        method, estimate, halted = self.part.method, None, False
+        self._record(point := self._begin())
+        limit = _DIVERGED * max(point.loss, 1.0)
+        budget = method.budget if method.max_iter is None else method.max_iter
+        for iteration, found in enumerate(islice(self._iterates(point), budget), 1):
+            halted, point = self._record(found), found if isfinite(found.loss) else point
+            if found.instability and not self.failure:
+                self.failure = f"{method.name} diverged in iteration {iteration:,}. "
+                self.failure += found.instability
+            estimate = None if self.failure else self.stopping.reached(point, iteration)
+            if estimate or halted or (self.failure and not found.loss < limit):
+                break
+        estimate = estimate or self.stopping.measure(point)
+        if not (estimate.converged or halted or self.failure or method.max_iter is not None):
+            self.failure = self._exhausted(estimate)
+        return point, estimate
+
+    def _begin(self) -> Point:
+        """Return the objective's origin, and start to watch for convergence from there."""
+        objective, part = self.objective, self.part
+        rms = part.rms / objective.unit or 1.0
+        self.stopping = Stopping(objective, self._measured, self._bound, part.method.tol, rms)
+        return objective.at(np.zeros(objective.size))
+
+    def _iterates(self, start: Point) -> Iterator[Point]:
+        """Yield the method's iterates, and move to the reference's coordinates if they are slow."""
+        method = self.part.method
+        may_switch, before = self.part.may_switch, norm(start.gradient)
+        for iteration, point in enumerate(method.iterates(self.objective, start), 1):
+            yield point
+            if may_switch and not iteration % method.window:
+                if not norm(point.gradient) < before / 10:
+                    break
+                before = norm(point.gradient)
+        self.objective = self.reference = self._measured(point.z)[0]
+        self.history.switched = len(self.history.rows)
+        yield from method.iterates(self.objective, self._begin())
+
+    def _in_reference(self, z: Vector) -> Double:
+        designs = self.objective.panels.design, self.reference.panels.design
+        return carried(self.objective.coefficients(z), *designs)
+
+    def _measured(self, z: Vector) -> tuple[Objective, Vector]:
+        """Return the reference, and where an iterate is in its coordinates."""
+        if self.reference is self.objective:
+            return self.reference, z
+        origin = without_aliased(self._in_reference(z), self.part.nulls)
+        return replace(self.reference, origin=origin), np.zeros(len(z))
+
+    def _bound(self) -> float | None:
+        part = self.part
+        if part.strength not in self.bounds:
+            steps = max(_LEAST_PROBE, 2 * self.history.iterations)
+            is_wide = part.ridge is None and np.count_nonzero(~part.idle[1:]) > part.rows
+            self.bounds[part.strength] = None if is_wide else least_curvature(self.reference, steps)
+        return self.bounds[part.strength]
 
     def _record(self, point: Point) -> bool:
         """Add an iterate to the history, and tell whether the callback asks to stop."""
-        objective, method, history = self.objective, self.setting.method, self.history
-        design, unit, iteration = objective.columns.design, objective.unit, len(history.rows)
-        row = history.add(point.loss * unit * unit, norm(point.gradient) * unit)
+        objective, method, history = self.objective, self.part.method, self.history
+        design = objective.panels.design
         keeps = design.predictors + design.intercept == 3 if method.path is None else method.path
-        if not keeps and method.callback is None:
+        shown = partial(_shown, objective)
+        for k, update in enumerate(point.updates, 1):
+            history.add(update, shown(update), share=k / (len(point.updates) + 1))
+        row = history.add(point, shown(point) if keeps else None)
+        if method.callback is None or not history.iterations:
             return False
-        coef = in_user_columns(design, objective.coefficients(point.z)).high[design.shown]
-        if keeps:
-            history.path.append(coef.copy())
-        if method.callback is None or not iteration:
-            return False
-        answer = method.callback(Progress(iteration, *row, coef))
+        answer = method.callback(Progress(history.iterations, *row, shown(point)))
         return answer is True or answer is np.True_
 
-    def _exhausted(self, verdict: Verdict) -> str:
-        method = self.setting.method
-        share = verdict.error * verdict.error / (2 * verdict.loss) if verdict.loss else 0.0
+    def _exhausted(self, estimate: ErrorEstimate) -> str:
+        method = self.part.method
+        share = estimate.error * estimate.error / (2 * estimate.loss) if estimate.loss else 0.0
         return (
-            f"{method.name} did not converge in {len(self.history.rows) - 1:,} iterations: an "
+            f"{method.name} did not converge in {self.history.iterations:,} iterations: an "
             f"estimated {share:.2g} of the loss is still to be gained.\n  {method.remedy()}. To "
             "accept an unfinished fit, set max_iter or a larger tol. This error's .fit holds one."
         )
 
-    def solution(self, point: Point, verdict: Verdict) -> Solution:
-        setting, objective, design = self.setting, self.objective, self.setting.problem.design
-        factored = setting.factored
-        working = carried(objective.coefficients(point.z), objective.columns.design, design)
-        working, user, kept = self._identified(working, verdict.converged)
-        coef = np.where(kept, user.high, np.nan)
-        geometry = factored.geometry if factored else None
-        residual, total = self._residual_norm(working, verdict), setting.spread * sqrt(setting.rows)
-        return Solution(
-            coef=coef,
-            negated=(-working).stacked(),
-            residual_norm=residual,
-            explained_norm=copysign(
-                sqrt(abs(total - residual)) * sqrt(total + residual), total - residual
-            ),
-            digits=self._digits(coef, verdict, total),
-            geometry=geometry if geometry and np.array_equal(geometry.kept, kept) else None,
-            solver=setting.method.name,
-            converged=verdict.converged,
-            n_iter=len(self.history.rows) - 1,
-            history=self.history.columns(design.names if self.history.path else ()),
-            penalty=setting.solved_penalty,
-            effective_rank=factored.effective_rank if factored else None,
-        )
+    def _residual_norm(self, coef: Double, estimate: ErrorEstimate) -> float:
+        reference = self.reference
+        if reference.size <= choose.MOST_COLUMNS:
+            return reference.unit * sqrt(reference.exact_products(coef).high[-1])
+        penalty = norm(reference.penalty_roots * coef.high / reference.unit) ** 2
+        if penalty <= estimate.loss:
+            return reference.unit * sqrt(reference.rows * (2 * estimate.loss - penalty))
+        there = replace(reference, origin=coef)  # The difference would cancel.
+        return there.unit * sqrt(there.passes.products(there.preconditioner.shifts, there.base)[1])
 
-    def _identified(self, working: Double, converged: bool) -> tuple[Double, Double, Mask]:
-        """Return the working and the user's coefficients, and which columns have one.
 
-        A minimiser is rewritten without the columns that are known to be aliased. An unfinished
-        iterate is left as it is, so that it can be continued.
-        """
-        design, factored = self.setting.problem.design, self.setting.factored
-        kept = np.arange(design.predictors) >= design.shown.start
-        nulls: Mapping[int, Double] = {}
-        if converged and factored and (geometry := factored.geometry):
-            kept, inverse = geometry.kept, Double.rows_of(geometry.inverse, len(kept))
-            nulls = {j: inverse[j] for j in np.flatnonzero(~kept).tolist() if j}
-        elif converged and isinstance(frame := self.judge.frame, Diagonal):
-            nulls = frame.corner.nulls if frame.corner else {}
-            kept, means = frame.scales > 0, self.setting.working.scales.means[: len(kept)]
-            kept[list(nulls)] = True  # Those that remain are constant, and join the intercept.
-            constant = exact_dot(working, np.where(kept, 0.0, means))
-            working = with_intercept(working, working[0] + constant) * Double(kept.astype(float))
-            kept[list(nulls)] = False
-        user_nulls = {j: in_user_columns(design, null) for j, null in nulls.items()}
-        user = without_aliased(in_user_columns(design, working), user_nulls)
-        return without_aliased(working, nulls) * Double(kept.astype(float)), user, kept
-
-    def _residual_norm(self, working: Double, verdict: Verdict) -> float:
-        problem, objective = self.setting.problem, self.objective
-        unit = objective.unit
-        if problem.design.size <= choose.MOST_COLUMNS:
-            return unit * sqrt(objective.exact_products(working).high[-1])
-        if not objective.penalised:
-            return unit * sqrt(2 * objective.rows * verdict.loss)
-        there = objective.starting_from(carried(working, problem.design, objective.columns.design))
-        return unit * sqrt(there.passes.products(there.frame.shifts, there.base)[1])
-
-    def _digits(self, coef: Vector, verdict: Verdict, total: float) -> float:
-        """Count the digits that the estimated error leaves in the worst coefficient."""
-        judge, factored = self.judge, self.setting.factored
-        if not verdict.curvature:
-            return 0.0
-        spread = total / (judge.unit * sqrt(judge.rows))
-        error = verdict.error + _ROUNDING * spread
-        # The residual of an exact fit is rounding, and has no digits to count.
-        exact = sqrt(2 * verdict.loss) <= FLOOR * spread
-        errors = judge.frame.reach() * (error * judge.unit / sqrt(verdict.curvature))
-        if isinstance(judge.frame, Diagonal) and judge.columns.design.expansion is not None:
-            expansion = judge.columns.design.expansion[0, : judge.size, : judge.size]
-            errors = np.einsum("k,kj->j", errors, np.abs(expansion))
-        with np.errstate(all="ignore"):
-            in_residual = 0.0 if exact else error * error / (2 * verdict.loss)
-            worst = np.fmax.reduce(errors / np.abs(coef), initial=in_residual)
-        digits = -log10(max(worst, 1e-15))
-        return round(max(0.0, min(digits, factored.digits if factored else 15.0)), 1)
+def _shown(objective: Objective, point: Point) -> Vector:
+    """Return an iterate's coefficients as the user sees them."""
+    design = objective.panels.design
+    return in_user_columns(design, objective.coefficients(point.z)).high[design.shown].copy()

@@ -6,7 +6,7 @@ from math import inf, isfinite
 
 from hatfit.arguments import is_number
 from hatfit.solvers.iterative.krylov import largest_curvature
-from hatfit.solvers.iterative.method import Method, UnstableError, is_step
+from hatfit.solvers.iterative.method import Method, is_step
 from hatfit.solvers.iterative.objective import Objective, Point, curvature_between
 from hatfit.solvers.iterative.vectors import dot
 
@@ -18,7 +18,8 @@ class GD(Method):
     Parameters
     ----------
     step
-        The step length. By default it is one over the largest curvature of J.
+        The step length. Giving one asks for the textbook method, β ← β − step · ∇J from zero in
+        the user's units. By default it is one over the largest curvature of J.
     momentum
         The share of the last move that is added to each step, from 0 up to 1. By default it is
         Nesterov's, restarted when it overshoots, or 0 if `step` is given.
@@ -29,8 +30,9 @@ class GD(Method):
         Return after so many iterations, with ``converged=False`` if need be. Without it, running
         out of iterations raises `ConvergenceError`.
     precondition
-        True makes the columns orthonormal where they are few, and otherwise centres and scales
-        them, as ``"diagonal"`` always does. False is the textbook method in the user's units.
+        ``"diagonal"`` steps on centred and scaled columns, ``"full"`` on orthonormal ones as far as
+        they are few enough, and False on the user's own. True is the first, and then the second if
+        progress is slow. The default is True, or False if `step` is given.
     start
         The coefficients to start from, or a fit. By default they are zero, but for the intercept
         of a preconditioned solver, which is the mean response.
@@ -43,7 +45,7 @@ class GD(Method):
     Examples
     --------
     >>> import hatfit as hf
-    >>> textbook = hf.GD(step=0.1, momentum=0, precondition=False, max_iter=1)
+    >>> textbook = hf.GD(step=0.1, max_iter=1)
     >>> hf.fit([1, 2, 3], [3, 5, 7], solver=textbook).coef.round(4)
     array([0.5   , 1.1333])
     """
@@ -76,17 +78,18 @@ class GD(Method):
 def _heavy_ball(
     objective: Objective, point: Point, step: float, momentum: float
 ) -> Iterator[Point]:
-    previous, limit = point, 2 * (1 + momentum)
+    previous, limit, instability = point, 2 * (1 + momentum), ""
     while True:
         z = point.z - step * point.gradient + momentum * (point.z - previous.z)
         previous, point = point, objective.at(z)
         curvature = curvature_between(previous, point)
-        if not point.loss <= previous.loss * (1 + 1e-9) and not step * curvature < limit:
+        rose = not point.loss <= previous.loss * (1 + 1e-9)
+        if rose and not step * curvature < limit and not instability:
             # That curvature may be rounding, so only the largest eigenvalue settles it.
             stable = limit / largest_curvature(objective, 1e-9)
             if step >= stable or not isfinite(point.loss):
-                raise UnstableError(too_long(step, stable))
-        yield replace(point, curvature=curvature)
+                instability = too_long(step, stable)
+        yield replace(point, curvature=curvature, instability=instability)
 
 
 def _accelerated(objective: Objective, point: Point, step: float) -> Iterator[Point]:

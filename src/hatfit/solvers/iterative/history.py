@@ -7,8 +7,11 @@ from time import perf_counter
 import numpy as np
 
 from hatfit.numerics.types import Array, Vector
+from hatfit.solvers.iterative.objective import Point
+from hatfit.solvers.iterative.vectors import norm
 
 PATH_PREFIX = "coef_"  # A coefficient's column is its name after this.
+SWITCHED = "orthonormal"  # The column that is 1 once a run has changed its preconditioner.
 
 
 @dataclass(frozen=True, slots=True)
@@ -34,23 +37,43 @@ class Progress:
 
 @dataclass(eq=False)
 class History:
-    """A row for the start, and one for each iteration."""
+    """A row for the start, one for each iteration, and any for the updates within one.
 
-    began: float
-    rows: list[tuple[float, float, float]] = field(default_factory=list)
+    Attributes
+    ----------
+    unit
+        What the points' residuals are measured in.
+    switched
+        The first row that was reached with a stronger preconditioner, if any was.
+    """
+
+    unit: float
+    began: float = field(default_factory=perf_counter)
+    iterations: int = -1
+    switched: int | None = None
+    rows: list[tuple[float, float, float, float]] = field(default_factory=list)
     path: list[Vector] = field(default_factory=list)
 
-    def add(self, loss: float, gradient_norm: float) -> tuple[float, float, float]:
-        """Add a row, and return it with its time."""
-        self.rows.append((loss, gradient_norm, perf_counter() - self.began))
-        return self.rows[-1]
+    def add(
+        self, point: Point, coef: Vector | None = None, share: float = 1.0
+    ) -> tuple[float, float, float]:
+        """Add the point after a share of the next iteration. Return its loss, gradient and time."""
+        unit = self.unit
+        row = point.loss * unit * unit, norm(point.gradient) * unit, perf_counter() - self.began
+        self.rows.append((self.iterations + share, *row))
+        self.iterations += share == 1
+        if coef is not None:
+            self.path.append(coef)
+        return row
 
     def columns(self, names: Sequence[str]) -> dict[str, Array]:
         """Return the table, with a column for each coefficient if the path was kept."""
-        titles = ["loss", "gradient_norm", "seconds"]
-        values = np.array(self.rows)
-        if self.path:
-            titles += [PATH_PREFIX + name for name in names]
-            values = np.hstack([values, self.path])
-        table = zip(titles, values.T.copy(), strict=True)
-        return {"iteration": np.arange(len(values)), **dict(table)}
+        titles = ["iteration", "loss", "gradient_norm", "seconds"]
+        titles += [PATH_PREFIX + name for name in names]
+        values = np.hstack([self.rows, self.path]) if self.path else np.array(self.rows)
+        table: dict[str, Array] = dict(zip(titles, values.T.copy(), strict=True))
+        if len(values) == self.iterations + 1:
+            table["iteration"] = np.arange(len(values))
+        if self.switched is not None:
+            table[SWITCHED] = (np.arange(len(values)) >= self.switched).astype(int)
+        return table

@@ -2,20 +2,23 @@
 
 A solver sees only z, which starts at zero. The coefficients are an origin plus a linear function of
 z, and choosing that function is what preconditions the problem. The data is never rewritten.
-Residuals are measured in a power of two near the response's spread, so that squares stay in range.
+Residuals are measured in a power of two near the response's rms, so that squares stay in range.
 """
 
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
+from hatfit.engines.problem import Problem
 from hatfit.numerics.arithmetic import HIGH, stack
 from hatfit.numerics.double import Double
 from hatfit.numerics.types import Matrix, Vector
 from hatfit.solvers.iterative.coefficients import exact_dot, in_user_columns
-from hatfit.solvers.iterative.coordinates import Diagonal, Whitened
 from hatfit.solvers.iterative.panels import Panels
+from hatfit.solvers.iterative.preconditioners import Diagonal, Whitened
+from hatfit.solvers.iterative.scales import Scales
 from hatfit.solvers.iterative.vectors import dot
 
 
@@ -27,15 +30,21 @@ class Point:
     ----------
     curvature
         The least curvature that the solver met on its way here.
-    explored
-        Whether that comes from all the directions so far, as it does in conjugate gradients.
+    is_ritz
+        Whether that is the least Ritz value of all the directions so far, as in CG.
+    instability
+        If the step has proved too long, the message that says so.
+    updates
+        The points on the way here from the last iterate, if they are to be recorded.
     """
 
     z: Vector
     gradient: Vector
     loss: float
     curvature: float = np.inf
-    explored: bool = False
+    is_ritz: bool = False
+    instability: str = ""
+    updates: Sequence["Point"] = ()
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,55 +53,80 @@ class Objective:
 
     Attributes
     ----------
+    response
+        None stands for zeros and a zero origin, which leave only the quadratic term.
     origin
-        The coefficients of the passes' design at z = 0.
-    roots
+        The coefficients of the panels' design at z = 0.
+    penalty_roots
         The penalty is N Σ (root · β)², over the user's coefficients.
     unit
         What residuals, and so z, are measured in.
-    trace
-        The mean of w‖x‖² over the rows, in the frame's coordinates.
     """
 
-    columns: Panels
-    frame: Diagonal | Whitened
-    response: int
+    panels: Panels
+    scales: Scales
+    preconditioner: Diagonal | Whitened
+    response: int | None
     origin: Double
-    roots: Vector
+    penalty_roots: Vector
     rows: int
     unit: float
-    trace: float
 
     @property
     def size(self) -> int:
         """The length of z."""
-        return len(self.roots)
+        return len(self.penalty_roots)
 
     @property
-    def whitened(self) -> bool:
+    def is_orthonormal(self) -> bool:
         """Whether the curvature is one in every direction."""
-        return isinstance(self.frame, Whitened)
+        return isinstance(self.preconditioner, Whitened)
+
+    @cached_property
+    def trace(self) -> float:
+        """The mean of w‖x‖² over the rows, in the preconditioner's coordinates."""
+        return self.preconditioner.trace(self.scales)
+
+    @cached_property
+    def sensitivities(self) -> Vector:
+        """The most that a move of length one can change each of the user's coefficients."""
+        found, expansion = self.preconditioner.sensitivities(), self.panels.design.expansion
+        if expansion is None or self.is_orthonormal:
+            return found
+        m = self.size
+        return np.asarray(np.einsum("k,kj->j", found, np.abs(expansion[HIGH, :m, :m])))
+
+    @cached_property
+    def hessian(self) -> Matrix:
+        """The Hessian, from a pass for each column."""
+        return np.array([self.hessian_product(each) for each in np.eye(self.size)])
+
+    @property
+    def _y(self) -> int:
+        """Where the response is in [1 Φ Y]."""
+        assert self.response is not None
+        return self.size + self.response
 
     @cached_property
     def passes(self) -> Panels:
-        """The passes whose panels hold the frame's columns."""
-        frame, design = self.frame, self.columns.design
-        if not (isinstance(frame, Whitened) and frame.exact):
-            return self.columns
+        """The passes whose panels hold the preconditioner's columns."""
+        preconditioner, design = self.preconditioner, self.panels.design
+        if not (isinstance(preconditioner, Whitened) and preconditioner.exact):
+            return self.panels
         basis = np.zeros((2, self.size + 1, design.size))
-        basis[:, :-1, : self.size] = frame.basis[:, :, : self.size]
+        basis[:, :-1, : self.size] = preconditioner.basis[:, :, : self.size]
         basis[:, -1, : self.size] = self.origin.stacked()[:, 0, : self.size]
-        basis[HIGH, -1, self.size + self.response] = -1.0
-        return Panels(self.columns.problem, design, Double(*basis).stacked())
+        basis[HIGH, -1, self._y] = -1.0
+        return Panels(self.panels.problem, design, Double(*basis).stacked())
 
     @cached_property
     def base(self) -> Vector:
         """The combination of a panel's shifted columns that gives ŷ − y at z = 0."""
-        shifts, v = self.frame.shifts, np.zeros(len(self.frame.shifts))
+        shifts, v = self.preconditioner.shifts, np.zeros(len(self.preconditioner.shifts))
         if self.passes.basis is not None:
             v[-1] = 1.0
         else:
-            y = self.size + self.response
+            y = self._y
             v[: self.size], v[y] = self.origin.high, -1.0
             v[0] = (self.origin[0] + exact_dot(self.origin, shifts) - shifts[y]).high
         return v / self.unit
@@ -100,63 +134,66 @@ class Objective:
     @cached_property
     def penalised(self) -> bool:
         """Whether there is a penalty."""
-        return bool(self.roots.any())
+        return bool(self.penalty_roots.any())
 
     @cached_property
     def _slopes(self) -> Vector:
-        return in_user_columns(self.columns.design, self.origin).high / self.unit
+        return in_user_columns(self.panels.design, self.origin).high / self.unit
 
     def penalty(self, z: Vector) -> tuple[Vector, float]:
         """Return the gradient of the penalty's part of J, and that part."""
         if not self.penalised:
             return np.zeros(self.size), 0.0
-        terms = self.roots * (self._slopes + self.frame.slopes(z))
-        return self.frame.pull_slopes(self.roots * terms), dot(terms, terms) / 2
+        terms = self.penalty_roots * (self._slopes + self.preconditioner.slopes(z))
+        return self.preconditioner.slopes_adjoint(self.penalty_roots * terms), dot(terms, terms) / 2
 
     @cached_property
-    def stiffness(self) -> Matrix:
+    def penalty_hessian(self) -> Matrix:
         """The penalty's Hessian in whitened coordinates, with no rows if there is none."""
-        if not (isinstance(self.frame, Whitened) and self.penalised):
+        if not (isinstance(self.preconditioner, Whitened) and self.penalised):
             return np.zeros((0, self.size))
-        terms = self.frame.user_basis * self.roots
+        terms = self.preconditioner.user_basis * self.penalty_roots
         return np.ascontiguousarray(np.einsum("ij,kj->ik", terms, terms))
 
     def at(self, z: Vector) -> Point:
         """Return the loss and its gradient, from one pass."""
-        combination = self.base + self.frame.combination(z)
-        sums, squares = self.passes.products(self.frame.shifts, combination)
+        if self.response is None:
+            gradient = self.hessian_product(z)
+            return Point(z, gradient, dot(z, gradient) / 2)
+        combination = self.base + self.preconditioner.combination(z)
+        sums, squares = self.passes.products(self.preconditioner.shifts, combination)
         slope, penalty = self.penalty(z)
-        gradient = self.frame.pull(sums / self.rows) + slope
+        gradient = self.preconditioner.adjoint(sums / self.rows) + slope
         return Point(z, gradient, squares / (2 * self.rows) + penalty)
 
-    def bend(self, direction: Vector) -> Vector:
+    def hessian_product(self, direction: Vector) -> Vector:
         """Return the Hessian times a direction, from one pass."""
-        frame = self.frame
-        sums, _ = self.passes.products(frame.shifts, frame.combination(direction))
-        bent = frame.pull(sums / self.rows)
+        preconditioner = self.preconditioner
+        sums, _ = self.passes.products(preconditioner.shifts, preconditioner.combination(direction))
+        product = preconditioner.adjoint(sums / self.rows)
         if self.penalised:
-            bent += frame.pull_slopes(self.roots * (self.roots * frame.slopes(direction)))
-        return bent
+            product += preconditioner.slopes_adjoint(
+                self.penalty_roots * (self.penalty_roots * preconditioner.slopes(direction))
+            )
+        return product
 
     def exact_products(self, coefficients: Double) -> Double:
         """Return Σ w r x for each column of [1 Φ Y], then Σ w r², in double-double.
 
-        r is ŷ − y over the unit, at these coefficients of the problem's own design.
+        r is ŷ − y over the unit, at these coefficients of the panels' design.
         """
-        problem = self.columns.problem
-        row = stack(1, problem.design.size)
+        problem, design = self.panels.problem, self.panels.design
+        if design is not problem.design:
+            problem = Problem(design, problem.rows, problem.screen)
+        row = stack(1, design.size)
         row[:, :, : self.size] = coefficients.stacked()[:, :, : self.size]
-        row[HIGH, 0, self.size + self.response] = -1.0
+        row[HIGH, 0, self._y] = -1.0
         sums = problem.residual_products(row / self.unit)
-        return Double.rows_of(sums, problem.design.size + 1)[0]
+        return Double.rows_of(sums, design.size + 1)[0]
 
     def coefficients(self, z: Vector) -> Double:
-        """Return the coefficients of the passes' design."""
-        return self.origin + self.frame.change(z * self.unit)
-
-    def starting_from(self, origin: Double) -> "Objective":
-        """Return the same loss, with z measured from other coefficients."""
-        return replace(self, origin=origin)
+        """Return the coefficients of the panels' design."""
+        return self.origin + self.preconditioner.change(z * self.unit)
 
 
 def curvature_between(a: Point, b: Point) -> float:

@@ -15,7 +15,7 @@ from hatfit.numerics.gram import Gram
 from hatfit.numerics.types import Mask, Matrix, Vector
 from hatfit.solvers.choose import Shape
 from hatfit.solvers.iterative.panels import Held, Panels
-from hatfit.solvers.iterative.sweeps import BULK, MASS, SQUARES, SUM, add_moments
+from hatfit.solvers.iterative.sweeps import ABSOLUTE, SQUARES, SUM, WEIGHT, add_moments
 
 _Found = tuple[Matrix, Sample]
 
@@ -42,7 +42,7 @@ class Scales:
     full: Mask
     constant: Mask
 
-    def spreads(self, intercept: bool) -> Vector:
+    def rms(self, intercept: bool) -> Vector:
         """Return the root mean square of each column: about its mean, beside an intercept."""
         return self.deviations if intercept else np.hypot(self.deviations, self.means)
 
@@ -69,23 +69,23 @@ def _of_gram(gram: Gram) -> Scales:
 
 
 def _measured(passes: Panels, rows: Matrix, count: int) -> Scales:
-    size, mass = len(passes.order), rows[0, MASS]
-    missing = np.maximum(1.0 - rows[:, MASS] / mass, 0.0)
+    size, weight = len(passes.order), rows[0, WEIGHT]
+    missing = np.maximum(1.0 - rows[:, WEIGHT] / weight, 0.0)
     full = missing < 1e-13
     with np.errstate(all="ignore"):
-        means, squares, units = rows[:, SUM] / mass, rows[:, SQUARES] / mass, np.ones(size)
-        variances, bulk = squares - means * means, rows[:, BULK] / mass
-        sound = (bulk == 0) | ((variances > 1e-4 * squares) & (squares > 1e-250))
+        means, squares, units = rows[:, SUM] / weight, rows[:, SQUARES] / weight, np.ones(size)
+        variances, absolute = squares - means * means, rows[:, ABSOLUTE] / weight
+        sound = (absolute == 0) | ((variances > 1e-4 * squares) & (squares > 1e-250))
     if not sound[1:].all():  # Sums about zero cancelled or left the range, so move the columns.
-        units = np.ldexp(1.0, np.frexp(bulk)[1])
-        rows = _moved(passes, means, 1.0 / units) / mass
+        units = np.ldexp(1.0, np.frexp(absolute)[1])
+        rows = _moved(passes, means, 1.0 / units) / weight
         absent = np.where(full, 0.0, missing) * (means / units)
         offsets = rows[:, SUM] - absent
         variances = rows[:, SQUARES] + absent * (means / units) - offsets * offsets
         means = means + offsets * units
     deviations = np.sqrt(np.maximum(variances, 0.0)) * units
     columns = (each[passes.places] for each in (means, deviations, full, variances <= 0))
-    return Scales(mass / count, *columns)
+    return Scales(weight / count, *columns)
 
 
 def _first_pass(passes: Panels) -> _Found:
@@ -100,7 +100,7 @@ def _first_pass(passes: Panels) -> _Found:
         def add(used: Batch) -> Block | None:
             panel, block = reader.panel(used)
             add_moments(panel, zeros, ones, False, sums)
-            if not np.isfinite(sums[:, BULK]).all():
+            if not np.isfinite(sums[:, ABSOLUTE]).all():
                 return None
             return design.block(used) if sparse else block  # The panel's lacks the entries.
 

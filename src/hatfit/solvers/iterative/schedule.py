@@ -6,7 +6,7 @@ from math import inf
 
 import numpy as np
 
-from hatfit.numerics.types import Vector
+from hatfit.numerics.types import Matrix, Vector
 from hatfit.solvers.iterative.history import Progress
 from hatfit.solvers.iterative.objective import Objective, Point
 from hatfit.solvers.iterative.sgd import SGD, Epochs, as_given
@@ -55,7 +55,7 @@ class Schedule:
         times = self.seen + epoch * rows + 0.5 + (np.arange(terms) + 0.5) * (rows / terms)
         step = self.first / _CUT**self._cuts * float(np.mean(times**-self.power))
         # A row's curvature is w‖x‖² and the penalty. The margin is for rows longer than the mean.
-        curvature = 3 * (objective.trace + float(objective.roots.max()) ** 2)
+        curvature = 3 * (objective.trace + float(objective.penalty_roots.max()) ** 2)
         return 1 / curvature if self.capped and step * curvature > 1 else step
 
     def stops(self, progress: Progress) -> bool:
@@ -85,8 +85,7 @@ class ScheduledSGD(SGD):
         """Return the solver that runs until the schedule stops it, or for so many epochs."""
         return ScheduledSGD(
             schedule=schedule, step=schedule.first, callback=schedule.stops, max_iter=epochs,
-            start=start, average=average, shuffle=shuffle, seed=seed,
-            batch_size=1, variance_reduction=False, precondition=False, tol=0.0,
+            start=start, average=average, shuffle=shuffle, seed=seed, tol=0.0,
         )  # fmt: skip
 
     def iterates(self, objective: Objective, start: Point) -> Iterator[Point]:
@@ -100,5 +99,5 @@ class ScheduledSGD(SGD):
 class _ScheduledEpochs(Epochs):
     options: ScheduledSGD
 
-    def run(self, anchor: Point, step: float, epoch: int) -> tuple[Vector, Vector]:
+    def run(self, anchor: Point, step: float, epoch: int) -> tuple[Vector, Matrix]:
         return super().run(anchor, self.options.schedule.step(self.objective, epoch), epoch)

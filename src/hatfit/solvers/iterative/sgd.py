@@ -13,14 +13,16 @@ from math import isfinite
 import numpy as np
 
 from hatfit.arguments import is_count, is_number
-from hatfit.numerics.types import Vector
-from hatfit.solvers.iterative.coordinates import Diagonal
+from hatfit.errors import OptionError
+from hatfit.numerics.types import Matrix, Vector
+from hatfit.solvers.choose import CHEAP_COLUMNS
 from hatfit.solvers.iterative.gd import too_long
 from hatfit.solvers.iterative.krylov import largest_curvature
-from hatfit.solvers.iterative.method import Method, UnstableError, is_step
+from hatfit.solvers.iterative.method import Method, is_step
 from hatfit.solvers.iterative.objective import Objective, Point, curvature_between
 from hatfit.solvers.iterative.panels import scratch_for
-from hatfit.solvers.iterative.sweeps import Descent, descend, finish_epoch
+from hatfit.solvers.iterative.preconditioners import Diagonal
+from hatfit.solvers.iterative.sweeps import EpochState, descend, finish_epoch
 from hatfit.solvers.iterative.vectors import dot
 
 _BLOWN_UP = 1e4  # A loss so many times the first is not noise.
@@ -34,20 +36,24 @@ class SGD(Method):
     Parameters
     ----------
     step
-        The step length, which multiplies a batch's mean gradient. By default it is chosen, and
-        with variance reduction it is adapted and each epoch ends with a line search.
+        The step length, which multiplies a batch's mean gradient. Giving one asks for the textbook
+        method: a row at a time, in the user's units, without variance reduction. By default it
+        is chosen and adapted, and each epoch ends with a line search.
     batch_size
-        The rows in each step. By default it grows with the data.
+        The rows in each step. By default it grows with the data, or is 1 in the textbook method.
     decay
         Epoch k, counted from 0, has the step ``step / (1 + decay * k)``.
     average
         Whether to report the mean of the iterates: of all of them, or with variance reduction
         of each epoch's.
     variance_reduction
-        Whether to correct each batch's gradient, so as to converge to the exact minimiser.
+        Whether to correct each batch's gradient, so as to converge to the exact minimiser. By
+        default it does unless `step` is given.
     shuffle, seed
         Whether each epoch takes the rows in a new order, and the seed of those orders.
-    tol, max_iter, precondition, start, callback, path
+    path
+        As for `GD`. With ``"updates"``, `history` has a row for each step, and not only each epoch.
+    tol, max_iter, precondition, start, callback
         As for `GD`.
 
     Examples
@@ -59,13 +65,14 @@ class SGD(Method):
 
     name = "sgd"
     budget = 2_000
+    window = 10
     local_steps = True
 
     step: float | None = None
     batch_size: int | None = None
     decay: float = 0.0
     average: bool = False
-    variance_reduction: bool = True
+    variance_reduction: bool | None = None
     shuffle: bool = True
     seed: int = 0
 
@@ -76,29 +83,51 @@ class SGD(Method):
         self.require("batch_size", valid, "a count from 1")
         self.require("decay", is_number(self.decay, 0), "a number from 0 up")
         self.require("seed", is_count(self.seed, 0), "a whole number from 0 up")
-        for option in ("average", "variance_reduction", "shuffle"):
+        valid = isinstance(self.variance_reduction, bool | None)
+        self.require("variance_reduction", valid, "True or False")
+        for option in ("average", "shuffle"):
             self.require(option, isinstance(getattr(self, option), bool), "True or False")
+
+    @property
+    def reduces_variance(self) -> bool:
+        """What `variance_reduction` comes to."""
+        return self.step is None if self.variance_reduction is None else self.variance_reduction
+
+    @property
+    def adapts(self) -> bool:
+        """Whether it may change preconditioner. Without variance reduction, noise would tell."""
+        return super().adapts and self.reduces_variance
 
     def iterates(self, objective: Objective, start: Point) -> Iterator[Point]:
         """Yield the point after each epoch, without end."""
-        batch = min(objective.rows, self.batch_size or _batch_size(objective))
+        if self.path == "updates" and objective.size > CHEAP_COLUMNS:
+            raise OptionError(
+                f'path="updates" takes up to {CHEAP_COLUMNS:,} coefficients, since it holds them '
+                "all after each step.\n  Use path=True, for each epoch."
+            )
+        is_textbook = self.step is not None and not self.reduces_variance
+        batch = min(
+            objective.rows, self.batch_size or (1 if is_textbook else _batch_size(objective))
+        )
         generator = np.random.default_rng(self.seed) if self.shuffle else None
         epochs = Epochs(self, objective, batch, generator)
         step = self.step or _safe_step(objective, batch)
-        if self.step is None and self.variance_reduction:
+        if self.step is None and self.reduces_variance:
             return _searching(epochs, start, step)
         return as_given(epochs, start, step)
 
     def remedy(self) -> str:
         """Say what would help if the budget runs out."""
-        if self.step is not None or self.decay or not self.variance_reduction:
+        if not self.reduces_variance:
+            return "Without variance reduction it hovers near the minimiser, and never settles"
+        if self.step is not None or self.decay:
             return "Leave step, decay, variance_reduction and precondition at their defaults"
         return super().remedy() + ', or use solver="cg"'
 
 
 def _batch_size(objective: Objective) -> int:
     """Take batches so large that a step's own work does not count, while steps stay many."""
-    least = objective.size**2 // objective.passes.entries if objective.whitened else 1
+    least = objective.size**2 // objective.passes.entries if objective.is_orthonormal else 1
     return max(1, min(objective.rows // 32, max(64, 2 * least)))
 
 
@@ -120,40 +149,65 @@ class Epochs:
     batch: int
     generator: np.random.Generator | None
 
-    def run(self, anchor: Point, step: float, epoch: int) -> tuple[Vector, Vector]:
-        """Visit every row. Return the move to the last iterate, and to the mean of them all."""
-        passes, state = self.objective.passes, self._state(anchor)
-        shifts, sums = self.objective.frame.shifts[passes.order], np.zeros(len(passes.order))
-        shifted, even = passes.has_sparse_shift(shifts), self.options.step is None
-        step = float(step / (1 + self.options.decay * epoch))
-        for panel, _block in passes.shuffled(self.generator, self.batch):
-            scratch = scratch_for(panel)
-            descend(panel, shifts, shifted, state, step, int(self.batch), even, scratch, sums)
-        if not len(state.scales):
-            return state.z, state.total / state.steps[0]
-        finish_epoch(state, step)
-        back = passes.places[: self.objective.size]
-        return state.z[back], state.total[back] / state.steps[0]
+    def run(self, anchor: Point, step: float, epoch: int) -> tuple[Vector, Matrix]:
+        """Visit every row. Return the move to the last iterate, and the moves to report.
 
-    def _state(self, anchor: Point) -> Descent:
-        objective, frame, order = self.objective, self.objective.frame, self.objective.passes.order
-        base, drift = np.zeros(len(order)), anchor.gradient
-        if not self.options.variance_reduction:
-            base = (objective.base + frame.combination(anchor.z))[order]
-            drift = objective.penalty(anchor.z)[0]
-        matrix = stiffness = np.zeros((0, 0))
-        scales = shrinkage = np.zeros(0)
-        if isinstance(frame, Diagonal):
+        Those lead to the iterate or to the epoch's mean: after each recorded step, and the last.
+        """
+        options, passes, state = self.options, self.objective.passes, self._state(anchor)
+        shifts = self.objective.preconditioner.shifts[passes.order]
+        shifted, sums = passes.has_sparse_shift(shifts), np.zeros(len(passes.order))
+        step, batch = float(step / (1 + options.decay * epoch)), int(self.batch)
+        back = passes.places[: self.objective.size] if len(state.scales) else slice(None)
+        moves, records, even = [], options.path == "updates", options.step is None
+
+        def note() -> None:
+            finish_epoch(state, step)
+            moves.append(
+                (state.total / state.steps[0] if options.average else state.z.copy())[back]
+            )
+
+        for panel, _block in passes.shuffled(self.generator, batch):
+            scratch, stride = scratch_for(panel), batch if records else panel.rows
+            for top in range(0, panel.rows, stride):
+                span = top, min(top + stride, panel.rows)
+                descend(panel, *span, shifts, shifted, state, step, batch, even, scratch, sums)
+                if records:
+                    note()
+        if not records:
+            note()
+        return state.z[back], np.array(moves)
+
+    def _state(self, anchor: Point) -> EpochState:
+        objective, preconditioner, order = (
+            self.objective,
+            self.objective.preconditioner,
+            self.objective.passes.order,
+        )
+        base, offset = np.zeros(len(order)), anchor.gradient
+        if not self.options.reduces_variance:
+            base = (objective.base + preconditioner.combination(anchor.z))[order]
+            offset = objective.penalty(anchor.z)[0]
+        matrix = penalty_hessian = np.zeros((0, 0))
+        scales = penalty_diagonal = np.zeros(0)
+        if isinstance(preconditioner, Diagonal):
             packed = np.zeros((3, len(order)))
-            packed[:, : objective.size] = drift, frame.scales, (objective.roots * frame.scales) ** 2
-            drift, scales, shrinkage = np.ascontiguousarray(packed[:, order])
+            packed[:, : objective.size] = (
+                offset,
+                preconditioner.scales,
+                (objective.penalty_roots * preconditioner.scales) ** 2,
+            )
+            offset, scales, penalty_diagonal = np.ascontiguousarray(packed[:, order])
         else:
-            matrix, stiffness = np.ascontiguousarray(frame.matrix[:, order]), objective.stiffness
-        z, total = np.zeros(len(drift)), np.zeros(len(drift))
-        stamps = np.zeros(len(drift), np.int64)
-        return Descent(
-            z, base, base.copy(), drift, matrix, matrix.T.copy(), stiffness, scales, shrinkage,
-            total, stamps, np.zeros(1, np.int64),
+            matrix, penalty_hessian = (
+                np.ascontiguousarray(preconditioner.matrix[:, order]),
+                objective.penalty_hessian,
+            )
+        z, total = np.zeros(len(offset)), np.zeros(len(offset))
+        stamps = np.zeros(len(offset), np.int64)
+        return EpochState(
+            z, base, base.copy(), offset, matrix, matrix.T.copy(), penalty_hessian, scales,
+            penalty_diagonal, total, stamps, np.zeros(1, np.int64),
         )  # fmt: skip
 
 
@@ -161,23 +215,36 @@ def as_given(epochs: Epochs, start: Point, step: float) -> Iterator[Point]:
     """Take each epoch's steps as they come."""
     options, objective = epochs.options, epochs.objective
     anchor = point = start
+    averages_all, instability = options.average and not options.reduces_variance, ""
     for epoch in count():
-        last, mean = epochs.run(anchor, step, epoch)
-        z = anchor.z + (mean if options.average else last)
-        running = options.average and not options.variance_reduction
-        if running:  # The steps go on from the last iterate, which needs no gradient.
-            z, anchor = point.z + (z - point.z) / (epoch + 1), replace(anchor, z=anchor.z + last)
-        previous, point = point, objective.at(z)
-        if not point.loss <= _BLOWN_UP * max(start.loss, 1.0):
-            if options.step is None:  # A few rows weigh far more than the rest.
-                anchor = point = previous
-                step /= 4
-            else:
-                curvature = largest_curvature(objective) + _row_curvature(objective, epochs.batch)
-                raise UnstableError(too_long(step, min(2 / curvature, step / 2)))
-        elif not running:
-            anchor = point
-        yield replace(point, curvature=curvature_between(previous, point))
+        last, moves = epochs.run(anchor, step, epoch)
+        path = anchor.z + moves
+        if averages_all:  # The steps go on from the last iterate, which needs no gradient.
+            shares = np.arange(1, len(moves) + 1)[:, None] / len(moves)
+            path = point.z + (path - point.z) * shares / (epoch + shares)
+            anchor = replace(anchor, z=anchor.z + last)
+        previous, point = point, objective.at(path[-1])
+        if point.loss <= _BLOWN_UP * max(start.loss, 1.0):
+            anchor = anchor if averages_all else point
+        elif options.step is None:  # A few rows weigh far more than the rest.
+            anchor = point = previous
+            step /= 4
+        else:
+            anchor = anchor if averages_all else point
+            curvature = largest_curvature(objective) + _row_curvature(objective, epochs.batch)
+            instability = too_long(step, min(2 / curvature, step / 2))
+        yield replace(_reached(objective, previous, path, point), instability=instability)
+
+
+def _reached(objective: Objective, previous: Point, path: Matrix, point: Point) -> Point:
+    """Return an epoch's end, with the recorded points before it. J is quadratic about each."""
+    updates = []
+    for z in path[:-1]:
+        move = z - previous.z
+        gradient = previous.gradient + np.einsum("ij,j->i", objective.hessian, move)
+        loss = previous.loss + dot(move, previous.gradient + gradient) / 2
+        updates.append(Point(z, gradient, max(loss, 0.0)))
+    return replace(point, curvature=curvature_between(previous, point), updates=updates)
 
 
 def _searching(epochs: Epochs, point: Point, longest: float) -> Iterator[Point]:
@@ -186,24 +253,25 @@ def _searching(epochs: Epochs, point: Point, longest: float) -> Iterator[Point]:
     So the loss never rises, and how far that is along the move tells whether the step suits.
     """
     objective, step = epochs.objective, longest
-    if objective.whitened:  # Longer steps would only add noise.
+    if objective.is_orthonormal:  # Longer steps would only add noise.
         step = longest = min(longest, _TRAVEL * epochs.batch / objective.rows)
     earlier: tuple[Vector, Vector] | None = None
     for epoch in count():
-        move = epochs.run(point, step, epoch)[epochs.options.average]
-        bent = move if objective.whitened else objective.bend(move)
-        curvature = dot(move, bent)
+        moves = epochs.run(point, step, epoch)[1]
+        move = moves[-1]
+        product = move if objective.is_orthonormal else objective.hessian_product(move)
+        curvature = dot(move, product)
         if not (isfinite(curvature) and curvature > 0):
             step /= 4
             yield point
             continue
-        suits = -dot(move, point.gradient) / curvature
-        step = step / 2 if suits < 0.5 else min(longest, step * 1.25) if suits > 1 else step
+        length = -dot(move, point.gradient) / curvature
+        step = step / 2 if length < 0.5 else min(longest, step * 1.25) if length > 1 else step
         if earlier is not None:
             share = dot(move, earlier[1]) / dot(*earlier)
-            conjugate = move - share * earlier[0], bent - share * earlier[1]
+            conjugate = move - share * earlier[0], product - share * earlier[1]
             if dot(*conjugate) > 1e-8 * curvature:
-                move, bent = conjugate
-        previous, earlier = point, (move, bent)
-        point = objective.at(point.z - dot(move, point.gradient) / dot(move, bent) * move)
-        yield replace(point, curvature=curvature_between(previous, point))
+                move, product = conjugate
+        previous, earlier = point, (move, product)
+        point = objective.at(point.z - dot(move, point.gradient) / dot(move, product) * move)
+        yield _reached(objective, previous, previous.z + moves, point)

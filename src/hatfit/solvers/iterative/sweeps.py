@@ -26,7 +26,7 @@ from hatfit.numerics.simd import (
 from hatfit.numerics.types import Array, Indices, Matrix, Vector
 
 # The columns of the result of `add_moments`: Σ w, Σ w x, Σ w x² and Σ w |x| over the entries.
-MASS, SUM, SQUARES, BULK = range(4)
+WEIGHT, SUM, SQUARES, ABSOLUTE = range(4)
 
 
 class Panel(NamedTuple):
@@ -51,8 +51,8 @@ class Panel(NamedTuple):
     values: Vector
 
 
-class Descent(NamedTuple):
-    """The state of an epoch of stochastic steps, each z ← z − step · (G + K z + drift).
+class EpochState(NamedTuple):
+    """The state of an epoch of stochastic steps, each z ← z − step · (G + K z + offset).
 
     G is the batch's gradient at the combination `base` + `move`, where `move` is z in the
     panel's columns. Steps use either the matrices or, if those are empty, the diagonals.
@@ -61,7 +61,7 @@ class Descent(NamedTuple):
     ----------
     matrix, transposed, scales
         What carries z to `move`.
-    stiffness, shrinkage
+    penalty_hessian, penalty_diagonal
         K, the curvature of the penalty.
     total, stamps, steps
         The sum of z over the steps so far, the step up to which each entry of z and of that sum
@@ -71,12 +71,12 @@ class Descent(NamedTuple):
     z: Vector
     base: Vector
     move: Vector
-    drift: Vector
+    offset: Vector
     matrix: Matrix
     transposed: Matrix
-    stiffness: Matrix
+    penalty_hessian: Matrix
     scales: Vector
-    shrinkage: Vector
+    penalty_diagonal: Vector
     total: Vector
     stamps: Indices
     steps: Indices
@@ -226,13 +226,13 @@ def add_moments(panel: Panel, shifts: Vector, scales: Vector, moved: bool, out: 
         for line in range(len(table)):
             for k in range(table[line, WIDTH]):
                 at = table[line, 0] + k * table[line, COLUMN_STRIDE]
-                mass = total = squares = bulk = 0.0
+                weight = total = squares = absolute = 0.0
                 for i in rows:
                     x = (peek(at + i * table[line, ROW_STRIDE]) - shifts[j]) * scales[j]
                     w = weights[i] if len(weights) else 1.0
-                    mass, total, squares = mass + w, total + w * x, squares + w * x * x
-                    bulk += w * abs(x)
-                for moment, value in enumerate((mass, total, squares, bulk)):
+                    weight, total, squares = weight + w, total + w * x, squares + w * x * x
+                    absolute += w * abs(x)
+                for moment, value in enumerate((weight, total, squares, absolute)):
                     out[j, moment] += value
                 j += 1
     for i in range(len(panel.starts) - 1):
@@ -240,17 +240,17 @@ def add_moments(panel: Panel, shifts: Vector, scales: Vector, moved: bool, out: 
         for a in range(panel.starts[i], panel.starts[i + 1]):
             c, x = _value(panel, a, shifts, moved)
             x = x * scales[c] if moved else x
-            out[c, MASS] += w
+            out[c, WEIGHT] += w
             out[c, SUM] += w * x
             out[c, SQUARES] += w * x * x
-            out[c, BULK] += w * abs(x)
+            out[c, ABSOLUTE] += w * abs(x)
 
 
 @routine
-def _catch_up(state: Descent, j: int, step: float) -> None:
+def _catch_up(state: EpochState, j: int, step: float) -> None:
     """Take at once the steps in which column j had no entry: each is z ← (1 − c) z − b."""
     k = float(state.steps[0] - state.stamps[j])
-    c, b, z = step * state.shrinkage[j], step * state.drift[j], state.z[j]
+    c, b, z = step * state.penalty_diagonal[j], step * state.offset[j], state.z[j]
     if c * k < 1e-4:  # The closed forms would cancel, so take their series.
         series = k * (1.0 - c * (k - 1.0) / 2.0 * (1.0 - c * (k - 2.0) / 3.0))
         summed = k * (k + 1.0) / 2.0 * (1.0 - c * (k - 1.0) / 3.0)
@@ -263,10 +263,10 @@ def _catch_up(state: Descent, j: int, step: float) -> None:
 
 
 @inline
-def _step_one(state: Descent, j: int, step: float, share: float, sums: Vector) -> None:
+def _step_one(state: EpochState, j: int, step: float, share: float, sums: Vector) -> None:
     if state.stamps[j] < state.steps[0]:
-        slope = state.scales[j] * sums[j] * share + state.shrinkage[j] * state.z[j]
-        state.z[j] -= step * (slope + state.drift[j])
+        slope = state.scales[j] * sums[j] * share + state.penalty_diagonal[j] * state.z[j]
+        state.z[j] -= step * (slope + state.offset[j])
         state.total[j] += state.z[j]
         state.move[j] = state.base[j] + state.scales[j] * state.z[j]
         state.stamps[j], sums[j] = state.steps[0], 0.0
@@ -281,12 +281,12 @@ def _add_rows(matrix: Matrix, factors: Vector, scale: float, out: Vector) -> Non
 
 
 @routine
-def _step_all(state: Descent, step: float, share: float, sums: Vector) -> None:
+def _step_all(state: EpochState, step: float, share: float, sums: Vector) -> None:
     z, move = state.z, state.move
     for k in range(len(z)):  # `move` is made anew below, so it can hold the slope until then.
-        move[k] = state.drift[k]
+        move[k] = state.offset[k]
     _add_rows(state.transposed, sums, share, move)
-    _add_rows(state.stiffness, z, 1.0, move)
+    _add_rows(state.penalty_hessian, z, 1.0, move)
     for k in range(len(z)):
         z[k] -= step * move[k]
         state.total[k] += z[k]
@@ -297,16 +297,16 @@ def _step_all(state: Descent, step: float, share: float, sums: Vector) -> None:
 
 @kernel
 def descend(
-    panel: Panel, shifts: Vector, shifted: bool, state: Descent, step: float, batch: int,
-    even: bool, scratch: Vector, sums: Vector,
+    panel: Panel, first: int, last: int, shifts: Vector, shifted: bool, state: EpochState,
+    step: float, batch: int, even: bool, scratch: Vector, sums: Vector,
 ) -> None:  # fmt: skip
-    """Take a step for each batch of rows. If `even`, a short batch takes a shorter step.
+    """Take a step for each batch of some rows. If `even`, a short batch takes a shorter step.
 
     With diagonals, a step touches the dense columns and the batch's own entries, and no others.
     """
     lazy, columns = not len(state.matrix), panel.columns
-    for start in range(0, panel.rows, batch):
-        stop, entries = min(start + batch, panel.rows), range(0)
+    for start in range(first, last, batch):
+        stop, entries = min(start + batch, last), range(0)
         if lazy and len(panel.starts):
             entries = range(panel.starts[start], panel.starts[stop])
         for a in entries:
@@ -323,7 +323,7 @@ def descend(
 
 
 @kernel
-def finish_epoch(state: Descent, step: float) -> None:
+def finish_epoch(state: EpochState, step: float) -> None:
     """Bring every column up to date."""
     for j in range(len(state.scales)):
         _catch_up(state, j, step)

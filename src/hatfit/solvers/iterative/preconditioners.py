@@ -1,4 +1,4 @@
-"""Coordinates in which the loss is round: the preconditioners of the iterative solvers."""
+"""Preconditioners: the changes of coordinates that bring the Hessian near the identity."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
@@ -10,7 +10,7 @@ import numpy as np
 from hatfit.numerics.arithmetic import HIGH, Stack
 from hatfit.numerics.double import Double
 from hatfit.numerics.products import matmul
-from hatfit.numerics.types import Indices, Matrix, Vector
+from hatfit.numerics.types import Indices, Mask, Matrix, Vector
 from hatfit.solvers.iterative.coefficients import exact_dot, with_intercept
 from hatfit.solvers.iterative.scales import Scales
 from hatfit.solvers.iterative.vectors import dot
@@ -21,7 +21,7 @@ _MOST_CANCELLATION = 1e3
 
 
 @dataclass(frozen=True, eq=False)
-class Corner:
+class DenseBlock:
     """The few dense columns of a wide design, made orthonormal among themselves.
 
     Attributes
@@ -39,7 +39,7 @@ class Corner:
     nulls: Mapping[int, Double]
 
     @staticmethod
-    def of(geometry: Geometry, places: Indices, predictors: int, rows: int) -> "Corner":
+    def of(geometry: Geometry, places: Indices, predictors: int, rows: int) -> "DenseBlock":
         """Read the geometry of the ones and the dense columns, which have these places."""
         k, nulls = len(places), {}
         for j in np.flatnonzero(~geometry.kept[1:]) + 1:
@@ -47,7 +47,7 @@ class Corner:
             null[:, places] = geometry.inverse[:, j, :k]
             nulls[int(places[j])] = Double(*null)
         matrix = geometry.inverse[HIGH, 1:k, 1:k] * (geometry.kept[1:, None] * sqrt(rows))
-        return Corner(places[1:], matrix, nulls)
+        return DenseBlock(places[1:], matrix, nulls)
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,13 +55,22 @@ class Diagonal:
     """Each coordinate is one column, less its shift and its mean, times its scale.
 
     Shifts are subtracted from the values, and means through the intercept, which keeps zeros zero.
-    The columns of a `corner` have its matrix in place of their scales.
+    The columns of a `block` have its matrix in place of their scales.
     """
 
     scales: Vector
     shifts: Vector
     means: Vector
-    corner: Corner | None = None
+    block: DenseBlock | None = None
+    is_uniform: bool = False
+
+    @property
+    def active(self) -> Mask:
+        """Which coordinates move a coefficient: not those of constant or aliased columns."""
+        active = self.scales > 0
+        if (block := self.block) is not None:
+            active[block.columns] = block.matrix.any(axis=1)
+        return active
 
     @staticmethod
     def plain(size: int, predictors: int, intercept: bool) -> "Diagonal":
@@ -78,21 +87,22 @@ class Diagonal:
         m = len(roots)
         shifts = np.where(found.full & intercept, found.means, 0.0)
         shifts[0] = 0.0
-        means, spreads = (found.means - shifts)[:m], found.spreads(intercept)[:m].copy()
-        means[0], spreads[0] = 0.0, intercept
+        means, rms = (found.means - shifts)[:m], found.rms(intercept)[:m].copy()
+        means[0], rms[0] = 0.0, intercept
         if not (intercept and through_intercept):
-            spreads, means = np.hypot(spreads, means * intercept), np.zeros(m)
-        lengths = np.hypot(spreads * sqrt(found.weight), roots)
+            rms, means = np.hypot(rms, means * intercept), np.zeros(m)
+        lengths = np.hypot(rms * sqrt(found.weight), roots)
         return Diagonal(np.divide(1.0, lengths, out=np.zeros(m), where=lengths > 0), shifts, means)
 
-    def evened(self) -> "Diagonal":
+    def uniform(self) -> "Diagonal":
         """Return the coordinates in which all columns have the least of these scales.
 
-        Every gradient then lies in the span of the centred rows, as the shortest minimiser does.
+        Every gradient then lies in the span of the centred rows, as the minimum-norm solution
+        does.
         """
         scales, used = self.scales.copy(), np.flatnonzero(self.scales[1:]) + 1
         scales[used] = scales[used].min(initial=np.inf)
-        return replace(self, scales=scales)
+        return replace(self, scales=scales, is_uniform=True)
 
     def combination(self, z: Vector) -> Vector:
         """Return the combination of the shifted columns that z stands for."""
@@ -101,36 +111,36 @@ class Diagonal:
         v[0] -= dot(self.means, v[: len(z)])
         return v
 
-    def pull(self, sums: Vector) -> Vector:
+    def adjoint(self, sums: Vector) -> Vector:
         """Apply the transpose of `combination`."""
-        return self.pull_slopes(sums[: len(self.scales)] - self.means * sums[0])
+        return self.slopes_adjoint(sums[: len(self.scales)] - self.means * sums[0])
 
     def slopes(self, z: Vector) -> Vector:
-        """Return the change in the user's coefficients. The intercept's is of no account."""
+        """Return the change in the user's coefficients. The intercept's is not valid."""
         slopes = z * self.scales
-        if (corner := self.corner) is not None:
-            slopes[corner.columns] = np.einsum("k,kj->j", z[corner.columns], corner.matrix)
+        if (block := self.block) is not None:
+            slopes[block.columns] = np.einsum("k,kj->j", z[block.columns], block.matrix)
         return slopes
 
-    def pull_slopes(self, values: Vector) -> Vector:
+    def slopes_adjoint(self, values: Vector) -> Vector:
         """Apply the transpose of `slopes`."""
-        pulled = values * self.scales
-        if (corner := self.corner) is not None:
-            pulled[corner.columns] = np.einsum("kj,j->k", corner.matrix, values[corner.columns])
-        return pulled
+        result = values * self.scales
+        if (block := self.block) is not None:
+            result[block.columns] = np.einsum("kj,j->k", block.matrix, values[block.columns])
+        return result
 
     def change(self, z: Vector) -> Double:
         """Return the change in the coefficients."""
         v = self.combination(z)[: len(z)]
         return with_intercept(Double(v), float(v[0]) - exact_dot(Double(v), self.shifts))
 
-    def reach(self) -> Vector:
+    def sensitivities(self) -> Vector:
         """Return the most that a move of length one can change each coefficient."""
-        reach, centres = self.scales.copy(), self.shifts[: len(self.means)] + self.means
-        if (corner := self.corner) is not None:
-            reach[corner.columns] = np.hypot.reduce(corner.matrix, axis=0)
-        reach[0] = np.hypot.reduce(self.pull_slopes(centres), initial=reach[0])
-        return reach
+        sensitivities, centres = self.scales.copy(), self.shifts[: len(self.means)] + self.means
+        if (block := self.block) is not None:
+            sensitivities[block.columns] = np.hypot.reduce(block.matrix, axis=0)
+        sensitivities[0] = np.hypot.reduce(self.slopes_adjoint(centres), initial=sensitivities[0])
+        return sensitivities
 
     def trace(self, found: Scales) -> float:
         """Return the mean of w‖x‖² over the rows, in these coordinates."""
@@ -158,14 +168,14 @@ class Whitened:
     exact: bool
 
     @staticmethod
-    def of(geometry: Geometry, found: Scales, rows: int, delicate: bool) -> "Whitened":
-        """Return the coordinates of a geometry. A `delicate` response asks for exact ones."""
+    def of(geometry: Geometry, found: Scales, rows: int, exact: bool) -> "Whitened":
+        """Return the coordinates of a geometry. A nearly exact fit needs `exact` ones."""
         m, size = len(geometry.kept), len(found.means)
         kept = np.where(geometry.kept, sqrt(rows), 0.0)[:, None]
         basis = (Double.rows_of(geometry.inverse, m) * Double(kept)).stacked()
         user_basis = geometry.user_inverse[HIGH, :m, :m] * kept
-        shares = basis[HIGH, :, :m] * (found.spreads(False)[:m] * sqrt(found.weight))
-        if delicate or np.hypot.reduce(shares, axis=1).max() > _MOST_CANCELLATION:
+        shares = basis[HIGH, :, :m] * (found.rms(False)[:m] * sqrt(found.weight))
+        if exact or np.hypot.reduce(shares, axis=1).max() > _MOST_CANCELLATION:
             return Whitened(basis, user_basis, np.zeros(m + 2), exact=True)
         shifts = np.where(np.arange(size) >= m, found.means * geometry.kept[0], 0.0)
         return Whitened(basis, user_basis, shifts, exact=False)
@@ -182,7 +192,7 @@ class Whitened:
         """Return the combination of a panel's columns that z stands for."""
         return np.asarray(np.einsum("k,kj->j", z, self.matrix))
 
-    def pull(self, sums: Vector) -> Vector:
+    def adjoint(self, sums: Vector) -> Vector:
         """Apply the transpose of `combination`."""
         return np.asarray(np.einsum("kj,j->k", self.matrix, sums))
 
@@ -190,7 +200,7 @@ class Whitened:
         """Return the change in the user's coefficients."""
         return np.asarray(np.einsum("k,kj->j", z, self.user_basis))
 
-    def pull_slopes(self, values: Vector) -> Vector:
+    def slopes_adjoint(self, values: Vector) -> Vector:
         """Apply the transpose of `slopes`."""
         return np.asarray(np.einsum("kj,j->k", self.user_basis, values))
 
@@ -198,7 +208,7 @@ class Whitened:
         """Return the change in the coefficients."""
         return Double.rows_of(matmul(Double(z).stacked(), self.basis), len(z))[0]
 
-    def reach(self) -> Vector:
+    def sensitivities(self) -> Vector:
         """Return the most that a move of length one can change each of the user's coefficients."""
         return np.asarray(np.hypot.reduce(self.user_basis, axis=0))
 

@@ -101,9 +101,9 @@ def test_each_response_is_solved_alike_on_any_threads():
 def test_dependent_columns_are_treated_as_the_direct_solver_does(column, dtype):
     X, y = beside(column)
     X = X.astype(dtype)
-    assert hf.fit(X, y).solver == "direct"
-    for ridge in 1e-12, 1.0:
+    for ridge in 0.0, 1e-12, 1.0:
         fit, direct = (hf.fit(X, y, ridge=ridge, solver=each) for each in ("auto", "direct"))
+        assert (fit.aliased, fit.rank) == (direct.aliased, direct.rank)
         assert_allclose(*np.nan_to_num([fit.coef, direct.coef]), rtol=1e-14, atol=1e-25)
     model, chunked = LinearRegression().fit(X, y), LinearRegression().partial_fit(X, y)
     assert_allclose(model.coef_, chunked.coef_, rtol=1e-10, atol=1e-13)
@@ -117,22 +117,15 @@ def test_a_budget_that_runs_out_leaves_it_to_the_direct_solver(monkeypatch):
 
 
 @pytest.mark.parametrize("ridge", [0.0, 1.0])
-def test_the_data_may_change_after_the_fit(ridge, tmp_path):
-    (X, y), weights = scattered(), WEIGHTS.copy()
-    direct = hf.fit(X, y, weights=weights, ridge=ridge, solver="direct")
-    fit, saved = (hf.fit(X, y, weights=weights, ridge=ridge) for _ in range(2))
-    model, dense = (Ridge(ridge).fit(each, y, weights) for each in (X, X.toarray()))
-    assert fit.solver == "cg"
-    X.data[:], y[:], weights[:] = X.data[::-1], 0.0, 1.0
-    saved.save(tmp_path / "model.json")
-    for each in fit, hf.load(tmp_path / "model.json"), pickle.loads(pickle.dumps(model)).fit_:
-        assert_allclose(each.se, direct.se, rtol=1e-14)
-    assert_allclose(model.partial_fit(X, y).coef_, dense.partial_fit(X, y).coef_, rtol=1e-13)
-
-
-def test_rows_that_outweigh_the_factor_are_not_copied():
+def test_data_that_changes_after_the_fit_costs_only_the_standard_errors(ridge):
     X, y = scattered()
-    assert hf.fit(sparse.vstack([X] * 10), np.tile(y, 10)).solver == "direct"
+    fit, model, direct = hf.fit(X, y, ridge=ridge), Ridge(ridge).fit(X, y), Ridge(ridge)
+    new, wanted = X.copy(), direct.fit(X.toarray(), y).predict(X)
+    X.data[:] = X.data[::-1]
+    with pytest.raises(hf.DataError, match="has changed"):
+        _ = fit.se
+    for each in fit, model:
+        assert_allclose(pickle.loads(pickle.dumps(each)).predict(new), wanted, rtol=1e-14)
 
 
 def nanoseconds():
