@@ -60,7 +60,7 @@ class Cluster:
         vars(self).update(groups=groups, others=others)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class NeweyWest:
     """A covariance for rows in time order, which lets neighbours be correlated.
 
@@ -68,6 +68,9 @@ class NeweyWest:
     ----------
     lag
         How many rows the correlation reaches. By default it is 4 (N / 100)^(2/9), rounded down.
+    time
+        A column's name, or a time for each row, that orders the rows. They are then held in
+        memory. Without it they must be in order already.
 
     Examples
     --------
@@ -77,6 +80,7 @@ class NeweyWest:
     """
 
     lag: int | None = None
+    time: Any = None
 
     def __post_init__(self) -> None:
         if self.lag is not None and not is_count(self.lag, 0):
@@ -94,7 +98,8 @@ def covariance_of(cov: object, options: RowOptions) -> "Covariance | None":
     if isinstance(cov, NeweyWest):
         from hatfit.inference.covariance.newey_west import Autocorrelated
 
-        return Autocorrelated(None if cov.lag is None else int(cov.lag))
+        time = None if cov.time is None else options.add_labels("time", cov.time)
+        return Autocorrelated(None if cov.lag is None else int(cov.lag), time)
     kind = one_of("cov", cov, _WORDS, "hf.Cluster(groups)", "hf.NeweyWest(lag)")
     if kind == "classical":
         return None

@@ -10,6 +10,7 @@ from hatfit.data.tables import open_table
 from hatfit.design.builder import design_of
 from hatfit.design.outline import ModelPlan, Outline, model_plan
 from hatfit.design.units import time_kinds
+from hatfit.engines.lags import Lagging
 from hatfit.engines.problem import Problem
 from hatfit.engines.rows import Rows
 from hatfit.errors import DataError
@@ -35,7 +36,7 @@ def formula_model(text: str, data: Any, options: RowOptions) -> TableModel:
 
 def formula_models(texts: Sequence[str], data: Any, options: RowOptions) -> list[TableModel]:
     """Open the data of some formulas. They share their rows: those that are complete for all."""
-    table, texts, rule = open_table(data), tuple(texts), options.rule(table=True)
+    table, texts, rule = Lagging(open_table(data)), tuple(texts), options.rule(table=True)
     plan, header = model_plan(texts, None, rule), None
     source = _select(table, plan)
     if not plan.outlines:

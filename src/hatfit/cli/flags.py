@@ -138,14 +138,21 @@ class Covariance:
         list[str] | None, flag("Cluster the standard errors. Repeat it for several ways.", "COLUMN")
     ] = None
     newey_west: Annotated[int | None, flag("Allow for autocorrelation.", "LAG")] = None
+    order_by: Annotated[str | None, flag("The times, for --newey-west.", "COLUMN")] = None
 
     def options(self) -> dict[str, Any]:
         """Return the library's option."""
-        if len(given(**asdict(self))) > 1:
+        if self.order_by is not None and self.newey_west is None:
+            raise OptionError("--order-by needs --newey-west.")
+        if len(given(cov=self.cov, cluster=self.cluster, lag=self.newey_west)) > 1:
             raise OptionError("give only one of --cov, --cluster and --newey-west.")
         if self.cluster is not None:
             return {"cov": hf.Cluster(*self.cluster)}
-        return given(cov=self.cov if self.newey_west is None else hf.NeweyWest(self.newey_west))
+        return given(
+            cov=self.cov
+            if self.newey_west is None
+            else hf.NeweyWest(self.newey_west, self.order_by)
+        )
 
 
 @dataclass(frozen=True)

@@ -1,4 +1,4 @@
-"""Dates and times from text, for ``as.Date`` and ``as.POSIXct``."""
+"""Dates and times from text, for ``as.Date`` and ``as.POSIXct``, and their parts."""
 
 import re
 from datetime import UTC, datetime
@@ -8,9 +8,10 @@ import numpy as np
 
 from hatfit.data.source import Labels
 from hatfit.errors import DataError, FormulaError
-from hatfit.formula.syntax import Expression, Text
-from hatfit.numerics.types import Array
+from hatfit.formula.syntax import Call, Expression, Text
+from hatfit.numerics.types import Array, Vector
 
+PARTS = ("year", "quarter", "month", "day", "weekday", "hour")
 _MONTHS = (
     *("january", "february", "march", "april", "may", "june", "july", "august", "september"),
     *("october", "november", "december"),
@@ -92,3 +93,23 @@ def _not_a_date(text: str, source: Expression, form: str | None) -> DataError:
         else f"It does not match the format {Text(form)}. Correct the value or the format."
     )
     return DataError(f"{source} holds {text!r:.60}, which is not a date.\n  {remedy}")
+
+
+def part_of(times: Array, call: Call, zone: str | None) -> Vector:
+    """Return one of the `PARTS` of some dates or times. Monday is weekday 1."""
+    import polars as pl
+
+    if times.dtype.metadata and zone is None:
+        raise FormulaError(
+            f"{call} depends on the time zone, and hatfit holds times with a zone in UTC.\n"
+            f'  Name the zone, as in {call.function}(t, tz = "Europe/Paris").'
+        )
+    series = pl.Series(times.astype("datetime64[s]").astype("datetime64[ms]"))
+    if zone is not None:
+        try:
+            series = series.dt.convert_time_zone(zone)
+        except pl.exceptions.PolarsError:
+            raise FormulaError(
+                f'there is no time zone {zone!r}. Write one like "Asia/Tokyo".'
+            ) from None
+    return np.asarray(getattr(series.dt, call.function)().cast(pl.Float64).to_numpy())

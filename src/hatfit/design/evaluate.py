@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from hatfit.data.source import Column, Compressed, Labels
-from hatfit.design.calendar import quoted_time, times_of
+from hatfit.design.calendar import PARTS, part_of, quoted_time, times_of
 from hatfit.design.comparison import (
     COMPARISONS,
     compare,
@@ -31,6 +31,7 @@ from hatfit.design.membership import membership
 from hatfit.errors import DataError, FormulaError, suggestion
 from hatfit.formula.constants import constant
 from hatfit.formula.syntax import (
+    LAGS,
     NAMED_NUMBERS,
     TRANSFORMS,
     Binary,
@@ -187,6 +188,8 @@ class _Evaluator:
             given = map(self.numbers, function.bind(call))
             values = (exact(each) if function.selects else each.high for each in given)
             return Double.of(function.apply(*values))
+        if name in PARTS:
+            return self.calendar_part(call, *Signature(("x", "tz"), optional=1).bind(call))
         if name in _FORMS:
             form, signature = _FORMS[name]
             return form(self, *signature.bind(call))
@@ -216,6 +219,16 @@ class _Evaluator:
 
     def as_time(self, x: Expression, form: Expression | None = None) -> Value:
         return Double.of(self.times(x, form) + np.timedelta64(0, "s"))
+
+    def calendar_part(self, call: Call, x: Expression, zone: Expression | None = None) -> Value:
+        written = x.written if isinstance(x, Implied) else x
+        if isinstance(written, Call) and written.function in ("as.Date", "as.POSIXct"):
+            given = _FORMS[written.function][1].bind(written)
+            times = self.times(given[0], given[1] if len(given) > 1 else None)
+            times = times.astype("datetime64[D]") if written.function == "as.Date" else times
+        else:
+            times = self.times(x, None)
+        return Double(part_of(times, call, None if zone is None else str(constant(zone))))
 
     def times(self, x: Expression, form: Expression | None) -> Array:
         spelling, x = None if form is None else str(constant(form)), ungrouped(x)
@@ -296,6 +309,8 @@ def _unknown_function(call: Call) -> FormulaError:
             "standardise, use scale(x); for the smaller or larger of two values, pmin or pmax. "
             "Otherwise compute it as a column of the data."
         )
-    nearest = suggestion(name, [*FUNCTIONS, *_FORMS, *SPELLINGS, *sorted(TRANSFORMS)])
+    nearest = suggestion(
+        name, [*FUNCTIONS, *_FORMS, *PARTS, *LAGS, *SPELLINGS, *sorted(TRANSFORMS)]
+    )
     advice = nearest or " Compute the value as a column of the data."
     return FormulaError(f"formulas have no function {name!r}.{advice}")

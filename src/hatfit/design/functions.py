@@ -161,5 +161,5 @@ SPELLINGS = {
 # These need every row at once, which a stream does not give and a new row does not have.
 WHOLE_COLUMN = frozenset(
     {"mean", "average", "nanmean", "median", "sd", "std", "var", "sum", "min", "max", "range"}
-    | {"quantile", "rank", "length", "len", "center", "standardize", "cumsum", "diff", "lag"}
+    | {"quantile", "rank", "length", "len", "center", "standardize", "cumsum"}
 )

@@ -19,6 +19,7 @@ from hatfit.formula.precedence import (
     too_deep,
 )
 from hatfit.formula.syntax import (
+    LAGS,
     NAME_PATTERN,
     Binary,
     Boolean,
@@ -217,7 +218,8 @@ class _Builder:
         match function, [ungrouped(argument) for argument in arguments], keywords:
             case "Q", [Text(name)], () if name:
                 return Name(name)
-        return Call(function, arguments, keywords, package)
+        call = Call(function, arguments, keywords, package)
+        return Name(str(call), call) if function in LAGS and not package else call
 
 
 def _operator(token: Any) -> Operator:

@@ -3,7 +3,7 @@
 import math
 import re
 from collections.abc import Callable, Collection, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from decimal import Decimal
 from typing import TypeAlias
 
@@ -16,6 +16,7 @@ TRANSFORMS = (
     | SMOOTHS
     | {*("scale", "poly", "bs", "ns", "gaussian", "sigmoid", "fourier", "offset", "cbind", "i")}
 )
+LAGS = ("lag", "diff")  # These read other rows: see `engines.lags`.
 NAMED_NUMBERS = {"pi": math.pi, "np.pi": math.pi, "np.e": math.e}
 SHORT_BOOLEANS = {"T": True, "F": False}
 
@@ -30,12 +31,13 @@ _UNSPACED = frozenset({"^", "/", ":", "%%", "%/%"})
 
 @dataclass(frozen=True, slots=True)
 class Name:
-    """A column, or one of `NAMED_NUMBERS`."""
+    """A column, or one of `NAMED_NUMBERS`. A `call` of one of `LAGS` is a column too."""
 
     name: str
+    call: "Call | None" = field(default=None, compare=False)
 
     def __str__(self) -> str:
-        return _written_name(self.name)
+        return self.name if self.call else _written_name(self.name)
 
 
 @dataclass(frozen=True, slots=True)

@@ -11,6 +11,7 @@ from hatfit.data.source import Batch, Source, Table
 from hatfit.design.design import Design
 from hatfit.engines.grouping.keys import complete, groups_of, keys_of, labels_of
 from hatfit.engines.grouping.splits import picked
+from hatfit.engines.lags import Lagging
 from hatfit.errors import DataError
 from hatfit.inference.estimates import Estimates
 from hatfit.inference.prediction import Predictor
@@ -31,7 +32,7 @@ def select(
     text = [name for name, kind in design.inputs.items() if kind == "text"]
     text += [name for name, value in key.items() if isinstance(value, str)]
     names = list(dict.fromkeys([*input_names(design), *key, *also]))
-    return table.select(names, text=text, rest=not names)
+    return Lagging(table).select(names, text=text, rest=not names)
 
 
 @dataclass(frozen=True, eq=False)

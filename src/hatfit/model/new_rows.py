@@ -21,6 +21,7 @@ from hatfit.data.tables import open_table
 from hatfit.design.calendar import times_of
 from hatfit.design.comparison import is_boolean
 from hatfit.design.design import Design, Kind, kind_of
+from hatfit.engines.lags import Lagging
 from hatfit.errors import DataError
 from hatfit.formula.syntax import Name
 from hatfit.numerics.types import Array
@@ -92,7 +93,7 @@ def _table_source(design: Design, new: Any, also: Sequence[str]) -> Source:
         return MemorySource(row, 1)
     text = [name for name, kind in design.inputs.items() if kind == "text"]
     wanted = names + [name for name in also if name not in names]
-    source = open_table(new).select(wanted, text=text, rest=not wanted)
+    source = Lagging(open_table(new)).select(wanted, text=text, rest=not wanted)
     if not wanted and source.rows is not None:
         return MemorySource({}, source.rows, source.index(None), origin=new)
     if source.rows != 1 or not isinstance(source, MemorySource):

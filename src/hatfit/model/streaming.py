@@ -54,6 +54,9 @@ def predicted_rows(
     """
     fits = _by_suffix(model)
     source = _source(next(iter(fits.values())), table, interval or "confidence", options)
+    whole = None
+    if source.in_memory:  # Lags are made from all the rows at once.
+        whole, source = next(source.batches(source.expected_rows)), table.select([], rest=True)
 
     def columns(fit: Any, new: _OneBatch) -> dict[str, Array]:
         if interval is None:
@@ -64,6 +67,7 @@ def predicted_rows(
     def frames() -> Iterator[pl.DataFrame]:
         frame = None
         for batch, frame in source.batches_with_input():
+            batch = batch if whole is None else whole[batch.position_array()]
             for suffix, fit in fits.items():
                 for name, values in columns(fit, _OneBatch(batch)).items():
                     frame.insert_column(frame.width, pl.Series(_free(name + suffix, frame), values))

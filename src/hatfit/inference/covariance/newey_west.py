@@ -5,11 +5,15 @@ weights, so the meat is the sum of the outer products of the windows' total scor
 Its cost does not grow with the lag, and it cannot be indefinite.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 
+from hatfit.data.rebatch import joined
+from hatfit.data.source import Batch
 from hatfit.engines.problem import Problem
+from hatfit.engines.series import Series
 from hatfit.errors import OptionError
 from hatfit.inference.covariance.meat import Meat, Products
 from hatfit.inference.orthonormal_fit import OrthonormalFit
@@ -42,6 +46,7 @@ class Autocorrelated:
     """Rows in time order, with no small-sample correction. Without a lag, the usual one is used."""
 
     lag: int | None
+    time: str | None = None
 
     def meat(self, fit: OrthonormalFit, problem: Problem) -> Meat:
         """Sum the products of every window's total score."""
@@ -55,17 +60,38 @@ class Autocorrelated:
         if not fit.responses:
             return Meat(name, None)
 
-        def on_block(block: Block, _: object) -> _Run:
+        def scores(block: Block) -> Stack:
             n, series = block.rows, stack(rank + len(fit.responses), block.rows)
             series[:, :rank, :n] = combinations(fit.predictors(block), fit.dual)[:, :, :n]
             for k, factors in enumerate(fit.weighted_residuals(block), rank):
                 series[HIGH, k, :n], series[LOW, k, :n] = factors.high, factors.low
-            return _Run.of(series, n, rank, lag)
+            return series
+
+        if (time := self.time) is None:
+            run = problem.reduce(
+                lambda block, _: _Run.of(scores(block), block.rows, rank, lag),
+                _Run.merged,
+                width=rank,
+            )
+        else:
+            run = _Run.of(_sorted(problem, scores, time), n, rank, lag)
 
         # Windows that overhang either end count too.
         margin = _Run.of(stack(rank + len(fit.responses), lag), lag, rank, lag)
-        run = margin.merged(problem.reduce(on_block, _Run.merged, width=rank)).merged(margin)
+        run = margin.merged(run).merged(margin)
         return Meat(name, Products.of(run.grams), factor=1 / (lag + 1))
+
+
+def _sorted(problem: Problem, scores: Callable[[Block], Stack], time: str) -> Stack:
+    """Return the scores of all the rows, in the order of their times."""
+
+    def on_block(block: Block, batch: Batch) -> list[tuple[Stack, Batch]]:
+        times = Batch({time: batch.columns[time]}, batch.position_array(), batch.locate)
+        return [(scores(block)[:, :, : block.rows], times)]
+
+    parts, batches = zip(*problem.reduce(on_block, list.__add__, ordered=False), strict=True)
+    series, order = np.concatenate(parts, axis=2), Series.of(joined(batches), time).order
+    return Double(*(series if order is None else series[:, :, order])).stacked()
 
 
 @dataclass(frozen=True, slots=True)
