@@ -12,11 +12,11 @@ from typing import Any, ClassVar
 import numpy as np
 
 from hatfit.absorb.effects import Absorbed, AbsorbedFactor, keys_of
-from hatfit.absorb.levels import Levels, Link, rank_of, spanning_links
+from hatfit.absorb.levels import Levels, Link, numbered_by_table, rank_of, spanning_links
 from hatfit.absorb.within import CODES, Learned, learn
 from hatfit.data.integers import require_unrounded
 from hatfit.data.rebatch import joined
-from hatfit.data.source import Batch, Source
+from hatfit.data.source import Batch, Labels, Source
 from hatfit.design.design import Design
 from hatfit.design.screen import Screen
 from hatfit.engines.grouping.keys import Keys, groups_of
@@ -176,7 +176,10 @@ def absorb(problem: Problem) -> Problem:
 
 
 def _numbered(join: Joined, batch: Batch) -> tuple[Indices, Keys]:
-    codes, keys = groups_of(keys_of(join, batch))
+    first, *others = keys = keys_of(join, batch)
+    values = first.codes if isinstance(first, Labels) else np.asarray(first)
+    found = None if others else numbered_by_table(values)
+    codes, keys = groups_of(keys) if found is None else (found[0], [first[found[1]]])
     for key in keys:
         if isinstance(key, np.ndarray):
             require_unrounded(key, f"the factor {name_of(join)}")

@@ -8,15 +8,26 @@ group with k levels would add k² entries to it, and is applied in k steps.
 Vectors have a row for each level, and whole registers of columns.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from math import prod
 
 import numpy as np
 
 from hatfit.absorb.levels import Levels
 from hatfit.numerics.compile import inline, kernel, variable
 from hatfit.numerics.numbering import Runs
+from hatfit.numerics.packing import address_of
 from hatfit.numerics.simd import LANES, Lanes, broadcast, fma, load, store
-from hatfit.numerics.types import Array, Indices, Matrix, Vector
+from hatfit.numerics.types import Array, Floats, Indices, Matrix, Vector
+
+_SMALL = 6  # Cells to a group, on average.
+
+
+def in_cache_lines(shape: tuple[int, ...], make: Callable[[int], Floats] = np.zeros) -> Floats:
+    """Return an array in which no register straddles two cache lines, as NumPy's own would."""
+    flat = make(prod(shape) + 8)
+    return flat[-address_of(flat) % 64 // 8 :][: prod(shape)].reshape(shape)
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -65,13 +76,28 @@ class Cells:
         )  # fmt: skip
         return cells
 
+    def movers(self) -> "Cells":
+        """Return cells with the same S, which a group of one cell adds nothing to.
+
+        Small groups are put in the order of their sizes, so that loops over them are predictable.
+        """
+        sizes = np.diff(self.starts)
+        if self.starts[-1] > _SMALL * len(sizes):
+            return self
+        order = np.argsort(np.minimum(sizes, 255).astype(np.uint8), kind="stable")
+        order = order[np.count_nonzero(sizes < 2) :]
+        starts = np.append(0, np.cumsum(sizes[order]))
+        cells = np.arange(starts[-1]) + np.repeat(self.starts[order] - starts[:-1], sizes[order])
+        codes, weights = self.codes.take(cells, axis=0), self.weights[cells]
+        return Cells(starts, codes, weights, self.reciprocals[order], self.diagonal)
+
     def eliminate(self, groups: Matrix, others: Matrix) -> None:
         """Turn the groups' sums into their means, and take those out of the others' sums."""
         _eliminate(self.starts, self.codes, self.weights, self.reciprocals, groups, others)
 
     def times(self, vectors: Matrix) -> Matrix:
         """Return S times some vectors."""
-        out = np.zeros_like(vectors)
+        out = in_cache_lines(vectors.shape)
         _times(self.starts, self.codes, self.weights, self.reciprocals, vectors, out)
         return out
 

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from hatfit.absorb.cells import Cells
+from hatfit.absorb.cells import Cells, in_cache_lines
 from hatfit.absorb.laplacian import Cholesky
 from hatfit.absorb.levels import Levels
 from hatfit.numerics.types import Matrix, Vector
@@ -26,8 +26,8 @@ class Equations:
         largest = int(np.diff(levels.bounds).argmax())
         self._groups, self._cells = levels.span(largest), Cells.of(levels, largest, weights)
         self._others = np.r_[: self._groups.start, self._groups.stop : len(levels.counts)]
+        self._movers = self._cells.movers()
         self._cholesky: Cholesky | None = None
-        self.steps = 0
 
     def solve(self, sums: Matrix) -> tuple[Vector, Vector]:
         """Replace each column g by its α. Return |Dα|², and about how much of that is missing."""
@@ -49,7 +49,7 @@ class Equations:
             missing = self._descend(scales.__mul__, effects, residuals, known, patient=False)
             if missing is not None:
                 return effects, missing
-            self._cholesky = Cholesky.of(self._cells)
+            self._cholesky = Cholesky.of(self._movers)
         missing = self._descend(self._cholesky, effects, residuals, known, patient=True)
         assert missing is not None
         return effects, missing
@@ -64,14 +64,14 @@ class Equations:
         patient: bool,
     ) -> Vector | None:
         """Run conjugate gradients in place, on each column until it is done."""
-        direction = precondition(residuals)
+        direction = in_cache_lines(residuals.shape)
+        direction += precondition(residuals)
         size = earlier = _dots(residuals, direction)
         goal = TOLERANCE**2 * (known + size)
         for step in range(1, _MOST_STEPS):
             if not (active := size > goal).any():
                 break
-            self.steps += 1
-            image = self._cells.times(direction)
+            image = self._movers.times(direction)
             curvature = _dots(direction, image)
             length = _ratios(size, np.where(active, curvature, 0.0))
             effects += length * direction

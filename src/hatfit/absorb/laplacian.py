@@ -1,9 +1,9 @@
-"""A sparse approximate Cholesky factor of each factor's Laplacian, for graphs that are thin.
+"""A sparse Cholesky factor of each factor's Laplacian: exact if the graph is thin.
 
-Eliminating a vertex joins all its neighbours to each other. Kyng and Sachdeva's method draws a tree
-in place of that clique, with the same expected weights, so the edges never grow in number. A vertex
-with two neighbours is eliminated exactly. As a preconditioner it takes a few dozen steps on rings,
-grids, dense graphs and their mixtures alike. The draws are seeded, so the bits are always the same.
+Eliminating a vertex joins all its neighbours to each other. In a chain, a ring or a tree those
+cliques stay small. Elsewhere Kyng and Sachdeva's method draws a tree in place of each, with the
+same expected weights, so the edges never grow in number. As a preconditioner that takes a few dozen
+steps on grids, dense graphs and mixtures alike. The draws are seeded, so the bits never vary.
 """
 
 from dataclasses import dataclass
@@ -14,6 +14,8 @@ from hatfit.absorb.cells import Cells
 from hatfit.numerics.compile import inline, kernel, routine, variable
 from hatfit.numerics.simd import LANES, fma, load, store
 from hatfit.numerics.types import Array, Indices, Matrix, Vector
+
+_THIN = 48  # A graph is thin if no vertex has more neighbours when it is eliminated.
 
 # Edges lie in linked lists, each in that of its earlier vertex. These are the fields of one.
 _NEXT, _TARGET = 0, 1
@@ -44,23 +46,16 @@ class Cholesky:
     @staticmethod
     def of(cells: Cells) -> "Cholesky":
         """Factor the diagonal blocks of the Schur complement, one for each other factor."""
-        size, count = len(cells.diagonal), int(cells.starts[-1])
-        degrees = np.bincount(cells.codes[:count].ravel(), minlength=size)
+        size, codes = len(cells.diagonal), cells.codes[: cells.starts[-1]]
+        if factor := _factor(cells, _banded_order(cells), _THIN * size, exact=True):
+            return factor
         # Vertices with few edges go first. Among those that are alike, a random order fills least.
+        degrees = np.bincount(codes.ravel(), minlength=size)
         order = np.argsort(degrees * np.random.default_rng(0).uniform(1, 2, size), kind="stable")
-        vertices, edges = np.argsort(order), count * cells.codes.shape[1]
-        room = 4 * edges
-        while True:
-            columns = np.zeros(size + 1, np.int64), np.empty(room, np.uint32), np.empty(room)
-            factor = Cholesky(order, *columns, np.zeros(size))
-            if _factorise(
-                cells.starts, cells.codes, cells.weights, vertices,
-                np.full(size, -1), np.empty((edges, 2), np.int64), np.empty(edges),
-                np.empty(size, np.int64), np.empty((2, size + 1)), np.zeros(size),
-                *columns, factor.reciprocals,
-            ):  # fmt: skip
-                return factor
+        room = 4 * codes.size
+        while not (factor := _factor(cells, order, room, exact=False)):
             room *= 2
+        return factor
 
     def __call__(self, sums: Matrix) -> Matrix:
         """Solve for some right-hand sides."""
@@ -71,12 +66,41 @@ class Cholesky:
         return out
 
 
+def _banded_order(cells: Cells) -> Indices:
+    """Return the reverse Cuthill-McKee order of the graph that joins each cell to the next."""
+    from scipy.sparse import csr_array
+    from scipy.sparse.csgraph import reverse_cuthill_mckee
+
+    size, follows = len(cells.diagonal), np.ones(cells.starts[-1] + 1, bool)
+    follows[cells.starts] = False
+    later = np.flatnonzero(follows)
+    ends = cells.codes[later - 1].ravel(), cells.codes[later].ravel()
+    graph = csr_array((np.ones(len(ends[0]), bool), ends), (size, size))
+    return np.array(reverse_cuthill_mckee(graph), np.int64)
+
+
+def _factor(cells: Cells, order: Indices, room: int, *, exact: bool) -> Cholesky | None:
+    """Return the factor, unless it has more entries than `room`, or is not thin but `exact`."""
+    size, edges = len(order), int(cells.starts[-1]) * cells.codes.shape[1]
+    edges += exact * (edges + _THIN**3)
+    columns = np.zeros(size + 1, np.int64), np.empty(room, np.uint32), np.empty(room)
+    factor = Cholesky(order, *columns, np.zeros(size))
+    is_whole = _factorise(
+        cells.starts, cells.codes, cells.weights, np.argsort(order), exact,
+        np.full(size, -1), np.empty((edges, 2), np.int64), np.empty(edges),
+        np.empty(size, np.int64), np.empty((2, size + 1)), np.zeros(size),
+        *columns, factor.reciprocals,
+    )  # fmt: skip
+    return factor if is_whole else None
+
+
 @kernel
 def _factorise(
     cell_starts: Indices,
     codes: Array,
     cell_weights: Vector,
     vertices: Indices,
+    exact: bool,
     heads: Indices,
     edges: Indices,
     weights: Vector,
@@ -98,7 +122,9 @@ def _factorise(
             for cell in range(cell_starts[group], cell_starts[group + 1]):
                 count = _meet(vertices[codes[cell, k]], cell_weights[cell], near, count, totals)
             _sort(near, count, totals, scratch)
-            free, seed = _join(near, count, scratch, heads, edges, weights, free, seed)
+            free, seed = _join(near, count, scratch, heads, edges, weights, free, seed, exact)
+            if free == len(edges):
+                return False
     for vertex in range(len(heads)):
         count = variable(0)
         while heads[vertex] >= 0:
@@ -113,7 +139,9 @@ def _factorise(
         for i in range(count):
             neighbours[starts[vertex] + i] = near[i]
             shares[starts[vertex] + i] = scratch[_WEIGHT, i] * reciprocals[vertex]
-        free, seed = _join(near, count, scratch, heads, edges, weights, free, seed)
+        free, seed = _join(near, count, scratch, heads, edges, weights, free, seed, exact)
+        if free == len(edges):
+            return False
     return True
 
 
@@ -155,18 +183,30 @@ def _join(
     weights: Vector,
     free: int,
     seed: int,
+    exact: bool,
 ) -> tuple[int, int]:
-    """Join each neighbour to one later neighbour, drawn in proportion to its weight."""
+    """Join each neighbour to all the later ones, or to one drawn in proportion to its weight.
+
+    Return the next free edge, which is past the last if that cannot be done, and the next seed.
+    """
+    if exact and count > _THIN:
+        return len(edges), seed
     for i in range(count - 1):
-        seed = seed * 48_271 % 2_147_483_647  # Park and Miller's generator.
-        later = scratch[_LATER, i + 1]
-        drawn, low, high = later * seed / 2_147_483_647, i + 1, count
-        while high - low > 1:
-            middle = (low + high) // 2
-            low, high = (middle, high) if scratch[_LATER, middle] > drawn else (low, middle)
-        edge, free, first = free, edges[free, _NEXT], min(near[i], near[low])
-        edges[edge, _NEXT], edges[edge, _TARGET] = heads[first], max(near[i], near[low])
-        heads[first], weights[edge] = edge, scratch[_WEIGHT, i] * later / scratch[_LATER, 0]
+        first, last = i + 1, count
+        if not exact:
+            seed = seed * 48_271 % 2_147_483_647  # Park and Miller's generator.
+            drawn = scratch[_LATER, i + 1] * seed / 2_147_483_647
+            while last - first > 1:
+                middle = (first + last) // 2
+                first, last = (middle, last) if scratch[_LATER, middle] > drawn else (first, middle)
+        share = scratch[_WEIGHT, i] / scratch[_LATER, 0]
+        for j in range(first, last):
+            if free == len(edges):
+                return free, seed
+            edge, free, earlier = free, edges[free, _NEXT], min(near[i], near[j])
+            edges[edge, _NEXT], edges[edge, _TARGET] = heads[earlier], max(near[i], near[j])
+            heads[earlier] = edge
+            weights[edge] = share * (scratch[_WEIGHT, j] if exact else scratch[_LATER, i + 1])
     return free, seed
 
 

@@ -63,6 +63,18 @@ class Levels:
         return _is_nested(self.codes, factor, groups, np.full(len(self.counts), -1))
 
 
+def numbered_by_table(values: Array) -> tuple[Indices, Indices] | None:
+    """Do what `numbered` does without hashing, if the values are integers in a narrow range."""
+    if values.dtype.kind not in "iu":
+        return None
+    least, greatest = int(values.min()), int(values.max())
+    if greatest - least > 2 * len(values) or greatest >= 2**63:
+        return None
+    codes, firsts = np.subtract(values, least, dtype=np.int64), np.empty(len(values), np.int64)
+    count = _renumber(codes, np.zeros(greatest - least + 1, np.int64), firsts)
+    return codes, firsts[:count]
+
+
 class Link(NamedTuple):
     """The connected components of the graph in which rows join the levels of two factors.
 
@@ -111,6 +123,18 @@ def rank_of(levels: Levels, factors: Sequence[int], links: Sequence[Link]) -> in
     """Count the independent indicators: exactly for two factors, and from above for more."""
     used = sum(int(np.count_nonzero(levels.used(factor))) for factor in factors)
     return used - sum(each.size for each in links)
+
+
+@kernel
+def _renumber(codes: Indices, numbers: Indices, firsts: Indices) -> int:
+    count = 0
+    for r in range(len(codes)):
+        if not numbers[codes[r]]:
+            firsts[count] = r
+            count += 1
+            numbers[codes[r]] = count
+        codes[r] = numbers[codes[r]] - 1
+    return count
 
 
 @kernel

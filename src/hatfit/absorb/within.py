@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from hatfit.absorb.cells import in_cache_lines
 from hatfit.absorb.equations import TOLERANCE, Equations
 from hatfit.absorb.levels import Levels
 from hatfit.data.source import Batch
@@ -17,10 +18,22 @@ from hatfit.design.design import Design
 from hatfit.errors import ConvergenceError
 from hatfit.numerics.arithmetic import HIGH, LOW, Stack, add, entries, set_entries, two_sum
 from hatfit.numerics.block import Block
-from hatfit.numerics.compile import kernel, variable
+from hatfit.numerics.compile import inline, kernel, variable
 from hatfit.numerics.double import Double
-from hatfit.numerics.packing import address_table, pack, scratch_for
-from hatfit.numerics.simd import BLOCK_ROWS, LANES, aligned, broadcast, fma, load, store
+from hatfit.numerics.packing import address_table, clear, pack, scratch_for
+from hatfit.numerics.simd import (
+    BLOCK_ROWS,
+    LANES,
+    PITCH,
+    Lanes,
+    aligned,
+    broadcast,
+    fma,
+    load,
+    peek_strided,
+    prefetch,
+    store,
+)
 from hatfit.numerics.types import Array, Floats, Indices, Mask, Spread, Vector
 
 CODES = "(absorbed)"  # The key of the column that holds `Levels.codes`.
@@ -28,7 +41,7 @@ CODES = "(absorbed)"  # The key of the column that holds `Levels.codes`.
 _EPSILON = 2.0**-52
 _ALIASED = 34.0  # The rank rule of the direct solver, in units of a column's rounding.
 _EXACT = 2.0**-96  # A response is fitted exactly if no more than this share of it is left.
-_MOST_ROUNDS = 12
+_MOST_ROUNDS, _AHEAD = 12, 48
 _BLOCK_VALUES = 1 << 17
 
 
@@ -82,7 +95,7 @@ def learn(
     lengths = sizes / units[:count] * np.sqrt(len(batch) if weights is None else weights.sum())
     least = lengths * _ALIASED * design.precision[1:]
     least[design.predictors - 1 :] = lengths[design.predictors - 1 :] * _EXACT
-    effects, sums = np.zeros((2, 2, len(levels.counts), width))
+    effects, sums = (in_cache_lines((2, len(levels.counts), width)) for _ in range(2))
     equations, last, rows = (
         Equations(levels, weights),
         None,
@@ -122,9 +135,25 @@ def learn(
 def _subtracted(block: Block, codes: Array, effects: Stack) -> Stack:
     """Return a block's rows less their levels' effects. Without any codes, it only copies them."""
     table, width = address_table(block.dense)
-    out = np.empty((2, block.rows, effects.shape[2]))
-    _subtract(table, width, block.has_low, codes, effects, scratch_for(width), out)
+    out = in_cache_lines((2, block.rows, effects.shape[2]), np.empty)
+    _subtract(table, width, block.has_low, codes, effects, scratch_for(out.shape[2]), out)
     return out
+
+
+@inline
+def _fetch_ahead(by_level: Stack, codes: Array, r: int, k: int, j: int) -> None:
+    """Levels come in any order, so each is fetched some rows before its turn."""
+    level = codes[min(r + _AHEAD, len(codes) - 1), k]
+    address = variable(by_level.ctypes.data) + level * by_level.strides[1] + 8 * j
+    prefetch(address)
+    prefetch(address + by_level.strides[0])
+
+
+@inline
+def _across(block: Stack, part: int, j: int, r: int) -> Lanes:
+    """Read a register of one row of a packed block, from column j on."""
+    place = (part * block.shape[1] + j) * PITCH + r
+    return peek_strided(variable(block.ctypes.data) + 8 * place, variable(8 * PITCH))
 
 
 @kernel
@@ -137,20 +166,21 @@ def _subtract(
     scratch: Floats,
     out: Stack,
 ) -> None:
-    block, count, zero = aligned(scratch, width), out.shape[1], broadcast(0.0)
+    block, count, zero = aligned(scratch, out.shape[2]), out.shape[1], broadcast(0.0)
+    for part in range(2):
+        clear(block, part, width, out.shape[2], min(count, BLOCK_ROWS))
     for start in range(0, count, BLOCK_ROWS):
         rows = min(BLOCK_ROWS, count - start)
         pack(table, start, rows, block, has_low, variable(0))
-        for part in range(1 + has_low):
-            for r in range(rows):
-                store(out, (part, start + r, out.shape[2] - LANES), zero)
-                for j in range(width):
-                    out[part, start + r, j] = block[part, j, r]
-        for r in range(start, start + rows if len(codes) else 0):
-            for j in range(0, width, LANES):
-                high = load(out, (HIGH, r, j))
-                low = load(out, (LOW, r, j)) if has_low else zero
+        for j in range(0, width, LANES):
+            for r in range(start, start + rows):
+                high = _across(block, HIGH, j, r - start)
+                if not len(codes):
+                    store(out, (HIGH, r, j), high)
+                    continue
+                low = _across(block, LOW, j, r - start) if has_low else zero
                 for k in range(codes.shape[1]):
+                    _fetch_ahead(effects, codes, r, k, j)
                     effect = entries(effects, variable(codes[r, k]), j)
                     high, carry = two_sum(high, zero - effect[HIGH])
                     low = low + (carry - effect[LOW])
@@ -169,6 +199,7 @@ def _add_up(
             weighted = value * (weights[r] if len(weights) else 1.0)
             total = fma(weighted, value, total)
             for k in range(codes.shape[1]):
+                _fetch_ahead(sums, codes, r, k, j)
                 level = variable(codes[r, k])
                 high, low = entries(sums, level, j)
                 high, carry = two_sum(high, weighted)
