@@ -39,6 +39,11 @@ level = np.exp(np.cos(hour * np.pi / 12 - 4)) + 3 * dose / (1 + dose) + age / 40
 daily = {"level": level + rng.normal(0, 0.3, 400), "hour": hour, "dose": dose, "age": age}
 
 save(hf.fit("level ~ s(hour, period = 24) + s(dose) + s(age)", daily).plot(), "smooths")
+east, north = rng.uniform(0, 10, (2, 300))
+height = np.sin(east / 2) * np.cos(north / 3) + east / 10 + 0.15 * rng.normal(size=300)
+land = hf.fit("height ~ te(east, north)", {"east": east, "north": north, "height": height})
+
+save(land.plot(), "surface")
 save(co2, "co2")
 save(one.plot(), "fit")
 save(several.plot(), "effects")

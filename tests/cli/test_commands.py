@@ -3,6 +3,7 @@ import io
 import json
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import polars as pl
@@ -82,6 +83,20 @@ def test_each_response_has_its_own_gaps_and_sigma(hatfit):
     record = json.loads(hatfit("fit", "own.csv", "cbind(a, b) ~ 1", *flags)[1])
     alone = [hf.fit(f"{y} ~ 1", data, sigma=s).coef for y, s in ["as", "bt"]]
     assert_array_equal(record["coef"], alone)
+
+
+@pytest.mark.parametrize(
+    ("flags", "labels"),
+    [
+        ("--by g --plot-x x", ["Coefficients of 3 groups"]),
+        ("--plot-kind likelihood", ["Joint confidence region"]),
+        ("--plot-kind residuals --plot-x x", ["residual"]),
+        ("--plot-extent -1000 1000 --plot-draws 3", ["sampled curves", "1000"]),
+    ],
+)
+def test_the_picture_follows_its_flags(hatfit, flags, labels):
+    assert hatfit("fit", "data.csv", "y ~ x", "--plot", "p.svg", *flags.split())[0] == 0
+    assert all(label in Path("p.svg").read_text(encoding="utf-8") for label in labels)
 
 
 def test_groups_are_stacked_in_json_and_predict_by_their_key(hatfit):
@@ -172,6 +187,8 @@ def test_a_failure_leaves_the_old_output_whole(hatfit, tmp_path):
         (["predict", "m.json", "data.csv", "--level", "0.9"], 2, "--level needs --interval"),
         (["fit", "data.csv", "y ~ x", "--cov", "cluster"], 2, "--cluster COLUMN"),
         (["fit", "data.csv", "y ~ x", "--by", "g", "--solver", "gd"], 2, "Leave out --solver"),
+        (["fit", "data.csv", "y ~ x", "--plot-x", "x"], 2, "--plot-x needs --plot"),
+        (["fit", "data.csv", "y ~ x", "--by", "g", "--report", "r.html"], 2, "a single response"),
         (["select", "y ~ x", "data.csv"], 2, "the file comes first"),
         (["select", "data.csv", "y ~ x", "--standardize"], 2, "needs --ridge"),
         (["select", "data.csv", "y ~ x", "--degree", "5:1"], 2, "such as 1:10"),

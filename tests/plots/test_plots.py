@@ -191,7 +191,7 @@ def test_the_callers_axes_are_used():
     [
         ({"kind": "residual"}, "(?s)Did you mean 'residuals'.*'projection'"),
         ({"x": "does"}, "Did you mean 'dose'"),
-        ({"kind": "qq", "x": "dose"}, "x chooses"),
+        ({"kind": "qq", "x": "dose"}, "x is for"),
         ({"ax": "left"}, "Matplotlib Axes"),
     ],
 )

@@ -47,7 +47,7 @@ def fit(
     """  # noqa: D301
     check_request(data, formula, ridge, standardize)
     if by:
-        outputs.require_no_pictures()
+        outputs.check_for_several()
         if solving.options():
             raise OptionError("--by always uses the direct solver. Leave out --solver.")
     table = reading.open(data)

@@ -26,6 +26,11 @@ class Outputs:
     save: Annotated[Path | None, flag("Write the model.", "FILE.json")] = None
     plot: Annotated[Path | None, flag("Draw a picture.", "FILE.png")] = None
     plot_kind: Annotated[str | None, flag("Which picture, such as diagnostics.", "KIND")] = None
+    plot_x: Annotated[list[str] | None, flag("What to draw along; repeatable.", "NAME")] = None
+    plot_extent: Annotated[
+        tuple[str, str] | None, flag("The range to draw, also beyond the data.", "LOW HIGH")
+    ] = None
+    plot_draws: Annotated[int | None, flag("Add so many sampled curves.", "N")] = None
     report: Annotated[Path | None, flag("Write a page with checks and plots.", "FILE.html")] = None
 
     def check(self, inputs: Iterable[Path]) -> None:
@@ -33,23 +38,36 @@ class Outputs:
         check_targets([path for path in (self.save, self.plot, self.report) if path], inputs)
         if self.plot and self.plot.suffix[1:].lower() not in _PICTURES:
             raise OptionError(f"--plot needs a file name that ends in {', '.join(_PICTURES)}.")
-        if self.plot_kind and not self.plot:
-            raise OptionError("--plot-kind needs --plot, to say where the picture goes.")
+        if self._view and not self.plot:
+            name = next(iter(self._view))
+            raise OptionError(f"--plot-{name} needs --plot, to say where the picture goes.")
 
-    def require_no_pictures(self) -> None:
+    @property
+    def _view(self) -> dict[str, Any]:
+        x = self.plot_x or None
+        return given(kind=self.plot_kind, x=x, extent=self.plot_extent, draws=self.plot_draws)
+
+    def check_for_several(self) -> None:
         """Refuse the files that cannot be made of several fits."""
-        if self.plot or self.report:
-            raise OptionError("--plot and --report need a single response, and no groups.")
+        if self.report:
+            raise OptionError("--report needs a single response, and no groups.")
+        if self._view.keys() - {"kind", "x"} or self.plot_kind not in (None, "coefficients"):
+            raise OptionError(
+                "the picture of several responses or groups is of their coefficients.\n"
+                "  Choose them with --plot-x, and leave out the other --plot- flags."
+            )
 
     def write_files(self, result: Any, drawn: Any = None) -> None:
         """Save a fit and report on it. The picture is of `drawn`, or else of the fit."""
+        view = self._view
         if isinstance(result, Mapping):
-            self.require_no_pictures()
+            self.check_for_several()
+            view.pop("kind", None)
         if self.save:
             result.save(self.save)
         if self.plot:
-            subject = result if drawn is None or self.plot_kind else drawn
-            figure = subject.plot(**given(kind=self.plot_kind))
+            subject = result if drawn is None or view else drawn
+            figure = subject.plot(**view)
             with replacing(self.plot) as file:
                 figure.savefig(file, format=self.plot.suffix[1:].lower(), dpi=150)
         if self.report:

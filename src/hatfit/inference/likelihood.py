@@ -39,6 +39,12 @@ def unconstrained(estimate: Estimate) -> Estimate:
     return replace(estimate, solution=solution, sandwich=None)
 
 
+def is_off_peak(estimate: Estimate) -> bool:
+    """Tell whether a constraint or an unfinished iteration keeps a fit from J's minimiser."""
+    binding = estimate.solution.binding
+    return not estimate.solution.converged or (binding is not None and bool(binding.active.any()))
+
+
 @dataclass(frozen=True, eq=False)
 class SumOfSquares:
     """RSS and J as functions of the user's coefficients.

@@ -32,7 +32,14 @@ class Fit(Inverting, Diagnosis, Likelihood, Summarised):
         return Summary.of(sheet(self))
 
     def plot(
-        self, kind: str = "fit", ax: Any = None, *, x: Any = None, level: float = 0.95
+        self,
+        kind: str = "fit",
+        ax: Any = None,
+        *,
+        x: Any = None,
+        level: float = 0.95,
+        extent: Any = None,
+        draws: int | None = None,
     ) -> "Figure":
         """Draw the fit, and return the Matplotlib figure.
 
@@ -41,14 +48,21 @@ class Fit(Inverting, Diagnosis, Likelihood, Summarised):
         kind
             ``"fit"`` shows the data with the curve and its bands, or for several inputs the
             partial ``"effects"``. ``"diagnostics"`` shows ``"residuals"``, ``"qq"``, ``"scale"``
-            and ``"leverage"`` together. The others are ``"coefficients"``, ``"basis"``,
-            ``"projection"``, ``"convergence"``, ``"contours"`` and ``"ridge"``.
+            and ``"leverage"`` together. The others are ``"surface"``, ``"coefficients"``,
+            ``"likelihood"``, ``"basis"``, ``"projection"``, ``"convergence"``, ``"contours"``
+            and ``"ridge"``.
         ax
             The axes to draw in. Several panels share one, or take a sequence with one for each.
         x
-            The input, or a list of inputs, to show the effect or the basis of.
+            The input, or a list of inputs, to draw along. For ``"likelihood"``, coefficients.
         level
             The coverage of the bands and intervals.
+        extent
+            The least and the greatest value of the input to show, which may lie beyond the data.
+            For several inputs, a dict of such pairs by name.
+        draws
+            How many curves to draw with coefficients from `sample`. By default there are six if
+            the fit has a prior, and otherwise none.
 
         Examples
         --------
@@ -58,8 +72,9 @@ class Fit(Inverting, Diagnosis, Likelihood, Summarised):
         'y'
         """
         from hatfit.plots.kinds import plot
+        from hatfit.plots.view import View
 
-        return plot(self, kind, ax, x, level)
+        return plot(self, kind, ax, View(x, level, extent, draws))
 
     def report(self, path: str | PathLike[str]) -> None:
         """Write one self-contained HTML page with the summary, the checks and the plots."""

@@ -64,11 +64,11 @@ class Likelihood(Results):
         estimate, values = self._estimate, self._coefficients(coef)
         shape, n = values.shape[:-1], estimate.nobs
         scale = self._noise_scale(sigma, shape)
-        norms, gradient = self._sum_of_squares(values.reshape(np.prod(shape, dtype=int), -1))
-        norms = norms.reshape(shape)
+        flat, gradient = self._sum_of_squares(values.reshape(np.prod(shape, dtype=int), -1))
+        norms = flat.reshape(shape)
         with np.errstate(over="ignore"):
-            rss = norms * norms
-        fields = rss, rss / n, gaussian_loglik(norms, n, estimate.log_weights, scale)
+            squares = norms * norms
+        fields = squares, squares / n, gaussian_loglik(norms, n, estimate.log_weights, scale)
         rss, mse, loglik = (each if np.ndim(each) else float(each) for each in fields)
         return Loss(rss, mse, loglik, gradient.reshape(values.shape))
 

@@ -3,7 +3,6 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
-from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -18,27 +17,43 @@ from hatfit.inference.grid import Input, ReferenceGrid
 from hatfit.model.new_rows import conformed
 from hatfit.numerics.double import Double
 from hatfit.numerics.types import Matrix, Vector
-from hatfit.plots import style
-from hatfit.plots.panels import MOST_PANELS, Panel, Picture, along, label_input, legend_on_top
+from hatfit.plots import centres, style
+from hatfit.plots.panels import (
+    MOST_PANELS,
+    Panel,
+    Picture,
+    along,
+    label_input,
+    legend_on_top,
+    widened,
+)
+from hatfit.plots.view import View
 
 _MOST_FUNCTIONS, _MOST_NAMED = 200, 8
 
 
-def picture(estimate: Estimate, x: Any = None) -> Picture:
-    """Return the basis functions of the inputs that `x` names, or of those that have any."""
+def picture(estimate: Estimate, view: View) -> Picture:
+    """Return the basis functions of the inputs that a view names, or of those that have any."""
     grid, design = ReferenceGrid.of(estimate), estimate.design
     numeric = [each for each in grid.inputs if each.extent is not None]
     default = [each for each in numeric if each.name not in design.direct] or numeric
-    chosen = default[:MOST_PANELS] if x is None else grid.named(x)
-    panels = [panel for each in chosen if each.extent for panel in _panels(design, grid, each)]
+    chosen = default[:MOST_PANELS] if view.x is None else grid.named(view.x)
+    extents = view.extents(chosen)
+    joint = [(v, own) for v, own in centres.joint_bases(design, grid) if set(own) & set(chosen)]
+    panels = [centres.panel(estimate, v, grid, chosen, extents) for v, _ in joint]
+    for each in chosen:
+        if each.extent:
+            shown = replace(each, extent=extents.get(each.name) or widened(each.extent))
+            panels += _panels(design, grid, shown, [v.label for v, _ in joint])
     if not panels:
         raise HatfitError("the model has no functions of a numeric input to draw.")
     return Picture.of(panels[:MOST_PANELS], title="Basis functions")
 
 
-def _panels(design: Design, grid: ReferenceGrid, x: Input) -> Iterator[Panel]:
+def _panels(design: Design, grid: ReferenceGrid, x: Input, mapped: list[str]) -> Iterator[Panel]:
     """Yield the functions that vary with an input: a panel for each basis, and one for the rest."""
-    variables = {v.label: v for term in design.plain.terms for v in term.variables}.values()
+    labelled = {v.label: v for term in design.plain.terms for v in term.variables}
+    variables = [v for label, v in labelled.items() if label not in mapped]
     bases: list[list[Numeric | Expansion]]
     bases = [[v] for v in variables if isinstance(v, Expansion) and len(v.names) > 1]
     rest = [v for v in variables if not isinstance(v, Factor) and [v] not in bases]

@@ -15,9 +15,15 @@ _MOST_ROWS = 40
 
 
 def picture(fit: Fit, level: float = 0.95) -> Picture:
-    """Return the coefficients. The intercept, which would dwarf them, shows only if alone."""
+    """Return the coefficients. The intercept, which would dwarf them, shows only if alone.
+
+    So do those of smooths, which mean nothing one at a time.
+    """
     names, limits = fit.names, fit.conf_int(level)
-    rows = np.arange(int(fit._estimate.design.intercept and len(names) > 1), len(names))
+    design = fit._estimate.design
+    rows = np.arange(int(design.intercept and len(names) > 1), len(names))
+    smoothed = [j - design.shown.start for smooth in design.smooths for j in smooth.columns]
+    rows = plain if len(plain := np.setdiff1d(rows, smoothed)) else rows
     label = f"coefficient, with its {100 * level:g}% interval"
     if len(rows) > _MOST_ROWS:
         label += f": the {_MOST_ROWS} clearest of {len(rows):,}"

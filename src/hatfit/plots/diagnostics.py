@@ -14,6 +14,7 @@ from hatfit.inference.residuals import Visit, positions
 from hatfit.numerics.products import combine
 from hatfit.numerics.types import Vector
 from hatfit.plots import style
+from hatfit.plots.labels import tag
 from hatfit.plots.panels import Picture, draw_cloud, response_of, say, titled
 
 _STANDARD = "standardised residual"
@@ -46,6 +47,13 @@ def picture(estimate: Estimate, names: Sequence[str] = ()) -> Picture:
     return Picture.of([partial(PANELS[name], residuals=found) for name in names or PANELS])
 
 
+def residual_name(estimate: Estimate) -> str:
+    """Return what √w r is called."""
+    if estimate.known_noise:
+        return "pull: residual / σ"
+    return "weighted residual" if estimate.design.weights else "residual"
+
+
 def _with_trend(ax: Axes, cloud: Cloud, estimate: Estimate) -> None:
     draw_cloud(ax, cloud)
     smooth = trend(cloud)
@@ -56,7 +64,7 @@ def _with_trend(ax: Axes, cloud: Cloud, estimate: Estimate) -> None:
 def _against_fitted(ax: Axes, residuals: Residuals) -> None:
     ax.axhline(0, color=style.GREY, linewidth=0.8)
     _with_trend(ax, residuals.by_fitted, residuals.estimate)
-    ax.set_ylabel("weighted residual" if residuals.estimate.design.weights else "residual")
+    ax.set_ylabel(residual_name(residuals.estimate))
     titled(ax, "Residuals against fitted values")
 
 
@@ -108,8 +116,7 @@ def _name_most_influential(ax: Axes, estimate: Estimate, points: Points) -> None
     places = positions(estimate)[worst]
     index = estimate.rows.rows.source.index(places)
     for k, label in zip(worst, places if index is None else index, strict=True):
-        text, at = style.literal(label), (points.x[k], points.y[k])
-        ax.annotate(text, at, (-4, 3), textcoords="offset points", ha="right", fontsize="small")
+        tag(ax, style.literal(label), (points.x[k], points.y[k]), fontsize="small")
 
 
 def _explain_if_empty(ax: Axes, residuals: Residuals) -> None:

@@ -11,27 +11,36 @@ from matplotlib.axes import Axes
 from hatfit.data.source import Batch
 from hatfit.design.weights import Weights
 from hatfit.errors import HatfitError
-from hatfit.inference.clouds import Cloud, Points, clouds, scattered
+from hatfit.inference import posterior
+from hatfit.inference.clouds import Cloud, Points, clouds
 from hatfit.inference.estimate import Estimate
 from hatfit.inference.grid import Input, ReferenceGrid, has_grid, partners
 from hatfit.inference.residuals import Visit, each_row
 from hatfit.model.fit import Fit
-from hatfit.numerics.products import combine
+from hatfit.model.new_rows import conformed
+from hatfit.numerics.double import Double
+from hatfit.numerics.products import combine, matmul
 from hatfit.numerics.types import Array, Matrix, Vector
 from hatfit.plots import coefficients, panels, style
-from hatfit.plots.panels import MOST_LEVELS, MOST_PANELS, Picture
+from hatfit.plots.panels import MOST_PANELS, Picture
+from hatfit.plots.view import View
 
 _MOST_CURVES = 8
+_DRAWS = 6  # So many curves are drawn from a posterior, unless the user says otherwise.
 
 
 @dataclass(frozen=True, eq=False)
 class _Curve:
-    """The fitted mean. Each band is a row of lower limits and a row of upper ones."""
+    """The fitted mean. Each band is a row of lower limits and a row of upper ones.
+
+    `draws` has a column for each curve of sampled coefficients.
+    """
 
     at: Vector
     mean: Vector
     confidence: Matrix
     prediction: Matrix | None
+    draws: Matrix
 
     @cached_property
     def knots(self) -> tuple[Vector, Vector]:
@@ -46,11 +55,12 @@ class _Effect:
     """One panel: an input's curve, or its curve at each level of the factor `by`.
 
     `groups`, `sigmas` and `weights` give each point the number of its curve, its error bar and
-    its area.
+    its area. `extent` is the range to show, if that is not the data's.
     """
 
     x: Input
     by: Input | None
+    extent: tuple[float, float] | None = None
     curves: Sequence[_Curve] = ()
     cloud: Cloud | None = None
     groups: Vector | None = None
@@ -68,46 +78,48 @@ class _Effect:
         if self.by is not None:
             groups = self.by.positions(visit.batch)
             means = [np.select([groups == k for k in range(len(means))], means, np.nan)]
-        return _jittered(self.x, at, visit.batch), means[0] + visit.residuals.high
+        return panels.jittered(self.x, at, visit.batch), means[0] + visit.residuals.high
 
 
-def whole(fit: Fit, names: Any = None, level: float = 0.95) -> Picture:
+def whole(fit: Fit, view: View) -> Picture:
     """Return the fullest view of a fit: the data with the curve, if its inputs allow that."""
     estimate = fit._estimate
     if not has_grid(estimate.design):
-        return coefficients.picture(fit, level)
+        if view != View(level=view.level):
+            raise HatfitError("the model has no inputs along which to draw a curve.")
+        return coefficients.picture(fit, view.level)
     grid = ReferenceGrid.of(estimate)
     x, *others = sorted(grid.inputs, key=lambda each: bool(each.levels))
     by = others[0] if len(others) == 1 and not x.levels and _has_few_levels(others[0]) else None
-    if (others and not by) or (names is not None and grid.named(names) != [x]):
-        return picture(fit, names, level, grid)
+    if (others and not by) or (view.x is not None and grid.named(view.x) != [x]):
+        return picture(fit, view, grid)
     effect = _Effect(x, by) if estimate.problem is None else _with_data(estimate, x, by)
+    effect = replace(effect, extent=view.extents([x]).get(x.name))
     noise = estimate.design.weights or Weights(1.0, known=False)
     is_uniform = not by and not isinstance(noise.source, str)
-    effect = _with_curves(fit, grid, effect, level, noise if is_uniform else None)
+    effect = _with_curves(fit, grid, effect, view, noise if is_uniform else None)
 
     def draw(ax: Axes) -> None:
-        _draw(ax, effect, panels.response_of(estimate), f"{100 * level:g}%")
+        _draw(ax, effect, panels.response_of(estimate), f"{100 * view.level:g}%")
         panels.legend_on_top(ax, columns=4, title=by.name if by else "")
 
     return Picture(draw)
 
 
-def picture(
-    fit: Fit, names: Any = None, level: float = 0.95, grid: ReferenceGrid | None = None
-) -> Picture:
+def picture(fit: Fit, view: View, grid: ReferenceGrid | None = None) -> Picture:
     """Return each input's effect with the others held, and its partial residuals, on one scale."""
     estimate, grid = fit._estimate, grid or ReferenceGrid.of(fit._estimate)
     if not grid.inputs:
         raise HatfitError('the model has no inputs. Try kind="coefficients".')
-    effects = []
-    for x in grid.inputs[:MOST_PANELS] if names is None else grid.named(names):
+    chosen = grid.inputs[:MOST_PANELS] if view.x is None else grid.named(view.x)
+    effects, extents = [], view.extents(chosen)
+    for x in chosen:
         by = next(filter(_has_few_levels, partners(estimate.design, x, grid.inputs)), None)
-        effects.append(_with_curves(fit, grid, _Effect(x, by), level))
+        effects.append(_with_curves(fit, grid, _Effect(x, by, extents.get(x.name)), view))
     if estimate.problem is not None:
         found = clouds(estimate, lambda visit: [each.partial_residuals(visit) for each in effects])
         effects = [_with_cloud(estimate, *pair) for pair in zip(effects, found, strict=True)]
-        effects = [_with_curves(fit, grid, each, level) if each.by else each for each in effects]
+        effects = [_with_curves(fit, grid, each, view) if each.by else each for each in effects]
 
     def draw(*axes: Axes) -> None:
         pairs = list(zip(axes, effects, strict=True))
@@ -121,7 +133,7 @@ def picture(
         _share_heights(axes, determined)  # A legend has made room for itself.
 
     held = "mid-range or baseline" if estimate.problem is None else "typical values"
-    title = f"Partial effects, with {100 * level:g}% bands: other inputs at {held}"
+    title = f"Partial effects, with {100 * view.level:g}% bands: other inputs at {held}"
     if len(effects) < len(grid.inputs):
         title += f" ({len(effects)} of {len(grid.inputs):,} inputs)"
     return Picture(draw, len(effects), title=title)
@@ -131,11 +143,6 @@ def _has_few_levels(x: Input) -> bool:
     return 0 < len(x.levels) <= _MOST_CURVES
 
 
-def _jittered(x: Input, at: Vector, batch: Batch) -> Vector:
-    """Spread the rows of a level sideways, so that they do not hide one another."""
-    return np.where(at < MOST_LEVELS, at + (scattered(batch) - 0.5) / 2, np.nan) if x.levels else at
-
-
 def _with_data(estimate: Estimate, x: Input, by: Input | None) -> _Effect:
     """Return a panel of the response against the one input."""
     design, weights = estimate.design, estimate.design.weights
@@ -143,7 +150,7 @@ def _with_data(estimate: Estimate, x: Input, by: Input | None) -> _Effect:
 
     def coordinates(visit: Visit) -> list[tuple[Vector, Vector]]:
         y = design.with_offset(combine(visit.block, row)[:, 0] + visit.residuals, visit.batch)
-        return [(_jittered(x, x.positions(visit.batch), visit.batch), y)]
+        return [(panels.jittered(x, x.positions(visit.batch), visit.batch), y)]
 
     effect = _with_cloud(estimate, _Effect(x, by), *clouds(estimate, coordinates))
     if not isinstance(effect.cloud, Points) or weights is None:
@@ -162,14 +169,20 @@ def _with_curves(
     fit: Fit,
     grid: ReferenceGrid,
     effect: _Effect,
-    level: float,
+    view: View,
     noise: Weights | None = None,
 ) -> _Effect:
     """Add the curves, each across its own points, with a band for an observation of this noise."""
+    estimate, level = fit._estimate, view.level
+    penalty = estimate.solution.penalty
+    draws = _DRAWS * bool(penalty and penalty.kind == "prior") if view.draws is None else view.draws
 
     def curve(number: int) -> _Curve:
         x, held = effect.x, {effect.by.name: number} if effect.by else {}
-        if held and not x.levels and isinstance(effect.cloud, Points):
+        if x.extent is not None:  # It covers the rows too, whose partial residuals start from it.
+            ends = (*x.extent, *(effect.extent or ()))
+            x = replace(x, extent=panels.widened((min(ends), max(ends))))
+        if held and not (x.levels or effect.extent) and isinstance(effect.cloud, Points):
             own = effect.cloud.x[effect.groups == number]
             x = replace(x, extent=(own.min(), own.max())) if len(np.unique(own)) > 1 else x
 
@@ -178,10 +191,23 @@ def _with_curves(
             return columns["fit"], np.array([columns["lower"], columns["upper"]])
 
         at = panels.along(x, lambda at: band(at)[0])
-        return _Curve(at, *band(at), None if noise is None else band(at, noise)[1])
+        if effect.extent is not None:
+            at = np.union1d(at, panels.along(replace(x, extent=effect.extent)))
+        (mean, confidence), rows = band(at), grid.rows({**held, x.name: at})
+        sampled = mean[:, None] + _deviations(estimate, rows, 0 if x.levels else draws)
+        return _Curve(at, mean, confidence, None if noise is None else band(at, noise)[1], sampled)
 
     count = len(effect.by.levels) if effect.by else 1
     return replace(effect, curves=[curve(number) for number in range(count)])
+
+
+def _deviations(estimate: Estimate, rows: Batch, count: int) -> Matrix:
+    """Return how far the curves of `Fit.sample` lie from the fitted one: a column for each."""
+    if not count:
+        return np.zeros((len(rows), 0))
+    design, normal = estimate.design, np.nan_to_num(posterior.deviations(estimate, count, 0))
+    block = design.block(conformed(design, rows), responses=False)
+    return combine(block, matmul(Double(normal).stacked(), estimate.basis)).high
 
 
 def _share_heights(axes: Sequence[Axes], drawn: Sequence[Axes]) -> None:
@@ -208,10 +234,24 @@ def _draw(ax: Axes, effect: _Effect, response: str, coverage: str) -> None:
             ax.fill_between(x, *curve.confidence, color=colour, alpha=0.18, linewidth=0)
         else:
             _draw_curve(ax, x, curve, coverage)
+        if curve.draws.size:
+            lines = ax.plot(x, curve.draws, color=colour, linewidth=0.7, alpha=0.6, zorder=1.5)
+            lines[0].set_label("" if effect.by else "sampled curves")
+    if effect.extent is not None:
+        _show_extent(ax, effect.x, effect.extent)
     if not effect.is_determined:
         panels.say(ax, "The data does not determine\nthis effect on its own.")
     panels.label_input(ax, effect.x)
     ax.set_ylabel(response)
+
+
+def _show_extent(ax: Axes, x: Input, extent: tuple[float, float]) -> None:
+    """Show a range of the user's choice, and shade the parts that lie beyond the data."""
+    assert x.extent is not None
+    for ends in (extent[0], x.extent[0]), (x.extent[1], extent[1]):
+        if ends[0] < ends[1] and x.extent[0] < x.extent[1]:
+            ax.axvspan(*x.shown(np.array(ends)), color=style.GREY, alpha=0.08, linewidth=0)
+    ax.set_xlim(*x.shown(np.array(extent)))
 
 
 def _placed(effect: _Effect, positions: Vector, number: int) -> Array:

@@ -6,6 +6,7 @@ from typing import Any
 
 from matplotlib.figure import Figure
 
+from hatfit.arguments import whole
 from hatfit.errors import OptionError, suggestion
 from hatfit.model.fit import Fit
 from hatfit.plots import (
@@ -15,22 +16,41 @@ from hatfit.plots import (
     convergence,
     diagnostics,
     effects,
+    likelihood,
     projection,
+    residuals,
     ridge,
+    surface,
 )
 from hatfit.plots.panels import Picture
+from hatfit.plots.view import View
+
+_MOST_DRAWS = 1000
+_KINDS_OF_OPTION = {
+    "x": ("fit", "effects", "surface", "basis", "residuals", "likelihood"),
+    "extent": ("fit", "effects", "surface", "basis"),
+    "draws": ("fit", "effects"),
+}
 
 
-def plot(fit: Fit, kind: object, ax: Any, x: Any, level: float) -> Figure:
+def plot(fit: Fit, kind: object, ax: Any, view: View) -> Figure:
     """Draw one kind of plot."""
     estimate = fit._estimate
+
+    def of_residuals() -> Picture:
+        if view.x is None:
+            return diagnostics.picture(estimate, [str(kind)])
+        return residuals.picture(estimate, view.x)
+
     kinds: Mapping[str, Callable[[], Picture]] = {
-        "fit": lambda: effects.whole(fit, x, level),
-        "effects": lambda: effects.picture(fit, x, level),
+        "fit": lambda: surface.whole(fit, view),
+        "effects": lambda: effects.picture(fit, view),
+        "surface": lambda: surface.picture(fit, view),
         "diagnostics": lambda: diagnostics.picture(estimate),
-        **dict.fromkeys(diagnostics.PANELS, lambda: diagnostics.picture(estimate, [str(kind)])),
-        "coefficients": lambda: coefficients.picture(fit, level),
-        "basis": lambda: basis.picture(estimate, x),
+        **dict.fromkeys(diagnostics.PANELS, of_residuals),
+        "coefficients": lambda: coefficients.picture(fit, view.level),
+        "likelihood": lambda: likelihood.picture(fit, view),
+        "basis": lambda: basis.picture(estimate, view),
         "projection": lambda: projection.picture(estimate),
         "convergence": lambda: convergence.picture(estimate),
         "contours": lambda: contours.picture(estimate),
@@ -41,6 +61,9 @@ def plot(fit: Fit, kind: object, ax: Any, x: Any, level: float) -> Figure:
             f"there is no kind of plot {brief(kind)}.{suggestion(str(kind), kinds)}\n"
             f"  The kinds are {', '.join(map(repr, kinds))}."
         )
-    if x is not None and kind not in ("fit", "effects", "basis"):
-        raise OptionError(f"x chooses the inputs of 'fit', 'effects' and 'basis', not of {kind!r}.")
+    for option, takers in _KINDS_OF_OPTION.items():
+        if getattr(view, option) is not None and kind not in takers:
+            raise OptionError(f"{option} is for {', '.join(map(repr, takers))}, not for {kind!r}.")
+    if view.draws is not None:
+        whole("draws", view.draws, 0, _MOST_DRAWS)
     return kinds[kind]().show(ax)

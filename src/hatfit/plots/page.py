@@ -14,12 +14,14 @@ from hatfit.data.atomic import replacing
 from hatfit.errors import HatfitError
 from hatfit.inference.clouds import MOST_POINTS
 from hatfit.inference.grid import has_grid
+from hatfit.inference.likelihood import is_off_peak
 from hatfit.model.fit import Fit
 from hatfit.model.summary import Sheet, number, p_value
 from hatfit.model.wording import sheet
-from hatfit.plots import basis, coefficients, convergence, diagnostics, effects, projection, ridge
+from hatfit.plots import basis, coefficients, convergence, diagnostics, projection, ridge, surface
 from hatfit.plots.panels import Picture
 from hatfit.plots.style import detached_figure
+from hatfit.plots.view import View
 from hatfit.terminal import printable
 
 _DOTS_PER_INCH, _CSS_PIXELS_PER_INCH = 130, 90
@@ -86,7 +88,7 @@ def _contents(fit: Fit, has_rows: bool) -> Iterator[tuple[str, str, Callable[[],
         caption = "The fitted mean along each input, with its 95% confidence band."
         mark = "Darker cells hold more rows" if fit.nobs > MOST_POINTS else "Each point is a row"
         caption += f" {mark}, placed off the curve by the residual." * has_rows
-        yield "Fit", caption, lambda: effects.whole(fit)
+        yield "Fit", caption, lambda: surface.whole(fit, View())
     if has_rows:
         caption = "Sound residuals show no trend and an even spread, and follow the normal line."
         yield "Residuals", caption, lambda: diagnostics.picture(estimate)
@@ -94,10 +96,10 @@ def _contents(fit: Fit, has_rows: bool) -> Iterator[tuple[str, str, Callable[[],
     yield "Coefficients", caption, lambda: coefficients.picture(fit)
     if estimate.design.has_basis:
         caption = "The curve is a weighted sum of these functions."
-        yield "Basis", caption, lambda: basis.picture(estimate)
+        yield "Basis", caption, lambda: basis.picture(estimate, View())
     if fit.ridge:
         yield "Ridge", "How the penalty shrinks the coefficients.", lambda: ridge.picture(estimate)
-    else:
+    elif not (estimate.penalized or is_off_peak(estimate)):
         caption = "The fit is the nearest point to the response that the columns can reach."
         yield "Projection", caption, lambda: projection.picture(estimate)
     if fit.solver != "direct" and estimate.solution.history is not None:

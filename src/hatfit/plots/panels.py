@@ -6,18 +6,22 @@ from typing import Any, TypeAlias
 
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.axis import Axis
 from matplotlib.colors import LinearSegmentedColormap, LogNorm
 from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 from matplotlib.figure import Figure
+from matplotlib.ticker import AutoLocator
 
+from hatfit.data.source import Batch
 from hatfit.errors import DataError, OptionError
-from hatfit.inference.clouds import Cloud, Points
+from hatfit.inference.clouds import Cloud, Points, scattered
 from hatfit.inference.estimate import Estimate
 from hatfit.inference.grid import Input
 from hatfit.inference.resolution import resolving_points
 from hatfit.inference.roots import spaced
 from hatfit.numerics.types import Array, Vector
 from hatfit.plots import style
+from hatfit.plots.labels import SpacedTicks, fit_labels, wrapped
 
 Panel: TypeAlias = Callable[[Axes], object]
 
@@ -62,7 +66,7 @@ class Picture:
         if others := [each for each in given if not isinstance(each, Axes)]:
             raise DataError(f"ax must be one Matplotlib Axes, not {type(others[0]).__name__}.")
         axes = given[: self.count] if len(given) >= self.count else _parts(given[0], self.count)
-        self.draw(*axes)
+        self._draw_in(axes)
         figure: Figure = given[0].get_figure(root=True)
         return figure
 
@@ -72,10 +76,28 @@ class Picture:
         size = style.SIZE if self.count == 1 else (min(4.2 * columns, 10.2), 2.7 * rows + 0.7)
         figure = make(self.size or size)
         places = range(1, self.count + 1)
-        self.draw(*(style.dressed(figure.add_subplot(rows, columns, k)) for k in places))
+        self._draw_in([style.dressed(figure.add_subplot(rows, columns, k)) for k in places])
         if self.title:
-            figure.suptitle(self.title, x=0.01, ha="left", fontsize="medium")
+            title = figure.suptitle(self.title, x=0.01, ha="left", fontsize="medium")
+            title.set_text(wrapped(title, 80 * figure.get_figwidth()))
         return figure
+
+    def _draw_in(self, axes: Sequence[Axes]) -> None:
+        for ax in axes:
+            if type(ax.xaxis.get_major_locator()) is AutoLocator:
+                ax.xaxis.set_major_locator(SpacedTicks())
+        self.draw(*axes)
+        for ax in axes:
+            fit_labels(ax)
+
+    def beside(self, other: "Picture") -> "Picture":
+        """Return these panels, followed by those of another picture."""
+
+        def draw(*axes: Axes) -> None:
+            self.draw(*axes[: self.count])
+            other.draw(*axes[self.count :])
+
+        return Picture(draw, self.count + other.count, title=self.title)
 
 
 def _parts(ax: Axes, count: int) -> list[Axes]:
@@ -87,6 +109,13 @@ def _parts(ax: Axes, count: int) -> list[Axes]:
     )
     boxes = ((*corner, 0.76 / columns, 0.68 / rows) for corner in corners)
     return [style.dressed(ax.inset_axes(box)) for box in boxes]
+
+
+def widened(extent: tuple[float, float]) -> tuple[float, float]:
+    """Return an input's range, or some room on either side if all the rows have one value."""
+    least, greatest = extent
+    room = 0.0 if least < greatest else max(1.0, 1e-6 * abs(least))
+    return least - room, greatest + room
 
 
 def along(x: Input, curve: Callable[[Vector], Vector] | None = None) -> Vector:
@@ -110,9 +139,25 @@ def label_input(ax: Axes, x: Input) -> None:
         ax.set_xticks(range(0, len(levels), step), labels, **(turned if crowded else {}))
         ax.set_xlim(-0.6, len(levels) - 0.4)
     elif x.is_time:
-        locator = AutoDateLocator(minticks=3, maxticks=7)  # type: ignore[no-untyped-call]
-        ax.xaxis.set_major_locator(locator)
-        ax.xaxis.set_major_formatter(ConciseDateFormatter(locator))  # type: ignore[no-untyped-call]
+        _mark_dates(ax.xaxis)
+
+
+def label_height(ax: Axes, x: Input) -> None:
+    """Label the side of a panel with a numeric input."""
+    ax.set_ylabel(style.literal(x.name))
+    if x.is_time:
+        _mark_dates(ax.yaxis)
+
+
+def _mark_dates(axis: Axis) -> None:
+    locator = AutoDateLocator(minticks=3, maxticks=7)  # type: ignore[no-untyped-call]
+    axis.set_major_locator(locator)
+    axis.set_major_formatter(ConciseDateFormatter(locator))  # type: ignore[no-untyped-call]
+
+
+def jittered(x: Input, at: Vector, batch: Batch) -> Vector:
+    """Spread the rows of a level sideways, so that they do not hide one another."""
+    return np.where(at < MOST_LEVELS, at + (scattered(batch) - 0.5) / 2, np.nan) if x.levels else at
 
 
 def response_of(estimate: Estimate) -> str:
@@ -162,4 +207,5 @@ def say(ax: Axes, message: str) -> None:
 
 def titled(ax: Axes, title: str) -> None:
     """Give a panel its heading."""
-    ax.set_title(title, loc="left", fontsize="medium")
+    heading = ax.set_title(title, loc="left", fontsize="medium")
+    heading.set_text(wrapped(heading, 80 * ax.bbox.width / ax.figure.dpi))
