@@ -34,6 +34,11 @@ if TYPE_CHECKING:
     from hatfit.model.fit import Fit as Fit
     from hatfit.model.fits import Fits as Fits
     from hatfit.model.selection import Selection as Selection
+    from hatfit.noise.autoregressive import AR1 as AR1
+    from hatfit.noise.covariance import Covariance as Covariance
+    from hatfit.noise.robust import Bisquare as Bisquare
+    from hatfit.noise.robust import Huber as Huber
+    from hatfit.noise.variance import Variance as Variance
     from hatfit.solvers.iterative.cg import CG as CG
     from hatfit.solvers.iterative.gd import GD as GD
     from hatfit.solvers.iterative.sgd import SGD as SGD
@@ -56,6 +61,11 @@ _HOMES = {
     "Smooth": "basis.smooth",
     "Spline": "basis.spline",
     "Through": "api.constraints",
+    "AR1": "noise.autoregressive",
+    "Bisquare": "noise.robust",
+    "Covariance": "noise.covariance",
+    "Huber": "noise.robust",
+    "Variance": "noise.variance",
     "Ridge": "solvers.penalty",
     "CG": "solvers.iterative.cg",
     "GD": "solvers.iterative.gd",

@@ -28,6 +28,13 @@ REFUSED: dict[frozenset[str], str] = {
         ("smooths", 'criterion="evidence"', "Their priors are partly flat. Use cv or aic."),
         ("smooths", "prior=", "A smooth has a prior of its own. For a fixed basis, use bs()."),
         ("smooths", "ridge=", "A smooth has a penalty of its own. For a fixed basis, use bs()."),
+        ("noise=", "an iterative solver", "Only the direct solver whitens the rows."),
+        ("hf.Covariance", "fit_groups", "Fit each group with its own block of C."),
+        ("an M-estimate", "sigma=", "It estimates the scale. Give weights = 1 / sigma²."),
+        *(
+            ("an M-estimate", penalty, "Its standard errors hold only without a penalty.")
+            for penalty in ("ridge=", "prior=", "smooths")
+        ),
     ]
 }
 

@@ -17,7 +17,7 @@ from hatfit.data.tables import is_table
 from hatfit.engines.problem import Problem
 from hatfit.errors import OptionError
 from hatfit.inference.estimate import Estimate
-from hatfit.inference.estimates import Estimates
+from hatfit.inference.estimates import Estimates, Listed
 
 __all__ = ["estimates_of", "fit", "fit_or_fits", "open_model", "solve"]
 
@@ -36,6 +36,7 @@ def fit(
     prior: Any = None,
     constraints: Any = None,
     solver: Any = "auto",
+    noise: Any = None,
     cov: Any = "classical",
     missing: str | None = None,
     threads: int | None = None,
@@ -75,6 +76,9 @@ def fit(
         ``LinearConstraint``, or a list of these.
     solver
         ``"auto"``, ``"direct"``, ``"gd"``, ``"sgd"``, ``"cg"``, or a `GD`, `SGD` or `CG`.
+    noise
+        A model of noise that is correlated, of varying size or wild: `AR1`, `Variance` or a list
+        of those two, `Covariance`, `Huber` or `Bisquare`.
     cov
         ``"classical"``, ``"HC0"`` to ``"HC3"``, a `Cluster` or a `NeweyWest`.
     missing
@@ -108,7 +112,13 @@ def fit(
     engine = engine_of(threads, progress)
     options = RowOptions.of(engine, weights, sigma, missing, client, separate=True)
     pipeline = Pipeline.of(
-        options, solver=solver, ridge=ridge, prior=prior, constraints=constraints, cov=cov
+        options,
+        solver=solver,
+        ridge=ridge,
+        prior=prior,
+        constraints=constraints,
+        cov=cov,
+        noise=noise,
     )
     first, second = X if formula is None else formula, y if data is None else data
     with options:
@@ -121,8 +131,9 @@ def fit(
 
             problem, estimates = with_levels(model, lambda own: separate_estimates(own, pipeline))
         else:
-            problem, solved = with_levels(model, pipeline.solve)
-            estimates = estimates_of(solved, pipeline.covariance)
+            problem, estimates = with_levels(model, pipeline.estimates)
+            if pipeline.noise is not None:
+                estimates = Listed(problem.design, estimates)
     numbered = len(estimates) > 1 and not (isinstance(first, str) or is_table(second))
     return fit_or_fits(estimates, numbered=numbered, pandas=problem.from_pandas)
 

@@ -7,10 +7,11 @@ from typing import Any
 
 import numpy as np
 
+from hatfit.api.combinations import require_compatible
 from hatfit.api.covariance import with_covariance
 from hatfit.api.formulas import formula_model
 from hatfit.api.options import RowOptions, engine_of, refuse_unknown
-from hatfit.api.pipeline import Pipeline, estimates_of, with_levels
+from hatfit.api.pipeline import Pipeline, with_levels
 from hatfit.data.containers import is_dask, library_of
 from hatfit.data.source import Labels
 from hatfit.design.design import Design
@@ -22,7 +23,7 @@ from hatfit.engines.grouping.responses import ByResponse, Responses
 from hatfit.engines.grouping.splits import ByKeys
 from hatfit.engines.problem import Problem
 from hatfit.engines.rows import no_rows
-from hatfit.errors import DataError, OptionError
+from hatfit.errors import ConvergenceError, DataError, OptionError
 from hatfit.inference.covariance.heteroskedastic import Heteroskedastic
 from hatfit.inference.covariance.sandwich import Sandwich
 from hatfit.inference.estimate import Estimate
@@ -46,6 +47,7 @@ def fit_groups(
     ridge: Any = 0.0,
     prior: Any = None,
     constraints: Any = None,
+    noise: Any = None,
     cov: Any = "classical",
     missing: str | None = None,
     threads: int | None = None,
@@ -64,7 +66,7 @@ def fit_groups(
         As in `fit`, with one response.
     by
         The name of a column, a list of names, or an array with a label for each row.
-    weights, sigma, ridge, prior, constraints, cov, missing, threads, progress, client
+    weights, sigma, ridge, prior, constraints, noise, cov, missing, threads, progress, client
         As in `fit`. They apply within each group.
 
     Returns
@@ -91,8 +93,16 @@ def fit_groups(
     options = RowOptions.of(engine_of(threads, progress), weights, sigma, missing, client)
     keys = _keys(by, options)
     pipeline = Pipeline.of(
-        options, solver="direct", ridge=ridge, prior=prior, constraints=constraints, cov=cov
+        options,
+        solver="direct",
+        ridge=ridge,
+        prior=prior,
+        constraints=constraints,
+        cov=cov,
+        noise=noise,
     )
+    if pipeline.noise is not None:
+        require_compatible(["fit_groups", *pipeline.noise.features])
     with options:
         model = pipeline.opened(lambda _: formula_model(formula, data, options))
         rows = with_levels(model, lambda problem: _summed(problem, keys))[1]
@@ -181,7 +191,7 @@ def _stackable(pipeline: Pipeline, design: Design) -> bool:
     restrictions, robust = pipeline.restrictions, pipeline.covariance
     if restrictions.prior or restrictions.constraints or not isinstance(pipeline.solver, str):
         return False
-    if design.smooths or design.absorbed:
+    if pipeline.noise is not None or design.smooths or design.absorbed:
         return False
     is_fixed = restrictions.ridge is None or not isinstance(restrictions.ridge.strength, str)
     return is_fixed and (robust is None or isinstance(robust, Heteroskedastic))
@@ -210,11 +220,11 @@ def _marking_refusals(
     for k, problem in zip(groups.tolist(), members.problems(groups), strict=True):
         estimate = None
         try:
-            (estimate,) = estimates_of(pipeline.solve(problem), None)
+            (estimate,) = pipeline._replace(covariance=None).estimates(problem)
             (estimate,) = with_covariance(robust, [estimate], estimate.rows)
-        except DataError:  # Such as a group with a single cluster.
+        except (DataError, ConvergenceError):  # Such as a group with a single cluster.
             refusals += 1
-            if not (pipeline.restrictions or robust) or refusals == len(stack):
+            if not (pipeline.restrictions or robust or pipeline.noise) or refusals == len(stack):
                 raise
             estimate = estimate or _unsolved(stack.from_sums(k))
             unknown = Sandwich.constant("undetermined", estimate.rank, nan, 0)

@@ -55,6 +55,8 @@ class RowOptions:
         The columns of the data that options name, and the values that were given in their place.
     others
         The keys of the columns that are not weights, such as clusters.
+    read
+        Further columns that options read, which may be predictors too.
     client
         A Dask client.
     dates
@@ -67,6 +69,7 @@ class RowOptions:
     named: tuple[str, ...] = ()
     per_row: dict[str, PerRow] = field(default_factory=dict)
     others: tuple[str, ...] = ()
+    read: tuple[str, ...] = ()
     client: Any = None
     dates: bool = True
     _on_exit: list[Callable[[], None]] | None = None
@@ -113,10 +116,12 @@ class RowOptions:
 
     def rule(self, *, table: bool) -> RowRule:
         """Return the options without their values. By default, only tables may have gaps."""
-        if not (self.missing or self.weights or self.others):
+        if not (self.missing or self.weights or self.others or self.read):
             return _DEFAULT_RULES[table]
         missing = self.missing or ("drop" if table else "error")
-        return RowRule(self.weights, missing, self.named, self.others)
+        return RowRule(
+            self.weights, missing, self.named, self.others, read=self.read if table else ()
+        )
 
     def require_order_of(self, responses: Sequence[str]) -> None:
         """Refuse a frame of weights that has the responses' names in another order."""

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 from hatfit.api.combinations import require_compatible
@@ -27,6 +28,7 @@ from hatfit.solvers.stacked import StackedSolutions
 
 if TYPE_CHECKING:
     from hatfit.inference.covariance.meat import Covariance
+    from hatfit.noise.model import NoiseModel
     from hatfit.solvers.iterative.method import Method
 
 T = TypeVar("T")
@@ -38,10 +40,18 @@ class Pipeline(NamedTuple):
     restrictions: Restrictions
     solver: "str | Method"
     covariance: "Covariance | None"
+    noise: "NoiseModel | None" = None
 
     @staticmethod
     def of(
-        options: RowOptions, *, solver: Any, ridge: Any, prior: Any, constraints: Any, cov: Any
+        options: RowOptions,
+        *,
+        solver: Any,
+        ridge: Any,
+        prior: Any,
+        constraints: Any,
+        cov: Any,
+        noise: Any = None,
     ) -> "Pipeline":
         """Check the options, and note in `options` any columns that they need."""
         restrictions = Restrictions.of(ridge)
@@ -53,7 +63,11 @@ class Pipeline(NamedTuple):
             from hatfit.api.constraints import ConstraintList
 
             restrictions = replace(restrictions, constraints=ConstraintList.of(constraints))
-        return Pipeline(restrictions, solver_of(solver), covariance_of(cov, options))
+        if noise is not None:
+            from hatfit.api.noise import noise_of
+
+            noise = noise_of(noise, options)
+        return Pipeline(restrictions, solver_of(solver), covariance_of(cov, options), noise=noise)
 
     def opened(self, open_model: Callable[[Any], T], basis: Any = None) -> T | Problem:
         """Open a model with this basis. It keeps what was learned by any fit that is its prior."""
@@ -73,12 +87,14 @@ class Pipeline(NamedTuple):
             "absorbed effects": design.absorbed is not None,
             'ridge="auto"': ridge is not None and ridge.strength == "auto",
             "a standardised ridge": ridge is not None and ridge.standardize,
+            "sigma=": design.weights is not None and design.weights.known,
             "prior=": self.restrictions.prior is not None,
             "ridge=": self.restrictions.ridge is not None,
             "constraints=": self.restrictions.constraints is not None,
             "an iterative solver": not isinstance(self.solver, str),
         }
-        return [name for name, is_used in used.items() if is_used]
+        noise = [] if self.noise is None else ["noise=", *self.noise.features]
+        return noise + [name for name, is_used in used.items() if is_used]
 
     def solve(self, problem: Problem) -> Solved:
         """Return a solution for each response."""
@@ -92,7 +108,19 @@ class Pipeline(NamedTuple):
 
     def estimates(self, problem: Problem) -> Sequence[Estimate]:
         """Return an estimate for each response."""
-        return estimates_of(self.solve(problem), self.covariance)
+        if self.noise is None:
+            return estimates_of(self.solve(problem), self.covariance)
+        if (count := len(problem.design.response_names)) > 1:  # Each has its own noise.
+            designs = (problem.design.of_responses(slice(k, k + 1)) for k in range(count))
+            return [self.estimates(replace(problem, design=design))[0] for design in designs]
+        from hatfit.noise.model import Pilot
+
+        require_compatible(self.features(problem.design))
+        # Only the direct solver's passes go through a map of the rows.
+        direct = partial(solve, restrictions=self.restrictions, solver="direct")
+        solved, noise = self.noise.fit(Pilot.of(problem), direct)
+        (estimate,) = estimates_of(solved, self.covariance)
+        return [replace(estimate, noise=noise)]
 
 
 def solve(

@@ -98,7 +98,7 @@ def _table_model(
         name = "x" if getattr(x, "name", None) in (None, "") else str(x.name)
         table = x.to_frame(name) if is_dask(x) else {name: x}
     named = (y, *rule.named) if isinstance(y, str) else rule.named
-    source = open_table(table).select(named, rest=True)
+    source = open_table(table).select((*named, *rule.read), rest=True)
     if flat and isinstance(source, MemorySource):
         source.labels, source.origin = index_of(x), x
     responses, response, _ = (

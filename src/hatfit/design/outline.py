@@ -44,6 +44,7 @@ class RowRule(NamedTuple):
     missing: str = "error"
     named: Names = ()
     others: Names = ()
+    read: Names = ()
 
 
 @dataclass(frozen=True, eq=False)
@@ -120,8 +121,9 @@ def model_plan(
     """
     if isinstance(model, Inputs):
         return ModelPlan((), (), True, (_of_inputs(model, header or (), rule, times),))
+    needed = (*rule.named, *rule.read)
     columns, with_pi = (
-        tuple(dict.fromkeys([*(n for t in model for n in formula_columns(t, known)), *rule.named]))
+        tuple(dict.fromkeys([*(n for t in model for n in formula_columns(t, known)), *needed]))
         for known in ((), ("pi",))
     )
     rest = any(map(uses_dot, model))
@@ -133,7 +135,7 @@ def model_plan(
     if rest:  # In y ~ . - id, whatever is in id must not matter.
         parts = (part for each in formulas for part in (*each.responses, *right_side(each)))
         read = {name for part in parts for name in columns_of(part, free)}
-        header = tuple(name for name in header if name in read or name in rule.named)
+        header = tuple(name for name in header if name in read or name in needed)
     screen, separate = _screen(formulas, header, rule, max(len(f.responses) for f in formulas))
     outlines = (
         Outline(" ".join(text.split()), formula, screen, rule.weights, separate, {}, False, times)
@@ -168,7 +170,8 @@ def _screen(
         weights.require_count(responses)
         parts += () if each else map(Name, weights.columns)
         header, weights = (*header, *weights.columns), None
-    screen = Screen.of(parts, header, weights, drop=rule.missing != "error", others=rule.others)
+    others = (*rule.others, *rule.read)
+    screen = Screen.of(parts, header, weights, drop=rule.missing != "error", others=others)
     return screen, each or weights is not rule.weights
 
 

@@ -3,7 +3,7 @@
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
-from math import isnan, nan, sqrt
+from math import isnan, log, nan, sqrt
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -25,6 +25,9 @@ from hatfit.solvers.solution import Geometry, Solution
 if TYPE_CHECKING:
     from hatfit.absorb.effects import Absorbed
 
+if TYPE_CHECKING:
+    from hatfit.noise.model import FittedNoise
+
 _ALL_CORES = Threads()
 
 
@@ -40,6 +43,8 @@ class Estimate(Statistics):
         The rows, or None if they are no longer at hand.
     threads
         Those that predictions run on.
+    noise
+        Any noise model. The problem's rows are then those that it whitened.
     absorbed
         The effects of any absorbed factors. The solution is then that of the within rows.
     """
@@ -51,10 +56,11 @@ class Estimate(Statistics):
     sandwich: Sandwich | None = None
     problem: Problem | None = None
     threads: Threads = _ALL_CORES
+    noise: "FittedNoise | None" = None
     absorbed: "Absorbed | None" = None
 
     if TYPE_CHECKING:  # For one fit these are numbers.
-        df_resid = test_df = residual_sd = scale = rss = r2 = adj_r2 = loglik = aic = bic = 0.0
+        df_resid = test_df = residual_sd = scale = rss = r2 = adj_r2 = aic = 0.0
 
     @property
     def rows(self) -> Problem:
@@ -142,6 +148,30 @@ class Estimate(Statistics):
     def constrained(self) -> bool:
         """Whether there are constraints."""
         return self.solution.binding is not None
+
+    @property
+    def restricted(self) -> bool:
+        """Whether `loglik` is the restricted likelihood."""
+        return self.noise is not None and self.noise.likelihood == "REML"
+
+    @property
+    def loglik(self) -> float:
+        """The log-likelihood that the fit reports, or NaN if its noise model has none."""
+        if self.restricted:
+            from hatfit.inference.posterior import log_evidence
+
+            return log_evidence(self)
+        return nan if self.noise and self.noise.likelihood is None else float(super().loglik)
+
+    @property
+    def parameters(self) -> float:
+        """The number of parameters, in which those of the noise count."""
+        return float(super().parameters + (self.noise.count if self.noise else 0))
+
+    @property
+    def bic(self) -> float:
+        """The Bayesian criterion. A restricted likelihood has only the residual rows."""
+        return log(self.nobs - self.restricted * self.rank) * self.parameters - 2.0 * self.loglik
 
     @property
     def robust_df(self) -> float | None:

@@ -91,8 +91,7 @@ class GroupEstimates(Estimates):
     def amend(self, estimates: Iterable[tuple[int, Estimate]]) -> None:
         """Put in the estimates of fits that were not settled."""
         for k, estimate in estimates:
-            # Mapped rows cannot be made again from the group's own.
-            self.alone[k] = estimate if estimate.absorbed else estimate.without_data()
+            self.alone[k] = estimate if _is_mapped(estimate) else estimate.without_data()
             for name in _STACKED:
                 getattr(self, name)[k] = getattr(estimate, name)
             self.negated[:, k] = estimate.solution.negated[:, 0, : self.design.predictors]
@@ -107,7 +106,7 @@ class GroupEstimates(Estimates):
 
     def __getitem__(self, k: int) -> Estimate:
         estimate = self.alone.get(k) or self.from_sums(k)
-        if self.members is None or estimate.absorbed:
+        if self.members is None or _is_mapped(estimate):
             return estimate
         problem = replace(self.members.problem(k), sample=estimate.sample).released()
         return replace(estimate, problem=problem, threads=self.threads)
@@ -162,6 +161,11 @@ def _of_mapped_rows(members: Groups, estimates: dict[int, Estimate], residuals: 
     places = [order[starts[k] + per_row.positions(each)] for k, each in estimates.items()]
     values = map(per_row.residuals if residuals else per_row.fitted, estimates.values())
     return np.concatenate(list(values))[np.argsort(np.concatenate(places))]
+
+
+def _is_mapped(estimate: Estimate) -> bool:
+    """Tell whether an estimate's rows cannot be made again from the group's own."""
+    return bool(estimate.absorbed or estimate.noise)
 
 
 def _values(

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 from typing import TypeVar
 
 import numpy as np
@@ -19,13 +20,19 @@ from hatfit.solvers.stacked import StackedSolutions
 T = TypeVar("T")
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Visit:
-    """Some of the fitted rows, with their unweighted residuals."""
+    """Some of the fitted rows as they were summed, with their unweighted residuals."""
 
     block: Block
     batch: Batch
     residuals: Double
+    restore: "Callable[[Batch], Visit] | None" = None
+
+    @cached_property
+    def original(self) -> "Visit":
+        """The same rows as the data has them, before any noise model mapped them."""
+        return self if self.restore is None else self.restore(self.batch)
 
     def scaled(self, unit: float) -> Vector:
         """Return √w r, in some unit."""
@@ -37,7 +44,13 @@ class Visit:
 def visitor(estimate: Estimate) -> Callable[[Block, Batch], Visit]:
     """Return the function that finds a block's residuals. It holds no data."""
     row = estimate.solution.residual_row(estimate.design.size, estimate.response)
-    return lambda block, batch: Visit(block, batch, combine(block, row)[:, 0])
+    design = estimate.design
+
+    def as_given(batch: Batch) -> Visit:
+        return Visit(block := design.block(batch), batch, combine(block, row)[:, 0])
+
+    restore = None if estimate.noise is None else as_given
+    return lambda block, batch: Visit(block, batch, combine(block, row)[:, 0], restore)
 
 
 def over_rows(
@@ -109,19 +122,30 @@ def roots(estimate: Estimate) -> Vector:
 
 def residuals(estimate: Estimate) -> Vector:
     """Return y − ŷ, unweighted."""
-    values = each_row(estimate, lambda visit: visit.residuals.high)
+    values = each_row(estimate, lambda visit: visit.original.residuals.high)
     return values if estimate.solution.residual_norm else np.zeros_like(values)
 
 
 def fitted(estimate: Estimate) -> Vector:
     """Return ŷ, with any offset."""
-    design, response = estimate.design, estimate.design.predictors + estimate.response
+    return each_row(estimate, fitted_values(estimate))
+
+
+def fitted_values(estimate: Estimate) -> Callable[[Visit], Vector]:
+    """Return the function that finds ŷ in some rows."""
+    design = estimate.design
     row = estimate.solution.fitted_row(design.size)
+    return lambda visit: design.with_offset(combine(visit.original.block, row)[:, 0], visit.batch)
+
+
+def noise_weights(estimate: Estimate) -> Callable[[Visit], Vector]:
+    """Return the function that finds what a noise model multiplied some rows' weights by."""
+    parts, fitted_of = estimate.noise.parts if estimate.noise else (), fitted_values(estimate)
 
     def on_rows(visit: Visit) -> Vector:
-        if design.absorbed is None:
-            return design.with_offset(combine(visit.block, row)[:, 0], visit.batch)
-        y = combine(design.block(visit.batch), Double(np.eye(1, design.size, response)).stacked())
-        return design.with_offset(y[:, 0] - visit.residuals, visit.batch)
+        weights, values = np.ones(visit.block.rows), fitted_of(visit)
+        for part in parts:
+            weights *= part.weights(visit.batch, values, visit.original.scaled(1.0))
+        return weights
 
-    return each_row(estimate, on_rows)
+    return on_rows

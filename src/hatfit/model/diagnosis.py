@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from hatfit.inference.diagnostics.projection import Projection
     from hatfit.inference.hypothesis.wald import WaldTest
     from hatfit.model.checks import Checks
+    from hatfit.model.noise_results import Noise
 
 
 class Diagnosis(Results):
@@ -36,6 +37,15 @@ class Diagnosis(Results):
     def residuals(self) -> Vector:
         """The response less its fitted value, unweighted, in each row that was used."""
         return frozen(residuals.residuals(self._estimate))
+
+    @cached_property
+    def noise(self) -> "Noise | None":
+        """What was learned about the noise, or None if the fit has no noise model."""
+        if self._estimate.noise is None:
+            return None
+        from hatfit.model.noise_results import Noise
+
+        return Noise(self._estimate, pandas=self._pandas)
 
     @cached_property
     def leverage(self) -> Vector:

@@ -139,7 +139,13 @@ def _figures(fit: Results) -> Iterator[tuple[str, str]]:
     elif overall_df(estimate) and not (estimate.known_noise or estimate.solution.penalty):
         dfs = f"{overall_df(estimate):,} and {estimate.test_df:,} degrees of freedom"
         yield "F", f"{number(fit.f)} on {dfs}, p {p_value(fit.f_p)}"
-    yield "Log-likelihood", f"{fit.loglik:.2f}, AIC {fit.aic:.2f}, BIC {fit.bic:.2f}"
+    if estimate.noise is None or estimate.noise.likelihood:
+        loglik = f"{fit.loglik:.2f}" + " (restricted)" * estimate.restricted
+        yield "Log-likelihood", f"{loglik}, AIC {fit.aic:.2f}, BIC {fit.bic:.2f}"
+    if estimate.noise is not None:
+        from hatfit.model.noise_results import Noise
+
+        yield from Noise(estimate, pandas=False).figures()
     if (sandwich := estimate.sandwich) is not None:
         df = "" if sandwich.df == inf else f", tests on {_freedom(sandwich.df)}"
         yield "Covariance", sandwich.name + df

@@ -1,7 +1,6 @@
 """Estimates as JSON values. Every float is written with the digits that give back its bits."""
 
 from collections.abc import Sequence
-from math import isfinite
 from typing import Any
 
 import numpy as np
@@ -10,10 +9,11 @@ from hatfit.design.design import Design
 from hatfit.engines.cross_products import Sample
 from hatfit.inference.covariance.sandwich import Sandwich
 from hatfit.inference.estimate import Estimate
+from hatfit.model.storage.floats import floats_of, numbers_of
 from hatfit.model.storage.saved_absorbed import absorbed_from_json, absorbed_to_json
+from hatfit.model.storage.saved_noise import noise_from_json, noise_to_json
 from hatfit.numerics.arithmetic import Stack, stack
 from hatfit.numerics.double import Double
-from hatfit.numerics.types import Floats
 from hatfit.solvers.penalty import Penalty, PenaltyBlock
 from hatfit.solvers.solution import Binding, Geometry, Solution
 
@@ -32,6 +32,7 @@ def estimates_to_json(estimates: Sequence[Estimate]) -> dict[str, Any]:
             "constraints": _binding_to_json(each.solution.binding, numbers),
             "sample": _sample_to_json(each.sample),
             "sandwich": each.sandwich and _sandwich_to_json(each.sandwich),
+            "noise": each.noise and noise_to_json(each.noise),
             "absorbed": each.absorbed and absorbed_to_json(each.absorbed),
         }
         for each in estimates
@@ -54,6 +55,7 @@ def estimates_from_json(saved: dict[str, Any], design: Design) -> list[Estimate]
                 _solution_from_json(fit["solution"], geometry, m)._replace(binding=binding),
                 range(len(design.response_names))[fit["response"]],
                 fit["sandwich"] and _sandwich_from_json(fit["sandwich"], geometry),
+                noise=fit.get("noise") and noise_from_json(fit["noise"]),
                 absorbed=design.absorbed and absorbed_from_json(fit["absorbed"], design),
             )
         )
@@ -81,25 +83,13 @@ def _binding_from_json(saved: Any, geometries: Sequence[Geometry], m: int) -> Bi
     return Binding(names, equal, active, free)
 
 
-def _numbers(values: Any) -> Any:
-    """Return floats as nested lists. JSON has no NaN or infinity, so those become text."""
-    array = np.asarray(values, np.float64)
-    if np.isfinite(array).all():
-        return array.tolist()
-    return np.vectorize(lambda x: x if isfinite(x) else str(x), otypes=[object])(array).tolist()
-
-
-def _floats(saved: Any, *shape: int) -> Floats:
-    return np.array(saved, np.float64).reshape(shape)
-
-
 def _triangle_to_json(matrix: Stack, *, upper: bool) -> Any:
     rows, columns = (np.triu_indices if upper else np.tril_indices)(matrix.shape[1])
-    return _numbers(matrix[:, rows, columns])
+    return numbers_of(matrix[:, rows, columns])
 
 
 def _triangle_from_json(saved: Any, m: int, *, upper: bool) -> Stack:
-    entries, matrix = _floats(saved, 2, m * (m + 1) // 2), stack(m, m)
+    entries, matrix = floats_of(saved, 2, m * (m + 1) // 2), stack(m, m)
     rows, columns = (np.triu_indices if upper else np.tril_indices)(m)
     matrix[:, rows, columns] = entries
     return matrix
@@ -110,7 +100,7 @@ def _geometry_to_json(geometry: Geometry) -> dict[str, Any]:
     return {
         "kept": geometry.kept.tolist(),
         "given": None if geometry.given is None else geometry.given.tolist(),
-        "unit_errors": _numbers(geometry.unit_errors),
+        "unit_errors": numbers_of(geometry.unit_errors),
         "root": _triangle_to_json(geometry.root, upper=True),
         "inverse": _triangle_to_json(geometry.inverse, upper=False),
         "user_inverse": None if same else _triangle_to_json(geometry.user_inverse, upper=False),
@@ -124,7 +114,7 @@ def _geometry_from_json(saved: dict[str, Any], m: int) -> Geometry:
         _triangle_from_json(saved["root"], m, upper=True),
         inverse,
         inverse if user is None else _triangle_from_json(user, m, upper=False),
-        _floats(saved["unit_errors"], m),
+        floats_of(saved["unit_errors"], m),
         given=None if saved.get("given") is None else np.array(saved["given"], bool).reshape(m),
     )
 
@@ -132,28 +122,28 @@ def _geometry_from_json(saved: dict[str, Any], m: int) -> Geometry:
 def _solution_to_json(solution: Solution) -> dict[str, Any]:
     history, effective = solution.history, solution.effective_rank
     return {
-        "coef": _numbers(solution.coef),
-        "working_coef": _numbers(-solution.negated[:, 0, : len(solution.coef)]),
-        "residual_norm": _numbers(solution.residual_norm),
-        "explained_norm": _numbers(solution.explained_norm),
-        "digits": _numbers(solution.digits),
+        "coef": numbers_of(solution.coef),
+        "working_coef": numbers_of(-solution.negated[:, 0, : len(solution.coef)]),
+        "residual_norm": numbers_of(solution.residual_norm),
+        "explained_norm": numbers_of(solution.explained_norm),
+        "digits": numbers_of(solution.digits),
         "solver": solution.solver,
         "converged": bool(solution.converged),
         "n_iter": int(solution.n_iter),
-        "history": history and [[k, v.dtype.kind, _numbers(v)] for k, v in history.items()],
+        "history": history and [[k, v.dtype.kind, numbers_of(v)] for k, v in history.items()],
         "ridge": float(solution.ridge),
         "standardized": solution.standardized,
         "penalty": solution.penalty and list(map(_block_to_json, solution.penalty.blocks)),
-        "effective_rank": None if effective is None else _numbers(effective),
+        "effective_rank": None if effective is None else numbers_of(effective),
     }
 
 
 def _solution_from_json(saved: dict[str, Any], geometry: Geometry | None, m: int) -> Solution:
-    working, negated = _floats(saved["working_coef"], 2, m), stack(1, m)
+    working, negated = floats_of(saved["working_coef"], 2, m), stack(1, m)
     negated[:, 0, :m] = -working
     history, effective = saved["history"], saved["effective_rank"]
     return Solution(
-        coef=_floats(saved["coef"], m),
+        coef=floats_of(saved["coef"], m),
         negated=negated,
         residual_norm=float(saved["residual_norm"]),
         explained_norm=float(saved["explained_norm"]),
@@ -176,9 +166,9 @@ def _block_to_json(block: PenaltyBlock) -> dict[str, Any]:
         "kind": block.kind,
         "columns": [block.columns.start, block.columns.stop],
         "strength": block.strength,
-        "rows": None if rows is None else _numbers(rows),
-        "rows_low": None if low is None else _numbers(low),
-        "mean": mean and _numbers(mean.stacked()[:, 0, : len(block.columns)]),
+        "rows": None if rows is None else numbers_of(rows),
+        "rows_low": None if low is None else numbers_of(low),
+        "mean": mean and numbers_of(mean.stacked()[:, 0, : len(block.columns)]),
     }
 
 
@@ -192,8 +182,8 @@ def _penalty_from_json(saved: dict[str, Any], m: int) -> Penalty | None:
 def _block_from_json(saved: dict[str, Any], m: int) -> PenaltyBlock:
     columns, rows, low = range(m)[slice(*saved["columns"])], saved["rows"], saved["rows_low"]
     shape = (-1, len(columns))[np.ndim(rows) < 2 :]
-    rows, low = (None if each is None else _floats(each, *shape) for each in (rows, low))
-    mean = saved["mean"] and Double(*_floats(saved["mean"], 2, len(columns)))
+    rows, low = (None if each is None else floats_of(each, *shape) for each in (rows, low))
+    mean = saved["mean"] and Double(*floats_of(saved["mean"], 2, len(columns)))
     name, strength = str(saved["name"]), float(saved["strength"])
     return PenaltyBlock(name, columns, rows, strength, saved["kind"], mean, low)
 
@@ -203,14 +193,14 @@ def _sample_to_json(sample: Sample) -> dict[str, Any]:
         "rows": int(sample.rows),
         "incomplete": int(sample.incomplete),
         "weightless": int(sample.weightless),
-        "log_weights": _numbers(sample.log_weights),
-        "ranges": {name: _numbers(extent) for name, extent in sample.ranges.items()},
+        "log_weights": numbers_of(sample.log_weights),
+        "ranges": {name: numbers_of(extent) for name, extent in sample.ranges.items()},
     }
 
 
 def _sample_from_json(saved: dict[str, Any], design: Design) -> Sample:
     ranges = {
-        name: _floats(extent, 2, len(design.input_columns(name)))
+        name: floats_of(extent, 2, len(design.input_columns(name)))
         for name, extent in saved["ranges"].items()
     }
     rows, incomplete, weightless = (int(saved[k]) for k in ("rows", "incomplete", "weightless"))
@@ -218,23 +208,23 @@ def _sample_from_json(saved: dict[str, Any], design: Design) -> Sample:
 
 
 def _sandwich_to_json(sandwich: Sandwich) -> dict[str, Any]:
-    df = int(sandwich.df) if float(sandwich.df).is_integer() else _numbers(sandwich.df)
+    df = int(sandwich.df) if float(sandwich.df).is_integer() else numbers_of(sandwich.df)
     high, low = sandwich.meat.stacked()[:, :, : len(sandwich.noise)]
     return {
         "name": sandwich.name,
         "df": df,
-        "meat": _numbers(high),
-        "meat_low": _numbers(low),
-        "noise": _numbers(sandwich.noise),
-        "digits": _numbers(sandwich.digits),
+        "meat": numbers_of(high),
+        "meat_low": numbers_of(low),
+        "noise": numbers_of(sandwich.noise),
+        "digits": numbers_of(sandwich.digits),
     }
 
 
 def _sandwich_from_json(saved: dict[str, Any], geometry: Geometry | None) -> Sandwich:
     rank, df = 0 if geometry is None else geometry.rank, saved["df"]
     name, df = str(saved["name"]), df if isinstance(df, int) else float(df)
-    high = _floats(saved["meat"], rank, rank)
+    high = floats_of(saved["meat"], rank, rank)
     if "meat_low" not in saved:  # A meat in float64 alone has that much rounding.
         return Sandwich(name, Double(high), 2.0**-50 * high.diagonal(), df)
-    meat = Double(high, _floats(saved["meat_low"], rank, rank))
-    return Sandwich(name, meat, _floats(saved["noise"], rank), df, float(saved["digits"]))
+    meat = Double(high, floats_of(saved["meat_low"], rank, rank))
+    return Sandwich(name, meat, floats_of(saved["noise"], rank), df, float(saved["digits"]))

@@ -1,0 +1,203 @@
+"""Fitting a variance function, a correlation in time, or both, by their likelihood."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from math import inf, sqrt
+
+import numpy as np
+
+from hatfit.data.source import Batch
+from hatfit.engines.problem import RowMap
+from hatfit.errors import ConvergenceError, DataError
+from hatfit.noise.autoregressive import Chain
+from hatfit.noise.lagged import LaggedGrams, StandIns
+from hatfit.noise.likelihood import CollapseError, Lagged, Likelihood, Maximum, Sums, sums_of
+from hatfit.noise.model import FittedNoise, Part, Pilot, Solver
+from hatfit.noise.variance import Covariates, Terms, Variance
+from hatfit.numerics.arithmetic import HIGH, Stack
+from hatfit.numerics.block import Block
+from hatfit.numerics.double import Double
+from hatfit.numerics.products import added, combinations, matmul, times_transposed
+from hatfit.numerics.types import Indices, Matrix, Vector
+from hatfit.solvers.solution import Solved
+
+_MOST_REFITS = 200
+_SETTLED = 1e-7  # The last move of the coefficients, in standard errors.
+_UNDETERMINED = 10.0  # The standard error of a row's log σ that the data says nothing about.
+
+
+@dataclass(frozen=True, slots=True)
+class GaussianNoise:
+    """A `NoiseModel`. `series` has the keys of AR(1)'s time and of its series."""
+
+    variance: Variance | None
+    series: tuple[str | None, tuple[str, ...]] | None
+    method: str
+
+    @property
+    def features(self) -> list[str]:  # noqa: D102
+        return ["hf.Variance"] * bool(self.variance) + ["hf.AR1"] * bool(self.series)
+
+    def fit(self, pilot: Pilot, solve: Solver) -> tuple[Solved, FittedNoise]:
+        """Maximise the likelihood. If σ depends on ŷ, do so again until ŷ settles."""
+        problem = pilot.problem
+        terms = Terms.of(self.variance, problem) if self.variance else None
+        pilot.require_residuals((len(terms.names) - 1 if terms else 0) + bool(self.series))
+        chain = Chain.of(problem, *self.series) if self.series else None
+        if terms is None or terms.design is not None:
+            covariates = Covariates.of(terms, pilot, None) if terms else None
+            return _Search(pilot, covariates, chain, self.method).fitted(solve)[:2]
+        m = problem.design.predictors
+        mean, start = pilot.solution.fitted_row(m + 1), None
+        share, last = 1.0, inf
+        for _ in range(_MOST_REFITS):
+            search = _Search(pilot, Covariates.of(terms, pilot, mean), chain, self.method)
+            solved, noise, start = search.fitted(solve, start)
+            (solution,) = solved.solutions
+            assert solution.geometry is not None
+            step = added(solution.fitted_row(m + 1), -mean)
+            move = float(
+                np.hypot.reduce(times_transposed(step, solution.geometry.root, m)[HIGH, 0])
+            )
+            if move * sqrt(pilot.nobs) <= _SETTLED * solution.residual_norm:
+                return solved, noise
+            share, last = max(share / 2, 1 / 16) if move > 0.8 * last else share, move
+            mean = added(mean, share * step)
+        raise ConvergenceError(
+            f"the fitted values and their variance did not converge in {_MOST_REFITS} rounds, as "
+            "happens when fitted values come near zero.\n  Give Variance a formula, such as "
+            '"~ log(x)".'
+        )
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class _Search:
+    """The parameters are the covariates' coefficients, and then the chain's θ."""
+
+    pilot: Pilot
+    covariates: Covariates | None
+    chain: Chain | None
+    method: str
+
+    def fitted(
+        self, solve: Solver, start: Vector | None = None
+    ) -> tuple[Solved, FittedNoise, Vector]:
+        """Return the fit at the maximum, the noise, and its parameters."""
+        pilot, covariates, chain = self.pilot, self.covariates, self.chain
+        grams = LaggedGrams.of(pilot.problem, chain) if chain and not covariates else None
+        maximum = self._maximum(grams, start)
+        found, parts = maximum.parameters, list[Part]()
+        reweighted: RowMap = _unchanged
+        if covariates is not None:
+            reweighted = covariates.reweighting(found[: len(covariates.start)])
+            parts.append(covariates.fitted(maximum))
+        if chain is None:
+            solved = pilot.solve_whitened(solve, reweighted, 0.0)
+        else:
+            theta = float(found[-1])
+            whitened = chain.whitening(theta, reweighted)
+            gram = grams.whitened(chain, theta) if grams else None
+            solved = pilot.solve_whitened(solve, whitened, chain.log_determinant(theta), gram)
+            parts.append(chain.fitted(maximum, solved.solutions[0], reweighted))
+        # The restricted likelihood is that of coefficients which are free.
+        free = solved.solutions[0].penalty is None and solved.solutions[0].binding is None
+        return solved, FittedNoise(tuple(parts), self.method, self.method if free else "ML"), found
+
+    @property
+    def _known(self) -> bool:
+        weights = self.pilot.problem.design.weights
+        return weights is not None and weights.known
+
+    def _maximum(self, grams: LaggedGrams | None, start: Vector | None) -> Maximum:
+        gamma = np.zeros(0) if self.covariates is None else self.covariates.start
+        starts, lower, upper = [gamma], np.full(len(gamma), -inf), np.full(len(gamma), inf)
+        if self.chain is not None:
+            thetas, least, greatest = self.chain.search()
+            starts = [np.append(gamma, theta) for theta in thetas]
+            lower, upper = np.append(lower, least), np.append(upper, greatest)
+        if start is not None and len(start) == len(lower):
+            starts = [start]
+        basis, restricted = Likelihood.basis(self.pilot), self.method == "REML"
+        stand_ins = grams.stand_ins(basis) if grams else None
+
+        def summed(parameters: Vector, turn: Matrix) -> Sums:
+            if stand_ins is not None:
+                return self._over_stand_ins(stand_ins, parameters, turn, restricted)
+            return self._over_rows(matmul(Double(turn).stacked(), basis), parameters, restricted)
+
+        try:
+            found = Likelihood(self.pilot, summed, restricted, self._known).maximum(
+                starts, lower, upper
+            )
+        except CollapseError as collapse:
+            at = collapse.parameters[: len(gamma)]
+            raise _collapsed(self._greatest(lambda g: -at @ g)[1]) from None
+        # No row's covariates are longer than √N, so most fits need no pass to be cleared.
+        covariance = found.covariance[: len(gamma), : len(gamma)]
+        if covariance.trace() * self.pilot.nobs > _UNDETERMINED**2:
+            variance, place = self._greatest(lambda g: (covariance @ g * g).sum(axis=0))
+            if variance > _UNDETERMINED**2:
+                raise _collapsed(place)
+        return found
+
+    def _over_stand_ins(
+        self, rows: StandIns, parameters: Vector, turn: Matrix, restricted: bool
+    ) -> Sums:
+        assert self.chain is not None
+        none = np.zeros((0, len(rows.lags)))
+        correlations = self.chain.decay.correlations(parameters[-1], rows.lags)
+        lagged = Lagged(turn @ rows.before, none, correlations, rows.counts)
+        return sums_of(turn @ rows.columns, none, parameters[:0], lagged, restricted)
+
+    def _over_rows(self, basis: Stack, parameters: Vector, restricted: bool) -> Sums:
+        problem, covariates, chain = self.pilot.problem, self.covariates, self.chain
+        gamma = parameters[: len(parameters) - (chain is not None)]
+        width = 4 * (basis.shape[1] + len(parameters))
+
+        def values(block: Block, batch: Batch) -> tuple[Matrix, Matrix]:
+            columns = combinations(block, basis)[HIGH, :, : block.rows]
+            g = np.zeros((0, block.rows)) if covariates is None else covariates(block, batch)
+            return columns if block.weights is None else columns * block.roots(), g
+
+        def on_block(block: Block, batch: Batch) -> Sums:
+            with np.errstate(all="ignore"):
+                return sums_of(*values(block, batch), gamma, None, restricted)
+
+        if chain is None:
+            return problem.reduce(on_block, Sums.merged, width=width, ordered=False)
+
+        def on_run(places: Indices) -> Sums:
+            batch = chain.rows_at(np.append(places[0] - 1, places) if places[0] else places)
+            both = values(chain.design.block(batch), batch)
+            if not places[0]:  # The first row of all stands for the one before it.
+                both = np.hstack([both[0][:, :1], both[0]]), np.hstack([both[1][:, :1], both[1]])
+            columns, g = both
+            with np.errstate(all="ignore"):
+                correlations = chain.decay.correlations(parameters[-1], chain.lags[places])
+                lagged = Lagged(columns[:, :-1], g[:, :-1], correlations)
+                return sums_of(columns[:, 1:], g[:, 1:], gamma, lagged, restricted)
+
+        rows = problem.design.slice_rows(copied=True, width=width)
+        return chain.reduce(on_run, Sums.merged, problem.spread, rows)
+
+    def _greatest(self, function: Callable[[Matrix], Vector]) -> tuple[float, str]:
+        """Return the greatest value of a function of a row's covariates, and where it is."""
+        covariates = self.covariates
+
+        def on_block(block: Block, batch: Batch) -> tuple[float, str]:
+            values = function(covariates(block, batch) if covariates else np.zeros((0, block.rows)))
+            return float(values.max()), batch.place(int(values.argmax()))
+
+        return self.pilot.problem.reduce(on_block, lambda a, b: a if a[0] >= b[0] else b)
+
+
+def _unchanged(block: Block, _: Batch) -> Block:
+    return block
+
+
+def _collapsed(place: str) -> DataError:
+    return DataError(
+        f"the variance collapses to zero in {place}: the model can fit such rows exactly, so "
+        "nothing bounds their noise from below.\n  Merge levels that have few rows or equal "
+        "values, or give Variance fewer terms."
+    )

@@ -1,0 +1,243 @@
+"""The likelihood of Gaussian noise whose size and correlation have parameters, and its maximum.
+
+With the coefficients and σ profiled out, −2 log L is ν log RSS + log |V|, and the restricted
+likelihood adds log |ΦᵀV⁻¹Φ|. All three depend on the rows only through the Gram matrix T of the
+whitened [Φ r]. So one pass that sums T with its derivatives gives a Newton step. The columns are
+kept nearly orthonormal, so that float64 is enough.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from math import frexp, inf, ldexp, sqrt
+from typing import NamedTuple
+
+import numpy as np
+
+from hatfit.errors import ConvergenceError
+from hatfit.noise.model import Pilot
+from hatfit.numerics.arithmetic import Stack
+from hatfit.numerics.types import Floats, Matrix, Vector
+from hatfit.solvers.newton import Quadratic, minimise
+
+# The most by which log σ may differ between rows: in a step that is tried, and in an answer.
+_WIDEST_TRIAL, _WIDEST = 60.0, 25.0
+_ASKEW = 0.3  # Columns this far from orthonormal give a poor Hessian, so they are summed again.
+_UNFINISHED = 1e-3  # The gain in −2 log L that a further step may still promise.
+
+
+class Correlations(NamedTuple):
+    """Each row's correlation a with the row before, √(1 − a²), and the derivatives of atanh a."""
+
+    a: Vector
+    s: Vector
+    slope: Vector
+    bend: Vector
+
+
+class Lagged(NamedTuple):
+    """The rows before some others. Each pair stands for `counts` pairs of the data."""
+
+    columns: Matrix
+    covariates: Matrix
+    correlations: Correlations
+    counts: Vector | float = 1.0
+
+
+class Sums(NamedTuple):
+    """What the likelihood needs of some rows.
+
+    Attributes
+    ----------
+    products, slopes
+        T, and its derivative by each parameter.
+    log_determinant, gradient
+        log |V| and its derivatives.
+    hessian
+        The second derivatives of log |V|, plus those of T's trace over the columns that count.
+    least, greatest
+        The range of log σ.
+    """
+
+    products: Matrix
+    slopes: Floats
+    log_determinant: float
+    gradient: Vector
+    hessian: Matrix
+    least: float
+    greatest: float
+
+    def merged(self, other: "Sums") -> "Sums":
+        """Return the sums over both sets of rows."""
+        return Sums(
+            self.products + other.products,
+            self.slopes + other.slopes,
+            self.log_determinant + other.log_determinant,
+            self.gradient + other.gradient,
+            self.hessian + other.hessian,
+            min(self.least, other.least),
+            max(self.greatest, other.greatest),
+        )
+
+
+def sums_of(
+    columns: Matrix, g: Matrix, gamma: Vector, lagged: Lagged | None, restricted: bool
+) -> Sums:
+    """Sum over rows, which run along the last axis. log σ is ``gamma @ g``, and averages zero."""
+    counted = slice(0 if restricted else -1, None)
+
+    def dots(a: Matrix, b: Matrix) -> Vector:
+        return np.einsum("ji,ji->i", a[counted], b[counted])  # type: ignore[no-any-return]
+
+    logs = np.einsum("k,ki->i", gamma, g)
+    extent = float(logs.min()), float(logs.max())
+    x = columns * np.exp(-logs)
+    if lagged is None:
+        slopes = np.array([(x * each) @ x.T for each in -2.0 * g]).reshape(len(g), len(x), len(x))
+        return Sums(x @ x.T, slopes, 0.0, np.zeros(len(g)), (4.0 * dots(x, x) * g) @ g.T, *extent)
+    (a, s, slope, bend), h = lagged.correlations, lagged.covariates
+    before = lagged.columns * np.exp(-np.einsum("k,ki->i", gamma, h))
+    x = (x - a * before) / s
+    # Each derivative of a whitened row x is c x + e times the row before.
+    c, e = np.vstack([-g, slope * a]), np.vstack([(h - g) * (a / s), -slope * s])
+    halves = np.array([(ck * x + ek * before) @ x.T for ck, ek in zip(c, e, strict=True)])
+    xx, xb = dots(x, x), dots(x, before)
+    own, mixed = xx + a / s * xb, (c * xb) @ e.T
+    hessian = (c * xx) @ c.T + mixed + mixed.T + (e * dots(before, before)) @ e.T
+    hessian[:-1, :-1] += (g * own) @ g.T - (h * (a / s * xb)) @ h.T
+    hessian[:-1, -1] += h @ (slope * xb / s) - g @ (slope * a * own)
+    hessian[-1, :-1] = hessian[:-1, -1]
+    hessian[-1, -1] += np.sum(slope**2 * xx + bend * (a * xx - s * xb))
+    hessian[-1, -1] -= np.sum(lagged.counts * (np.square(slope * s) + bend * a))
+    gradient = np.append(np.zeros(len(g)), -2.0 * np.sum(lagged.counts * a * slope))
+    log_determinant = 2.0 * float(np.sum(lagged.counts * np.log(s)))
+    slopes = halves + halves.transpose(0, 2, 1)
+    return Sums(x @ x.T, slopes, log_determinant, gradient, 2.0 * hessian, *extent)
+
+
+class CollapseError(Exception):
+    """The likelihood keeps rising as some σ falls, here at these parameters."""
+
+    def __init__(self, parameters: Vector) -> None:
+        self.parameters = parameters
+
+
+class Maximum(NamedTuple):
+    """The parameters of greatest likelihood. The covariance has a last row for log σ."""
+
+    parameters: Vector
+    covariance: Matrix
+
+
+@dataclass(eq=False)
+class Likelihood:
+    """−2 log L as a function of the parameters.
+
+    Attributes
+    ----------
+    summed
+        Gives the sums at some parameters, of these combinations of the rows of `basis`.
+    known
+        Whether σ is one, and so is not profiled out.
+    """
+
+    pilot: Pilot
+    summed: Callable[[Vector, Matrix], Sums]
+    restricted: bool
+    known: bool
+    _combinations: Matrix = field(init=False)
+    _best: tuple[Quadratic, Vector, Vector] | None = None
+
+    def __post_init__(self) -> None:
+        self._combinations = np.eye(self.pilot.geometry.rank + 1)
+        length, exponent = frexp(self.pilot.solution.residual_norm)
+        self._combinations[-1, -1] = ldexp(1.0, exponent) if self.known else self._root / length
+
+    @staticmethod
+    def basis(pilot: Pilot) -> Stack:
+        """Return the combinations of [1 Φ y] that are orthonormal, the residual last."""
+        geometry, design = pilot.geometry, pilot.problem.design
+        residual = pilot.solution.residual_row(design.size, 0)
+        basis = np.zeros((2, geometry.rank + 1, residual.shape[2]))
+        basis[:, :-1, : design.predictors] = geometry.inverse[:, geometry.kept, : design.predictors]
+        # A power of two scales exactly, so that the response still cancels against its fit.
+        basis[:, -1:] = np.ldexp(residual, -frexp(pilot.solution.residual_norm)[1])
+        return basis
+
+    @property
+    def _df(self) -> int:
+        return self.pilot.nobs - self.restricted * self.pilot.geometry.rank
+
+    @property
+    def _root(self) -> float:
+        return sqrt(self._df)
+
+    def __call__(self, parameters: Vector) -> Quadratic:
+        """Return the value and its derivatives. It is infinite where it cannot be computed."""
+        for _ in range(4):
+            used = self._combinations
+            with np.errstate(all="ignore"):
+                sums = self.summed(parameters, used)
+            if (factor := _cholesky(sums)) is None:
+                return Quadratic(inf, 0 * parameters, np.eye(len(parameters)))
+            turn = np.tril(np.linalg.inv(factor))
+            turn[-1] *= factor[-1, -1] if self.known else self._root
+            self._combinations = turn @ used
+            askew = turn - np.eye(len(turn))
+            askew[-1, :-1] /= self._root
+            if np.abs(askew).max() < _ASKEW:
+                break
+        assert factor is not None
+        lengths = 2.0 * np.log(factor.diagonal() / used.diagonal())
+        misfit = factor[-1, -1] ** 2 if self.known else self._df * lengths[-1]
+        value = float(misfit + sums.log_determinant + self.restricted * lengths[:-1].sum())
+        slopes = turn @ sums.slopes @ turn.T
+        here = Quadratic(value, *self._derivatives(sums, slopes))
+        if self._best is None or value < self._best[0].value:
+            self._best = here, parameters, slopes[:, -1, -1] / (2 * self._df)
+            if sums.greatest - sums.least > _WIDEST:
+                raise CollapseError(parameters)
+        return here
+
+    def _derivatives(self, sums: Sums, slopes: Floats) -> tuple[Vector, Matrix]:
+        """Differentiate where the columns of Φ are orthonormal, and σ is one."""
+        own, crossed, columns = slopes[:, -1, -1], slopes[:, -1, :-1], slopes[:, :-1, :-1]
+        gradient, hessian = sums.gradient + own, sums.hessian - 2.0 * crossed @ crossed.T
+        if not self.known:
+            hessian -= np.outer(own, own) / self._df
+        if self.restricted:
+            gradient += np.einsum("kii->k", columns)
+            hessian -= np.einsum("kij,lij->kl", columns, columns)
+        return gradient, hessian
+
+    def maximum(self, starts: list[Vector], lower: Vector, upper: Vector) -> Maximum:
+        """Climb from the best of some starts."""
+        start = min(starts, key=lambda at: self(at).value) if len(starts) > 1 else starts[0]
+        tolerance = 1e-9 + 1e-11 * self.pilot.nobs  # Rounding in the value grows with the rows.
+        found = minimise(self, start, lower, upper, longest=1.0, tolerance=tolerance)
+        if self._best is None:
+            raise CollapseError(start)
+        (_, gradient, hessian), last, scale_slopes = self._best
+        free = np.flatnonzero((lower < last) & (last < upper))
+        curvatures, directions = np.linalg.eigh(hessian[np.ix_(free, free)])
+        inverse = np.zeros_like(hessian)
+        inverse[np.ix_(free, free)] = directions / np.maximum(curvatures, 1e-12) @ directions.T
+        if (curvatures > _UNFINISHED).all() and gradient @ inverse @ gradient > _UNFINISHED:
+            raise ConvergenceError(
+                "the parameters of the noise did not converge.\n  Simplify the noise model, or "
+                "look for outliers and missing terms with an ordinary fit's check()."
+            )
+        with_scale = np.vstack([np.eye(len(found)), scale_slopes])
+        covariance = 2.0 * with_scale @ inverse @ with_scale.T
+        covariance[-1, -1] += 0.5 / self._df
+        return Maximum(found, covariance)
+
+
+def _cholesky(sums: Sums) -> Matrix | None:
+    if not (sums.greatest - sums.least < _WIDEST_TRIAL and np.isfinite(sums.products).all()):
+        return None
+    # The least of ridges lets a wild step be factored, and its columns be put right.
+    ridge = 1e-15 * np.diag(sums.products.diagonal())
+    try:
+        return np.asarray(np.linalg.cholesky(sums.products + ridge), np.float64)
+    except np.linalg.LinAlgError:
+        return None

@@ -1,0 +1,62 @@
+"""The exact median of a value for each row, in flat memory."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from math import inf
+from typing import TypeAlias, TypeVar
+
+import numpy as np
+
+from hatfit.basis.quantiles import CAPACITY, quantiles
+from hatfit.data.source import Batch
+from hatfit.engines.problem import Problem
+from hatfit.numerics.block import Block
+from hatfit.numerics.types import Indices, Matrix, Vector
+
+T = TypeVar("T")
+Values: TypeAlias = Callable[[Block, Batch], Vector]
+# How many values lie below a window, and those within it, unless they are too many to keep.
+_Window: TypeAlias = tuple[int, list[Vector] | None]
+
+
+def median(problem: Problem, values: Values, guess: float, margin: float) -> float:
+    """Return the median. It takes one pass if it lies within a narrow margin of a guess."""
+    assert problem.sample is not None
+    n = problem.sample.rows
+    if n <= CAPACITY:
+        return float(
+            np.median(problem.reduce(lambda *rows: values(*rows), np.append, ordered=False))
+        )
+    if margin * n < CAPACITY * guess < inf:
+
+        def on_block(block: Block, batch: Batch) -> _Window:
+            own = values(block, batch)
+            below = own < guess - margin
+            return int(np.count_nonzero(below)), [own[~below & (own <= guess + margin)]]
+
+        below, kept = problem.reduce(on_block, _merged, width=4, ordered=False)
+        ranks = np.array([(n - 1) // 2, n // 2]) - below
+        if kept and 0 <= ranks[0] <= ranks[1] < sum(map(len, kept)):
+            return float(np.partition(np.concatenate(kept), ranks)[ranks].mean())
+    return float(quantiles(_Scan(problem, values), np.array([0.5]))[0, 0])
+
+
+def _merged(a: _Window, b: _Window) -> _Window:
+    if a[1] is None or b[1] is None or sum(map(len, a[1] + b[1])) > CAPACITY:
+        return 0, None
+    return a[0] + b[0], a[1] + b[1]
+
+
+@dataclass(frozen=True, slots=True)
+class _Scan:
+    problem: Problem
+    values: Values
+    inputs = ("residual",)
+
+    def __call__(self, function: Callable[[Matrix, Indices], T], merge: Callable[[T, T], T]) -> T:
+        values = self.values
+
+        def on_block(block: Block, batch: Batch) -> T:
+            return function(values(block, batch)[:, None], batch.position_array())
+
+        return self.problem.reduce(on_block, merge, ordered=False)

@@ -1,0 +1,257 @@
+"""M-estimates, for noise with wild values: Huber's, and Tukey's bisquare.
+
+The fit that is returned is least squares on Huber's pseudo-observations, ŷ + κ s ψ(r/s) / mean ψ′.
+That has the M-estimate as its coefficients, and Huber's covariance as its classical one.
+"""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass, replace
+from math import exp, inf, sqrt
+
+import numpy as np
+
+from hatfit.arguments import invalid, is_number
+from hatfit.data.source import Batch
+from hatfit.engines.problem import Problem
+from hatfit.errors import ConvergenceError, DataError
+from hatfit.noise.median import median
+from hatfit.noise.model import FittedNoise, Parameter, Part, Pilot, Solver
+from hatfit.numerics.arithmetic import HIGH, Stack
+from hatfit.numerics.block import ROOTS, Block
+from hatfit.numerics.double import Double
+from hatfit.numerics.products import added, combine, times_transposed
+from hatfit.numerics.types import Vector
+from hatfit.solvers.solution import Solution, Solved
+
+_QUARTILE = 0.6745  # Of the normal distribution, rounded as is usual.
+_SCALE_ERROR = 1.166  # That of the logarithm of the scale, times √N, under normal noise.
+_MOST_STEPS = 1000
+_SETTLED = 1e-10  # The last move of the fitted values, in units of the scale.
+_ROWS_PER_COLUMN = 500  # From here the mean of ψ′ gives nearly Newton's step.
+
+
+@dataclass(frozen=True)
+class MEstimator(ABC):
+    """A `NoiseModel` that weights each row by its residual u, in units of the scale."""
+
+    k: float
+
+    def __post_init__(self) -> None:
+        if not is_number(self.k, 1e-300):
+            raise invalid("k", "a positive number", self.k)
+
+    @property
+    def features(self) -> list[str]:  # noqa: D102
+        return ["an M-estimate"]
+
+    @abstractmethod
+    def weight(self, u: Vector) -> Vector:
+        """Return ψ(u) / u."""
+
+    @abstractmethod
+    def slope(self, u: Vector) -> Vector:
+        """Return ψ′(u)."""
+
+    def start(self, pilot: Pilot, solve: Solver) -> Solution:
+        """Return the fit to iterate from."""
+        return pilot.solution
+
+    def fit(self, pilot: Pilot, solve: Solver) -> tuple[Solved, FittedNoise]:
+        """Iterate, and then fit the pseudo-observations."""
+        pilot.require_residuals(0)
+        solution, state = _iterated(self, pilot, solve)
+        n, rank = pilot.nobs, solution.geometry.rank if solution.geometry else 0
+        mean, square, lighter = state.moments() / n
+        if not mean > 0:
+            raise DataError(
+                f"k = {self.k:g} treats too many rows as outliers for standard errors to exist.\n"
+                "  Use a larger k."
+            )
+        kappa = 1.0 + rank * (square - mean**2) / ((n - 1) * mean**2)
+        solved = solve(state.pseudo_observations(kappa / mean))
+        part = RobustScale(self, state.scale, n, round(lighter * n))
+        return solved, FittedNoise((part,), likelihood=None)
+
+
+@dataclass(frozen=True)
+class Huber(MEstimator):
+    """A fit in which a row's pull stops growing once its residual is `k` standard deviations.
+
+    Parameters
+    ----------
+    k
+        The default loses 5% of the efficiency of least squares under normal noise.
+
+    Examples
+    --------
+    >>> import hatfit as hf
+    >>> fit = hf.fit(range(8), [0.1, 0.9, 2.1, 2.9, 40, 5.1, 5.9, 7.1], noise=hf.Huber())
+    >>> fit.coef.round(1), fit.noise.weights.round(2)
+    (array([0., 1.]), array([1.  , 1.  , 1.  , 1.  , 0.01, 1.  , 1.  , 1.  ]))
+    """
+
+    k: float = 1.345
+
+    def weight(self, u: Vector) -> Vector:  # noqa: D102
+        return self.k / np.maximum(np.abs(u), self.k)
+
+    def slope(self, u: Vector) -> Vector:  # noqa: D102
+        return (np.abs(u) <= self.k).astype(np.float64)
+
+
+@dataclass(frozen=True)
+class Bisquare(MEstimator):
+    """A fit that ignores rows beyond `k` standard deviations. It starts from Huber's.
+
+    Parameters
+    ----------
+    k
+        The default loses 5% of the efficiency of least squares under normal noise.
+
+    Examples
+    --------
+    >>> import hatfit as hf
+    >>> fit = hf.fit(range(8), [0.1, 0.9, 2.1, 2.9, 40, 5.1, 5.9, 7.1], noise=hf.Bisquare())
+    >>> float(fit.noise.weights[4])
+    0.0
+    """
+
+    k: float = 4.685
+
+    def _squares(self, u: Vector) -> Vector:
+        return np.square(np.minimum(np.abs(u) / self.k, 1.0))
+
+    def weight(self, u: Vector) -> Vector:  # noqa: D102
+        return np.square(1.0 - self._squares(u))
+
+    def slope(self, u: Vector) -> Vector:  # noqa: D102
+        return (1.0 - (squares := self._squares(u))) * (1.0 - 5.0 * squares)
+
+    def start(self, pilot: Pilot, solve: Solver) -> Solution:  # noqa: D102
+        return _iterated(Huber(), pilot, solve)[0]
+
+
+@dataclass(frozen=True, eq=False)
+class RobustScale(Part):
+    """The median |r| / 0.6745 of so many rows, and how many kept under half their weight."""
+
+    estimator: MEstimator
+    scale: float
+    rows: int
+    halved: int
+
+    @property
+    def description(self) -> str:  # noqa: D102
+        return f"{type(self.estimator).__name__} with k = {self.estimator.k:g}"
+
+    def parameters(self, unit: float, critical: float) -> list[Parameter]:  # noqa: D102
+        ratio = exp(critical * _SCALE_ERROR / sqrt(self.rows))
+        return [Parameter("scale", self.scale, self.scale / ratio, self.scale * ratio)]
+
+    def sd(self, unit: Vector | float, batch: Batch, fitted: Vector) -> float:  # noqa: D102
+        return self.scale
+
+    def weights(self, batch: Batch, fitted: Vector, residuals: Vector) -> Vector:  # noqa: D102
+        return self.estimator.weight(residuals / self.scale)
+
+
+def _weighted(block: Block, residuals: Double) -> Vector:
+    return residuals.high if block.weights is None else residuals.high * block.roots()
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class _State:
+    """Where the iteration stands: the combination that gives the residuals, and their scale."""
+
+    estimator: MEstimator
+    problem: Problem
+    row: Stack
+    scale: float
+
+    def moments(self) -> Vector:
+        """Return the sums of ψ′ and of its square, and the count of weights below a half."""
+        estimator, row, scale = self.estimator, self.row, self.scale
+
+        def on_block(block: Block, _: Batch) -> Vector:
+            u = _weighted(block, combine(block, row)[:, 0]) / scale
+            slopes, light = estimator.slope(u), np.count_nonzero(estimator.weight(u) < 0.5)
+            return np.array([slopes.sum(), np.square(slopes).sum(), light])
+
+        return self.problem.reduce(on_block, np.add, width=4, ordered=False)
+
+    def reweighted(self) -> Problem:
+        """Return the problem of one step of iteratively reweighted least squares."""
+        estimator, row, scale = self.estimator, self.row, self.scale
+
+        def on_block(block: Block, _: Batch) -> Block:
+            u = _weighted(block, combine(block, row)[:, 0]) / scale
+            # A trace of weight is left, so that a level whose rows are all rejected stays defined.
+            roots = np.maximum(np.sqrt(estimator.weight(u)), 2.0**-40 / (1.0 + np.abs(u)))
+            return replace(block, weights=roots * block.roots(), weighting=ROOTS)
+
+        return self.problem.mapped(on_block)
+
+    def pseudo_observations(self, factor: float) -> Problem:
+        """Return the problem whose response is ŷ + factor s ψ(r / s)."""
+        estimator, row, scale = self.estimator, self.row, self.scale
+
+        def on_block(block: Block, _: Batch) -> Block:
+            residuals = combine(block, row)[:, 0]
+            pull = factor * estimator.weight(_weighted(block, residuals) / scale) * residuals.high
+            fitted = block.dense[-1].rearranged(np.ravel) - residuals
+            return replace(block, dense=[*block.dense[:-1], fitted + Double(pull)])
+
+        return self.problem.mapped(on_block)
+
+
+def _iterated(estimator: MEstimator, pilot: Pilot, solve: Solver) -> tuple[Solution, _State]:
+    """Find the scale and the coefficients in turn, until they settle.
+
+    Long data takes steps on pseudo-observations while they converge fast. Reweighting is slower,
+    but always descends.
+    """
+    problem, n, m = pilot.problem, pilot.nobs, pilot.problem.design.predictors
+
+    def size(row: Stack) -> float:
+        """Return the root mean square of a combination of the weighted [1 Φ]."""
+        components = times_transposed(row, pilot.geometry.root, m)[HIGH, 0]
+        return float(np.hypot.reduce(components)) / sqrt(n)
+
+    solution, scales, move = estimator.start(pilot, solve), [inf], inf
+    fast, factor = n >= _ROWS_PER_COLUMN * m, 1.0
+    for step in range(_MOST_STEPS):
+        row = solution.residual_row(m + 1, 0)
+        state = _State(estimator, problem, row, _scale(problem, row, scales[-1], move))
+        scales.append(state.scale)
+        if state.scale <= max(2.0**-49 * size(row), 1e-150 * scales[1]):
+            raise _collapsed()
+        if move <= _SETTLED * state.scale + 2.0**-53 * solution.explained_norm / sqrt(n):
+            return solution, state
+        if fast and step < 3:  # After that, the mean of ψ′ hardly changes.
+            factor = n / max(float(state.moments()[0]), n / 2)
+        mapped = state.pseudo_observations(factor) if fast else state.reweighted()
+        (solution,) = solve(mapped).solutions
+        last, move = move, size(added(solution.fitted_row(m + 1), row))
+        fast = fast and (step < 2 or move < last / 2)
+    if scales[-1] < scales[_MOST_STEPS // 2] / 2:
+        raise _collapsed()
+    raise ConvergenceError(
+        f"the M-estimate did not converge in {_MOST_STEPS:,} steps.\n"
+        "  Use a larger k, or hf.Huber() in place of hf.Bisquare()."
+    )
+
+
+def _scale(problem: Problem, row: Stack, last: float, move: float) -> float:
+    """Return the scale, which was `last` before the fitted values moved by so much."""
+
+    def sizes(block: Block, _: Batch) -> Vector:
+        return np.abs(_weighted(block, combine(block, row)[:, 0]))
+
+    return median(problem, sizes, last * _QUARTILE, 2 * move + 1e-4 * last) / _QUARTILE
+
+
+def _collapsed() -> DataError:
+    return DataError(
+        "the variance collapses to zero: more than half of the rows are fitted exactly, so the "
+        "others have no scale to be judged by.\n  Leave out noise=, or use fewer terms."
+    )
