@@ -171,10 +171,11 @@ def test_select_scores_the_penalised_fit(criterion):
 
 
 def test_among_several_inputs_one_with_two_values_is_a_line():
-    X = DATA.select("x", "z", b=(pl.col("g") == "b") * 1.0)
+    X = DATA.select("x", "z", b=pl.col("g") == "b")
     fit = hf.fit(X, DATA["y"], basis=hf.Smooth())
     assert_allclose(fit.fitted, hf.fit("y ~ s(x) + s(z) + g", DATA).fitted, atol=1e-5)
     assert fit.anova(2)["term"].to_list() == ["b", "s(x)", "s(z)", "Residuals"]
+    assert [ax.get_xlabel() for ax in fit.plot().axes] == ["x", "z", "b"]
 
 
 @pytest.mark.parametrize(

@@ -7,13 +7,15 @@ from typing import NamedTuple
 import numpy as np
 
 from hatfit.basis.custom import CustomFunctions
-from hatfit.data.source import Batch
+from hatfit.data.source import Batch, Labels
 from hatfit.design.design import Design
 from hatfit.design.learning import require_finite
 from hatfit.design.levels import LevelError
 from hatfit.design.screen import Screen, is_clean
+from hatfit.design.variables import numbers
 from hatfit.engines.sparse_ranges import MOST_COLUMNS, sparse_ranges
 from hatfit.errors import DataError
+from hatfit.formula.syntax import Name
 from hatfit.numerics.block import COMPLETE, Block
 from hatfit.numerics.double import Double
 from hatfit.numerics.fingerprint import Fingerprint, fingerprint_of
@@ -202,7 +204,10 @@ def _account(design: Design, block: Block, batch: Batch, inputs: Iterable[str]) 
     """Count a block's rows, and find the ranges of those `inputs` that are numeric."""
     ranges = {}
     for name in inputs:
-        if isinstance(column := batch.columns[name], np.ndarray):
+        column = batch.columns[name]
+        if isinstance(column, Labels) and design.inputs.get(name) == "whole":  # Booleans in X.
+            column = numbers(Name(name), batch, {}).high
+        if isinstance(column, np.ndarray):
             values = Double.of(column).high.reshape(len(column), -1)
             ranges[name] = np.array([np.fmin.reduce(values), np.fmax.reduce(values)])
         elif name == design.sparse_input and block.sparse.width <= MOST_COLUMNS:
