@@ -62,6 +62,7 @@ nav:
       - saved-format.md
   - Choose and solve:
       - ridge.md
+      - priors.md
       - constraints.md
       - selection.md
       - solvers.md

@@ -9,7 +9,7 @@ import pytest
 import hatfit as hf
 from tests import reference
 
-TOPICS = ["smooth"]
+TOPICS = ["prior", "smooth"]
 
 
 @pytest.mark.parametrize("topic", TOPICS)

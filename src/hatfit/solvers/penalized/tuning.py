@@ -14,8 +14,10 @@ from hatfit.solvers.penalized.reml import OneStrength
 from hatfit.solvers.penalized.spectrum import Spectrum
 
 _FINE_STEPS = 17
-_COLLINEAR = 100.0  # A condition number.
-_IMPLAUSIBLE = 30.0  # A loss of log evidence.
+# These were set on the held-out errors of some hundreds of real tables.
+_COLLINEAR, _NEARLY_SINGULAR = 1e2, 1e5  # Condition numbers.
+_IMPLAUSIBLE = 15.0  # A loss of log evidence.
+_CLEAR_GAIN = 4.0  # A ratio of scores.
 
 Scores = Callable[[Vector], tuple[Matrix, Matrix]]  # Penalties by responses, with standard errors.
 
@@ -56,10 +58,14 @@ def _search(spectrum: Spectrum, score: Scores) -> list[float]:
     responses, best = np.arange(scores.shape[1]), scores.argmin(axis=0)
     # Nearly dependent columns can have a spurious minimum at a tiny λ, where huge coefficients
     # cancel on the rows at hand and on no others. The evidence is strongly against such a λ, so
-    # it has to beat the plausible ones by more than a standard error.
+    # it has to beat the best plausible one clearly.
     plausible = _plausible(spectrum, coarse)
     safe = np.where(plausible, scores, np.inf).argmin(axis=0)
-    guarded = scores[safe, responses] <= (scores + errors)[best, responses]
+    least = scores[best, responses]
+    margin = np.fmax(errors[best, responses], 2 * errors[safe, responses])
+    if spectrum.condition > _NEARLY_SINGULAR:
+        margin = np.fmax(margin, (_CLEAR_GAIN - 1) * least)
+    guarded = np.isfinite(scores[safe, responses]) & (scores[safe, responses] <= least + margin)
     best = np.where(guarded, safe, best)
     floors = np.where(guarded & ~plausible[np.maximum(best - 1, 0), responses], coarse[best], 0.0)
     centres, which = np.unique(best, return_inverse=True)
