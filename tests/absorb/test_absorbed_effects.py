@@ -336,3 +336,42 @@ def test_changed_data_is_noticed():
 def test_refusals_name_the_cause(call, message):
     with pytest.raises(hf.HatfitError, match=message):
         call(panel())
+
+
+def test_nested_fits_with_the_same_effects_are_tested_as_with_dummies():
+    data, terms = panel(), ("x", "x + g")
+    found = hf.compare(*(hf.fit(f"y ~ {each} | worker + firm", data) for each in terms)).table()
+    dummied = (hf.fit(f"y ~ {each} + factor(worker) + firm", data) for each in terms)
+    columns = ["df", "f", "p", "r2", "aic"]
+    assert_allclose(found[columns], hf.compare(*dummied).table()[columns], rtol=1e-11)
+    others = [hf.fit(formula, data) for formula in ("y ~ x", "y ~ x | year", "y ~ x + z | firm")]
+    assert hf.compare(*others).table()["f"].isna().all()
+
+
+def test_variance_inflation_is_that_of_the_within_columns():
+    X = within(panel(), ["worker"], np.ones(400))[0]
+    vif = hf.fit("y ~ x + z | worker", panel()).vif()["vif"]
+    assert_allclose(vif, 1 / (1 - np.corrcoef(X.T)[0, 1] ** 2), rtol=1e-12)
+
+
+def test_residuals_are_drawn_against_the_whole_fitted_values(tmp_path):
+    fit = hf.fit("y ~ x | worker", panel())
+    ax = fit.plot("diagnostics").axes[0]
+    assert_allclose(ax.collections[0].get_offsets(), np.c_[fit.fitted, fit.residuals], atol=1e-14)
+    fit.report(tmp_path / "report.html")
+    assert "worker, 40 levels" in (tmp_path / "report.html").read_text()
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda fit: fit.leverage,
+        lambda fit: fit.hat,
+        lambda fit: fit.influence(),
+        lambda fit: fit.check(),
+        lambda fit: hf.fit("y ~ x | worker + firm", panel(), cov="HC3"),
+    ],
+)
+def test_what_needs_the_whole_hat_matrix_is_refused(call):
+    with pytest.raises(hf.HatfitError, match="covariance of the absorbed effects"):
+        call(hf.fit("y ~ x | worker + firm", panel()))

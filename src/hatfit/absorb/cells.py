@@ -43,7 +43,7 @@ class Cells:
     reciprocals
         One over each group's weight, or zero if it has no rows.
     diagonal
-        That of S. It is too large where cells of a group share a level, which takes three factors.
+        That of S.
     """
 
     starts: Indices
@@ -63,16 +63,17 @@ class Cells:
             whole_rows = codes.view(f"V{codes.strides[0]}")[:, 0]
             codes = runs.arranged(whole_rows).view(np.uint32).reshape(rows, -1)
             own = own if weights is None else runs.arranged(weights)
+        diagonal = np.zeros((2, others))
         cells = Cells(
             np.zeros(groups + 1, np.int64),
             np.empty((rows, len(levels) - 1), np.uint32),
             np.empty(rows),
             np.zeros(groups),
-            np.zeros(others),
+            diagonal[0],
         )
         _merge(
             codes, own, largest, span.start, levels.counts[span], np.full(others, -1),
-            cells.starts, cells.codes, cells.weights, cells.reciprocals, cells.diagonal,
+            cells.starts, cells.codes, cells.weights, cells.reciprocals, diagonal,
         )  # fmt: skip
         return cells
 
@@ -126,7 +127,7 @@ def _merge(
     codes: Array,
     weights: Vector,
     reciprocals: Vector,
-    diagonal: Vector,
+    diagonal: Matrix,
 ) -> None:
     """`latest` has the last cell of each level of the first other factor."""
     start = cell = 0
@@ -149,10 +150,22 @@ def _merge(
                 cell += is_new
         start, starts[group + 1] = start + counts[group], cell
         reciprocals[group] = 1.0 / total if total else 0.0
-        for c in range(starts[group], cell if cell - starts[group] > 1 else 0):
-            share = weights[c] * max(1.0 - weights[c] * reciprocals[group], 2.0**-52)
-            for k in range(codes.shape[1]):
-                diagonal[codes[c, k]] += share
+        for k in range(codes.shape[1] if cell - starts[group] > 1 else 0):
+            _add_diagonal(codes, weights, starts[group], cell, k, reciprocals[group], diagonal)
+
+
+@inline
+def _add_diagonal(
+    codes: Array, weights: Vector, first: int, last: int, k: int, share: float, diagonal: Matrix
+) -> None:
+    """Add a group's part to the first row. The second is zero, but for summing by level here."""
+    moves = False
+    for cell in range(first, last):
+        diagonal[1, codes[cell, k]] += weights[cell]
+        moves |= codes[cell, k] != codes[first, k]
+    for cell in range(first, last):
+        weight, diagonal[1, codes[cell, k]] = diagonal[1, codes[cell, k]], 0.0
+        diagonal[0, codes[cell, k]] += moves * weight * max(1.0 - weight * share, 2.0**-52)
 
 
 @inline

@@ -166,7 +166,7 @@ def estimates_of(solved: Solved, robust: "Covariance | None") -> Sequence[Estima
 
         learned, rows = absorption_of(problem), problem.released()
         each = [
-            Estimate(design, sample, own, k, None, rows, threads, learned.effects(own, k))
+            Estimate(design, sample, own, k, None, rows, threads, absorbed=learned.effects(own, k))
             for k, own in enumerate(map(learned.appraised, solutions))
         ]
         return with_covariance(robust, each, problem)

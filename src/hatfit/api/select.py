@@ -129,6 +129,11 @@ def select(
             entries = reading.of_bases(candidates, basis, ridge)
             problems = _basis_problems(entries, first, second, intercept, options)
         _require_one_response(problems)
+        if any(problem.design.absorbed for problem in problems):
+            raise OptionError(
+                "select cannot absorb effects: a fold's levels may be in no other fold.\n"
+                "  Fit each formula, and give the fits to hf.compare."
+            )
         _require_comparable(entries, problems, criterion)
         if criterion == "evidence":
             entries = reading.for_evidence(entries)

@@ -31,6 +31,7 @@ class Outputs:
         tuple[str, str] | None, flag("The range to draw, also beyond the data.", "LOW HIGH")
     ] = None
     plot_draws: Annotated[int | None, flag("Add so many sampled curves.", "N")] = None
+    plot_keep: Annotated[list[str] | None, flag("Which coefficients; repeatable.", "TEXT")] = None
     report: Annotated[Path | None, flag("Write a page with checks and plots.", "FILE.html")] = None
 
     def check(self, inputs: Iterable[Path]) -> None:
@@ -45,7 +46,8 @@ class Outputs:
     @property
     def _view(self) -> dict[str, Any]:
         x = self.plot_x or None
-        return given(kind=self.plot_kind, x=x, extent=self.plot_extent, draws=self.plot_draws)
+        kind, keep = self.plot_kind, self.plot_keep or None
+        return given(kind=kind, x=x, extent=self.plot_extent, draws=self.plot_draws, keep=keep)
 
     def check_for_several(self) -> None:
         """Refuse the files that cannot be made of several fits."""

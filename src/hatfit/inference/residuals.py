@@ -133,9 +133,16 @@ def fitted(estimate: Estimate) -> Vector:
 
 def fitted_values(estimate: Estimate) -> Callable[[Visit], Vector]:
     """Return the function that finds ŷ in some rows."""
-    design = estimate.design
+    design, response = estimate.design, estimate.design.predictors + estimate.response
     row = estimate.solution.fitted_row(design.size)
-    return lambda visit: design.with_offset(combine(visit.original.block, row)[:, 0], visit.batch)
+
+    def on_rows(visit: Visit) -> Vector:
+        if design.absorbed is None:
+            return design.with_offset(combine(visit.original.block, row)[:, 0], visit.batch)
+        y = combine(design.block(visit.batch), Double(np.eye(1, design.size, response)).stacked())
+        return design.with_offset(y[:, 0] - visit.residuals, visit.batch)
+
+    return on_rows
 
 
 def noise_weights(estimate: Estimate) -> Callable[[Visit], Vector]:

@@ -15,6 +15,7 @@ from hatfit.data.containers import index_of
 from hatfit.data.frames import make_table
 from hatfit.errors import DataError, HatfitError
 from hatfit.inference import residuals
+from hatfit.inference.estimate import require_no_absorbed
 from hatfit.model.results import Results, frozen
 from hatfit.numerics.types import Floats, Vector
 
@@ -58,6 +59,7 @@ class Diagnosis(Results):
     def _projection(self) -> "Projection":
         from hatfit.inference.diagnostics.projection import Projection
 
+        require_no_absorbed(self._estimate.design, "the hat matrix")
         return Projection.of(self._estimate)
 
     def project(self, v: Any) -> Floats:
@@ -186,7 +188,7 @@ class Diagnosis(Results):
                 "  Judge the inputs by a fit with ns() in their place."
             )
         refuse_constraints(self._estimate, "variance inflation")
-        if not self._estimate.design.intercept:
+        if not (self._estimate.design.intercept or self._estimate.absorbed):
             raise HatfitError(
                 "variance inflation is measured about the mean, so it needs an intercept.\n"
                 "  Fit one, or judge collinearity by fit.condition."
@@ -210,4 +212,5 @@ class Diagnosis(Results):
         from hatfit.inference.diagnostics.checks import check
         from hatfit.model.checks import Checks
 
+        require_no_absorbed(self._estimate.design, "check(), which rests on leverages,")
         return Checks(check(self._estimate), pandas=self._pandas)

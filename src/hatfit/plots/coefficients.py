@@ -8,13 +8,13 @@ from matplotlib.axes import Axes
 from hatfit.model.fit import Fit
 from hatfit.model.summary import number
 from hatfit.numerics.types import Matrix, Vector
-from hatfit.plots import style
+from hatfit.plots import event_study, style
 from hatfit.plots.panels import Picture
 
 _MOST_ROWS = 40
 
 
-def picture(fit: Fit, level: float = 0.95) -> Picture:
+def picture(fit: Fit, level: float = 0.95, keep: object = None) -> Picture:
     """Return the coefficients. The intercept, which would dwarf them, shows only if alone.
 
     So do those of smooths, which mean nothing one at a time.
@@ -24,6 +24,9 @@ def picture(fit: Fit, level: float = 0.95) -> Picture:
     rows = np.arange(int(design.intercept and len(names) > 1), len(names))
     smoothed = [j - design.shown.start for smooth in design.smooths for j in smooth.columns]
     rows = plain if len(plain := np.setdiff1d(rows, smoothed)) else rows
+    rows = rows if keep is None else event_study.kept(fit, keep)
+    if (study := event_study.picture(fit, rows, level)) is not None:
+        return study
     label = f"coefficient, with its {100 * level:g}% interval"
     if len(rows) > _MOST_ROWS:
         label += f": the {_MOST_ROWS} clearest of {len(rows):,}"

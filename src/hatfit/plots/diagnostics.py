@@ -10,8 +10,7 @@ from matplotlib.axes import Axes
 from hatfit.inference.clouds import Cloud, Points, clouds, normal_quantiles, trend
 from hatfit.inference.diagnostics.influence import Influence
 from hatfit.inference.estimate import Estimate
-from hatfit.inference.residuals import Visit, positions
-from hatfit.numerics.products import combine
+from hatfit.inference.residuals import Visit, fitted_values, positions
 from hatfit.numerics.types import Vector
 from hatfit.plots import style
 from hatfit.plots.labels import tag
@@ -33,17 +32,21 @@ class Residuals:
 
 def picture(estimate: Estimate, names: Sequence[str] = ()) -> Picture:
     """Return these `PANELS`, or all of them."""
-    design = estimate.design
-    measure, row = Influence.of(estimate), estimate.solution.fitted_row(design.size)
+    if estimate.absorbed is not None and not names:
+        names = ["residuals", "qq", "scale"]
+    # Absorbed effects leave the leverages unknown, so their mean standardises the residuals.
+    measure = None if estimate.absorbed and "leverage" not in names else Influence.of(estimate)
+    typical = estimate.scale * np.sqrt(max(estimate.df_resid, 0) / estimate.nobs) or np.nan
+    fitted_in = fitted_values(estimate)
     unit = 1.0 if estimate.solution.residual_norm else np.inf  # An exact fit leaves only rounding.
 
     def coordinates(visit: Visit) -> list[tuple[Vector, Vector]]:
-        fitted = design.with_offset(combine(visit.block, row)[:, 0], visit.batch)
-        own = measure(visit)
-        spread = np.sqrt(np.abs(own.rstandard))
-        return [(fitted, visit.scaled(unit)), (fitted, spread), (own.leverage, own.rstandard)]
+        fitted, own = fitted_in(visit), measure and measure(visit)
+        along, standard = (own.leverage, own.rstandard) if own else (fitted, visit.scaled(typical))
+        return [(fitted, visit.scaled(unit)), (fitted, np.sqrt(abs(standard))), (along, standard)]
 
-    found = Residuals(estimate, *clouds(estimate, coordinates, width=measure.leverage.width))
+    width = measure.leverage.width if measure else 1
+    found = Residuals(estimate, *clouds(estimate, coordinates, width=width))
     return Picture.of([partial(PANELS[name], residuals=found) for name in names or PANELS])
 
 

@@ -23,7 +23,7 @@ def kept(fit: Fit, keep: object) -> Indices:
     if not patterns or not all(isinstance(pattern, str) for pattern in patterns):
         raise OptionError(f"keep must be a part of a name, or a list of them, not {brief(keep)}.")
     names, chosen = fit.names, set[int]()
-    for pattern in patterns:
+    for pattern in map(str, patterns):
         if not (found := _matching(names, pattern)):
             raise OptionError(
                 f"keep={pattern!r} matches no coefficient.\n"
@@ -48,9 +48,9 @@ def picture(fit: Fit, rows: Indices, level: float) -> Picture | None:
     design = fit._estimate.design
     for term, columns in design.placed():
         factor, own = term.variables[0], rows + design.shown.start - columns.start
-        if isinstance(factor, Indicators) and len(factor.names) == len(columns) and len(rows):
-            if ((own >= 0) & (own < len(columns))).all():
-                return _along(fit, factor, rows, own, level)
+        holds_all = len(own) and own.min() >= 0 and own.max() < len(columns)
+        if holds_all and isinstance(factor, Indicators) and len(factor.names) == len(columns):
+            return _along(fit, factor, rows, own, level)
     return None
 
 
@@ -66,8 +66,8 @@ def _along(fit: Fit, factor: Indicators, rows: Indices, own: Indices, level: flo
         ax.axhline(0, color=style.GREY, linewidth=0.8)
         ax.errorbar(at, values, abs(limits - values), fmt="o", color=style.BLUE, markersize=5)
         if len(references):
-            hollow = {"color": style.BLUE, "markerfacecolor": "white", "markersize": 6}
-            ax.plot(references, 0 * references, "o", label="reference", zorder=3, **hollow)
+            zeros = np.zeros(len(references))
+            ax.plot(references, zeros, "o", color=style.BLUE, mfc="white", label="reference")
             ax.legend(loc="best")
         for place in references:
             ax.axvline(place, color=style.GREY, linewidth=0.8, linestyle=":")
@@ -95,4 +95,4 @@ def _are_numbers(levels: tuple[str, ...]) -> bool:
 
 def _places(levels: tuple[str, ...]) -> list[float]:
     """Put numbers where they belong, so that gaps show, and other levels one after another."""
-    return list(map(float, levels if _are_numbers(levels) else range(len(levels))))  # type: ignore[arg-type]
+    return list(map(float, levels if _are_numbers(levels) else range(len(levels))))

@@ -45,7 +45,7 @@ def write_report(fit: Fit, path: str | PathLike[str]) -> None:
     require_path(path)
     has_rows = fit._estimate.problem is not None
     with replacing(path) as file:
-        checks = fit.check() if has_rows else ()
+        checks = fit.check() if has_rows and not fit._estimate.absorbed else ()
         plates, omissions = [], [] if has_rows else [_NO_DATA]
         for heading, caption, picture in _contents(fit, has_rows):
             try:
@@ -99,7 +99,7 @@ def _contents(fit: Fit, has_rows: bool) -> Iterator[tuple[str, str, Callable[[],
         yield "Basis", caption, lambda: basis.picture(estimate, View())
     if fit.ridge:
         yield "Ridge", "How the penalty shrinks the coefficients.", lambda: ridge.picture(estimate)
-    elif not (estimate.penalized or is_off_peak(estimate)):
+    elif not (estimate.penalized or estimate.absorbed or is_off_peak(estimate)):
         caption = "The fit is the nearest point to the response that the columns can reach."
         yield "Projection", caption, lambda: projection.picture(estimate)
     if fit.solver != "direct" and estimate.solution.history is not None:

@@ -21,6 +21,8 @@ def picture(estimate: Estimate) -> Picture:
     """
     if estimate.solution.penalty:
         raise HatfitError('a penalised fit is not a projection. Try kind="ridge".')
+    if estimate.absorbed is not None:
+        raise HatfitError('absorbed effects have no columns to draw. Try kind="coefficients".')
     if is_off_peak(estimate):
         cause = "is held by constraints" if estimate.constrained else "has not converged"
         raise HatfitError(f'a fit that {cause} is not a projection. Try kind="likelihood".')

@@ -20,6 +20,7 @@ class View:
     level: float = 0.95
     extent: Any = None
     draws: int | None = None
+    keep: Any = None
 
     def extents(self, drawn: Sequence[Input]) -> dict[str, tuple[float, float]]:
         """Return the range to show of those inputs that were given one."""

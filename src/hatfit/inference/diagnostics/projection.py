@@ -9,7 +9,7 @@ import numpy as np
 from hatfit.inference import residuals
 from hatfit.inference.auxiliary import with_responses
 from hatfit.inference.diagnostics.leverage import basis_rows
-from hatfit.inference.estimate import Estimate, require_no_absorbed
+from hatfit.inference.estimate import Estimate
 from hatfit.inference.residuals import Visit, each_row, over_rows
 from hatfit.numerics.arithmetic import HIGH, Stack
 from hatfit.numerics.double import Double
@@ -27,7 +27,6 @@ class Projection:
     @staticmethod
     def of(estimate: Estimate) -> "Projection":
         """Find where the fitted rows stand in the data."""
-        require_no_absorbed(estimate.design, "the hat matrix")
         return Projection(estimate, residuals.positions(estimate))
 
     @cached_property

@@ -48,7 +48,8 @@ class Candidate:
         pick = Double(np.eye(1, design.size, design.predictors + self.estimate.response)).stacked()
 
         def on_rows(visit: Visit) -> Vector:
-            return design.with_offset(combine(visit.block, pick)[:, 0], visit.batch)
+            block = design.block(visit.batch) if design.absorbed else visit.block
+            return design.with_offset(combine(block, pick)[:, 0], visit.batch)
 
         return residuals.each_row(self.estimate, on_rows)
 
@@ -91,7 +92,8 @@ def _have_rows(*candidates: Candidate) -> bool:
 
 
 def _table_rows(estimate: Estimate) -> int:
-    return estimate.sample.rows + estimate.sample.incomplete + estimate.sample.weightless
+    sample, singletons = estimate.sample, estimate.absorbed.singletons if estimate.absorbed else 0
+    return sample.rows + sample.incomplete + sample.weightless + singletons
 
 
 def _response_name(estimate: Estimate) -> str:
@@ -110,7 +112,7 @@ def _recorded_difference(a: Estimate, b: Estimate) -> str | None:
     """Compare what a model remembers of its rows."""
     if not isclose(a.sample.log_weights, b.sample.log_weights, rel_tol=_SAME, abs_tol=_SAME):
         return "weights"
-    plain = not any(each.solution.penalty or each.constrained for each in (a, b))
+    plain = not any(each.solution.penalty or each.constrained or each.absorbed for each in (a, b))
     if a.design.offsets != b.design.offsets or not plain:
         return None if _response_name(a) == _response_name(b) else "responses"
     totals = [hypot(length(each.effects), each.residual_norm) for each in (a, b)]
@@ -127,6 +129,8 @@ def is_within(small: Candidate, big: Candidate) -> bool:
     penalized = inner.solution.penalty or outer.solution.penalty
     if penalized or inner.rank > outer.rank or not outer.rank:
         return False
+    if _absorbed(inner) != _absorbed(outer):  # Their columns are measured in different spaces.
+        return False
     bindings = [each.solution.binding for each in (inner, outer) if each.solution.binding]
     if any(not binding.equal.all() for binding in bindings):  # Inequalities have no F test.
         return False
@@ -138,6 +142,11 @@ def is_within(small: Candidate, big: Candidate) -> bool:
             return False
     # The fitted values differ by a vector of the wider space, unless the offsets leave it.
     return big.holds(small.residuals - big.residuals, inner.residual_norm)
+
+
+def _absorbed(estimate: Estimate) -> set[frozenset[object]]:
+    absorbed = estimate.design.absorbed
+    return set(map(frozenset, absorbed.factors)) if absorbed else set()
 
 
 def _kept_names(estimate: Estimate) -> dict[str, int]:
