@@ -133,6 +133,25 @@ def test_an_earlier_fit_lends_its_centres_and_levels(tmp_path):
         assert_allclose(np.r_[fit.coef, fit.se], np.r_[whole.coef, whole.se], rtol=1e-13)
 
 
+def test_the_same_terms_count_and_not_the_same_text():
+    X, y, *_ = data()
+    table = pd.DataFrame(X, columns=list("abc")).assign(y=y, g=list("uv") * 10)
+    first = hf.fit("y~poly(a,2)+g", table[:19], sigma=1)
+    fit = hf.fit("y ~ poly(a, 2) + g", table[19:], sigma=1, prior=first)
+    assert_allclose(fit.predict(table), hf.fit("y ~ a + I(a^2) + g", table).fitted, rtol=1e-13)
+    with pytest.raises(hf.OptionError, match="but this model has"):
+        hf.fit("y ~ .", table[["y", "a", "b"]], prior=hf.fit("y ~ .", table[["y", "a"]]))
+
+
+def test_absorbed_effects_count_as_flat_coefficients():
+    X, y, *_ = data()
+    table = pd.DataFrame(X, columns=list("abc")).assign(y=y, g=list("uvwx") * 5)
+    prior = hf.Prior(sd={"a": 0.2, "b": 0.3})
+    within, whole = (hf.fit(f, table, prior=prior) for f in ("y ~ a + b | g", "y ~ g + a + b"))
+    assert_allclose(np.r_[within.coef, within.se], np.r_[whole.coef[4:], whole.se[4:]], rtol=1e-9)
+    assert_allclose(within.log_evidence, whole.log_evidence + 2 * np.log(5), rtol=1e-12)
+
+
 def test_an_earlier_fit_lends_its_robust_covariance():
     X, y, *_ = data(40)
     first = hf.fit(X[:30], y[:30], cov="HC1")

@@ -9,7 +9,8 @@ from hatfit.api.formulas import TableModel
 from hatfit.arguments import invalid
 from hatfit.basis.base import Basis, Functions, Scan
 from hatfit.basis.polynomial import Monomials
-from hatfit.design.design import Design, kind_of
+from hatfit.design.design import Absorbing, Design, kind_of
+from hatfit.design.outline import Outline
 from hatfit.design.variables import Expansion
 from hatfit.engines.problem import Problem
 from hatfit.errors import DataError, OptionError
@@ -76,7 +77,7 @@ class Earlier:
     def model(self, model: T) -> T | Problem:
         """Give a formula the earlier fit's terms, if it is the same formula."""
         earlier = self.estimate.design
-        if not isinstance(model, TableModel) or model.outline.title != earlier.title:
+        if not isinstance(model, TableModel) or not _has_terms_of(model.outline, earlier):
             return model
         columns = model.rows.head.columns
         for name, kind in earlier.inputs.items():
@@ -86,8 +87,9 @@ class Earlier:
                     f"column {name!r} held {kind}s in the earlier fit, and now holds {now}s.\n"
                     "  Give it as numbers, in the same units both times."
                 )
-        design = replace(earlier, weights=model.outline.weights)
-        return Problem(design, model.rows, model.outline.screen)
+        outline, absorbed = model.outline, earlier.absorbed and Absorbing(earlier.absorbed.factors)
+        design = replace(earlier, title=outline.title, weights=outline.weights, absorbed=absorbed)
+        return Problem(design, model.rows, outline.screen)
 
 
 @dataclass(frozen=True)
@@ -121,6 +123,17 @@ class _WatchedScan:
     def __call__(self, function: Any, merge: Any) -> Any:
         self.used = True
         return self._scan(function, merge)
+
+
+def _has_terms_of(outline: Outline, earlier: Design) -> bool:
+    formula, absorbed = outline.formula, earlier.absorbed.factors if earlier.absorbed else ()
+    terms = [[outline.variables[x] for x in term] for term in formula.terms]
+    return (
+        terms == [[variable.label for variable in term.variables] for term in earlier.terms]
+        and formula.responses == tuple(y.expression for y in earlier.responses)
+        and (formula.intercept, formula.offsets) == (earlier.intercept, earlier.offsets)
+        and formula.absorbed == absorbed
+    )
 
 
 def _functions(design: Design) -> list[Functions]:

@@ -16,10 +16,12 @@ from hatfit.solvers.penalized.whitening import log_pseudo_determinant
 def log_evidence(estimate: Estimate) -> float:
     """Return log ∫ p(y | β) p(β) dβ, in which a flat direction has the density 1.
 
-    An unknown σ is set where this is greatest.
+    An unknown σ is set where this is greatest. Absorbed effects are flat in an orthonormal basis.
     """
     if estimate.constrained:
         raise HatfitError("a fit with constraints has no evidence, as its prior is not Gaussian.")
+    if estimate.noise is not None and estimate.noise.likelihood is None:
+        return nan
     solution, geometry, design = estimate.solution, estimate.geometry, estimate.design
     penalty, norm, volume, df = solution.penalty, estimate.residual_norm, 0.0, estimate.nobs
     if penalty is not None:
@@ -30,7 +32,7 @@ def log_evidence(estimate: Estimate) -> float:
             norm = hypot(norm, PenaltyRows(design, penalty).norms(residuals)[0])
         log_determinant, rank = log_pseudo_determinant(penalty)
         volume, df = -log_determinant, df + rank
-    df -= geometry.rank
+    df -= geometry.rank + (design.absorbed.rank if design.absorbed else 0)
     volume += 2 * np.log(geometry.root[HIGH].diagonal()[geometry.kept]).sum()
     if estimate.known_noise:
         misfit = norm * norm

@@ -55,7 +55,7 @@ class Blocks:
     @staticmethod
     def held(blocks: Callable[[], Iterable[Block]], spread: Spread = map) -> "Blocks":
         """Return passes over blocks that a function computes in memory."""
-        return Blocks(lambda each, merge: reduce(merge, spread(each, blocks())), _overflow, spread)
+        return Blocks(lambda each, merge: reduce(merge, spread(each, blocks())), overflow, spread)
 
     def gram(self) -> Gram:
         """Return the Gram matrix."""
@@ -77,5 +77,6 @@ class Blocks:
         return self.reduce(lambda block: residual_products(block, matrix), added)
 
 
-def _overflow() -> DataError:
+def overflow() -> DataError:
+    """Return the error for rows of a penalty, or of the N × N form, that are not finite."""
     return DataError("the penalised values overflow. Measure the columns in larger units.")

@@ -28,6 +28,3 @@ class Restrictions:
 
     def __bool__(self) -> bool:
         return not (self.ridge is None and self.prior is None and self.constraints is None)
-
-
-UNRESTRICTED = Restrictions()

@@ -7,7 +7,6 @@ from math import sqrt
 
 import numpy as np
 
-from hatfit.errors import DataError
 from hatfit.numerics.arithmetic import HIGH, LOW, Stack, stack
 from hatfit.numerics.block import Block
 from hatfit.numerics.double import Double
@@ -16,7 +15,7 @@ from hatfit.numerics.products import matmul, times_transposed
 from hatfit.numerics.scaling import FACTS, FIRST_SCALE, HIGHEST, LOWEST, NOISE, SCALE
 from hatfit.numerics.types import Vector
 from hatfit.solvers.direct import Layout
-from hatfit.solvers.passes import gram_of
+from hatfit.solvers.passes import gram_of, overflow
 from hatfit.solvers.penalty import Penalty, PenaltyBlock
 
 _UNSCALED = 1e-70, 1e70  # A Gram matrix holds squares within this range as they are.
@@ -116,11 +115,7 @@ def _gram_of(rows: Stack) -> Gram:
     touches, rest = bool(rows[HIGH, 0, 0]), rows[:, :, 1:].copy()
     if touches:
         rest[:, 0] = 0.0
-    gram = gram_of(Block(count, [Double(*rest)]), _overflow).uncentred()
+    gram = gram_of(Block(count, [Double(*rest)]), overflow).uncentred()
     if touches:
         gram.matrix[:, 0, :size] = rows[:, 0] * np.sign(rows[HIGH, 0, 0])
     return gram
-
-
-def _overflow() -> DataError:
-    return DataError("the penalised values overflow. Measure the columns in larger units.")
