@@ -162,7 +162,7 @@ class Solving:
     solver: Annotated[str | None, flag("auto, direct, gd, sgd or cg.", "NAME")] = None
     tol: Annotated[float | None, flag("How near the minimiser to stop.", "X")] = None
     max_iter: Annotated[int | None, flag("Stop after so many iterations.", "N")] = None
-    precondition: Annotated[str | None, flag("yes, diagonal or no.", "HOW")] = None
+    precondition: Annotated[str | None, flag("yes, diagonal, full or no.", "HOW")] = None
     start: Annotated[str | None, flag("A saved model to start from.", "MODEL")] = None
     step: Annotated[float | None, flag("The step of gd or sgd.", "X")] = None
     momentum: Annotated[float | None, flag("The momentum of gd.", "X")] = None

@@ -40,6 +40,7 @@ class Fit(Inverting, Diagnosis, Likelihood, Summarised):
         level: float = 0.95,
         extent: Any = None,
         draws: int | None = None,
+        label: str | None = None,
     ) -> "Figure":
         """Draw the fit, and return the Matplotlib figure.
 
@@ -63,6 +64,8 @@ class Fit(Inverting, Diagnosis, Likelihood, Summarised):
         draws
             How many curves to draw with coefficients from `sample`. By default there are six if
             the fit has a prior, and otherwise none.
+        label
+            What the legend calls a solver's run, where several are drawn in the same axes.
 
         Examples
         --------
@@ -74,7 +77,7 @@ class Fit(Inverting, Diagnosis, Likelihood, Summarised):
         from hatfit.plots.kinds import plot
         from hatfit.plots.view import View
 
-        return plot(self, kind, ax, View(x, level, extent, draws))
+        return plot(self, kind, ax, View(x, level, extent, draws, label=label))
 
     def report(self, path: str | PathLike[str]) -> None:
         """Write one self-contained HTML page with the summary, the checks and the plots."""

@@ -13,6 +13,7 @@ from hatfit.inference.hypothesis.overall import overall_df
 from hatfit.model.results import Results
 from hatfit.model.smooths import smooth_names, smooth_table
 from hatfit.model.summary import Sheet, number, p_value
+from hatfit.solvers.iterative.history import switched_after
 from hatfit.solvers.solution import Binding
 
 
@@ -78,8 +79,8 @@ def _bare_sheet(fit: Results, title: str) -> Sheet:
     notes = ["Standard errors were not computed. Asking for fit.se does so, or says why it cannot."]
     if not measured:
         notes = ["The residuals are so small that one pass cannot measure them, nor the errors."]
-    elif not ridge:
-        notes.append("Columns were not checked for being combinations of others.")
+    elif not ridge and estimate.solution.effective_rank is None:
+        notes.append("The columns were not shown to be independent.")
     notes += filter(None, [unit_note(estimate.design)])
     return Sheet(title, _subtitle(fit), ["", "Estimate"], rows, figures, notes)
 
@@ -113,6 +114,8 @@ def _subtitle(fit: Results) -> str:
     if fit.solver != "direct":
         outcome = "converged" if fit.converged else "NOT converged"
         parts.append(f"{outcome} after {_counted(fit.n_iter, 'iteration')}")
+        if (slow := switched_after(fit._estimate.solution.history)) is not None:
+            parts.append(f"preconditioned by orthonormal columns after {slow:,}")
     return ", ".join(parts)
 
 

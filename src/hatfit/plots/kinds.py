@@ -30,6 +30,7 @@ _KINDS_OF_OPTION = {
     "x": ("fit", "effects", "surface", "basis", "residuals", "likelihood"),
     "extent": ("fit", "effects", "surface", "basis"),
     "draws": ("fit", "effects"),
+    "label": ("convergence", "contours"),
 }
 
 
@@ -52,8 +53,8 @@ def plot(fit: Fit, kind: object, ax: Any, view: View) -> Figure:
         "likelihood": lambda: likelihood.picture(fit, view),
         "basis": lambda: basis.picture(estimate, view),
         "projection": lambda: projection.picture(estimate),
-        "convergence": lambda: convergence.picture(estimate),
-        "contours": lambda: contours.picture(estimate),
+        "convergence": lambda: convergence.picture(estimate, view.label),
+        "contours": lambda: contours.picture(estimate, view.label),
         "ridge": lambda: ridge.picture(estimate),
     }
     if not isinstance(kind, str) or kind not in kinds:

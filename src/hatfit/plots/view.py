@@ -21,6 +21,7 @@ class View:
     extent: Any = None
     draws: int | None = None
     keep: Any = None
+    label: str | None = None
 
     def extents(self, drawn: Sequence[Input]) -> dict[str, tuple[float, float]]:
         """Return the range to show of those inputs that were given one."""

@@ -118,6 +118,7 @@ def test_chosen_cg_does_not_overstate_its_digits(gap):
 def test_wide_data_gets_the_minimum_norm(no_factor, repeats):
     rng = np.random.default_rng(2)
     X = sparse.random_array((100, 600), density=0.05, format="csr", rng=rng)
+    X = X @ sparse.diags_array(np.r_[1e-6, np.ones(599)])
     X, y = X[np.arange(100 + repeats) % 100], rng.normal(size=100 + repeats)
     fit = hf.fit(X, y, intercept=False)
     assert_allclose(fit.coef, np.linalg.lstsq(X.toarray(), y)[0], atol=1e-10)

@@ -67,6 +67,30 @@ def test_exact_and_constant_responses_converge(solver):
     assert hf.fit(T, np.full(400, 0.1), solver=solver).coef == pytest.approx([0.1, 0], abs=1e-15)
 
 
+@each_solver
+def test_slow_progress_moves_to_orthonormal_columns_and_says_so(solver, tmp_path):
+    fit = hf.fit(T, Y, basis=hf.Gaussian(20, width=2), solver=solver)
+    flags, losses = np.array(fit.history["orthonormal"]), np.array(fit.history["loss"])
+    slow = np.count_nonzero(flags == 0) - 1
+    assert (slow >= 5, list(flags)) == (True, sorted(flags))
+    assert losses[-1] < losses[slow] < losses[1]
+    fit.save(tmp_path / "fit.json")
+    for each in fit, hf.load(tmp_path / "fit.json"):
+        assert f"orthonormal columns after {slow}" in " ".join(str(each).split())
+
+
+@pytest.mark.parametrize("kind", ["convergence", "contours"])
+def test_runs_in_one_axes_have_their_own_colours_and_labels(kind):
+    with pytest.raises(hf.ConvergenceError) as caught:
+        hf.fit(T, Y, solver=hf.GD(step=0.1, max_iter=3))
+    ax = caught.value.fit.plot(kind).axes[0]
+    hf.fit(T, Y, solver="gd").plot(kind, ax)
+    hf.fit(T, Y, solver=hf.SGD(step=0.001, max_iter=1, path="updates")).plot(kind, ax, label="LMS")
+    lines = {line.get_label().removesuffix(": loss"): line for line in ax.lines}
+    assert len({lines[name].get_color() for name in ("GD", "GD 2", "LMS")}) == 3
+    assert len(lines["LMS"].get_xdata()) == 401
+
+
 def test_a_stalled_descent_is_not_called_converged():
     # The gradient falls by ten digits at once, while the slope has hardly begun to move.
     x = 1e-10 * T

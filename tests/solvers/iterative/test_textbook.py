@@ -23,7 +23,7 @@ def path_of(fit):
 
 
 def test_two_steps_worked_by_hand():
-    fit = hf.fit([1, 2], [2, 4], solver=hf.GD(step=0.1, momentum=0, precondition=False, max_iter=2))
+    fit = hf.fit([1, 2], [2, 4], solver=hf.GD(step=0.1, max_iter=2))
     # The gradient is (-3, -5) at zero, and (-1.95, -3.3) at (0.3, 0.5).
     assert path_of(fit) == pytest.approx(np.array([[0, 0], [0.3, 0.5], [0.495, 0.83]]))
     assert list(fit.history["loss"])[:2] == pytest.approx([5, (1.2**2 + 2.7**2) / 4])
@@ -82,6 +82,57 @@ def test_stochastic_steps(layout, reduced, batch, decay, average, ridge):
     assert fit.coef == pytest.approx(result, abs=1e-10)
 
 
+@pytest.mark.parametrize("layout", LAYOUTS[:3])
+@pytest.mark.parametrize("average", [False, True])
+def test_a_step_alone_is_lms_and_each_update_can_be_recorded(layout, average):
+    path = [np.zeros(10)]
+    for row in [*range(23)] * 2:
+        path.append(path[-1] - 0.05 * gradient(path[-1], [row], 2.0))
+    if average:
+        path[1:] = np.cumsum(path[1:], axis=0) / np.arange(1, 47)[:, None]
+    solver = hf.SGD(step=0.05, max_iter=2, shuffle=False, average=average, path="updates")
+    fit = hf.fit(layout(X), Y, weights=W, ridge=2.0, solver=solver)
+    losses = [(W @ (PHI @ beta - Y) ** 2 + 2 * beta[1:] @ beta[1:]) / 46 for beta in path]
+    assert path_of(fit) == pytest.approx(np.array(path), abs=1e-12)
+    assert np.array(fit.history["loss"]) == pytest.approx(losses, rel=1e-12)
+    assert np.array(fit.history["iteration"]) == pytest.approx(np.arange(47) / 23)
+    assert fit.n_iter == 2
+
+
+def test_recording_updates_changes_no_iterate():
+    fits = [hf.fit(X, Y, solver=hf.SGD(batch_size=5, path=path)) for path in (True, "updates")]
+    assert np.array_equal(path_of(fits[0]), path_of(fits[1])[::5])
+
+
+def test_the_default_steps_are_on_standardised_columns():
+    x = X * np.geomspace(1e-3, 1e3, 9) + 5
+    z, beta = np.c_[np.ones(23), (x - x.mean(axis=0)) / x.std(axis=0)], np.r_[Y.mean(), [0] * 9]
+    for _ in range(3):
+        beta -= 0.2 * z.T @ (z @ beta - Y) / 23
+    fit = hf.fit(x, Y, solver=hf.GD(step=0.2, precondition=True, max_iter=3))
+    assert fit.predict(x) == pytest.approx(z @ beta, rel=1e-9)
+    default = hf.fit(x, Y, solver="gd")
+    assert default.n_iter > 10
+    assert "orthonormal" not in str(default)
+    assert hf.fit(x, Y, solver=hf.GD(precondition="full")).n_iter == 1
+
+
+@pytest.mark.parametrize("solver", [hf.GD, hf.SGD, hf.CG])
+def test_no_iterations_give_the_start(solver):
+    fit = hf.fit(X, Y, solver=solver(start=np.arange(10), max_iter=0))
+    assert (list(fit.coef), fit.n_iter, fit.converged) == ([*range(10)], 0, False)
+    assert fit.rss == pytest.approx(np.sum((PHI @ np.arange(10) - Y) ** 2))
+
+
+def test_a_run_that_diverges_keeps_its_path():
+    path = [np.zeros(10)]
+    for _ in range(6):
+        path.append(path[-1] - 2.0 * gradient(path[-1]))
+    with pytest.raises(hf.ConvergenceError, match="diverged") as caught:
+        hf.fit(X, Y, weights=W, solver=hf.GD(step=2.0, max_iter=6, path=True))
+    assert path_of(caught.value.fit) == pytest.approx(np.array(path))
+
+
 def test_warm_starts_continue_a_run_even_one_row_at_a_time():
     plain = {"step": 0.05, "variance_reduction": False, "precondition": False, "tol": 0}
     whole = hf.fit(X, Y, solver=hf.SGD(batch_size=1, shuffle=False, max_iter=1, **plain))
@@ -118,6 +169,7 @@ def test_a_callback_sees_each_iterate_and_can_stop():
         ("CG", {"tol": 0}, "never stops"),
         ("CG", {"precondition": "jacobi"}, "True, False, 'diagonal' or 'full'"),
         ("CG", {"start": [1, 2]}, "start must be 10 finite numbers"),
+        ("GD", {"path": "updates"}, "path must be"),
         ("SGD", {"batch_size": 0}, "batch_size must be"),
         ("SGD", {"seed": -1}, "seed must be"),
     ],

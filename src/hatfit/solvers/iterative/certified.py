@@ -8,6 +8,7 @@ curvature. Where that cannot be shown within the budget, the result is an `Incon
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import cached_property
 from math import inf, sqrt
 
 import numpy as np
@@ -105,6 +106,8 @@ def _scalings(part: ResponseProblem, tol: float, minimum_norm: bool) -> list[boo
     if not minimum_norm:
         return [False]
     if not tol and ratio > _SIMILAR:  # The last digit then costs less than a probe would.
+        return [True]
+    if is_wide and tol:  # How long the steps take then depends on the rows, not on the columns.
         return [True]
     return [False] * (not is_wide) + [True] * bool(ratio > (1e-9 if tol else 1e-4))
 
@@ -213,7 +216,18 @@ class _Refinement:
         least = self.bound or self.least_met / 2
         goal = inf if self.tol else least * self._allowed_move(coef, mse)
         # Any direction that the rank rule would keep shows in the gradient by more than this.
-        return goal if self.bound else min(goal, 1e-16 * sqrt(mse / self.objective.rows))
+        return (
+            goal
+            if self.bound
+            else min(goal, 1e-16 * self._shortest * sqrt(mse / self.objective.rows))
+        )
+
+    @cached_property
+    def _shortest(self) -> float:
+        """The length of the shortest column, where a uniform scale gives the longest length one."""
+        objective = self.objective
+        rms = objective.scales.rms(objective.panels.design.intercept)[1 : objective.size]
+        return float(rms[rms > 0].min() / rms.max())
 
     def _allowed_move(self, coef: Double, mse: float) -> float:
         """Return the longest move that changes no coefficient, nor the RSS, in its 15th digit."""

@@ -1,17 +1,27 @@
 """The record of an iterative solver's progress."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from time import perf_counter
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from hatfit.numerics.types import Array, Vector
-from hatfit.solvers.iterative.objective import Point
 from hatfit.solvers.iterative.vectors import norm
 
+if TYPE_CHECKING:  # A summary reads histories, and is not to load the solvers.
+    from hatfit.solvers.iterative.objective import Point
+
 PATH_PREFIX = "coef_"  # A coefficient's column is its name after this.
-SWITCHED = "orthonormal"  # The column that is 1 once a run has changed its preconditioner.
+_SWITCHED = "orthonormal"  # The column that is 1 once the preconditioner has changed.
+
+
+def switched_after(history: Mapping[str, Array] | None) -> int | None:
+    """Return the iterations after which slow progress led to a stronger preconditioner, if any."""
+    if history is None or _SWITCHED not in history:
+        return None
+    return int(history["iteration"][history[_SWITCHED] == 0][-1])
 
 
 @dataclass(frozen=True, slots=True)
@@ -55,7 +65,7 @@ class History:
     path: list[Vector] = field(default_factory=list)
 
     def add(
-        self, point: Point, coef: Vector | None = None, share: float = 1.0
+        self, point: "Point", coef: Vector | None = None, share: float = 1.0
     ) -> tuple[float, float, float]:
         """Add the point after a share of the next iteration. Return its loss, gradient and time."""
         unit = self.unit
@@ -75,5 +85,5 @@ class History:
         if len(values) == self.iterations + 1:
             table["iteration"] = np.arange(len(values))
         if self.switched is not None:
-            table[SWITCHED] = (np.arange(len(values)) >= self.switched).astype(int)
+            table[_SWITCHED] = (np.arange(len(values)) >= self.switched).astype(int)
         return table

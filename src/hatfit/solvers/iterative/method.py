@@ -42,8 +42,11 @@ class Method(ABC):
         valid = isinstance(self.precondition, bool | None) or str(self.precondition) in _STRENGTHS
         self.require("precondition", valid, "True, False, 'diagonal' or 'full'")
         self.require("callback", self.callback is None or callable(self.callback), "a function")
-        valid = isinstance(self.path, bool | None) or str(self.path) == "updates"
-        self.require("path", valid, "None, True, False or 'updates'")
+        valid = isinstance(self.path, bool | None) or (self.name, str(self.path)) == (
+            "sgd",
+            "updates",
+        )
+        self.require("path", valid, "None, True or False, or for SGD 'updates'")
         if not self.tol and self.max_iter is None and self.callback is None:
             raise OptionError("tol=0 never stops by itself. Give max_iter too.")
 

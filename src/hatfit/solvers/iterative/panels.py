@@ -88,7 +88,7 @@ def scratch_for(panel: Panel) -> Vector:
     """Return room for the residuals of as many rows as stay in cache between their two uses."""
     widest = panel.table[panel.table[:, WIDTH].argmax()]
     by_rows = abs(widest[COLUMN_STRIDE]) < abs(widest[ROW_STRIDE])
-    return np.empty(min(512, max(2, _TILE_VALUES // panel.dense)) if by_rows else 512)
+    return np.empty(4 * min(128, max(1, _TILE_VALUES // (4 * panel.dense))) if by_rows else 512)
 
 
 @dataclass(eq=False)

@@ -12,6 +12,7 @@ from hatfit.errors import DataError
 from hatfit.numerics.arithmetic import HIGH
 from hatfit.numerics.block import Block
 from hatfit.numerics.gram import Gram
+from hatfit.numerics.simd import BLOCK_ROWS
 from hatfit.numerics.types import Mask, Matrix, Vector
 from hatfit.solvers.choose import Shape
 from hatfit.solvers.iterative.panels import Held, Panels
@@ -104,7 +105,8 @@ def _first_pass(passes: Panels) -> _Found:
                 return None
             return design.block(used) if sparse else block  # The panel's lacks the entries.
 
-        parts = batch.slices(max(1, rows // 8) if sparse else rows)
+        # Hashing fewer rows than a packed block holds would take as long as a full one.
+        parts = batch.slices(max(1, rows // 8) if sparse else max(rows, BLOCK_ROWS))
         return sums, screened_pass(design, screen, parts, add, inputs, hashed=known is None)
 
     found = passes.run(on_batch, lambda a, b: (a[0] + b[0], a[1].merged(b[1])))

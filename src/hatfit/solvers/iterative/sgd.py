@@ -65,7 +65,7 @@ class SGD(Method):
 
     name = "sgd"
     budget = 2_000
-    window = 10
+    window = 5
     local_steps = True
 
     step: float | None = None
