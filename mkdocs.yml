@@ -54,6 +54,7 @@ nav:
       - files.md
       - responses.md
       - groups.md
+      - panels.md
       - rolling.md
   - Use a fit:
       - inference.md

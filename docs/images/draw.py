@@ -50,6 +50,10 @@ save(several.plot(), "effects")
 save(several.plot("diagnostics"), "diagnostics")
 save(one.plot("projection"), "projection")
 
+formula = "sales ~ i(year, refitted, ref = 2017) + staff | store + region^year"
+study = hf.fit(formula, record.with_name("stores.csv"), cov=hf.Cluster("store"))
+save(study.plot("coefficients", keep="year::"), "event_study")
+
 rng = np.random.default_rng(0)
 day, market = np.datetime64("2022-01-01") + np.arange(900), rng.normal(size=900)
 stock = np.linspace(0.5, 1.5, 900) * market + rng.normal(0, 0.5, 900)

@@ -373,5 +373,18 @@ def test_residuals_are_drawn_against_the_whole_fitted_values(tmp_path):
     ],
 )
 def test_what_needs_the_whole_hat_matrix_is_refused(call):
-    with pytest.raises(hf.HatfitError, match="covariance of the absorbed effects"):
+    with pytest.raises(hf.HatfitError, match="absorbed effects"):
         call(hf.fit("y ~ x | worker + firm", panel()))
+
+
+@pytest.mark.parametrize("factors", ["worker", "firm + worker", "year + worker + firm"])
+@pytest.mark.parametrize("kind", ["confidence", "prediction"])
+def test_intervals_are_those_with_dummies(factors, kind):
+    data = panel().astype({"worker": str, "year": str})
+    new = data.assign(x=data["x"] + 1, firm=data["firm"].to_numpy()[::-1])
+    new.loc[3, "worker"] = None
+    found = hf.fit(f"y ~ x + g | {factors}", data, weights="w").interval(new, kind)
+    expected = hf.fit(f"y ~ x + g + {factors}", data, weights="w").interval(new, kind)
+    assert_allclose(found[["fit", "se"]], expected[["fit", "se"]], rtol=1e-12, atol=1e-14)
+    with pytest.raises(hf.HatfitError, match="robust covariance leaves out"):
+        hf.fit(f"y ~ x | {factors}", data, cov="HC1").interval(new)

@@ -161,7 +161,9 @@ def absorb(problem: Problem) -> Problem:
     sample = sample._replace(incomplete=screened.incomplete, weightless=screened.weightless)
     (means, sds), root = sums.gram.moments()[:, 1:], sums.gram.matrix[HIGH, 0, 0]
     sizes = np.hypot(means, sds)
-    learned = learn(design, batch, levels, _weights(problem, batch), sizes, problem.spread)
+    learned = learn(
+        design, batch, levels, relative_weights(design, batch)[0], sizes, problem.spread
+    )
     _require_a_column(design.names, learned, factors)
 
     links = spanning_links(levels, range(len(joins)))
@@ -186,12 +188,12 @@ def _numbered(join: Joined, batch: Batch) -> tuple[Indices, Keys]:
     return codes, keys
 
 
-def _weights(problem: Problem, batch: Batch) -> Vector | None:
-    """Return each row's weight, as a share of the greatest."""
-    if (weights := problem.design.weights) is None:
-        return None
+def relative_weights(design: Design, batch: Batch) -> tuple[Vector | None, float]:
+    """Return each row's weight as a share of the greatest, and the root of that."""
+    if (weights := design.weights) is None:
+        return None, 1.0
     roots = Block(len(batch), [], weights.values(batch), weights.weighting).roots()
-    return np.asarray(np.square(roots / roots.max()))
+    return np.square(roots / roots.max()), float(roots.max())
 
 
 def _require_rows(kept: Indices, factors: Sequence[AbsorbedFactor]) -> None:

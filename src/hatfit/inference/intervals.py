@@ -3,18 +3,23 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 from math import sqrt
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from hatfit.data.source import Batch, Compressed
 from hatfit.design.weights import Weights
-from hatfit.inference.estimate import Estimate, require_no_absorbed
+from hatfit.errors import HatfitError
+from hatfit.inference.estimate import Estimate
 from hatfit.numerics.arithmetic import Stack
 from hatfit.numerics.block import Block
 from hatfit.numerics.double import Double
 from hatfit.numerics.products import matmul
 from hatfit.numerics.rowwise import lengths, outside
 from hatfit.numerics.types import Mask, Matrix, Vector
+
+if TYPE_CHECKING:
+    from hatfit.absorb.variance import EffectsVariance
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,23 +35,35 @@ class Uncertainty:
         The combinations of columns that give the coordinates, times the root of any robust meat.
     rounding
         If that meat is singular, those that give the error which rounding alone could make.
+    effects
+        The variance of any absorbed effects.
     """
 
     rows: Stack
     rank: int
     scale: float
     rounding: Stack | None = None
+    effects: "EffectsVariance | None" = None
 
     @staticmethod
     def of(estimate: Estimate) -> "Uncertainty":
         """Prepare for a fit."""
-        require_no_absorbed(estimate.design, "an interval for a prediction")
         basis, sandwich = estimate.basis, estimate.sandwich
+        if estimate.absorbed is not None:
+            effects = _effects_variance(estimate)
+            return Uncertainty(basis, basis.shape[1], estimate.scale, effects=effects)
         if sandwich is None:
             return Uncertainty(basis, basis.shape[1], estimate.scale)
         is_singular = not sandwich.root[0].any(axis=1).all()
         rounding = basis * np.sqrt(sandwich.noise)[:, None] if is_singular else None
         return Uncertainty(matmul(sandwich.root, basis), basis.shape[1], estimate.scale, rounding)
+
+    def of_rows(self, block: Block, batch: Batch, noise: Vector | float) -> Vector:
+        """Do what a call does for rows of the design, which may have absorbed levels too."""
+        if self.effects is None:
+            return self(block, noise)
+        block, own = self.effects(block, batch)
+        return self(block, np.hypot(self.scale * own, noise))
 
     def __call__(self, block: Block, noise: Vector | float = 0.0) -> Vector:
         """Return the standard error in each row, with that of some independent noise."""
@@ -57,6 +74,18 @@ class Uncertainty:
             )
             errors[own < least] = np.nan
         return errors
+
+
+def _effects_variance(estimate: Estimate) -> "EffectsVariance":
+    from hatfit.absorb.absorption import absorption_of
+    from hatfit.absorb.variance import EffectsVariance
+
+    if estimate.sandwich is not None:
+        raise HatfitError(
+            "a robust covariance leaves out the absorbed effects, which an interval for a "
+            'prediction needs.\n  Fit with cov="classical", or use predict for the means alone.'
+        )
+    return EffectsVariance.of(absorption_of(estimate.rows))
 
 
 def noise_sd(noise: Weights, scale: float, batch: Batch) -> Vector | float:

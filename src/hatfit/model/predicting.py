@@ -248,7 +248,8 @@ class Predicting(Results):
         def on_block(block: Block, batch: Batch) -> tuple[Matrix, Mask | None]:
             means, undetermined = predictor(block, batch)
             fit = means.high
-            se = uncertainty(block, noise_sd(noise, uncertainty.scale, batch) if noise else 0.0)
+            own = noise_sd(noise, uncertainty.scale, batch) if noise else 0.0
+            se = uncertainty.of_rows(block, batch, own)
             se[np.isnan(fit)] = np.nan
             with np.errstate(all="ignore"):
                 limits = fit - (reach := critical * se), fit + reach
