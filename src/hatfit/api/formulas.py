@@ -36,7 +36,9 @@ def formula_model(text: str, data: Any, options: RowOptions) -> TableModel:
 
 def formula_models(texts: Sequence[str], data: Any, options: RowOptions) -> list[TableModel]:
     """Open the data of some formulas. They share their rows: those that are complete for all."""
-    table, texts, rule = Lagging(open_table(data)), tuple(texts), options.rule(table=True)
+    table, texts = Lagging(open_table(data)), tuple(texts)
+    options.look_in(table)
+    rule = options.rule(table=True)
     plan, header = model_plan(texts, None, rule), None
     source = _select(table, plan)
     if not plan.outlines:

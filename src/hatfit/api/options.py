@@ -1,7 +1,8 @@
 """Checking the options that say which rows count, and where the work runs."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
 from functools import partial
 from inspect import Parameter, signature
 from numbers import Integral
@@ -12,7 +13,7 @@ from hatfit.data.columns import column_of
 from hatfit.data.containers import header_of, is_table, is_tabular
 from hatfit.data.per_row import PerRow, attached
 from hatfit.data.remembered import Remembered
-from hatfit.data.source import Source
+from hatfit.data.source import Source, Table
 from hatfit.design.outline import RowRule
 from hatfit.design.weights import Weights, weights_of
 from hatfit.engines.dates import with_dates
@@ -101,8 +102,17 @@ class RowOptions:
             options.missing = one_of("missing", missing, ("drop", "error", "each")[: 2 + separate])
         if weights is not None or sigma is not None:
             options.weights, options.per_row = weights_of(weights, sigma, per_response=separate)
-            options.named = () if options.per_row else options.weights.columns
+            if not options.per_row and options.weights.expression is None:
+                options.named = options.weights.columns
         return options
+
+    def look_in(self, table: Table) -> None:
+        """Take weights that read as an expression for a column's name, if a table has that one."""
+        if (weights := self.weights) is not None and weights.expression is not None:
+            with suppress(DataError):
+                table.select([str(weights.source)])
+                self.weights = replace(weights, expression=None)
+                self.named += self.weights.columns
 
     def add_labels(self, option: str, given: Any) -> str:
         """Take a column's name or a label for each row, such as its cluster. Return its key."""
@@ -119,8 +129,13 @@ class RowOptions:
         if not (self.missing or self.weights or self.others or self.read):
             return _DEFAULT_RULES[table]
         missing = self.missing or ("drop" if table else "error")
+        computed = self.weights.columns if self.weights and self.weights.expression else ()
         return RowRule(
-            self.weights, missing, self.named, self.others, read=self.read if table else ()
+            self.weights,
+            missing,
+            self.named,
+            self.others,
+            read=(*self.read, *computed) if table else (),
         )
 
     def require_order_of(self, responses: Sequence[str]) -> None:

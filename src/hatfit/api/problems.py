@@ -36,6 +36,7 @@ from hatfit.data.tables import open_table
 from hatfit.design.builder import design_of, design_of_numbers
 from hatfit.design.design import X_KEY, Y_KEY, kind_of
 from hatfit.design.outline import Inputs, Names, model_plan
+from hatfit.design.responses import Numbered
 from hatfit.design.units import time_kinds
 from hatfit.engines.problem import Problem
 from hatfit.errors import DataError, OptionError
@@ -74,6 +75,9 @@ def _array_problem(x: Any, y: Any, basis: Any, intercept: bool, options: RowOpti
     rows = options.rows_of(lead, response, "X", timeless=timeless)
     times = () if timeless else time_kinds(rows.head.columns)
     model = Inputs(int(shape[1]) if len(shape) == 2 else ("x",), responses, intercept)
+    if computed := rule.weights is not None and rule.weights.expression is not None:
+        names = Numbered("x", model.array)[:] if isinstance(model.array, int) else ("x",)
+        rule = rule._replace(weights=rule.weights and rule.weights.in_array(names))
     (outline,) = model_plan(model, None, rule, times).outlines
     if basis is None:
         design = design_of_numbers(outline, (kind,)) if timeless else design_of(outline, rows)
@@ -82,7 +86,7 @@ def _array_problem(x: Any, y: Any, basis: Any, intercept: bool, options: RowOpti
     else:
         design = design_of(outline, rows, _bases(basis, flat=len(shape) == 1))
     problem = Problem(design, rows, outline.screen)
-    if type(matrix) not in (np.ndarray, Compressed) and not design.separate:  # It is on a device.
+    if type(matrix) not in (np.ndarray, Compressed) and not (design.separate or computed):
         from hatfit.engines.gpu.device import placed
 
         if isinstance(rows.source, MemorySource):
@@ -93,12 +97,14 @@ def _array_problem(x: Any, y: Any, basis: Any, intercept: bool, options: RowOpti
 def _table_model(
     x: Any, y: Any, basis: Any, intercept: bool, options: RowOptions
 ) -> Problem | TableModel:
-    rule, table = options.rule(table=True), x
+    table = x
     if flat := is_series(x):
         name = "x" if getattr(x, "name", None) in (None, "") else str(x.name)
         table = x.to_frame(name) if is_dask(x) else {name: x}
+    options.look_in(table := open_table(table))
+    rule = options.rule(table=True)
     named = (y, *rule.named) if isinstance(y, str) else rule.named
-    source = open_table(table).select((*named, *rule.read), rest=True)
+    source = table.select((*named, *rule.read), rest=True)
     if flat and isinstance(source, MemorySource):
         source.labels, source.origin = index_of(x), x
     responses, response, _ = (

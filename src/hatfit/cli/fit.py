@@ -7,6 +7,7 @@ from typer import Argument
 
 import hatfit as hf
 from hatfit.cli.flags import Covariance, Noise, Reading, Running, Solving, flag, number_or_name
+from hatfit.cli.noise import NoiseFlags
 from hatfit.cli.outputs import Outputs, print_json, record_of
 from hatfit.cli.priors import PriorFlags
 from hatfit.errors import OptionError
@@ -29,6 +30,7 @@ def fit(
     ridge: Annotated[str | None, flag("The ridge penalty.", "NUMBER|auto|evidence")] = None,
     standardize: Standardize = False,
     prior: PriorFlags,
+    noise_model: NoiseFlags,
     constraint: Annotated[
         list[str] | None, flag('Such as "a + b = 1", or nonnegative; repeatable.', "TEXT")
     ] = None,
@@ -51,9 +53,9 @@ def fit(
         if solving.options():
             raise OptionError("--by always uses the direct solver. Leave out --solver.")
     table = reading.open(data)
-    outputs.check(table.paths)
+    outputs.check([*table.paths, *filter(None, [noise_model.noise_covariance])])
     options = noise.options() | covariance.options() | solving.options() | running.options()
-    options |= prior.options()
+    options |= prior.options() | noise_model.options()
     if ridge is not None:
         options["ridge"] = hf.Ridge(number_or_name(ridge), standardize=standardize)
     if constraint:

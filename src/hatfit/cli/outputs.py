@@ -94,9 +94,13 @@ def check_targets(targets: Iterable[Path], inputs: Iterable[Path]) -> None:
 def record_of(result: Any) -> dict[str, Any]:
     """Return a fit's results by name. Several fits give a list under each, beside `labels`."""
     if not isinstance(result, Mapping):
-        return {name: _result(result, name) for name in _JSON_NAMES.split()}
+        record = {name: _result(result, name) for name in _JSON_NAMES.split()}
+        if result.noise is not None:
+            table = result.noise.table()
+            record["noise"] = {name: table[name].to_list() for name in table.columns}
+        return record
     records = [record_of(fit) for fit in result.values()]
-    stacked = {name: [record[name] for record in records] for name in records[0]}
+    stacked = {name: [record.get(name) for record in records] for name in max(records, key=len)}
     return {"labels": list(result), **stacked, "names": records[0]["names"]}
 
 

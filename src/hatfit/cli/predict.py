@@ -23,6 +23,9 @@ def predict(
     output: Annotated[Path | None, flag("Write here.", "FILE.csv", "--output", "-o")] = None,
     interval: Annotated[str | None, flag("Add intervals.", "confidence|prediction")] = None,
     level: Annotated[float | None, flag("Their coverage; by default 0.95.", "P")] = None,
+    conditional: Annotated[
+        bool, flag("Start from each AR(1) series' last residual.", None, "--conditional")
+    ] = False,
     noise: Noise,
     reading: Reading,
 ) -> None:
@@ -38,6 +41,7 @@ def predict(
     options = given(level=level) | noise.options()
     if options and interval is None:
         raise OptionError(f"--{next(iter(options))} needs --interval.")
+    options |= given(conditional=conditional or None)
     fitted, table = hf.load(model), reading.open(data)
     check_targets([output] if output else [], [model, *table.paths])
     suffix = output.suffix.lower() if output else ""

@@ -69,8 +69,7 @@ class Screen:
                 lenient.append(part)
             else:
                 columns += (name for name in columns_of(part, names) if name in names)
-        if weights is not None and isinstance(weights.source, str):
-            columns.append(weights.source)
+        columns += () if weights is None else weights.columns
         return Screen(tuple(dict.fromkeys(columns)), tuple(lenient), weights, drop, others)
 
     def apply(self, batch: Batch) -> Screened:

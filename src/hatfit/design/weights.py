@@ -1,6 +1,7 @@
 """How much each row counts."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from math import inf
@@ -11,11 +12,13 @@ import numpy as np
 from hatfit.data.arrays import as_numbers, as_rows
 from hatfit.data.containers import is_dask
 from hatfit.data.per_row import PerRow
-from hatfit.data.source import Batch
+from hatfit.data.source import Batch, Column, Labels
+from hatfit.design.named import X_KEY, array_places, with_named
 from hatfit.design.responses import Chosen
 from hatfit.design.variables import numbers
-from hatfit.errors import DataError, OptionError
-from hatfit.formula.syntax import Name
+from hatfit.errors import DataError, FormulaError, OptionError
+from hatfit.formula.parser import parse_expression
+from hatfit.formula.syntax import Expression, Name, columns_of
 from hatfit.numerics.block import SIGMAS, WEIGHTS
 from hatfit.numerics.double import Double
 from hatfit.numerics.types import Array, Indices, Mask, Vector
@@ -39,6 +42,11 @@ class Weights:
         Which columns of the source, if that is a matrix that serves other responses too.
     names
         The column for each response, if several are named. The first is the `source`.
+    expression, places
+        The `source` as an expression, unless it is a column's name, and where the columns that it
+        reads lie in an array X.
+    stated
+        Whether it was given for some new rows, and is not the fit's own.
     """
 
     source: str | float
@@ -46,11 +54,29 @@ class Weights:
     count: int = 1
     chosen: Chosen | None = None
     names: tuple[str, ...] = ()
+    expression: Expression | None = None
+    places: tuple[tuple[str, int], ...] = ()
+    stated: bool = False
 
     @staticmethod
     def of_columns(names: Sequence[str], known: bool) -> "Weights":
         """Return the weights in one named column, or in one for each response."""
         return Weights(names[0], known, len(names), names=tuple(names) if len(names) > 1 else ())
+
+    @staticmethod
+    def of_text(text: str, known: bool) -> "Weights":
+        """Read an expression of some columns, or else a column's name."""
+        if not text.isidentifier():
+            with suppress(FormulaError):
+                if (expression := parse_expression(text)) != Name(text) and columns_of(expression):
+                    return Weights(text, known, expression=expression)
+        return Weights(text, known)
+
+    def in_array(self, names: Sequence[str]) -> "Weights":
+        """Return the weights of a model whose X has these columns."""
+        if self.expression is None:
+            return self
+        return replace(self, places=tuple(array_places(names, self.columns).items()))
 
     @property
     def per_response(self) -> bool:
@@ -60,6 +86,8 @@ class Weights:
     @property
     def columns(self) -> tuple[str, ...]:
         """The keys of the columns that are read."""
+        if self.expression is not None:
+            return (X_KEY,) if self.places else tuple(columns_of(self.expression))
         return self.names or ((self.source,) if isinstance(self.source, str) else ())
 
     @property
@@ -78,6 +106,9 @@ class Weights:
             return np.array([numbers(Name(name), batch, {}).high for name in self.names]).T
         if not isinstance(self.source, str):
             return np.broadcast_to(self.source, len(batch))
+        if self.expression is not None and self.source not in batch.columns:
+            with np.errstate(all="ignore"):
+                return numbers(self.expression, with_named(batch, dict(self.places)), {}).high
         if self.chosen is not None:
             return Double.of(self.chosen.of_matrix(batch.columns[self.source])).high
         return numbers(Name(self.source), batch, {}).high
@@ -113,6 +144,10 @@ class Weights:
         """Return the rows that a zero weight removes, and refuse any invalid value."""
         values = self.values(batch)
         invalid = ((values <= 0) if self.known else (values < 0)) | np.isinf(values)
+        if self.expression is not None and (gaps := np.isnan(values)).any():
+            for column in filter(batch.columns.__contains__, self.columns):
+                gaps &= _is_present(batch.columns[column])
+            invalid |= gaps
         if invalid.any():
             row, rule = int(invalid.argmax()), "positive" if self.known else "zero or positive"
             raise DataError(
@@ -120,6 +155,12 @@ class Weights:
                 f"It must be finite, and {rule}."
             )
         return np.equal(values, 0)
+
+
+def _is_present(column: Column) -> Mask | bool:
+    if isinstance(column, Labels):
+        return column.codes >= 0
+    return not isinstance(column, np.ndarray) or ~np.isnan(column).reshape(len(column), -1).any(1)
 
 
 _IN_ARRAYS = Weights(WEIGHTS_KEY, known=False), Weights(SIGMA_KEY, known=True)
@@ -140,7 +181,7 @@ def weights_of(
     known = sigma is not None
     key, given = (SIGMA_KEY, sigma) if known else (WEIGHTS_KEY, weights)
     if isinstance(given, str):
-        return Weights(given, known), {}
+        return Weights.of_text(given, known), {}
     listed = per_response and isinstance(given, list | tuple) and len(given) > 0
     if listed and all(isinstance(each, str) for each in given):
         return Weights.of_columns(given, known), {}

@@ -31,6 +31,8 @@ class Calibration:
         Whether to look further out for a value that has none there.
     points
         How many points resolve the curve within that range.
+    spread
+        What each measurement's noise is multiplied by at some points.
     """
 
     mean: Callable[[Array], Double]
@@ -39,14 +41,18 @@ class Calibration:
     greatest: float
     beyond: bool
     points: int
+    spread: Callable[[Array], Array] = np.ones_like
 
     @cached_property
     def _grid(self) -> Vector:
         return search_grid(lambda x: self.mean(x).high, self.least, self.greatest, self.points)
 
     @cached_property
-    def _on_grid(self) -> tuple[Double, Vector]:
-        return self.mean(self._grid), self.error(self._grid)
+    def _on_grid(self) -> tuple[Double, Array, Array]:
+        return self._at(self._grid)
+
+    def _at(self, x: Array) -> tuple[Double, Array, Array]:
+        return self.mean(x), self.error(x), self.spread(x)
 
     def invert(self, y: Vector, noise: Vector, critical: float) -> dict[str, Array]:
         """Return a row for each root of each measurement, or a row of NaN if it has none.
@@ -118,8 +124,10 @@ class Calibration:
     ) -> list[Vector]:
         """Walk out from each root until its measurement leaves the prediction interval."""
 
-        def plausible(mean: Double, error: Array, of: Indices | slice = owner) -> Mask:
-            reach = critical * np.hypot(error, noise[of, None])
+        def plausible(
+            mean: Double, error: Array, spread: Array, of: Indices | slice = owner
+        ) -> Mask:
+            reach = critical * np.hypot(error, noise[of, None] * spread)
             return np.asarray(np.abs(_gap(mean, y[of, None])) <= reach)
 
         grid, refuted, limits = self._grid, ~plausible(*self._on_grid, slice(None)), []
@@ -132,7 +140,7 @@ class Calibration:
             first *= (bounded := first < len(grid))
             start = side * np.maximum(side * points[np.maximum(first - 1, 0)], side * x)
             stop = np.where(bounded, points[first], start)
-            edge = boundary(lambda at: plausible(self.mean(at), self.error(at)), start, stop)[0]
+            edge = boundary(lambda at: plausible(*self._at(at)), start, stop)[0]
             limit = np.where(bounded, edge, side * np.inf)
             limits.append(np.where(np.isnan(critical * noise[owner]), np.nan, limit))
         return limits
@@ -143,7 +151,7 @@ class Calibration:
         step = (self._grid[cell + 1] - self._grid[cell - 2]) / 1024 + np.spacing(np.abs(x))
         left, right = x - step, x + step
         slope = (self.mean(right) - self.mean(left)).high / (right - left)
-        return np.asarray(np.hypot(self.error(x), noise) / np.abs(slope))
+        return np.asarray(np.hypot(self.error(x), noise * self.spread(x)) / np.abs(slope))
 
 
 def _gap(mean: Double, y: Array) -> Array:

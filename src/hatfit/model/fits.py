@@ -18,7 +18,7 @@ from hatfit.inference.estimates import Estimates
 from hatfit.model import response_predicting
 from hatfit.model.fit import Fit
 from hatfit.model.new_rows import input_names, source_of
-from hatfit.model.noise import interval_rows
+from hatfit.model.observations import interval_rows
 from hatfit.model.results import frozen
 from hatfit.model.summary import Summary
 from hatfit.model.wording import sheet

@@ -19,7 +19,7 @@ from hatfit.model.fit import Fit
 from hatfit.model.fits import Fits
 from hatfit.model.group_predicting import GroupPredictor, select
 from hatfit.model.new_rows import input_names, is_record
-from hatfit.model.noise import interval_rows
+from hatfit.model.observations import interval_rows
 from hatfit.model.results import frozen
 from hatfit.numerics.types import Array, Vector
 

@@ -20,7 +20,7 @@ from hatfit.inference.grid import Input, inputs_of
 from hatfit.inference.intervals import noise_sd
 from hatfit.inference.resolution import resolving_points
 from hatfit.model.new_rows import conformed
-from hatfit.model.noise import noise_of, unknown_noise
+from hatfit.model.observations import noise_of, unit_sd, unknown_noise
 from hatfit.model.predicting import Predicting, for_new_rows
 from hatfit.numerics.block import Block
 from hatfit.numerics.double import Double
@@ -84,10 +84,11 @@ class Inverting(Predicting):
             raise DataError(f"y has shape {values.shape}, but must be one number or a list.")
         measured = Double.of(values.reshape(-1)).high
         require_aligned({"y": y, "repeats": repeats, "weights": weights, "sigma": sigma})
-        noise = self._reading_sd(len(measured), weights, sigma) / _root_of(repeats, len(measured))
+        sd, spread = self._reading_sd(x, len(measured), weights, sigma)
+        noise = sd / _root_of(repeats, len(measured))
         least, greatest = x.extent if within is None else self._bounds(x, within)
         mean, points = self._curve(x), self._points(x, least, greatest)
-        curve = Calibration(mean, self._error(x), least, greatest, within is None, points)
+        curve = Calibration(mean, self._error(x), least, greatest, within is None, points, spread)
         columns = curve.invert(measured, noise, critical_t(level, estimate.test_df))
         columns["extrapolated"] = (columns["x"] < x.extent[0]) | (columns["x"] > x.extent[1])
         columns |= {name: x.shown(columns[name]) for name in ("x", "lower", "upper")}
@@ -108,15 +109,36 @@ class Inverting(Predicting):
             )
         return inputs[0]
 
-    def _reading_sd(self, count: int, weights: Any, sigma: Any) -> Vector:
+    def _reading_sd(
+        self, x: Input, count: int, weights: Any, sigma: Any
+    ) -> tuple[Vector, Callable[[Array], Array]]:
+        """Return the two factors of a reading's noise: its own, and one that depends on x."""
         if isinstance(weights, str) or isinstance(sigma, str):
             raise OptionError("invert takes weights or sigma as numbers, not as a column's name.")
-        noise, arrays = noise_of(self._estimate, weights, sigma)
-        if isinstance(noise.source, str) and not arrays:
+        estimate = self._estimate
+        noise, arrays = noise_of(estimate, weights, sigma)
+        along_x = noise.expression is not None and set(noise.columns) <= set(estimate.design.inputs)
+        if isinstance(noise.source, str) and not (arrays or along_x):
             raise unknown_noise(noise)
         require_rows(count, "y", arrays)
-        sd = noise_sd(noise, self._estimate.scale, Batch(arrays, range(count)))
-        return np.broadcast_to(sd, count)
+        if estimate.noise is None and not along_x:
+            sd = noise_sd(noise, estimate.scale, Batch(arrays, range(count)))
+            return np.broadcast_to(sd, count), np.ones_like
+        modelled = estimate.noise.columns if estimate.noise and sigma is None else ()
+        if others := set(modelled) - {x.name}:
+            raise OptionError(
+                f"the variance depends on {min(others)!r}, which invert does not know.\n"
+                "  Pass sigma= with the readings' standard deviation."
+            )
+
+        def spread(block: Block, batch: Batch) -> Vector:
+            sd = unit_sd(estimate, noise, batch, self._predictor(block, batch)[0].high)
+            if along_x:  # The search goes where the expression may be no valid weight.
+                sd = sd * noise.values(batch) ** (1.0 if noise.known else -0.5)
+            return np.broadcast_to(sd, block.rows)
+
+        own = 1.0 if along_x else noise_sd(noise, 1.0, Batch(arrays, range(count)))
+        return np.broadcast_to(own, count), lambda points: self._along(x, points, spread, ())
 
     def _bounds(self, x: Input, within: Any) -> tuple[float, float]:
         ends = np.zeros(0)

@@ -3,7 +3,7 @@
 import warnings
 from collections.abc import Callable
 from functools import cached_property, partial
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 
@@ -17,14 +17,17 @@ from hatfit.engines.progress import tracked
 from hatfit.engines.threads import Threads
 from hatfit.errors import DataError
 from hatfit.inference.distributions import critical_t
-from hatfit.inference.intervals import Uncertainty, extrapolated, noise_sd
+from hatfit.inference.intervals import Uncertainty, extrapolated
 from hatfit.inference.prediction import Predictor
 from hatfit.machine import thread_limit, usable_cores
 from hatfit.model.new_rows import conformed, input_names, source_of
-from hatfit.model.noise import interval_rows
+from hatfit.model.observations import interval_rows, observation_sd
 from hatfit.model.results import Results
 from hatfit.numerics.block import Block
 from hatfit.numerics.types import Array, Mask, Matrix, Vector
+
+if TYPE_CHECKING:
+    from hatfit.model.forecasting import Forecast
 
 _LEAST_TASK, _LARGEST_TASK = 3 << 17, 1 << 22  # In products.
 _ALL_CORES = Threads()
@@ -123,13 +126,15 @@ class Predicting(Results):
     def _uncertainty(self) -> Uncertainty:
         return Uncertainty.of(self._estimate)
 
-    def predict(self, new: Any) -> Vector:
+    def predict(self, new: Any, *, conditional: bool = False) -> Vector:
         """Return the fitted mean for each new row.
 
         Parameters
         ----------
         new
             Inputs in the form that was fitted. A table's columns are matched by name.
+        conditional
+            With AR(1) noise, whether rows at later times start from their series' last residual.
 
         Returns
         -------
@@ -144,6 +149,8 @@ class Predicting(Results):
         >>> hf.fit([0, 1, 2], [1, 3, 5]).predict([10, 20])
         array([21., 41.])
         """
+        if conditional:
+            return self._forecast(new).values()
         if type(new) is not np.ndarray and is_foreign(new):
             return self._predict_in_kind(new)  # type: ignore[no-any-return]
         if type(new) is not np.ndarray and is_dask(new):
@@ -203,6 +210,7 @@ class Predicting(Results):
         *,
         weights: Any = None,
         sigma: Any = None,
+        conditional: bool = False,
     ) -> Any:
         """Return an interval for the mean, or for a new observation, in each new row.
 
@@ -217,6 +225,8 @@ class Predicting(Results):
         weights, sigma
             The new observations' own: one number, one for each row, or a column's name. If the
             fit took them from a column, that is the default. The mean does not need them.
+        conditional
+            With AR(1) noise, whether rows at later times start from their series' last residual.
 
         Returns
         -------
@@ -232,12 +242,21 @@ class Predicting(Results):
         >>> table["lower"].to_numpy().round(2), table["extrapolated"].to_list()
         (array([ 4.03, 10.11]), [False, True])
         """
-        select = partial(source_of, self._estimate.design, new)
-        noise, source = interval_rows(self._estimate, select, kind, weights, sigma)
-        columns, index = self._intervals(source, level, noise), source.index(None)
+        if conditional:
+            forecast = self._forecast(new, weights, sigma)
+            columns, index = forecast.intervals(kind, level), forecast.source.index(None)
+        else:
+            select = partial(source_of, self._estimate.design, new)
+            noise, source = interval_rows(self._estimate, select, kind, weights, sigma)
+            columns, index = self._intervals(source, level, noise), source.index(None)
         return make_table(
             columns, pandas=self._pandas or index is not None, index=index, copy=False
         )
+
+    def _forecast(self, new: Any, weights: Any = None, sigma: Any = None) -> "Forecast":
+        from hatfit.model.forecasting import Forecast
+
+        return Forecast(self, partial(source_of, self._estimate.design, new), weights, sigma)
 
     def _intervals(
         self, source: Source | Batch, level: float, noise: Weights | None, *, warn: bool = True
@@ -248,7 +267,7 @@ class Predicting(Results):
         def on_block(block: Block, batch: Batch) -> tuple[Matrix, Mask | None]:
             means, undetermined = predictor(block, batch)
             fit = means.high
-            own = noise_sd(noise, uncertainty.scale, batch) if noise else 0.0
+            own = observation_sd(estimate, noise, batch, fit) if noise else 0.0
             se = uncertainty.of_rows(block, batch, own)
             se[np.isnan(fit)] = np.nan
             with np.errstate(all="ignore"):

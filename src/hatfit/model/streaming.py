@@ -11,12 +11,12 @@ import polars as pl
 from hatfit.data.files import FileSource, FileTable
 from hatfit.data.names import choose
 from hatfit.data.source import Batch
-from hatfit.errors import DataError
+from hatfit.errors import DataError, OptionError
 from hatfit.model.fit import Fit
 from hatfit.model.fits import Fits
 from hatfit.model.group_predicting import select
 from hatfit.model.groups import GroupFits
-from hatfit.model.noise import interval_rows
+from hatfit.model.observations import interval_rows
 from hatfit.numerics.types import Array, Indices
 
 
@@ -53,14 +53,15 @@ def predicted_rows(
     `options` are those of `Fit.interval`.
     """
     fits = _by_suffix(model)
-    source = _source(next(iter(fits.values())), table, interval or "confidence", options)
+    kind = "prediction" if options.get("conditional") else interval or "confidence"
+    source = _source(next(iter(fits.values())), table, kind, options)
     whole = None
     if source.in_memory:  # Lags are made from all the rows at once.
         whole, source = next(source.batches(source.expected_rows)), table.select([], rest=True)
 
     def columns(fit: Any, new: _OneBatch) -> dict[str, Array]:
         if interval is None:
-            return {"fit": fit.predict(new)}
+            return {"fit": fit.predict(new, **options)}
         found = fit.interval(new, interval, **options)
         return {name: np.asarray(found[name]) for name in found.columns}
 
@@ -92,6 +93,12 @@ def _source(
         estimate, opened = model._estimate, partial(select, model._estimate.design, {}, table)
     else:
         estimate, opened = model._first._estimate, partial(model._select, table)
+    if options.get("conditional"):
+        from hatfit.model.forecasting import correlation_of, with_series
+
+        if not isinstance(model, Fit) or correlation_of(estimate).time is None:
+            raise OptionError("--conditional needs a model fitted with --time, and without --by.")
+        opened = partial(with_series, estimate, opened)
     _, source = interval_rows(estimate, opened, kind, options.get("weights"), options.get("sigma"))
     return cast(FileSource, source)
 

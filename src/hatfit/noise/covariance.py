@@ -117,7 +117,7 @@ class GivenCovariance(Part):
 
     known: bool
     common_sd: float
-    mixes_rows = True
+    mixes_rows = is_given = True
 
     @property
     def description(self) -> str:  # noqa: D102

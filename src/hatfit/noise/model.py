@@ -7,6 +7,7 @@ from typing import ClassVar, NamedTuple, Protocol, TypeAlias, TypeVar
 import numpy as np
 
 from hatfit.data.source import Batch
+from hatfit.design.design import Design
 from hatfit.engines.problem import Problem, RowMap
 from hatfit.errors import DataError
 from hatfit.numerics.gram import Gram
@@ -36,6 +37,12 @@ class Part:
     """
 
     mixes_rows: ClassVar[bool] = False
+    is_given: ClassVar[bool] = False
+
+    @property
+    def designs(self) -> tuple[Design, ...]:
+        """Any designs by which `sd` reads the data."""
+        return ()
 
     @property
     def description(self) -> str:
@@ -46,11 +53,6 @@ class Part:
     def count(self) -> int:
         """How many parameters it adds to the likelihood."""
         return 0
-
-    @property
-    def columns(self) -> tuple[str, ...]:
-        """The columns of the data that `sd` reads."""
-        return ()
 
     def parameters(self, unit: float, critical: float) -> list[Parameter]:
         """Return its parameters, with limits that lie so many standard errors away."""
@@ -81,6 +83,16 @@ class FittedNoise:
     likelihood: str | None = "ML"
 
     @property
+    def is_given(self) -> bool:
+        """Whether the user gave the fitted rows' noise, so that it says little of new rows."""
+        return any(part.is_given for part in self.parts)
+
+    @property
+    def designs(self) -> tuple[Design, ...]:
+        """Any designs by which `sd` reads the data."""
+        return tuple(design for part in self.parts for design in part.designs)
+
+    @property
     def mixes_rows(self) -> bool:
         """Whether a whitened row is made of several rows of the data."""
         return any(part.mixes_rows for part in self.parts)
@@ -93,7 +105,7 @@ class FittedNoise:
     @property
     def columns(self) -> tuple[str, ...]:
         """The columns of the data that `sd` reads."""
-        return tuple(name for part in self.parts for name in part.columns)
+        return tuple(name for design in self.designs for name in design.inputs)
 
     @property
     def description(self) -> str:

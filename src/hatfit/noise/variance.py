@@ -177,9 +177,8 @@ class VarianceFunction(Part):
         return int(np.count_nonzero(~np.isnan(self.errors))) - 1
 
     @property
-    def columns(self) -> tuple[str, ...]:  # noqa: D102
-        design = self.terms.design
-        return () if design is None or self.terms.places else tuple(design.inputs)
+    def designs(self) -> tuple[Design, ...]:  # noqa: D102
+        return () if self.terms.design is None or self.terms.places else (self.terms.design,)
 
     def coef(self, unit: float) -> Vector:
         """Return the coefficients of log σ."""

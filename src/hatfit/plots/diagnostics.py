@@ -12,7 +12,7 @@ from hatfit.inference.diagnostics.influence import Influence
 from hatfit.inference.estimate import Estimate
 from hatfit.inference.residuals import Visit, fitted_values, positions
 from hatfit.numerics.types import Vector
-from hatfit.plots import style
+from hatfit.plots import downweighted, style
 from hatfit.plots.labels import tag
 from hatfit.plots.panels import Picture, draw_cloud, response_of, say, titled
 
@@ -37,12 +37,16 @@ def picture(estimate: Estimate, names: Sequence[str] = ()) -> Picture:
     # Absorbed effects leave the leverages unknown, so their mean standardises the residuals.
     measure = None if estimate.absorbed and "leverage" not in names else Influence.of(estimate)
     typical = estimate.scale * np.sqrt(max(estimate.df_resid, 0) / estimate.nobs) or np.nan
-    fitted_in = fitted_values(estimate)
+    fitted_in, robust = fitted_values(estimate), downweighted.scale_of(estimate)
     unit = 1.0 if estimate.solution.residual_norm else np.inf  # An exact fit leaves only rounding.
 
     def coordinates(visit: Visit) -> list[tuple[Vector, Vector]]:
         fitted, own = fitted_in(visit), measure and measure(visit)
         along, standard = (own.leverage, own.rstandard) if own else (fitted, visit.scaled(typical))
+        if robust is not None:  # Its own residuals are those of the pseudo-observations.
+            visit = visit.original
+            with np.errstate(all="ignore"):
+                standard = visit.scaled(robust.scale) / np.sqrt(1.0 - along)
         return [(fitted, visit.scaled(unit)), (fitted, np.sqrt(abs(standard))), (along, standard)]
 
     width = measure.leverage.width if measure else 1
@@ -52,6 +56,8 @@ def picture(estimate: Estimate, names: Sequence[str] = ()) -> Picture:
 
 def residual_name(estimate: Estimate) -> str:
     """Return what √w r is called."""
+    if estimate.noise is not None and estimate.noise.likelihood:
+        return "whitened residual"
     if estimate.known_noise:
         return "pull: residual / σ"
     return "weighted residual" if estimate.design.weights else "residual"
@@ -67,6 +73,11 @@ def _with_trend(ax: Axes, cloud: Cloud, estimate: Estimate) -> None:
 def _against_fitted(ax: Axes, residuals: Residuals) -> None:
     ax.axhline(0, color=style.GREY, linewidth=0.8)
     _with_trend(ax, residuals.by_fitted, residuals.estimate)
+    points = residuals.by_fitted
+    if isinstance(points, Points) and (marked := downweighted.rows(residuals.estimate)) is not None:
+        downweighted.mark(ax, points.x, points.y, marked)
+        if marked.any():
+            ax.legend(fontsize="x-small", framealpha=0.85, edgecolor="none")
     ax.set_ylabel(residual_name(residuals.estimate))
     titled(ax, "Residuals against fitted values")
 
@@ -96,7 +107,8 @@ def _leverage(ax: Axes, residuals: Residuals) -> None:
     ax.margins(y=0.1)
     right, heights = ax.get_xlim()[1], ax.get_ylim()
     h = np.linspace(0, min(1.0, right), 200)[1:]
-    for distance, dashes in ((0.5, "--"), (1.0, ":")):
+    bounded = residuals.estimate.noise is not None and not residuals.estimate.noise.likelihood
+    for distance, dashes in () if bounded else ((0.5, "--"), (1.0, ":")):
         reach = np.sqrt(distance * residuals.estimate.model_df * (1 - h) / h)
         if reach[-1] < max(-heights[0], heights[1]):
             lines = ax.plot(h, reach, h, -reach, color=style.VERMILION, linestyle=dashes, lw=1)

@@ -18,10 +18,11 @@ from hatfit.inference.grid import Input, ReferenceGrid, has_grid, partners
 from hatfit.inference.residuals import Visit, each_row
 from hatfit.model.fit import Fit
 from hatfit.model.new_rows import conformed
+from hatfit.model.observations import is_known_from_inputs
 from hatfit.numerics.double import Double
 from hatfit.numerics.products import combine, matmul
-from hatfit.numerics.types import Array, Matrix, Vector
-from hatfit.plots import coefficients, panels, style
+from hatfit.numerics.types import Array, Mask, Matrix, Vector
+from hatfit.plots import coefficients, downweighted, panels, style
 from hatfit.plots.panels import MOST_PANELS, Picture
 from hatfit.plots.view import View
 
@@ -66,6 +67,7 @@ class _Effect:
     groups: Vector | None = None
     sigmas: Vector | None = None
     weights: Vector | None = None
+    marked: Mask | None = None
 
     @property
     def is_determined(self) -> bool:
@@ -78,7 +80,7 @@ class _Effect:
         if self.by is not None:
             groups = self.by.positions(visit.batch)
             means = [np.select([groups == k for k in range(len(means))], means, np.nan)]
-        return panels.jittered(self.x, at, visit.batch), means[0] + visit.residuals.high
+        return panels.jittered(self.x, at, visit.batch), means[0] + visit.original.residuals.high
 
 
 def whole(fit: Fit, view: View) -> Picture:
@@ -96,8 +98,8 @@ def whole(fit: Fit, view: View) -> Picture:
     effect = _Effect(x, by) if estimate.problem is None else _with_data(estimate, x, by)
     effect = replace(effect, extent=view.extents([x]).get(x.name))
     noise = estimate.design.weights or Weights(1.0, known=False)
-    is_uniform = not by and not isinstance(noise.source, str)
-    effect = _with_curves(fit, grid, effect, view, noise if is_uniform else None)
+    has_band = not by and is_known_from_inputs(estimate, noise)
+    effect = _with_curves(fit, grid, effect, view, noise if has_band else None)
 
     def draw(ax: Axes) -> None:
         _draw(ax, effect, panels.response_of(estimate), f"{100 * view.level:g}%")
@@ -149,11 +151,14 @@ def _with_data(estimate: Estimate, x: Input, by: Input | None) -> _Effect:
     row = estimate.solution.fitted_row(design.size)
 
     def coordinates(visit: Visit) -> list[tuple[Vector, Vector]]:
+        visit = visit.original
         y = design.with_offset(combine(visit.block, row)[:, 0] + visit.residuals, visit.batch)
         return [(panels.jittered(x, x.positions(visit.batch), visit.batch), y)]
 
     effect = _with_cloud(estimate, _Effect(x, by), *clouds(estimate, coordinates))
     if not isinstance(effect.cloud, Points) or weights is None:
+        return effect
+    if estimate.noise is not None and estimate.noise.is_given:  # The sigmas are in C.
         return effect
     values = each_row(estimate, lambda visit: weights.values(visit.batch))
     return replace(effect, sigmas=values) if weights.known else replace(effect, weights=values)
@@ -162,7 +167,8 @@ def _with_data(estimate: Estimate, x: Input, by: Input | None) -> _Effect:
 def _with_cloud(estimate: Estimate, effect: _Effect, cloud: Cloud) -> _Effect:
     if (by := effect.by) and isinstance(cloud, Points):
         effect = replace(effect, groups=each_row(estimate, lambda visit: by.positions(visit.batch)))
-    return replace(effect, cloud=cloud)
+    marked = downweighted.rows(estimate) if isinstance(cloud, Points) else None
+    return replace(effect, cloud=cloud, marked=marked)
 
 
 def _with_curves(
@@ -274,6 +280,8 @@ def _draw_points(ax: Axes, effect: _Effect, points: Points) -> None:
         if effect.weights is not None:
             look["s"] *= np.clip(effect.weights[own] / np.median(effect.weights), 0.15, 8)
         ax.scatter(x, y, color=colour, marker=style.marker(number), **look)
+        if effect.marked is not None:
+            downweighted.mark(ax, x, y, effect.marked[own])
 
 
 def _draw_curve(ax: Axes, x: Array, curve: _Curve, coverage: str) -> None:

@@ -18,7 +18,16 @@ from hatfit.inference.likelihood import is_off_peak
 from hatfit.model.fit import Fit
 from hatfit.model.summary import Sheet, number, p_value
 from hatfit.model.wording import sheet
-from hatfit.plots import basis, coefficients, convergence, diagnostics, projection, ridge, surface
+from hatfit.plots import (
+    autocorrelation,
+    basis,
+    coefficients,
+    convergence,
+    diagnostics,
+    projection,
+    ridge,
+    surface,
+)
 from hatfit.plots.panels import Picture
 from hatfit.plots.style import detached_figure
 from hatfit.plots.view import View
@@ -92,6 +101,9 @@ def _contents(fit: Fit, has_rows: bool) -> Iterator[tuple[str, str, Callable[[],
     if has_rows:
         caption = "Sound residuals show no trend and an even spread, and follow the normal line."
         yield "Residuals", caption, lambda: diagnostics.picture(estimate)
+    if has_rows and estimate.noise is not None and estimate.noise.mixes_rows:
+        caption = "A sound model of the noise leaves the whitened residuals uncorrelated."
+        yield "Autocorrelation", caption, lambda: autocorrelation.picture(estimate, 0.95)
     caption = "Each is in the units of its own column."
     yield "Coefficients", caption, lambda: coefficients.picture(fit)
     if estimate.design.has_basis:
@@ -99,7 +111,7 @@ def _contents(fit: Fit, has_rows: bool) -> Iterator[tuple[str, str, Callable[[],
         yield "Basis", caption, lambda: basis.picture(estimate, View())
     if fit.ridge:
         yield "Ridge", "How the penalty shrinks the coefficients.", lambda: ridge.picture(estimate)
-    elif not (estimate.penalized or estimate.absorbed or is_off_peak(estimate)):
+    elif not (estimate.penalized or estimate.absorbed or estimate.noise or is_off_peak(estimate)):
         caption = "The fit is the nearest point to the response that the columns can reach."
         yield "Projection", caption, lambda: projection.picture(estimate)
     if fit.solver != "direct" and estimate.solution.history is not None:

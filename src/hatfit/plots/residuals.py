@@ -11,7 +11,7 @@ from hatfit.inference.estimate import Estimate
 from hatfit.inference.grid import Input, ReferenceGrid
 from hatfit.inference.residuals import Visit
 from hatfit.numerics.types import Vector
-from hatfit.plots import panels, style
+from hatfit.plots import downweighted, panels, style
 from hatfit.plots.diagnostics import residual_name
 from hatfit.plots.panels import Picture
 
@@ -22,6 +22,7 @@ def picture(estimate: Estimate, names: Any) -> Picture:
     chosen = ReferenceGrid.of(estimate).named(names)
 
     def coordinates(visit: Visit) -> list[tuple[Vector, Vector]]:
+        visit = visit.original if downweighted.scale_of(estimate) else visit
         batch, residuals = visit.batch, visit.scaled(unit)
         return [(panels.jittered(x, x.positions(batch), batch), residuals) for x in chosen]
 

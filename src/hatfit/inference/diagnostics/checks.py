@@ -1,7 +1,9 @@
 """The checks of a fit's assumptions, each with a verdict and a sentence on what to do."""
 
 from dataclasses import dataclass, replace
+from functools import partial
 from math import isnan, nan
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -13,6 +15,9 @@ from hatfit.inference.diagnostics.listing import listed
 from hatfit.inference.diagnostics.residual_tests import Outcome
 from hatfit.inference.diagnostics.survey import Survey, survey
 from hatfit.inference.estimate import Estimate
+
+if TYPE_CHECKING:
+    from hatfit.noise.model import FittedNoise
 
 # A sound model fails one of all the tests about one time in 20. Those that mostly repeat another
 # test's verdict have the stricter level.
@@ -35,19 +40,20 @@ class _Test:
 _EQUAL_VARIANCE = _Test(
     "Breusch-Pagan",
     good="There is no sign that the size of the noise depends on the predictors.",
-    bad='The size of the noise depends on the predictors: use cov="HC3", give weights, or '
-    "transform the response.",
+    bad="The size of the noise depends on the predictors: model it with "
+    'noise=hf.Variance("fitted") or its terms, use cov="HC3", give weights, or transform the '
+    "response.",
     moot="The predictors or the sizes of the residuals do not vary, so there is no test.",
 )
 _EQUAL_VARIANCE_IF_ROBUST = replace(
     _EQUAL_VARIANCE,
     bad="The size of the noise depends on the predictors: the covariance allows for that, but "
-    "prediction intervals do not.",
+    "prediction intervals do not without noise=hf.Variance(...).",
 )
 _INDEPENDENCE = _Test(
     "Durbin-Watson",
     good="There is no sign that neighbouring rows are correlated.",
-    bad="Neighbouring rows are correlated: look for a missing term, or use "
+    bad="Neighbouring rows are correlated: look for a missing term, or use noise=hf.AR1() or "
     "cov=hf.NeweyWest(lag) for a time series and hf.Cluster(groups) for groups.",
     moot="There are too few rows to test for correlation.",
 )
@@ -55,7 +61,7 @@ _NORMALITY = _Test(
     "Normality",
     good="The residuals are consistent with normal noise.",
     bad="The residuals are not normal, which matters most to prediction intervals: look for "
-    "outliers, or transform the response.",
+    "outliers, use noise=hf.Huber() for heavy tails, or transform the response.",
     moot="This test needs at least 8 residuals that vary.",
 )
 _CURVATURE = _Test(
@@ -69,7 +75,8 @@ _LAGGED_RESIDUAL = _Test(
     "Breusch-Godfrey",
     good="There is no sign that a residual predicts the next, beyond what any fit leaves.",
     bad="Each residual predicts the next. If a predictor is a lag of the response, that biases the "
-    "coefficients: add further lags. Otherwise use cov=hf.NeweyWest(lag) or hf.Cluster(groups).",
+    "coefficients: add further lags. Otherwise use noise=hf.AR1(), cov=hf.NeweyWest(lag) or "
+    "hf.Cluster(groups).",
     moot="The model's columns already hold the lagged residuals, so there is no test.",
     level=STRICT_LEVEL,
 )
@@ -77,7 +84,7 @@ _OUTLIERS = _Test(
     "Outliers",
     good="No row is further from the fit than the noise explains.",
     bad="Further from the fit than the noise explains: {}. Look for a mistake in the data, and "
-    "compare a fit without such rows.",
+    "compare a fit without such rows, or one with noise=hf.Bisquare().",
     moot="No row has a residual that the others can judge.",
     level=STRICT_LEVEL,
 )
@@ -128,11 +135,27 @@ def check(estimate: Estimate) -> list[Check]:
             _outliers(estimate, found),
         ]
     checks += _knots(estimate)
+    if estimate.noise is not None:
+        checks = list(map(partial(_given_noise, estimate.noise), checks))
     if estimate.known_noise:
         checks.append(_error_bars(estimate))
     if estimate.penalized:  # The verdicts are a guide, but their p-values ignore the penalty.
         checks = [replace(each, p=nan) for each in checks]
     return [*checks[:4], _collinearity(estimate), _influence(found), *checks[4:]]
+
+
+def _given_noise(noise: "FittedNoise", found: Check) -> Check:
+    """Reword a check, where the usual advice is to use the noise model that the fit has."""
+    if noise.likelihood is None and found.name in (_NORMALITY.name, _OUTLIERS.name):
+        advice = "The M-estimate allows for wild values. fit.noise.weights shows which they are."
+        return Check(found.name, nan, nan, None, advice)
+    if found.ok is False and noise.mixes_rows and "hf.AR1" in found.advice:
+        advice = (
+            "Neighbouring rows are still correlated after whitening: look for a missing term, or "
+            "add cov=hf.NeweyWest(lag) or hf.Cluster(groups)."
+        )
+        return replace(found, advice=advice)
+    return found
 
 
 def _judged(test: _Test, outcome: Outcome, second_opinion: Outcome | None = None) -> Check:

@@ -6,6 +6,7 @@ from math import frexp, ldexp
 
 import numpy as np
 
+from hatfit.errors import HatfitError
 from hatfit.inference import residuals
 from hatfit.inference.auxiliary import with_responses
 from hatfit.inference.diagnostics.leverage import basis_rows
@@ -27,6 +28,11 @@ class Projection:
     @staticmethod
     def of(estimate: Estimate) -> "Projection":
         """Find where the fitted rows stand in the data."""
+        if estimate.noise is not None and (estimate.noise.mixes_rows or not estimate.noise.method):
+            raise HatfitError(
+                f"the hat matrix is not available with this noise ({estimate.noise.description})."
+                "\n  fit.leverage and fit.influence() are those of the whitened rows."
+            )
         return Projection(estimate, residuals.positions(estimate))
 
     @cached_property

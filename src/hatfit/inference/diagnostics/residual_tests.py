@@ -135,7 +135,9 @@ def breusch_pagan(estimate: Estimate) -> Outcome:
     design, unit, n = estimate.design, estimate.residual_norm, estimate.sample.rows
 
     def squares(visit: Visit) -> Block:
-        block = with_responses(visit.block, design, [Double(np.square(visit.scaled(unit)))])
+        block = with_responses(
+            visit.original.block, design, [Double(np.square(visit.scaled(unit)))]
+        )
         return replace(block, weights=None, weighting=ROOTS)
 
     solution = on_fitted_rows(estimate, squares, intercept=True)
@@ -161,7 +163,7 @@ def curvature(estimate: Estimate) -> Outcome:
     spread = solution.explained_norm / exp(estimate.sample.log_weights / (2 * estimate.sample.rows))
 
     def powers(visit: Visit) -> Block:
-        x = (combine(visit.block, row)[:, 0] - float(centre)).high / spread
+        x = (combine(visit.original.block, row)[:, 0] - float(centre)).high / spread
         columns = x * x, x * x * x, visit.residuals.high / unit
         return with_responses(visit.block, design, [*map(Double, columns)])
 

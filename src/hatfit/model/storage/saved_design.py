@@ -58,7 +58,7 @@ def design_to_json(design: Design) -> dict[str, Any]:
         "response_kinds": dict(design.response_kinds),
         "offsets": list(map(_written, design.offsets)),
         "absorbed": design.absorbed and [list(map(_written, f)) for f in design.absorbed.factors],
-        "weights": weights and {"source": weights.source, "known": weights.known},
+        "weights": weights and _weights_to_json(weights),
         "array_names": list(design.array_names),
         "positional": design.positional,
         "inner": [[_written(call), _variable_to_json(variable)] for call, variable in design.inner],
@@ -89,7 +89,7 @@ def design_from_json(saved: dict[str, Any]) -> Design:
         bool(saved["intercept"]),
         tuple(Numeric(_read(r["numeric"]), _texts(r["names"])) for r in saved["responses"]),
         tuple(map(_read, saved["offsets"])),
-        weights and Weights(weights["source"], bool(weights["known"])),
+        weights and _weights_from_json(weights, names),
         names,
         bool(saved["positional"]),
         tuple((_read(call), _expansion(each, names)) for call, each in saved["inner"]),
@@ -206,3 +206,14 @@ def _require_names(variable: Variable, columns: int) -> None:
     # Kernels trust that a block is as wide as its design says.
     if len(variable.names) != columns:
         raise ValueError(f"{variable.label} has {columns} columns, but {len(variable.names)} names")
+
+
+def _weights_to_json(weights: Weights) -> dict[str, Any]:
+    computed = {"computed": True} if weights.expression else {}
+    return {"source": weights.source, "known": weights.known, **computed}
+
+
+def _weights_from_json(saved: dict[str, Any], array_names: tuple[str, ...]) -> Weights:
+    if saved.get("computed"):
+        return Weights.of_text(saved["source"], bool(saved["known"])).in_array(array_names)
+    return Weights(saved["source"], bool(saved["known"]))
