@@ -40,6 +40,7 @@ class Fit(Inverting, Diagnosis, Likelihood, Summarised):
         level: float = 0.95,
         extent: Any = None,
         draws: int | None = None,
+        keep: Any = None,
         label: str | None = None,
     ) -> "Figure":
         """Draw the fit, and return the Matplotlib figure.
@@ -64,6 +65,9 @@ class Fit(Inverting, Diagnosis, Likelihood, Summarised):
         draws
             How many curves to draw with coefficients from `sample`. By default there are six if
             the fit has a prior, and otherwise none.
+        keep
+            For ``"coefficients"``, a name, a part of some names, a regular expression, or a list
+            of these. The coefficients of one ``i()`` are drawn as an event study.
         label
             What the legend calls a solver's run, where several are drawn in the same axes.
 
@@ -77,7 +81,7 @@ class Fit(Inverting, Diagnosis, Likelihood, Summarised):
         from hatfit.plots.kinds import plot
         from hatfit.plots.view import View
 
-        return plot(self, kind, ax, View(x, level, extent, draws, label=label))
+        return plot(self, kind, ax, View(x, level, extent, draws, label=label, keep=keep))
 
     def report(self, path: str | PathLike[str]) -> None:
         """Write one self-contained HTML page with the summary, the checks and the plots."""

@@ -29,6 +29,7 @@ _MOST_DRAWS = 1000
 _KINDS_OF_OPTION = {
     "x": ("fit", "effects", "surface", "basis", "residuals", "likelihood"),
     "extent": ("fit", "effects", "surface", "basis"),
+    "keep": ("coefficients",),
     "draws": ("fit", "effects"),
     "label": ("convergence", "contours"),
 }
@@ -49,7 +50,7 @@ def plot(fit: Fit, kind: object, ax: Any, view: View) -> Figure:
         "surface": lambda: surface.picture(fit, view),
         "diagnostics": lambda: diagnostics.picture(estimate),
         **dict.fromkeys(diagnostics.PANELS, of_residuals),
-        "coefficients": lambda: coefficients.picture(fit, view.level),
+        "coefficients": lambda: coefficients.picture(fit, view.level, view.keep),
         "likelihood": lambda: likelihood.picture(fit, view),
         "basis": lambda: basis.picture(estimate, view),
         "projection": lambda: projection.picture(estimate),
