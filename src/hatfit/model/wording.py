@@ -186,6 +186,8 @@ def _notes(fit: Results) -> Iterator[str]:
             f"No test for {listed(names)}: the residuals cancel by construction, so this "
             "covariance gives an error of zero whatever the noise."
         )
+    if estimate.sandwich is not None and estimate.sandwich.note:
+        yield estimate.sandwich.note
     if fit.df_resid <= 0:
         yield "There are no more rows than coefficients, so the noise cannot be estimated."
     elif fit.residual_sd == 0:

@@ -65,12 +65,12 @@ def _along(fit: Fit, factor: Indicators, rows: Indices, own: Indices, level: flo
     def draw(ax: Axes) -> None:
         ax.axhline(0, color=style.GREY, linewidth=0.8)
         ax.errorbar(at, values, abs(limits - values), fmt="o", color=style.BLUE, markersize=5)
-        if len(references):
-            zeros = np.zeros(len(references))
-            ax.plot(references, zeros, "o", color=style.BLUE, mfc="white", label="reference")
-            ax.legend(loc="best")
+        zeros = np.zeros(len(references))
+        ax.plot(references, zeros, "o", color=style.BLUE, mfc="white", label="reference")
         for place in references:
-            ax.axvline(place, color=style.GREY, linewidth=0.8, linestyle=":")
+            ax.axvline(place, color=style.GREY, linewidth=0.8, linestyle=":", zorder=1)
+            above = ax.get_xaxis_transform()
+            ax.text(place, 1.01, "reference", transform=above, ha="center", color=style.SLATE)
         for place in at[np.isnan(values)]:
             ax.text(place, 0, " aliased", rotation=90, ha="center", va="bottom", color=style.SLATE)
         shown = np.r_[at, references]

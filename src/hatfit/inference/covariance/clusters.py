@@ -9,6 +9,7 @@ import numpy as np
 
 from hatfit.data.integers import require_unrounded
 from hatfit.data.source import Batch, Labels
+from hatfit.design.variables import Factor
 from hatfit.engines.problem import Problem
 from hatfit.errors import DataError
 from hatfit.inference.covariance.cluster_totals import Backlog, Scores, gathered
@@ -40,10 +41,12 @@ class Clustered:
         Miller do, so that a pair of rows counts once however many clusters it shares.
         """
         columns, counts, total = self.columns, list[int](), None
+        note = ""
         for size in range(1, len(columns) + 1):
             for keys in combinations(columns, size):
                 totals, places = _totals(fit, problem, keys)
                 counts.append(len(totals.labels))
+                note = note or (_nested_dummies(fit, totals, places) if size == 1 else "")
                 if fit.responses:
                     own = _products(fit, totals, places, problem.spread)
                     total = own if total is None else _added(total, own, 1.0 if size % 2 else -1.0)
@@ -56,11 +59,30 @@ class Clustered:
             from hatfit.absorb.absorption import absorption_of
 
             nested_df = absorption_of(problem).nested_df(columns)
-        return Meat(name, total, factor, adjusted=1, df=least - 1, nested_df=nested_df)
+        return Meat(name, total, factor, adjusted=1, df=least - 1, nested_df=nested_df, note=note)
 
 
 def _described(column: str, count: int) -> str:
     return f"{count:,} clusters" + ("" if column.startswith("(clusters") else f" by {column}")
+
+
+def _nested_dummies(fit: OrthonormalFit, totals: Scores, places: Indices) -> str:
+    """Point out a factor whose dummies each lie in one cluster, if they inflate the errors."""
+    design, spread = fit.design, np.zeros(len(places), np.int64)
+    if not len(totals.columns) or (df := fit.rows - fit.rank) <= 0:
+        return ""
+    sparse = places[len(places) - (design.size - design.dense_size) :]
+    spread[sparse] = np.bincount(totals.columns, minlength=len(sparse))  # Over so many clusters.
+    for term, columns in design.placed():
+        factor, inflation = term.variables[0], np.sqrt(1 + len(columns) / df) - 1
+        is_lone = type(factor) is Factor and len(term.variables) == 1
+        if is_lone and inflation >= 0.01 and (spread[columns] <= 1).all():
+            return (
+                f"The dummies of {term.name} are nested in the clusters, and counting them makes "
+                f"the errors {inflation:.0%} larger. Absorb them instead: end the formula with "
+                f"| {factor.inputs[0]}."
+            )
+    return ""
 
 
 def _added(a: Products, b: Products, sign: float) -> Products:

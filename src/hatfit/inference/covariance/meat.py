@@ -64,6 +64,8 @@ class Meat:
         Each response's least |√w r| among the rows that magnify it by more than `FAR`.
     leverage_error
         The greatest relative error in 1 − h, as far as it was known during the pass.
+    note
+        What the summary should say about it.
     """
 
     name: str
@@ -75,6 +77,7 @@ class Meat:
     far_residuals: Vector | float = inf
     leverage_error: float = inf
     nested_df: int = 0
+    note: str = ""
 
 
 class Covariance(Protocol):
@@ -138,7 +141,7 @@ def _measured(
     sums, noise, df = meat.products.sums, accuracy.noise, _df(meat, first)
     sums *= Double(factors[:, None, None])
     return [
-        Sandwich(meat.name, sums[k].rearranged(np.copy), factors[k] * noise[k], df, own)
+        Sandwich(meat.name, sums[k].rearranged(np.copy), factors[k] * noise[k], df, own, meat.note)
         for k, own in enumerate(digits.tolist())
     ]
 

@@ -34,6 +34,8 @@ class Sandwich:
         The degrees of freedom of tests and intervals.
     digits
         How many digits of the coefficients' standard errors are right.
+    note
+        What the summary should say about it.
     """
 
     name: str
@@ -41,6 +43,7 @@ class Sandwich:
     noise: Vector
     df: float
     digits: float = 15.0
+    note: str = ""
 
     @staticmethod
     def constant(name: str, rank: int, value: float, df: float) -> "Sandwich":
