@@ -38,6 +38,9 @@ def ones_and(x):
         ({"constraints": ["nonnegative", "x1 = x3"]}, 1.0, 0.0),
         ({"constraints": "nonnegative", "ridge": 2.0}, 1.0, [0, 2.0, 2.0, 2.0]),
         ({"solver": "cg"}, 1.0, 0.0),
+        ({"solver": "gd"}, 1.0, 0.0),
+        ({"solver": hf.GD(step=0.1, max_iter=3), "ridge": 2.0}, 1.0, [0, 2.0, 2.0, 2.0]),
+        ({"solver": hf.SGD(precondition="full", tol=0.01)}, 1.0, 0.0),
     ],
 )
 def test_any_coefficients_give_the_rational_answer_with_or_without_the_data(
@@ -112,13 +115,33 @@ def test_the_likelihood_is_finite_where_the_rss_is_out_of_range(unit):
     assert_allclose(hf.fit(X, Y * unit).at(coef * unit).loglik, expected, rtol=1e-14)
 
 
-@pytest.mark.filterwarnings("ignore:.*converge")
-def test_an_unfinished_iteration_needs_its_data():
-    fit = hf.fit(X, Y, solver=hf.GD(step=0.1, momentum=0, precondition=False, max_iter=3))
-    rss, gradient = by_fractions(ones_and(X), Y, fit.coef)
-    assert_allclose([fit.at(fit.coef).rss, *fit.at(fit.coef).gradient], [rss, *gradient], 1e-13)
+def test_an_unfinished_iteration_that_lost_its_minimiser_is_refused():
+    fits = hf.fit(X, np.c_[Y, W], solver=hf.GD(step=0.1, max_iter=3))
+    assert_allclose(fits[1].at(fits[1].coef).rss, fits[1].rss)
     with pytest.raises(hf.HatfitError, match="stopped short of the minimiser"):
-        pickle.loads(pickle.dumps(fit)).at(fit.coef)
+        pickle.loads(pickle.dumps(fits))[1].at(fits[1].coef)
+
+
+def test_a_prior_adds_to_the_gradient_and_not_to_the_rss():
+    mean, sd, coef = np.array([1.0, 0, 2, -1]), np.array([1, 2, 0.5, 4]), np.array([0.3, -1, 2, 5])
+    found = hf.fit(X, Y, sigma=1.0, prior=hf.Prior(mean, sd)).at(coef)
+    rss, gradient = by_fractions(ones_and(X), Y, coef)
+    assert_allclose(found.rss, rss, rtol=1e-14)
+    assert_allclose(found.gradient, gradient + (coef - mean) / sd**2 / 30, rtol=1e-13)
+
+
+def test_correlated_noise_gives_the_joint_density_and_an_m_estimate_none():
+    covariance, coef = 0.6 ** np.abs(np.subtract.outer(range(30), range(30))), [0.3, -1, 2, 5]
+    found = hf.fit(X, Y, noise=hf.Covariance(covariance)).at(coef).loglik
+    assert_allclose(found, stats.multivariate_normal.logpdf(Y, 0.3 + X @ coef[1:], covariance))
+    assert np.isnan(hf.fit(X, Y, noise=hf.Huber()).at(coef).loglik)
+
+
+def test_absorbed_effects_are_fitted_again():
+    data = {"y": Y, "x": X[:, 0], "g": np.arange(30) % 4}
+    rest = hf.fit("y ~ factor(g) + offset(3 * x)", data)
+    there = hf.fit("y ~ x | g", data).at([3])
+    assert_allclose([there.rss, there.loglik], [rest.rss, rest.loglik], rtol=1e-13)
 
 
 @pytest.mark.parametrize(

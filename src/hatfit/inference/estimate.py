@@ -47,6 +47,8 @@ class Estimate(Statistics):
         Any noise model. The problem's rows are then those that it whitened.
     absorbed
         The effects of any absorbed factors. The solution is then that of the within rows.
+    minimiser
+        The direct solution, if an iteration gave the `solution` and the rows are no longer at hand.
     """
 
     design: Design
@@ -58,6 +60,7 @@ class Estimate(Statistics):
     threads: Threads = _ALL_CORES
     noise: "FittedNoise | None" = None
     absorbed: "Absorbed | None" = None
+    minimiser: Solution | None = None
 
     if TYPE_CHECKING:  # For one fit these are numbers.
         df_resid = test_df = residual_sd = scale = rss = r2 = adj_r2 = aic = 0.0
@@ -82,11 +85,16 @@ class Estimate(Statistics):
             with suppress(HatfitError):
                 rank = vars(self).get("_exact_rank") or self._probed_rank
                 solution = solution._replace(effective_rank=rank)
-        return replace(self, solution=solution, problem=None)
+        minimiser = self.minimiser
+        if solution.history and solution.geometry and self._is_cheap_to_factor:
+            with suppress(HatfitError):
+                minimiser = self._factored._replace(geometry=solution.geometry)
+        return replace(self, solution=solution, problem=None, minimiser=minimiser)
 
     @cached_property
     def _factored(self) -> Solution:
-        return routes.completing(self.solution, self.design, self.problem, self.response)
+        found = self.minimiser
+        return found or routes.completing(self.solution, self.design, self.problem, self.response)
 
     @property
     def _lacks_rank(self) -> bool:
@@ -108,10 +116,14 @@ class Estimate(Statistics):
         assert geometry is not None
         return geometry
 
+    @property
+    def _is_cheap_to_factor(self) -> bool:
+        is_due = self.solution.is_refined or self.design.size <= choose.CHEAP_COLUMNS
+        return is_due or "_factored" in vars(self)
+
     def cheap_geometry(self) -> Geometry | None:
         """Return the geometry if it is at hand, or can be made in a moment."""
-        is_due = self.solution.is_refined or self.design.size <= choose.CHEAP_COLUMNS
-        if is_due or "_factored" in vars(self):
+        if self._is_cheap_to_factor:
             with suppress(HatfitError):
                 return self.geometry
         return self.solution.geometry

@@ -26,7 +26,7 @@ def unconstrained(estimate: Estimate) -> Estimate:
     if solution.binding is not None:
         solution = solution.binding.free
     elif solution.history is not None or solution.n_iter:
-        if estimate.problem is not None:
+        if estimate.problem is not None or estimate.minimiser is not None:
             solution = estimate._factored
         elif not (solution.converged and solution.digits >= _ARRIVED_DIGITS):
             raise HatfitError(
@@ -36,7 +36,12 @@ def unconstrained(estimate: Estimate) -> Estimate:
             )
     elif solution.geometry is None:
         solution = estimate._factored
-    return replace(estimate, solution=solution, sandwich=None)
+    return replace(estimate, solution=solution, sandwich=None, minimiser=None)
+
+
+def has_likelihood(estimate: Estimate) -> bool:
+    """Tell whether the noise is Gaussian, which an M-estimate does not assume."""
+    return estimate.noise is None or estimate.noise.likelihood is not None
 
 
 def is_off_peak(estimate: Estimate) -> bool:

@@ -23,7 +23,7 @@ class Loss(NamedTuple):
     rss, mse
         Σ w r², and that over N. Neither includes a penalty.
     loglik
-        The Gaussian log-likelihood.
+        The Gaussian log-likelihood, and never the restricted one. It is NaN for an M-estimate.
     gradient
         That of J = (RSS + penalty) / 2N, with the coefficients along the last axis.
     """
@@ -40,7 +40,8 @@ class Likelihood(Results):
     def at(self, coef: Any, sigma: Any = None) -> Loss:
         """Return the RSS, the MSE, the log-likelihood and J's gradient at any coefficients.
 
-        It does not read the data, so a loaded model can do it.
+        It does not read the data, so a loaded model can do it. A noise model stays as it was
+        fitted, and absorbed effects are fitted again.
 
         Parameters
         ----------
@@ -61,6 +62,8 @@ class Likelihood(Results):
         >>> fit.at([[0, 2], [0, 3]], sigma=1).loglik.round(2)
         array([ -4.18, -15.18])
         """
+        from hatfit.inference.likelihood import has_likelihood
+
         estimate, values = self._estimate, self._coefficients(coef)
         shape, n = values.shape[:-1], estimate.nobs
         scale = self._noise_scale(sigma, shape)
@@ -68,7 +71,8 @@ class Likelihood(Results):
         norms = flat.reshape(shape)
         with np.errstate(over="ignore"):
             squares = norms * norms
-        fields = squares, squares / n, gaussian_loglik(norms, n, estimate.log_weights, scale)
+        log_weights = estimate.log_weights if has_likelihood(estimate) else np.nan
+        fields = squares, squares / n, gaussian_loglik(norms, n, log_weights, scale)
         rss, mse, loglik = (each if np.ndim(each) else float(each) for each in fields)
         return Loss(rss, mse, loglik, gradient.reshape(values.shape))
 

@@ -9,11 +9,12 @@ from math import isinf
 import numpy as np
 from matplotlib.axes import Axes
 
+from hatfit.design.design import INTERCEPT
 from hatfit.errors import HatfitError, OptionError
 from hatfit.inference.distributions import critical_t
 from hatfit.inference.estimate import Estimate
 from hatfit.inference.grid import places_of
-from hatfit.inference.likelihood import is_off_peak, unconstrained
+from hatfit.inference.likelihood import has_likelihood, is_off_peak, unconstrained
 from hatfit.model.fit import Fit
 from hatfit.model.summary import number
 from hatfit.numerics.types import Floats, Matrix, Vector
@@ -27,6 +28,8 @@ _INNER = (0.5, 0.8)  # Smaller regions, drawn inside the one that was asked for.
 
 def picture(fit: Fit, view: View) -> Picture:
     """Return the joint region if there are two coefficients, and otherwise their profiles."""
+    if not has_likelihood(fit._estimate):
+        raise HatfitError('an M-estimate has no likelihood. Try kind="coefficients".')
     best, names = unconstrained(fit._estimate), fit.names
     if not best.scale > 0:
         raise HatfitError(
@@ -48,6 +51,10 @@ def picture(fit: Fit, view: View) -> Picture:
     return Picture.of([partial(_draw_profile, fit, best, j, critical) for j in shown], title)
 
 
+def _named(name: str) -> str:
+    return "intercept" if name == INTERCEPT else f"coefficient of {style.literal(name)}"
+
+
 def _fall(best: Estimate, t: Floats) -> Floats:
     """Return the fall from the peak at t standard errors, with all else fitted again."""
     if best.known_noise or best.penalized:
@@ -67,7 +74,7 @@ def _draw_profile(fit: Fit, best: Estimate, j: int, critical: float, ax: Axes) -
         ax.axvline(fit.coef[j], color=style.VERMILION, linestyle="--", label="this fit")
         legend_on_top(ax, columns=1)
     ax.set_ylim(bottom=heights[0])
-    ax.set(xlabel=style.literal(fit.names[j]), ylabel="relative to the peak")
+    ax.set(xlabel=_named(fit.names[j]), ylabel="relative to the peak")
     titled(ax, f"{number(peak, 4)} ± {number(critical * se, 2)}")
 
 
@@ -95,7 +102,7 @@ def _draw_region(fit: Fit, best: Estimate, pair: list[int], level: float, ax: Ax
     ax.margins(0.15)
     if best.penalized and len(fit.names) == 2:
         _draw_likelihood(ax, fit, pair)
-    ax.set(xlabel=style.literal(fit.names[pair[0]]), ylabel=style.literal(fit.names[pair[1]]))
+    ax.set(xlabel=_named(fit.names[pair[0]]), ylabel=_named(fit.names[pair[1]]))
     titled(ax, "Posterior" if best.penalized else "Joint confidence region, from the likelihood")
     legend_on_top(ax, columns=4)
 

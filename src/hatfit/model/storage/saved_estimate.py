@@ -28,6 +28,7 @@ def estimates_to_json(estimates: Sequence[Estimate]) -> dict[str, Any]:
         {
             "response": each.response,
             "solution": _solution_to_json(each.solution),
+            "minimiser": each.minimiser and _solution_to_json(each.minimiser),
             "geometry": numbers.get(id(each.solution.geometry)),
             "constraints": _binding_to_json(each.solution.binding, numbers),
             "sample": _sample_to_json(each.sample),
@@ -57,6 +58,7 @@ def estimates_from_json(saved: dict[str, Any], design: Design) -> list[Estimate]
                 fit["sandwich"] and _sandwich_from_json(fit["sandwich"], geometry),
                 noise=fit.get("noise") and noise_from_json(fit["noise"]),
                 absorbed=design.absorbed and absorbed_from_json(fit["absorbed"], design),
+                minimiser=(best := fit.get("minimiser")) and _solution_from_json(best, geometry, m),
             )
         )
     return estimates
