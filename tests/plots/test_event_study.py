@@ -40,3 +40,14 @@ def test_keep_takes_names_and_patterns(data, keep):
     assert [label.get_text() for label in labels] == ["x", "time::1:treated"]
     with pytest.raises(hf.OptionError, match="matches no coefficient"):
         fit.plot("coefficients", keep="year(")
+
+
+def test_dates_and_text_are_levels_too(data):
+    expected = hf.fit("y ~ i(time, treated, ref = 0) | unit", data).coef
+    dated = data.with_columns(day=pl.date(pl.col("time") + 2010, 1, 1))
+    for table in (dated, dated.cast({"day": pl.String})):
+        fit = hf.fit("y ~ i(day, treated, ref = '2010-01-01') | unit", table)
+        assert_allclose(fit.coef, expected, rtol=1e-14)
+        figure = fit.plot("coefficients")
+        figure.draw_without_rendering()
+        assert "2010-01-01" in [label.get_text() for label in figure.axes[0].get_xticklabels()]

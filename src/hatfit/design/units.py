@@ -77,7 +77,7 @@ UNITS = {"date": DATE, "time": TIME, "duration": Unit(1, instant=False)}
 _KEEP_UNIT = frozenset({"I", "abs", "floor", "ceiling", "trunc", "round", "around", "float64"})
 _CHOOSE = frozenset({"pmin", "pmax", "clip", "ifelse"})
 _ARRAYS: dict[Expression, str] = {Name(X_KEY): "x", Name(Y_KEY): "y"}
-_BASES = TRANSFORMS - FACTORS - {"offset", "cbind"}
+_BASES = TRANSFORMS - FACTORS - {"offset", "cbind", "i"}
 
 
 def time_kinds(columns: Mapping[str, Column]) -> tuple[tuple[str, str], ...]:
