@@ -8,7 +8,8 @@ from reprlib import repr as brief
 
 import numpy as np
 
-from hatfit.errors import OptionError, suggestion
+from hatfit.errors import OptionError
+from hatfit.suggestions import option_hint
 
 
 def invalid(option: str, wanted: str, value: object) -> OptionError:
@@ -19,7 +20,7 @@ def invalid(option: str, wanted: str, value: object) -> OptionError:
 def unknown_option(owner: str, name: str, known: Sequence[str]) -> OptionError:
     """Return the error for a keyword that a function or a class does not take."""
     return OptionError(
-        f"{owner} has no option {name!r}.{suggestion(name, known)}\n"
+        f"{owner} has no option {name!r}.{option_hint(name, known)}\n"
         f"  Its options are {', '.join(known)}."
     )
 
