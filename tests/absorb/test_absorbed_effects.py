@@ -344,7 +344,7 @@ def test_nested_fits_with_the_same_effects_are_tested_as_with_dummies():
     dummied = (hf.fit(f"y ~ {each} + factor(worker) + firm", data) for each in terms)
     columns = ["df", "f", "p", "r2", "aic"]
     assert_allclose(found[columns], hf.compare(*dummied).table()[columns], rtol=1e-11)
-    others = [hf.fit(formula, data) for formula in ("y ~ x", "y ~ x | year", "y ~ x + z | firm")]
+    others = [hf.fit(formula, data) for formula in ("y ~ z", "y ~ x | year", "y ~ x + z | firm")]
     assert hf.compare(*others).table()["f"].isna().all()
 
 

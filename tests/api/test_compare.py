@@ -52,20 +52,56 @@ def test_models_that_are_not_nested_get_no_test():
 
 
 @pytest.mark.parametrize("keep", [lambda model: model, forgetful])
-def test_fits_of_different_things_are_refused(keep):
+def test_fits_of_different_things_are_shown_without_a_test(keep):
     def without(row):
         return DATA.with_columns(DATA["a"].scatter(row, None))
 
     for first, second, what in [
-        (fit("a"), fit("a + b", without(3)), r"rows \(90 and 89\)"),
+        (fit("a"), fit("a + b", without(3)), "rows"),
         (fit("a", without(2)), fit("a + b", without(3)), "rows"),
         (fit("a", DATA[1:]), fit("a + b", DATA[:-1]), "rows"),
         (fit("a"), hf.fit("b ~ a", DATA), "responses"),
         (fit("a"), fit("a + b", weights="w"), "weights"),
         (fit("a"), fit("a + b", sigma=1.0), "weights"),
     ]:
-        with pytest.raises(hf.DataError, match=f"different {what}"):
-            hf.compare(keep(first), keep(second))
+        both = hf.compare(keep(first), keep(second))
+        assert f"(1) and (2) have different {what}" in repr(both)
+        assert np.isnan(both.table()["f"].to_numpy()).all()
+        assert both.table()["nobs"].to_list() == [first.nobs, second.nobs]
+
+
+def test_fits_are_tested_only_if_their_noise_is_the_same():
+    given = hf.Covariance(0.5 ** np.abs(np.subtract.outer(range(90), range(90))), known=False)
+    small, big = fit("a", noise=given), fit("a + b", noise=given)
+    close(hf.compare(small, big).table()["p"][1], big.p[2])
+    for noise in (hf.AR1(), hf.Huber()):
+        three = hf.compare(fit("a"), fit("a + b", noise=noise), fit("a + b + w", noise=noise))
+        assert three.steps == (None, None, None)
+        assert three.differences == (None, "noise models", "noise models")
+
+
+def test_a_wider_fit_of_other_rows_does_not_give_the_noise():
+    small, big = fit("a"), fit("a + b")
+    close(hf.compare(small, big, fit("a + b + w", DATA[1:])).table()["p"][1], big.p[2])
+
+
+@pytest.mark.parametrize("options", [{}, {"weights": "w"}])
+def test_absorbed_effects_are_tested_as_their_dummies_are(options):
+    absorbed = [fit(terms, **options) for terms in ("a", "a | g", "a + b | g")]
+    dummies = [fit(terms, **options) for terms in ("a", "a + g", "a + b + g")]
+    found, expected = (
+        hf.compare(*fits).table()[1:]["df", "f", "p"] for fits in (absorbed, dummies)
+    )
+    close(found.to_numpy(), expected.to_numpy(), 1e-10)
+    assert not any(hf.compare(fit("b"), fit("a | g")).steps)
+
+
+@pytest.mark.parametrize("keep", [lambda model: model, forgetful])
+def test_with_robust_errors_only_slopes_are_tested_beside_absorbed_effects(keep):
+    fits = [fit(terms, cov="HC1") for terms in ("a", "a | g", "a + b | g")]
+    _, effects, slope = hf.compare(*map(keep, fits)).steps
+    assert effects is None
+    close(slope.p, fits[2].p[1])
 
 
 def test_the_same_rows_may_come_from_different_sources(tmp_path):
@@ -79,19 +115,19 @@ def test_the_same_rows_may_come_from_different_sources(tmp_path):
 def test_the_text_shows_each_model_and_the_test():
     small, big = fit("a"), fit("a + b", cov="HC1")
     text = repr(hf.compare(small, big))
-    assert f"{big.coef[2]:#.6g} ({big.se[2]:#.3g})" in text
-    assert f"{big.t[2] ** 2:#.6g}" in text
+    assert f"({big.se[2]:#.3g})" in text
+    assert f"{big.t[2] ** 2:#.4g}" in text
     assert "y ~ a + b (HC1)" in text
 
 
 def test_the_text_shows_chi_square_only_with_known_errors():
     small, big = fit("a", sigma=1.0), fit("a + b", sigma=1.0)
     row = next(row for row in repr(hf.compare(small, big)).splitlines() if "Chi-square" in row)
-    assert row.split()[1:] == [f"{(each.residuals**2).sum():#.6g}" for each in (small, big)]
+    assert row.split()[1:] == [f"{(each.residuals**2).sum():.2f}" for each in (small, big)]
     assert "Chi-square" not in repr(hf.compare(fit("a"), fit("a + b")))
 
 
 @pytest.mark.parametrize("arguments", [(), (fit,), (1, 2)])
-def test_it_takes_at_least_two_fits(arguments):
+def test_it_takes_fits(arguments):
     with pytest.raises(hf.OptionError, match="compare"):
         hf.compare(*arguments)

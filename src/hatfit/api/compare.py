@@ -1,55 +1,93 @@
 """Comparing fits."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import pairwise
+from typing import Any
 
-from hatfit.errors import DataError, OptionError
+from hatfit.api.options import refuse_unknown
+from hatfit.errors import OptionError
 from hatfit.inference.hypothesis.nesting import Candidate, Step, difference, is_within, step
 from hatfit.model.comparison import Comparison
 from hatfit.model.fit import Fit
-
-_REMEDIES = {
-    "rows": "Fit each to the same rows: first drop those that lack a value for any of the models.",
-    "responses": "Fit each to the same response, in the same rows.",
-    "rows or responses": "The response's values differ. Fit each to the same ones, in one order.",
-    "weights": "Give each the same weights or sigma.",
-}
+from hatfit.model.tables.layout import Layout
+from hatfit.model.tables.side_by_side import terms_of
 
 
-def compare(*fits: Fit) -> Comparison:
-    """Set fits side by side, each with an F test against the one before if they are nested.
+def compare(
+    *fits: Fit | Mapping[Any, Fit],
+    keep: Any = None,
+    drop: Any = None,
+    labels: Any = None,
+    stars: Any = False,
+    digits: int = 3,
+    **unknown: Any,
+) -> Comparison:
+    """Set any fits side by side, each with an F test against the one before where that applies.
 
     Parameters
     ----------
     *fits
-        Two or more fits to the same rows, response and weights.
+        The fits. A dict of fits, or a `Fits`, gives a column for each, headed by its label.
+    keep, drop
+        The coefficients to show, in this order, and those to leave out. Each is a coefficient's
+        name, a term, or failing that a regular expression; or a list of these.
+    labels
+        A dict of what to show for the names of coefficients, responses and absorbed factors. A
+        list gives the columns' headings instead.
+    stars
+        True marks p below 0.05, 0.01 and 0.001. A list gives other thresholds.
+    digits
+        The significant digits of a standard error. Its estimate is rounded at the same place.
+
+    Returns
+    -------
+    Comparison
+        It prints as text, and has `to_latex`, `to_markdown`, `to_html` and `table`.
 
     Examples
     --------
     >>> import hatfit as hf
     >>> data = {"x": [0, 1, 2, 3, 4], "y": [0.1, 0.9, 4.2, 8.8, 16.1]}
-    >>> line, curve = hf.fit("y ~ x", data), hf.fit("y ~ poly(x, 2)", data)
+    >>> line, curve = hf.fit("y ~ x", data), hf.fit("y ~ x + I(x^2)", data)
     >>> hf.compare(line, curve).table()["p"].round(4).to_list()
     [nan, 0.0034]
+    >>> print(hf.compare(line, curve, keep="x", labels={"x": "Dose"}, digits=2).to_markdown())
+    |                 |    (1)    |    (2)    |
+    | :-------------- | :-------: | :-------: |
+    |                 |     y     |     y     |
+    | Dose            |   3.99    |   -0.10   |
+    |                 |  (0.70)   |  (0.25)   |
+    ...
     """
-    for fit in fits:
-        if not isinstance(fit, Fit):
-            raise OptionError(
-                f"compare takes single fits, not a {type(fit).__name__}. "
-                "Write hf.compare(a, b), or hf.compare(*fits) for a list."
-            )
-    if len(fits) < 2:
-        raise OptionError("compare needs at least two fits: hf.compare(a, b).")
-    candidates = [Candidate(fit._estimate) for fit in fits]
-    for k, other in enumerate(candidates[1:], 1):
-        if what := difference(candidates[0], other):
-            counts = fits[0].nobs, fits[k].nobs
-            sizes = f" ({counts[0]:,} and {counts[1]:,})" if counts[0] != counts[1] else ""
-            raise DataError(
-                f"fits 1 and {k + 1} were made on different {what}{sizes}, so they cannot be "
-                f"compared.\n  {_REMEDIES[what]}"
-            )
-    return Comparison(fits, (None, *(_step(pair, candidates) for pair in pairwise(candidates))))
+    if unknown:
+        refuse_unknown(compare, unknown)
+    if not (named := list(_columns(fits))):
+        raise OptionError("compare needs a fit: hf.compare(a, b).")
+    every = tuple(fit for _, fit in named)
+    headings = [heading or f"({k})" for k, (heading, _) in enumerate(named, 1)]
+    layout = Layout.of(
+        terms_of(every), headings, keep=keep, drop=drop, labels=labels, stars=stars, digits=digits
+    )
+    candidates = [Candidate(fit._estimate) for fit in every]
+    pairs = list(pairwise(candidates))
+    differences = [difference(*pair) for pair in pairs]
+    steps = (
+        None if what else _step(pair, candidates)
+        for pair, what in zip(pairs, differences, strict=True)
+    )
+    return Comparison(every, (None, *steps), (None, *differences), layout)
+
+
+def _columns(given: Sequence[object]) -> Iterator[tuple[str, Fit]]:
+    """Yield each fit, after its heading if it has one."""
+    for each in given:
+        for label, fit in each.items() if isinstance(each, Mapping) else [("", each)]:
+            if not isinstance(fit, Fit):
+                raise OptionError(
+                    f"compare takes fits, not a {type(fit).__name__}. "
+                    "Write hf.compare(a, b), or hf.compare(*fits) for a list."
+                )
+            yield ", ".join(map(str, label)) if isinstance(label, tuple) else str(label), fit
 
 
 def _step(pair: Sequence[Candidate], every: Sequence[Candidate]) -> Step | None:
@@ -58,9 +96,9 @@ def _step(pair: Sequence[Candidate], every: Sequence[Candidate]) -> Step | None:
     if _rank(small) == _rank(big) or not is_within(small, big):
         return None
     wider = sorted((each for each in every if _rank(each) > _rank(big)), key=_rank, reverse=True)
-    widest = next((each for each in wider if is_within(big, each)), big)
-    return step(small, big, widest.estimate)
+    around = (each for each in wider if not difference(big, each) and is_within(big, each))
+    return step(small, big, next(around, big).estimate)
 
 
 def _rank(candidate: Candidate) -> int:
-    return candidate.estimate.rank
+    return candidate.rank

@@ -3,47 +3,47 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from math import nan
+from os import PathLike
 from typing import Any
 
 import numpy as np
 
+from hatfit.arguments import require_path
+from hatfit.data.atomic import replacing
 from hatfit.data.frames import make_table
 from hatfit.inference.hypothesis.nesting import Step
+from hatfit.model.description import whole_model
 from hatfit.model.fit import Fit
-from hatfit.model.smooths import smooth_names
-from hatfit.model.summary import Sheet, Summarised, Summary, number, p_value
+from hatfit.model.summary import Sheet, Summarised, Summary
+from hatfit.model.tables.cells import Cells, Row
+from hatfit.model.tables.latex import latex
+from hatfit.model.tables.layout import Layout
+from hatfit.model.tables.markup import html, markdown
+from hatfit.model.tables.side_by_side import measured, side_by_side
 
-_FIGURES = (
-    "nobs",
-    "rank",
-    "df_resid",
-    "rss",
-    "residual_sd",
-    "r2",
-    "adj_r2",
-    "loglik",
-    "aic",
-    "bic",
-)
-_SHOWN = {
-    "Residual sd": "residual_sd",
-    "R²": "r2",
-    "Adjusted R²": "adj_r2",
-    "AIC": "aic",
-    "BIC": "bic",
-}
+_FIGURES = "nobs rank df_resid rss residual_sd r2 adj_r2 loglik aic bic"
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Comparison(Summarised):
-    """Fits of the same rows. A step is the F test of one with the one before, if nested."""
+    """Fits side by side.
+
+    Attributes
+    ----------
+    steps
+        The F test of each fit with the one before, where one is nested in the other.
+    differences
+        What each fit does not share with the one before, such as its rows.
+    """
 
     fits: tuple[Fit, ...]
     steps: tuple[Step | None, ...]
+    differences: tuple[str | None, ...]
+    layout: Layout
 
     def table(self) -> Any:
         """Return a row for each `model`: its measures of quality, and `df`, `f` and `p`."""
-        figures = {name: np.array([getattr(fit, name) for fit in self.fits]) for name in _FIGURES}
+        figures = {n: np.array([measured(fit, n) for fit in self.fits]) for n in _FIGURES.split()}
         tests = {
             name: np.array([getattr(step, name, nan) for step in self.steps], float)
             for name in ("df", "f", "p")
@@ -51,53 +51,56 @@ class Comparison(Summarised):
         titles = [fit._estimate.design.title for fit in self.fits]
         return make_table({"model": titles, **figures, **tests}, pandas=self.fits[0]._pandas)
 
+    def cells(self) -> Cells:
+        """Return the table as plain text in cells, which every other form is written from."""
+        return side_by_side(self.fits, self.steps, self.layout)
+
     def summary(self) -> Summary:
-        """Return the coefficients, the measures of quality and the tests, as text."""
-        labels = [f"Model {k + 1}" for k in range(len(self.fits))]
-        cells = [_coefficients(fit) for fit in self.fits]
-        names = dict.fromkeys(name for each in cells for name in each)
-        rows = [[name, *(each.get(name, "") for each in cells)] for name in names]
-        rows.append([""] * (len(labels) + 1))
-        for label, name in _SHOWN.items():
-            rows.append([label, *(number(getattr(fit, name)) for fit in self.fits)])
-        rows += _chi2_rows(self.fits) + _test_rows(self.steps)
-        key = [(label, _described(fit)) for label, fit in zip(labels, self.fits, strict=True)]
-        subtitle = f"{self.fits[0].nobs:,} rows, standard errors in brackets"
-        note = "Each F test is with the model before. Only nested, unpenalised models have one."
-        return Summary.of(Sheet("Comparison", subtitle, ["", *labels], rows, key, [note]))
+        """Return the whole table as text, with each model's formula and why a test is left out."""
+        cells, headings = self.cells(), self.layout.headings
+        rows = list(cells.header)
+        for block in cells.blocks:
+            rows += [[""] * len(cells.sides), *block]
+        header, *rows = _hung(rows)
+        key = [(h, whole_model(fit._estimate)) for h, fit in zip(headings, self.fits, strict=True)]
+        notes = [*cells.notes, *self._reasons()]
+        return Summary.of(Sheet("Comparison", "", header, rows, key, notes, whole=True))
+
+    def _reasons(self) -> list[str]:
+        headings = self.layout.headings
+        return [
+            f"{headings[k - 1]} and {headings[k]} have different {what}, so there is no F test."
+            + " Their AIC and BIC do not compare." * (what not in ("weights", "noise models"))
+            for k, what in enumerate(self.differences)
+            if what
+        ]
+
+    def to_latex(self, path: str | PathLike[str] | None = None) -> str:
+        """Return a LaTeX `tabular` for the booktabs package, and write it to any `path`."""
+        return _written(latex(self.cells()), path)
+
+    def to_markdown(self, path: str | PathLike[str] | None = None) -> str:
+        """Return a Markdown table, and write it to any `path`."""
+        return _written(markdown(self.cells()), path)
+
+    def to_html(self, path: str | PathLike[str] | None = None) -> str:
+        """Return an HTML `table` element, and write it to any `path`."""
+        return _written(html(self.cells()), path)
 
 
-def _coefficients(fit: Fit) -> dict[str, str]:
-    design = fit._estimate.design
-    hidden = smooth_names(design)
-    ordinary = {
-        name: "aliased" if np.isnan(coef) else f"{number(coef)} ({number(se, 3)})"
-        for name, coef, se in zip(fit.names, fit.coef, fit.se, strict=True)
-        if name not in hidden
-    }
-    return ordinary | {each.name: f"edf {fit.edf[each.name]:.2f}" for each in design.smooths}
-
-
-def _chi2_rows(fits: Sequence[Fit]) -> list[list[str]]:
-    """With known errors, each fit has a test of its own: whether it is good enough."""
-    if not all(fit._estimate.known_noise for fit in fits):
-        return []
+def _hung(rows: Sequence[Row]) -> list[Row]:
+    """Pad figures so that their last digits line up, with stars and brackets to the right."""
+    tails = [[len(cell) - len(cell.rstrip("*)")) for cell in row[1:]] for row in rows]
+    longest = max(map(max, tails))
     return [
-        ["Chi-square", *(number(fit.chi2) for fit in fits)],
-        ["Chi-square p", *(p_value(fit.chi2_p) for fit in fits)],
+        [row[0], *(cell + " " * (longest - tail) for cell, tail in zip(row[1:], own, strict=True))]
+        for row, own in zip(rows, tails, strict=True)
     ]
 
 
-def _test_rows(steps: Sequence[Step | None]) -> list[list[str]]:
-    if not any(steps):
-        return []
-    cells = [(f"{s.df:,}", number(s.f), p_value(s.p)) if s else ("", "", "") for s in steps]
-    return [list(row) for row in zip(("Tested df", "F", "p"), *cells, strict=True)]
-
-
-def _described(fit: Fit) -> str:
-    estimate = fit._estimate
-    parts = [f"ridge {estimate.solution.ridge:g}"] * bool(estimate.solution.ridge)
-    parts += ["prior"] * (estimate.penalized and not parts)
-    parts += [] if estimate.sandwich is None else [estimate.sandwich.name]
-    return estimate.design.title + (f" ({'; '.join(parts)})" if parts else "")
+def _written(text: str, path: str | PathLike[str] | None) -> str:
+    if path is not None:
+        require_path(path)
+        with replacing(path) as file:
+            file.write(text.encode())
+    return text

@@ -23,6 +23,8 @@ class Sheet:
         Pairs of a label and its value.
     further
         A second table, whose first row is its header.
+    whole
+        Whether every row is shown, however many there are.
     """
 
     title: str
@@ -32,6 +34,7 @@ class Sheet:
     figures: Sequence[tuple[str, str]] = ()
     notes: Sequence[str] = ()
     further: Sequence[Sequence[str]] = ()
+    whole: bool = False
 
 
 class Summary(str):
@@ -83,7 +86,7 @@ def p_value(p: float) -> str:
 
 def _abridged(sheet: Sheet) -> list[Sequence[str]]:
     rows, half = list(sheet.rows), _MOST_ROWS // 4
-    if len(rows) <= _MOST_ROWS:
+    if sheet.whole or len(rows) <= _MOST_ROWS:
         return rows
     gap = [f"... {len(rows) - 2 * half:,} more rows", *[""] * (len(sheet.header) - 1)]
     return [*rows[:half], gap, *rows[-half:]]
@@ -91,7 +94,7 @@ def _abridged(sheet: Sheet) -> list[Sequence[str]]:
 
 def _text(sheet: Sheet) -> str:
     lines = aligned([sheet.header, *_abridged(sheet)], "<" + ">" * (len(sheet.header) - 1))
-    figures = [(encodable(label), value) for label, value in sheet.figures]
+    figures = [(encodable(printable(label)), value) for label, value in sheet.figures]
     indent = max((len(label) for label, _ in figures), default=0)
     paragraphs = (
         [printable(line) for line in (sheet.title, sheet.subtitle) if line],
@@ -103,7 +106,8 @@ def _text(sheet: Sheet) -> str:
     return "\n\n".join("\n".join(paragraph) for paragraph in paragraphs if paragraph)
 
 
-def _safe(text: str) -> str:
+def as_html(text: str) -> str:
+    """Escape text for a page."""
     # A dollar sign in its own element cannot open a formula in a notebook's MathJax.
     return escape(printable(text)).replace("$", "<span>$</span>")
 
@@ -111,7 +115,7 @@ def _safe(text: str) -> str:
 def _html_row(cells: Sequence[str], tag: str, align: str = "right") -> str:
     sides = ["left", *[align] * (len(cells) - 1)]
     inside = (
-        f'<{tag} style="text-align:{side}">{_safe(cell)}</{tag}>'
+        f'<{tag} style="text-align:{side}">{as_html(cell)}</{tag}>'
         for cell, side in zip(cells, sides, strict=True)
     )
     return f"<tr>{''.join(inside)}</tr>"
@@ -126,9 +130,9 @@ def _html(sheet: Sheet) -> str:
     tables = _html_table(sheet.header, *_abridged(sheet))
     tables += _html_table(*sheet.further) if sheet.further else ""
     figures = "".join(_html_row(pair, "td", "left") for pair in sheet.figures)
-    notes = "".join(f"<p>{_safe(note)}</p>" for note in sheet.notes)
+    notes = "".join(f"<p>{as_html(note)}</p>" for note in sheet.notes)
     return (
         '<div class="hatfit tex2jax_ignore mathjax_ignore">'
-        f"<p><strong>{_safe(sheet.title)}</strong><br>{_safe(sheet.subtitle)}</p>"
+        f"<p><strong>{as_html(sheet.title)}</strong><br>{as_html(sheet.subtitle)}</p>"
         f"{tables}<table><tbody>{figures}</tbody></table>{notes}</div>"
     )

@@ -41,6 +41,11 @@ class Candidate:
         """The projection onto its columns."""
         return Projection.of(self.estimate)
 
+    @property
+    def rank(self) -> int:
+        """The number of independent columns, with those that absorbed factors stand for."""
+        return self.estimate.rank + (self.estimate.absorbed.df if self.estimate.absorbed else 0)
+
     @cached_property
     def response(self) -> Vector:
         """The response, with any offset left in."""
@@ -70,10 +75,12 @@ class Candidate:
 
 
 def difference(a: Candidate, b: Candidate) -> str | None:
-    """Name what two fits do not share: their rows, their responses or their weights."""
+    """Name what two fits do not share: their rows, responses, weights or noise models."""
     first, second = a.estimate, b.estimate
     if first.sample.rows != second.sample.rows:
         return "rows"
+    if (first.noise or second.noise) and _response_name(first) == _response_name(second):
+        return "noise models" if _recorded_difference(first, second) else None
     if first.known_noise != second.known_noise:
         return "weights"
     if not _have_rows(a, b):
@@ -88,7 +95,8 @@ def difference(a: Candidate, b: Candidate) -> str | None:
 
 
 def _have_rows(*candidates: Candidate) -> bool:
-    return all(each.estimate.problem is not None for each in candidates)
+    """Tell whether the rows are at hand as the data has them. A noise model maps them."""
+    return all(c.estimate.problem is not None and c.estimate.noise is None for c in candidates)
 
 
 def _table_rows(estimate: Estimate) -> int:
@@ -127,13 +135,13 @@ def is_within(small: Candidate, big: Candidate) -> bool:
     """Tell whether every fit that one model can make is one that another can make too."""
     inner, outer = small.estimate, big.estimate
     penalized = inner.solution.penalty or outer.solution.penalty
-    if penalized or inner.rank > outer.rank or not outer.rank:
-        return False
-    if _absorbed(inner) != _absorbed(outer):  # Their columns are measured in different spaces.
+    if penalized or small.rank > big.rank or not big.rank:
         return False
     bindings = [each.solution.binding for each in (inner, outer) if each.solution.binding]
     if any(not binding.equal.all() for binding in bindings):  # Inequalities have no F test.
         return False
+    if _absorbed(inner) != _absorbed(outer):  # Their columns are measured in different spaces.
+        return not bindings and _within_by_factors(small, big)
     if not _have_rows(small, big):
         return not bindings and _within_by_record(inner, outer)
     if inner.rank:
@@ -147,6 +155,25 @@ def is_within(small: Candidate, big: Candidate) -> bool:
 def _absorbed(estimate: Estimate) -> set[frozenset[object]]:
     absorbed = estimate.design.absorbed
     return set(map(frozenset, absorbed.factors)) if absorbed else set()
+
+
+def _within_by_factors(small: Candidate, big: Candidate) -> bool:
+    """Go by the names, and confirm that what the wider fit gains is orthogonal to its residuals.
+
+    Absorbed effects have no covariance, so only the classical test can be made of them.
+    """
+    inner, outer = small.estimate, big.estimate
+    own = {span.name for span in inner.design.spans}
+    named = _absorbed(inner) < _absorbed(outer) and own <= {s.name for s in outer.design.spans}
+    if not named or outer.sandwich is not None or not _have_rows(small, big):
+        return False
+    whole = hypot(outer.residual_norm, _gain(small, big))
+    return isclose(whole, inner.residual_norm, rel_tol=_SAME)
+
+
+def _gain(small: Candidate, big: Candidate) -> float:
+    """Return the weighted length of the difference between two fits."""
+    return length((small.residuals - big.residuals) * big.projection.roots)
 
 
 def _kept_names(estimate: Estimate) -> dict[str, int]:
@@ -171,13 +198,12 @@ def _within_by_record(small: Estimate, big: Estimate) -> bool:
 
 def step(small: Candidate, big: Candidate, widest: Estimate) -> Step:
     """Test a model against a wider one. Classically, the noise is that of the `widest` model."""
-    outer, df = big.estimate, big.estimate.rank - small.estimate.rank
+    outer, df = big.estimate, big.rank - small.rank
     if not _have_rows(small, big):
         components, directions = wald.components(outer, _dropped(small.estimate, outer))
     elif outer.sandwich is None:
-        gain = length((small.residuals - big.residuals) * big.projection.roots)
         components, directions = (
-            Double(np.append(gain, np.zeros(df - 1))),
+            Double(np.append(_gain(small, big), np.zeros(df - 1))),
             Double(np.zeros((df, 0))),
         )
     else:

@@ -1,0 +1,67 @@
+"""A model in a few words: its whole formula, and the options that change its numbers."""
+
+import re
+
+from hatfit.design.weights import SIGMA_KEY, WEIGHTS_KEY
+from hatfit.inference.estimate import Estimate
+
+_ABBREVIATED = re.compile(r"…|[~+(]\s*\.(?![\w.])")
+_CLUSTER_COUNT = re.compile(r",? [\d,]+ clusters by ")
+
+
+def response_name(estimate: Estimate) -> str:
+    """Return the name of the fit's own response."""
+    return estimate.design.response_names[estimate.response]
+
+
+def absorbed_names(estimate: Estimate) -> list[str]:
+    """Return the name of each absorbed factor."""
+    return [factor.name for factor in estimate.absorbed.factors] if estimate.absorbed else []
+
+
+def whole_formula(estimate: Estimate) -> str:
+    """Return the formula, with the terms that a dot or an ellipsis stands for."""
+    design = estimate.design
+    if not _ABBREVIATED.search(design.title):
+        return design.title
+    terms = ["0"] * (not design.intercept and not estimate.absorbed)
+    terms += [*(span.name for span in design.spans), *(f"offset({o})" for o in design.offsets)]
+    absorbed = f" | {' + '.join(absorbed_names(estimate))}" * bool(estimate.absorbed)
+    return f"{response_name(estimate)} ~ {' + '.join(terms) or 1}{absorbed}"
+
+
+def error_kind(estimate: Estimate) -> str:
+    """Say where the standard errors come from, in few enough words for a column."""
+    if estimate.sandwich is not None:
+        return _CLUSTER_COUNT.sub(" by ", estimate.sandwich.name)
+    if estimate.penalized:
+        return "posterior"
+    if estimate.noise is not None:
+        return "noise model"
+    return "known sigma" if estimate.known_noise else "classical"
+
+
+def settings(estimate: Estimate) -> dict[str, str]:
+    """Return the options that were used, other than the covariance, each with its value."""
+    found, weights, solution = {}, estimate.design.weights, estimate.solution
+    if weights is not None:
+        source = weights.source if isinstance(weights.source, str) else f"{weights.source:g}"
+        given = "by row" if source in (WEIGHTS_KEY, SIGMA_KEY) else source
+        found["sigma" if weights.known else "weights"] = given
+    if estimate.noise is not None:
+        found["noise"] = estimate.noise.description
+    if solution.ridge:
+        found["ridge"] = f"{solution.ridge:g}"
+    elif estimate.penalized:
+        found["prior"] = "Gaussian"
+    if solution.binding is not None:
+        names = solution.binding.names
+        found["constraints"] = ", ".join(names) if len(names) <= 3 else f"{len(names):,}"
+    return found
+
+
+def whole_model(estimate: Estimate) -> str:
+    """Return the formula, with the options in brackets."""
+    parts = [f"{option} {value}" for option, value in settings(estimate).items()]
+    parts += [] if estimate.sandwich is None else [estimate.sandwich.name]
+    return whole_formula(estimate) + f" ({'; '.join(parts)})" * bool(parts)

@@ -1,0 +1,1 @@
+"""Tables for a paper: plain cells, and the markup that they are written in."""
