@@ -4,17 +4,19 @@ from functools import partial
 from os import PathLike
 from typing import TYPE_CHECKING, Any
 
+from hatfit.model.coefficient import Coefficient, coefficient
 from hatfit.model.diagnosis import Diagnosis
 from hatfit.model.inverting import Inverting
 from hatfit.model.likelihood import Likelihood
 from hatfit.model.summary import Summarised, Summary
+from hatfit.model.tables.plug_in import MakeTables
 from hatfit.model.wording import sheet
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 
-class Fit(Inverting, Diagnosis, Likelihood, Summarised):
+class Fit(Inverting, Diagnosis, Likelihood, MakeTables, Summarised):
     """A fitted linear model. It is immutable, and computes each result when first asked.
 
     It keeps no copy of the data. Results for each row read the data again.
@@ -27,9 +29,34 @@ class Fit(Inverting, Diagnosis, Likelihood, Summarised):
     (['(Intercept)', 'x'], array([0.15, 1.94]))
     """
 
-    def summary(self) -> Summary:
-        """Return the coefficients and the quality of the fit, as text."""
-        return Summary.of(sheet(self))
+    def __getitem__(self, name: str) -> Coefficient:
+        """Return one coefficient's row of `table`, as in ``fit["x"].se``."""
+        return coefficient(self, name)
+
+    def __contains__(self, name: object) -> bool:
+        return name in self.names
+
+    __iter__ = None  # Python would otherwise iterate by asking for fit[0].
+
+    def summary(self, level: float = 0.95) -> Summary:
+        """Return the coefficients, with intervals at this `level`, and the quality, as text."""
+        return Summary.of(sheet(self, level=level))
+
+    def augment(self) -> Any:
+        """Return a table of `fitted` and `residual`, with a row for each row of the data.
+
+        Rows that the fit left out have NaN, so the columns can be assigned back to a frame.
+
+        Examples
+        --------
+        >>> import hatfit as hf
+        >>> fit = hf.fit("y ~ x", {"x": [0, 1, None, 2], "y": [1, 4, 9, 4]})
+        >>> fit.augment()["residual"].round(9).to_list()
+        [-0.5, 1.0, nan, -0.5]
+        """
+        from hatfit.model.augmenting import augment
+
+        return augment(self)
 
     def plot(
         self,

@@ -222,9 +222,9 @@ class Fits(Mapping[Any, Fit]):
         options = {"ax": ax, "x": x, "level": level, "noun": noun, "ordered": noun == Fits._noun}
         return plot(self._labels, self.names, *numbers, **options)
 
-    def summary(self) -> Summary:
+    def summary(self, level: float = 0.95) -> Summary:
         """Return the summary of each fit."""
-        return Summary.of(*(sheet(fit, self._title(label, fit)) for label, fit in self.items()))
+        return Summary.of(*(sheet(fit, self._title(k, fit), level) for k, fit in self.items()))
 
     def _title(self, label: Any, fit: Fit) -> str:
         design, response = fit._estimate.design, fit._estimate.response

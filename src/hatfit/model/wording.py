@@ -17,7 +17,7 @@ from hatfit.solvers.iterative.history import switched_after
 from hatfit.solvers.solution import Binding
 
 
-def sheet(fit: Results, title: str | None = None) -> Sheet:
+def sheet(fit: Results, title: str | None = None, level: float = 0.95) -> Sheet:
     """Return what the summary of a fit says."""
     estimate = fit._estimate
     title = title or estimate.design.title
@@ -25,10 +25,11 @@ def sheet(fit: Results, title: str | None = None) -> Sheet:
         return _bare_sheet(fit, title)
     tested = not estimate.penalized
     statistic = "z" if estimate.test_df == inf else "t"
-    header = ["", "Estimate", "Std. error", *([statistic, "p"] * tested), "2.5%", "97.5%"]
+    intervals, ends = fit.conf_int(level), (f"{50 + side * 50 * level:.9g}%" for side in (-1, 1))
+    header = ["", "Estimate", "Std. error", *([statistic, "p"] * tested), *ends]
     aliased, held, rows = set(fit.aliased), _held(fit), []
     for name, coef, se, t, p, limits in zip(
-        fit.names, fit.coef, fit.se, fit.t, fit.p, fit.conf_int(), strict=True
+        fit.names, fit.coef, fit.se, fit.t, fit.p, intervals, strict=True
     ):
         digits = _worthwhile_digits(coef, se)
         cells = [number(coef, digits), number(se, 4), *([_statistic(t), p_value(p)] * tested)]
