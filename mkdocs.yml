@@ -46,6 +46,7 @@ nav:
       - Overview: index.md
       - tutorial.md
       - coming-from.md
+      - textbook.md
       - mathematics.md
   - Describe a model:
       - formulas.md

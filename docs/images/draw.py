@@ -1,7 +1,10 @@
 """Draw the manual's pictures: one from the CO2 record, and the others from simulated data."""
 
+from contextlib import chdir
 from io import BytesIO
 from pathlib import Path
+from runpy import run_path
+from tempfile import TemporaryDirectory
 
 import numpy as np
 from matplotlib.figure import Figure
@@ -9,13 +12,19 @@ from PIL import Image
 
 import hatfit as hf
 
+HERE = Path(__file__).resolve().parent
+
 
 def save(figure: Figure, name: str) -> None:
     """Write a small PNG beside this script."""
     image = BytesIO()
     figure.savefig(image, dpi=90)
-    small = Image.open(image).convert("RGB").quantize(128, Image.Quantize.FASTOCTREE)
-    small.save(Path(__file__).with_name(f"{name}.png"), optimize=True)
+    shrink(Image.open(image), HERE / f"{name}.png")
+
+
+def shrink(image: Image.Image, path: Path) -> None:
+    """Write an image with few colours."""
+    image.convert("RGB").quantize(128, Image.Quantize.FASTOCTREE).save(path, optimize=True)
 
 
 rng = np.random.default_rng(3)
@@ -59,3 +68,8 @@ day, market = np.datetime64("2022-01-01") + np.arange(900), rng.normal(size=900)
 stock = np.linspace(0.5, 1.5, 900) * market + rng.normal(0, 0.5, 900)
 prices = {"day": day, "market": market, "stock": stock}
 save(hf.fit_rolling("stock ~ market", prices, "90d", time="day").plot(x="market"), "rolling")
+
+with TemporaryDirectory() as folder, chdir(folder):
+    run_path(str(HERE.parents[1] / "examples" / "textbook.py"))
+    for picture in Path().glob("*.png"):
+        shrink(Image.open(picture), HERE / "textbook" / picture.name)
