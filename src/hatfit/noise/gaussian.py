@@ -152,7 +152,7 @@ class _Search:
     def _over_rows(self, basis: Stack, parameters: Vector, restricted: bool) -> Sums:
         problem, covariates, chain = self.pilot.problem, self.covariates, self.chain
         gamma = parameters[: len(parameters) - (chain is not None)]
-        width = 4 * (basis.shape[1] + len(parameters))
+        width = basis.shape[1] + len(parameters)
 
         def values(block: Block, batch: Batch) -> tuple[Matrix, Matrix]:
             columns = combinations(block, basis)[HIGH, :, : block.rows]
@@ -177,7 +177,7 @@ class _Search:
                 lagged = Lagged(columns[:, :-1], g[:, :-1], correlations)
                 return sums_of(columns[:, 1:], g[:, 1:], gamma, lagged, restricted)
 
-        rows = problem.design.slice_rows(copied=True, width=width)
+        rows = problem.design.slice_rows(copied=True, width=2 * width)
         return chain.reduce(on_run, Sums.merged, problem.spread, rows)
 
     def _greatest(self, function: Callable[[Matrix], Vector]) -> tuple[float, str]:

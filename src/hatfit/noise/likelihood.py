@@ -15,14 +15,15 @@ import numpy as np
 
 from hatfit.errors import ConvergenceError
 from hatfit.noise.model import Pilot
+from hatfit.noise.products import weighted_products
 from hatfit.numerics.arithmetic import Stack
 from hatfit.numerics.types import Floats, Matrix, Vector
 from hatfit.solvers.newton import Quadratic, minimise
 
 # The most by which log σ may differ between rows: in a step that is tried, and in an answer.
 _WIDEST_TRIAL, _WIDEST = 60.0, 25.0
-_ASKEW = 0.3  # Columns this far from orthonormal give a poor Hessian, so they are summed again.
-_UNFINISHED = 1e-3  # The gain in −2 log L that a further step may still promise.
+_ASKEW = 0.03  # Columns that spoil the Hessian by more than this share are summed again.
+_UNFINISHED = 1e-2  # The gain in −2 log L that a further step may still promise.
 
 
 class Correlations(NamedTuple):
@@ -50,18 +51,17 @@ class Sums(NamedTuple):
     ----------
     products, slopes
         T, and its derivative by each parameter.
-    log_determinant, gradient
-        log |V| and its derivatives.
+    log_determinant
+        log |V|, and its first and second derivatives by the correlation's parameter.
     hessian
-        The second derivatives of log |V|, plus those of T's trace over the columns that count.
+        The second derivatives of T's trace, over the columns that count.
     least, greatest
         The range of log σ.
     """
 
     products: Matrix
     slopes: Floats
-    log_determinant: float
-    gradient: Vector
+    log_determinant: Vector
     hessian: Matrix
     least: float
     greatest: float
@@ -72,7 +72,6 @@ class Sums(NamedTuple):
             self.products + other.products,
             self.slopes + other.slopes,
             self.log_determinant + other.log_determinant,
-            self.gradient + other.gradient,
             self.hessian + other.hessian,
             min(self.least, other.least),
             max(self.greatest, other.greatest),
@@ -90,13 +89,14 @@ def sums_of(
 
     logs = np.einsum("k,ki->i", gamma, g)
     extent = float(logs.min()), float(logs.max())
-    x = columns * np.exp(-logs)
     if lagged is None:
-        slopes = np.array([(x * each) @ x.T for each in -2.0 * g]).reshape(len(g), len(x), len(x))
-        return Sums(x @ x.T, slopes, 0.0, np.zeros(len(g)), (4.0 * dots(x, x) * g) @ g.T, *extent)
+        weights = np.exp(-2.0 * logs)
+        every = weighted_products(columns, np.vstack([weights, -2.0 * weights * g]))
+        hessian = weighted_products(g, 4.0 * (weights * dots(columns, columns))[None])[0]
+        return Sums(every[0], every[1:], np.zeros(3), hessian, *extent)
     (a, s, slope, bend), h = lagged.correlations, lagged.covariates
     before = lagged.columns * np.exp(-np.einsum("k,ki->i", gamma, h))
-    x = (x - a * before) / s
+    x = (columns * np.exp(-logs) - a * before) / s
     # Each derivative of a whitened row x is c x + e times the row before.
     c, e = np.vstack([-g, slope * a]), np.vstack([(h - g) * (a / s), -slope * s])
     halves = np.array([(ck * x + ek * before) @ x.T for ck, ek in zip(c, e, strict=True)])
@@ -107,11 +107,10 @@ def sums_of(
     hessian[:-1, -1] += h @ (slope * xb / s) - g @ (slope * a * own)
     hessian[-1, :-1] = hessian[:-1, -1]
     hessian[-1, -1] += np.sum(slope**2 * xx + bend * (a * xx - s * xb))
-    hessian[-1, -1] -= np.sum(lagged.counts * (np.square(slope * s) + bend * a))
-    gradient = np.append(np.zeros(len(g)), -2.0 * np.sum(lagged.counts * a * slope))
-    log_determinant = 2.0 * float(np.sum(lagged.counts * np.log(s)))
+    logs = np.array([np.log(s), -a * slope, -np.square(slope * s) - a * bend])
+    log_determinant = 2.0 * (logs * lagged.counts).sum(axis=1)
     slopes = halves + halves.transpose(0, 2, 1)
-    return Sums(x @ x.T, slopes, log_determinant, gradient, 2.0 * hessian, *extent)
+    return Sums(x @ x.T, slopes, log_determinant, 2.0 * hessian, *extent)
 
 
 class CollapseError(Exception):
@@ -182,26 +181,32 @@ class Likelihood:
             turn = np.tril(np.linalg.inv(factor))
             turn[-1] *= factor[-1, -1] if self.known else self._root
             self._combinations = turn @ used
-            askew = turn - np.eye(len(turn))
-            askew[-1, :-1] /= self._root
-            if np.abs(askew).max() < _ASKEW:
+            if self._askew(turn) < _ASKEW:
                 break
         assert factor is not None
         lengths = 2.0 * np.log(factor.diagonal() / used.diagonal())
         misfit = factor[-1, -1] ** 2 if self.known else self._df * lengths[-1]
-        value = float(misfit + sums.log_determinant + self.restricted * lengths[:-1].sum())
+        value = float(misfit + sums.log_determinant[0] + self.restricted * lengths[:-1].sum())
         slopes = turn @ sums.slopes @ turn.T
-        here = Quadratic(value, *self._derivatives(sums, slopes))
+        here = Quadratic(value, *self._derivatives(sums, slopes, turn[-1, -1]))
         if self._best is None or value < self._best[0].value:
             self._best = here, parameters, slopes[:, -1, -1] / (2 * self._df)
             if sums.greatest - sums.least > _WIDEST:
                 raise CollapseError(parameters)
         return here
 
-    def _derivatives(self, sums: Sums, slopes: Floats) -> tuple[Vector, Matrix]:
+    def _askew(self, turn: Matrix) -> float:
+        """Return about the relative error in a Hessian whose columns needed this correction."""
+        change = np.abs(turn / turn[-1, -1] - np.eye(len(turn)))
+        share = max(len(turn) / self._df, 1e-4)  # That of the determinant in the Hessian.
+        return float(share * change[:-1].max(initial=0.0) + change[-1].max() / self._root)
+
+    def _derivatives(self, sums: Sums, slopes: Floats, unit: float) -> tuple[Vector, Matrix]:
         """Differentiate where the columns of Φ are orthonormal, and σ is one."""
         own, crossed, columns = slopes[:, -1, -1], slopes[:, -1, :-1], slopes[:, :-1, :-1]
-        gradient, hessian = sums.gradient + own, sums.hessian - 2.0 * crossed @ crossed.T
+        gradient, hessian = own.copy(), unit * unit * sums.hessian - 2.0 * crossed @ crossed.T
+        gradient[-1:] += sums.log_determinant[1]
+        hessian[-1:, -1:] += sums.log_determinant[2]
         if not self.known:
             hessian -= np.outer(own, own) / self._df
         if self.restricted:
@@ -212,7 +217,8 @@ class Likelihood:
     def maximum(self, starts: list[Vector], lower: Vector, upper: Vector) -> Maximum:
         """Climb from the best of some starts."""
         start = min(starts, key=lambda at: self(at).value) if len(starts) > 1 else starts[0]
-        tolerance = 1e-9 + 1e-11 * self.pilot.nobs  # Rounding in the value grows with the rows.
+        # The last step is Newton's, which squares the error. Rounding grows with the rows.
+        tolerance = min(1e-9 * self.pilot.nobs, _UNFINISHED / 10) + 1e-13 * self.pilot.nobs
         found = minimise(self, start, lower, upper, longest=1.0, tolerance=tolerance)
         if self._best is None:
             raise CollapseError(start)

@@ -32,7 +32,6 @@ T = TypeVar("T")
 
 FITTED = "fitted"
 METHODS = ("REML", "ML")
-_LEAST_RESIDUAL = 0.02  # In standard deviations. The logarithm of a smaller one would mislead.
 
 
 @dataclass(frozen=True)
@@ -232,7 +231,7 @@ class Covariates:
             own = terms.block(batch, _fitted(design, mean, block, batch))
             _require_finite(terms, own, batch)
             sizes = np.abs(combine(block, residual).high[:, 0] * block.roots()) / unit
-            logs = Double(np.log(np.maximum(sizes, _LEAST_RESIDUAL)))
+            logs = Double(np.log(np.maximum(sizes, 0.2 / root)))  # Less is the fit's own error.
             places = (
                 own.places if own.places is None else np.insert(own.places, m - own.sparse.width, m)
             )
