@@ -9,7 +9,7 @@ import pytest
 import hatfit as hf
 from tests import reference
 
-TOPICS = ["panel", "prior", "smooth"]
+TOPICS = ["noise", "panel", "prior", "smooth"]
 
 
 @pytest.mark.parametrize("topic", TOPICS)

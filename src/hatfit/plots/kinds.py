@@ -10,6 +10,7 @@ from hatfit.arguments import whole
 from hatfit.errors import OptionError, suggestion
 from hatfit.model.fit import Fit
 from hatfit.plots import (
+    autocorrelation,
     basis,
     coefficients,
     contours,
@@ -50,6 +51,7 @@ def plot(fit: Fit, kind: object, ax: Any, view: View) -> Figure:
         "surface": lambda: surface.picture(fit, view),
         "diagnostics": lambda: diagnostics.picture(estimate),
         **dict.fromkeys(diagnostics.PANELS, of_residuals),
+        "autocorrelation": lambda: autocorrelation.picture(estimate, view.level),
         "coefficients": lambda: coefficients.picture(fit, view.level, view.keep),
         "likelihood": lambda: likelihood.picture(fit, view),
         "basis": lambda: basis.picture(estimate, view),
