@@ -66,6 +66,7 @@ nav:
       - ridge.md
       - priors.md
       - constraints.md
+      - noise.md
       - selection.md
       - solvers.md
   - Scale up:
