@@ -36,6 +36,10 @@ def wide(rows=5_000, columns=20_000):
     return X, X @ rng.standard_normal(columns) / columns**0.5 + rng.standard_normal(rows)
 
 
+def tall():
+    return wide(200_000, 3_000)
+
+
 def _peer(name, X, y, **options):
     from sklearn import linear_model
 
@@ -44,6 +48,8 @@ def _peer(name, X, y, **options):
 
 SAG = partial(_peer, "Ridge", alpha=0, solver="sag", tol=1e-4, random_state=0)
 LSQR = partial(_peer, "Ridge", alpha=0, solver="lsqr", tol=1e-6)
+SPARSE_CG = partial(_peer, "Ridge", alpha=0, solver="sparse_cg", tol=1e-6)
+KRYLOV = {'Ridge(solver="lsqr")': LSQR, 'Ridge(solver="sparse_cg")': SPARSE_CG}
 LINEAR = partial(_peer, "LinearRegression")
 
 # The data, our solver, the peer, and the speed-up that is required.
@@ -57,9 +63,19 @@ CASES = {
         {"LinearRegression": LINEAR},
         1,
     ),
-    # The fit is exact. hatfit follows it to twelve digits, and the peer stops at about five.
-    "5,000 x 20,000, dense": (wide, "auto", {'Ridge(solver="lsqr")': LSQR}, 1),
+    # The fit is exact. With this tol hatfit stops where the peers do, at about six digits.
+    "5,000 x 20,000, dense, cg": (wide, hf.CG(tol=8e-4), KRYLOV, 1),
+    # This takes 5 GB, and the peers as much again.
+    "200k x 3,000, dense, cg": (tall, hf.CG(tol=1e-6), KRYLOV, 1),
 }
+
+
+def _method(model):
+    """Say what ran."""
+    if not isinstance(model, hf.Fit):
+        return getattr(model, "solver_", "lsqr")
+    stronger = ", the last on orthonormal columns" * ("orthonormal" in model.history)
+    return f"{model.solver}, {model.n_iter} iterations{stronger}"
 
 
 def _remembering(call, X, y, losses, name):
@@ -67,7 +83,8 @@ def _remembering(call, X, y, losses, name):
 
     def setup():
         run = call()
-        losses[name] = float(np.mean((run().predict(X) - y) ** 2))
+        model = run()
+        losses[name] = _method(model), float(np.mean((model.predict(X) - y) ** 2))
         return run
 
     return setup
@@ -131,10 +148,10 @@ def main():
     words, losses = timing.parser(__doc__).parse_args().words, {}
     if any(timing.chosen(work, words) for work in CASES):
         timing.compare(races(words, losses), repeats=3)
-        timing.header("Work", "Contender", "Mean squared error")
+        timing.header("Work", "Contender", "Method", "Mean squared error")
     for work, reached in losses.items():
-        for name, loss in reached.items():
-            timing.row(work, name, f"{loss:.14g}")
+        for name, (method, loss) in reached.items():
+            timing.row(work, name, method, f"{loss:.14g}")
     for name, table in {
         "memory": partial(memory, words),
         "epochs": epochs,

@@ -33,8 +33,8 @@ assert error["degree 9, ridge"] < 0.7 * error["degree 9"], "the penalty should c
 
 # A line has two coefficients, so a solver's path can be drawn over the contours of the loss.
 solvers = {
-    "GD": hf.GD(step=1.0, momentum=0, precondition=False),
-    "SGD": hf.SGD(step=0.2, batch_size=1, precondition=False),
+    "GD": hf.GD(step=1.0),
+    "SGD": hf.SGD(step=0.2, batch_size=1, variance_reduction=True),
 }
 figure, rows = plt.subplots(2, 2, figsize=(11, 8), layout="constrained")
 for (name, solver), row in zip(solvers.items(), rows, strict=True):

@@ -128,6 +128,12 @@ def test_wide_data_gets_the_minimum_norm(no_factor, repeats):
         assert (fit.rank, pickle.loads(pickle.dumps(fit)).df_resid) == (100, 0)
 
 
+def test_the_response_that_carries_the_probe_is_solved_like_any_other(no_factor):
+    X, y = twins(1.0)
+    fits = hf.fit(X, np.c_[y, y], weights=1 + np.arange(ROWS) % 3)
+    assert np.array_equal(fits[0].coef, fits[1].coef)
+
+
 def test_the_estimator_shares_the_effect_of_equal_columns(no_factor):
     X, y = twins(0.0)
     wanted = np.linalg.lstsq(X.toarray(), y)[0]

@@ -5,7 +5,6 @@ gradient that is left, and more steps remove it. The error is at most that gradi
 curvature. Where that cannot be shown within the budget, the result is an `InconclusiveError`.
 """
 
-from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -21,6 +20,7 @@ from hatfit.solvers.direct import MOST_DIGITS, InconclusiveError
 from hatfit.solvers.iterative import curvature
 from hatfit.solvers.iterative.cg import CG
 from hatfit.solvers.iterative.coefficients import in_user_columns
+from hatfit.solvers.iterative.curvature import CurvatureBound
 from hatfit.solvers.iterative.history import History
 from hatfit.solvers.iterative.objective import Objective, Point
 from hatfit.solvers.iterative.preconditioners import Diagonal
@@ -54,17 +54,11 @@ def solve(
     with np.errstate(all="ignore"):
         for uniform in _scalings(parts[0], tol, minimum_norm) if _in_range(parts[0]) else ():
             objectives = [part.scaled(uniform=uniform) for part in parts]
-            # Rounding moves the steps along null directions by 1e-17 over the least curvature.
-            floor = (1e-9 if uniform else curvature.LEAST_CURVATURE) if tol else 1e-7
-            bound = None
-            if uniform and ridge is None:
-                floor = floor if tol else 1e-4
-            elif (bound := curvature.least_curvature(objectives[0], steps)) is None:
-                continue
+            bound = None if uniform and ridge is None else CurvatureBound(objectives[0])
             with suppress(InconclusiveError):
                 solutions = [
-                    _Refinement(*each, tol, bound, floor, iter(range(steps))).solution()
-                    for each in zip(parts, objectives, strict=True)
+                    _Refinement(part, replace(each, probe=bound), tol, bound, steps).solution()
+                    for part, each in zip(parts, objectives, strict=True)
                 ]
                 return Solved(parts[0].problem, solutions)
     raise InconclusiveError
@@ -77,7 +71,7 @@ def full_rank(problem: Problem, steps: int) -> int | None:
     assert isinstance(objective.preconditioner, Diagonal)
     if (columns := int(np.count_nonzero(objective.preconditioner.active))) > part.rows:
         return part.rows if curvature.interpolates_noise(objective, steps) else None
-    return columns if curvature.least_curvature(objective, steps) else None
+    return columns if CurvatureBound(objective).within(steps) else None
 
 
 def _in_range(part: ResponseProblem) -> bool:
@@ -118,18 +112,18 @@ class _Refinement:
 
     Attributes
     ----------
-    bound
-        The least curvature. Without one, directions that no gradient shows are taken as null.
-    floor, least_met
-        The least curvature that is tolerated, and the least that the steps have met.
+    curvatures
+        Without them, directions that no gradient shows are taken as null: the minimum norm.
+    bound, least_met
+        The least curvature once it is known, and the least that the steps have met.
     """
 
     part: ResponseProblem
     objective: Objective
     tol: float
-    bound: float | None
-    floor: float
-    budget: Iterator[int]
+    curvatures: CurvatureBound | None
+    budget: int
+    bound: float | None = None
     least_met: float = inf
 
     def solution(self) -> Solution:
@@ -137,7 +131,12 @@ class _Refinement:
         coef, unit = objective.origin, objective.unit
         start, first = self._at(coef, exact=not self.tol)
         history.add(start)
+        self.bound = self.curvatures.by_penalty if self.curvatures else None
         move = self._round(start, 0.0, history).z
+        if self.curvatures is not None:
+            self.bound = self.curvatures.within(self.budget)
+            if self.bound is None:
+                raise InconclusiveError
         coef = coef + objective.preconditioner.change(move * unit)
         coef, end, squares = self._corrected(coef, norm(move), history)
         least = self.bound or min(1.0, self.least_met) / 2
@@ -188,29 +187,36 @@ class _Refinement:
 
     def _round(self, start: Point, goal: float, history: History) -> Point:
         """Descend until the gradient is as small as the goal, or as rounding allows."""
+        # Rounding moves the steps along null directions by 1e-17 over the least curvature.
+        floors = (curvature.LEAST_CURVATURE, 1e-7) if self.curvatures else (1e-9, 1e-4)
         for point in self.part.method.iterates(self.objective, start):
-            if next(self.budget, None) is None or not point.curvature > self.floor:
+            is_flat = not point.curvature > floors[not self.tol]
+            has_failed = self.curvatures is not None and self.curvatures.has_failed
+            if is_flat or has_failed or history.iterations >= self.budget:
                 raise InconclusiveError
             history.add(point)
             self.least_met = min(self.least_met, point.curvature)
-            if self.tol and self.bound:
-                goal = self._goal(None, point.loss) / 1.1
+            if (
+                self.tol and self.curvatures
+            ):  # A probe's bound is about half of what the steps meet.
+                goal = self._allowed(point.loss) * sqrt(self.bound or self.least_met / 2.5) / 1.1
             # The recurrence for the loss is good to about 1e-14 of where it began.
             is_exact = self._interpolates(4 * point.loss + 1e-14 * start.loss)
             if is_exact or not norm(point.gradient) > max(goal, _GAIN * norm(start.gradient)):
                 break
         return point
 
+    def _allowed(self, loss: float) -> float:
+        return allowed_error(self.tol, loss, self.part.rms / self.objective.unit or 1.0)
+
     def _interpolates(self, loss: float) -> bool:
         """Tell whether the loss itself is within the tolerance, whatever the curvature."""
-        allowed = allowed_error(self.tol, 0.0, self.part.rms / self.objective.unit)
-        return bool(self.tol) and self.bound is None and sqrt(2 * loss) <= allowed
+        return bool(self.tol) and self.curvatures is None and sqrt(2 * loss) <= self._allowed(0.0)
 
     def _goal(self, coef: Double | None, loss: float, mse: float = 0.0) -> float:
         """Return the longest gradient that proves the answer, or 0 if that is not yet known."""
         if self.tol and self.bound:
-            rms = self.part.rms / self.objective.unit
-            return allowed_error(self.tol, loss, rms or 1.0) * sqrt(self.bound)
+            return self._allowed(loss) * sqrt(self.bound)
         if coef is None:
             return 0.0
         least = self.bound or self.least_met / 2

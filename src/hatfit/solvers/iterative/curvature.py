@@ -4,7 +4,6 @@ The steps of a fit cannot give one: they never meet a flat direction that the gr
 A bound above zero also proves that the columns are independent.
 """
 
-from dataclasses import replace
 from itertools import islice
 from math import sqrt
 from operator import add
@@ -13,7 +12,7 @@ import numpy as np
 
 from hatfit.data.source import Batch
 from hatfit.numerics.types import Vector
-from hatfit.solvers.iterative.krylov import conjugate_steps
+from hatfit.solvers.iterative.krylov import Recurrence, conjugate_steps
 from hatfit.solvers.iterative.objective import Objective, Point
 from hatfit.solvers.iterative.panels import scratch_for
 from hatfit.solvers.iterative.preconditioners import Diagonal
@@ -25,17 +24,60 @@ _USEFUL_PENALTY = 1e-7  # A weaker penalty's bound would cost more steps than a 
 _PROBE_END = 1e-6  # Also about the chance that the probe misses a flat direction.
 
 
-def least_curvature(objective: Objective, steps: int) -> float | None:
-    """Return the penalty's bound, or that of a probe of so many steps. None if neither has one."""
-    preconditioner = objective.preconditioner
-    assert isinstance(preconditioner, Diagonal)
-    roots = (objective.penalty_roots * preconditioner.scales)[1:]
-    bound = float(roots.min(where=preconditioner.scales[1:] > 0, initial=1.0)) ** 2
-    if bound >= _USEFUL_PENALTY and preconditioner.block is None:
-        return bound
-    with np.errstate(all="ignore"):
-        found = _probe(objective, preconditioner, steps)
-    return found if found and found > rounding_curvature(objective) else None
+class CurvatureBound:
+    """The penalty's bound if it is of use, and otherwise a probe's.
+
+    The probe minimises zᵀHz from a random z, which reaches zero only if no direction is flat. As
+    an objective's `probe` it advances with the solver's own passes.
+
+    Attributes
+    ----------
+    by_penalty
+        The bound, if it needs no probe.
+    vector
+        What the probe needs multiplied by H next, or None once it has ended.
+    """
+
+    def __init__(self, objective: Objective) -> None:
+        preconditioner = objective.preconditioner
+        assert isinstance(preconditioner, Diagonal)
+        roots = (objective.penalty_roots * preconditioner.scales)[1:]
+        bound = float(roots.min(where=preconditioner.scales[1:] > 0, initial=1.0)) ** 2
+        is_useful = bound >= _USEFUL_PENALTY and preconditioner.block is None
+        self.by_penalty = self._bound = bound if is_useful else None
+        self.vector: Vector | None = None
+        if not is_useful:
+            z = np.random.default_rng(0).standard_normal(objective.size)
+            self.vector = z * preconditioner.active
+        self._objective, self._least, self._products = objective, 1.0, 0
+        self._steps: Recurrence | None = None
+
+    @property
+    def has_failed(self) -> bool:
+        """Whether the probe has met a direction that is flat, or too nearly so."""
+        return self.vector is None and self._bound is None
+
+    def take(self, product: Vector) -> None:
+        """Advance the probe, given H times its vector."""
+        assert self.vector is not None
+        self._products += 1
+        if (steps := self._steps) is None or steps.is_spent:
+            steps = self._steps = Recurrence(Point(self.vector, product, 0.0))
+        else:
+            self._least = min(self._least, steps.advance(product).curvature)
+        z, gradient, self.vector = steps.point.z, steps.point.gradient, None
+        if (length := norm(z)) <= _PROBE_END:
+            if self._least / 2 > rounding_curvature(self._objective):
+                self._bound = self._least / 2
+        elif min(self._least, norm(gradient) / length) > LEAST_CURVATURE:
+            self.vector = z if steps.is_spent else steps.direction
+
+    def within(self, steps: int) -> float | None:
+        """Return the bound, unless the probe fails or needs more than so many steps in all."""
+        with np.errstate(all="ignore"):
+            while self.vector is not None and self._products < steps:
+                self.take(self._objective.hessian_product(self.vector))
+        return self._bound
 
 
 def rounding_curvature(objective: Objective) -> float:
@@ -44,18 +86,6 @@ def rounding_curvature(objective: Objective) -> float:
     lengths = scales.rms(False)[:m] * sqrt(scales.weight) * objective.preconditioner.sensitivities()
     precision = np.maximum(objective.panels.design.precision[:m], 2.0**-53)
     return (32 * norm((lengths * precision)[1:])) ** 2
-
-
-def _probe(objective: Objective, preconditioner: Diagonal, steps: int) -> float | None:
-    """Minimise zᵀHz from a random z. That reaches zero only if no direction is flat."""
-    quadratic = replace(objective, response=None)
-    z = np.random.default_rng(0).standard_normal(objective.size) * preconditioner.active
-    for point in islice(conjugate_steps(quadratic, quadratic.at(z)), steps):
-        if (length := norm(point.z)) <= _PROBE_END:
-            return min(1.0, point.curvature) / 2
-        if not min(point.curvature, norm(point.gradient) / length) > LEAST_CURVATURE:
-            break
-    return None
 
 
 def interpolates_noise(objective: Objective, steps: int) -> bool:

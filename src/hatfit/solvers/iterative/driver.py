@@ -13,7 +13,7 @@ from hatfit.numerics.double import Double
 from hatfit.numerics.types import Vector
 from hatfit.solvers import choose
 from hatfit.solvers.iterative.coefficients import carried, in_user_columns, without_aliased
-from hatfit.solvers.iterative.curvature import least_curvature
+from hatfit.solvers.iterative.curvature import CurvatureBound
 from hatfit.solvers.iterative.history import History, Progress
 from hatfit.solvers.iterative.method import Method
 from hatfit.solvers.iterative.objective import Objective, Point
@@ -33,10 +33,15 @@ def solve(problem: Problem, method: Method, ridge: Ridge | None, factored: Solve
 
     `factored` is the direct solver's result, where `choose.needs_factor` asks for it.
     """
-    parts, bounds = prepare(problem, method, ridge, factored), dict[float, float | None]()
+    parts, bounds = prepare(problem, method, ridge, factored), dict[float, CurvatureBound]()
     solutions, failures = [], []
     for part in parts:
-        run = _Run(part, *part.objectives(), bounds)
+        objective, reference = part.objectives()
+        is_wide = part.ridge is None and np.count_nonzero(~part.idle[1:]) > part.rows
+        if method.tol and not (reference.is_orthonormal or is_wide or part.strength in bounds):
+            bounds[part.strength] = CurvatureBound(reference)
+        probed = replace(reference, probe=(bound := bounds.get(part.strength)))
+        run = _Run(part, probed if objective is reference else objective, probed, bound)
         solutions.append(run.solution())
         failures += [run.failure] if run.failure else []
     solved = Solved(parts[0].problem, solutions)
@@ -53,14 +58,14 @@ class _Run:
     ----------
     objective, reference
         The loss in the coordinates of the steps, and in the best that there are.
-    bounds
-        The reference's least curvature under each penalty, which the responses share.
+    curvatures
+        What bounds the reference's curvature, if that is needed and possible.
     """
 
     part: ResponseProblem
     objective: Objective
     reference: Objective
-    bounds: dict[float, float | None]
+    curvatures: CurvatureBound | None
     failure: str = ""
     history: History = field(init=False)
     stopping: Stopping = field(init=False)
@@ -125,12 +130,8 @@ class _Run:
         return replace(self.reference, origin=origin), np.zeros(len(z))
 
     def _bound(self) -> float | None:
-        part = self.part
-        if part.strength not in self.bounds:
-            steps = max(_LEAST_PROBE, 2 * self.history.iterations)
-            is_wide = part.ridge is None and np.count_nonzero(~part.idle[1:]) > part.rows
-            self.bounds[part.strength] = None if is_wide else least_curvature(self.reference, steps)
-        return self.bounds[part.strength]
+        steps = max(_LEAST_PROBE, 2 * self.history.iterations)
+        return self.curvatures.within(steps) if self.curvatures else None
 
     def _record(self, point: Point) -> bool:
         """Add an iterate to the history, and tell whether the callback asks to stop."""

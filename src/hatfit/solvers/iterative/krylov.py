@@ -1,11 +1,11 @@
 """Conjugate gradients, and what its steps reveal about the curvature of the loss."""
 
 from collections.abc import Iterator
-from itertools import count
 from math import inf, sqrt
 
 import numpy as np
 
+from hatfit.numerics.types import Vector
 from hatfit.solvers.iterative.objective import Objective, Point
 from hatfit.solvers.iterative.vectors import dot, norm
 
@@ -15,33 +15,49 @@ _FLATTEST = 1e-16  # A curvature below this share of another cannot be told from
 _BY_INDEX = 2
 
 
+class Recurrence:
+    """Conjugate gradients from one point, for a caller that multiplies `direction` by H.
+
+    `is_spent` tells when they must start again, from a gradient that is computed afresh.
+    """
+
+    def __init__(self, point: Point, least: float = inf) -> None:
+        self.point, self.least, self.direction = point, least, -point.gradient
+        self.is_spent = False
+        self._squares = self._first = dot(point.gradient, point.gradient)
+        # The step lengths and ratios give Lanczos's tridiagonal matrix, and so the Ritz values.
+        self._carried, self._diagonal, self._off_diagonal = 0.0, list[float](), list[float]()
+
+    def advance(self, product: Vector) -> Point:
+        """Take the step along the direction, given the Hessian times it."""
+        point, squares, diagonal = self.point, self._squares, self._diagonal
+        if not (curvature := dot(self.direction, product)) > 0:
+            self.is_spent = True
+            return point
+        step = squares / curvature
+        z, gradient = point.z + step * self.direction, point.gradient + step * product
+        diagonal.append(1 / step + self._carried)
+        if len(diagonal) < 32 or not len(diagonal) % 8:
+            least = min(self.least, _eigenvalue(diagonal, self._off_diagonal, 0))
+            self.least = max(_FLATTEST * diagonal[0], least)
+        loss = max(point.loss - step * squares / 2, 0.0)
+        self.point, self._squares = (
+            Point(z, gradient, loss, self.least, True),
+            dot(gradient, gradient),
+        )
+        ratio, self.is_spent = self._squares / squares, self._squares <= _RESTART * self._first
+        self.direction, self._carried = ratio * self.direction - gradient, ratio / step
+        self._off_diagonal.append(sqrt(ratio) / step)
+        return self.point
+
+
 def conjugate_steps(objective: Objective, point: Point) -> Iterator[Point]:
     """Yield the iterates of conjugate gradients, each from one pass."""
-    least = inf
+    steps = Recurrence(point)
     while True:
-        z, gradient, loss = point.z, point.gradient, point.loss
-        direction, squares = -gradient, dot(gradient, gradient)
-        floor, carried, diagonal, off_diagonal = _RESTART * squares, 0.0, [], list[float]()
-        for k in count(1):
-            product = objective.hessian_product(direction)
-            if not (curvature := dot(direction, product)) > 0:
-                yield point
-                break
-            step = squares / curvature
-            z, gradient = z + step * direction, gradient + step * product
-            loss = max(loss - step * squares / 2, 0.0)
-            # The step lengths and ratios are those of Lanczos's tridiagonal matrix.
-            diagonal.append(1 / step + carried)
-            if k < 32 or not k % 8:
-                least = min(least, _eigenvalue(diagonal, off_diagonal, 0))
-                least = max(_FLATTEST * diagonal[0], least)
-            yield (point := Point(z, gradient, loss, least, is_ritz=True))
-            ratio = dot(gradient, gradient) / squares
-            if (squares := squares * ratio) <= floor:
-                break
-            direction, carried = ratio * direction - gradient, ratio / step
-            off_diagonal.append(sqrt(ratio) / step)
-        point = objective.at(point.z)
+        yield steps.advance(objective.hessian_product(steps.direction))
+        if steps.is_spent:
+            steps = Recurrence(objective.at(steps.point.z), steps.least)
 
 
 def largest_curvature(objective: Objective, precision: float = 1e-2) -> float:

@@ -8,6 +8,7 @@ Residuals are measured in a power of two near the response's rms, so that square
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Protocol
 
 import numpy as np
 
@@ -47,14 +48,20 @@ class Point:
     updates: Sequence["Point"] = ()
 
 
+class Probe(Protocol):
+    """An iteration that needs products with the Hessian, and gets them from the solver's passes."""
+
+    vector: Vector | None  # None once it needs no more.
+
+    def take(self, product: Vector) -> None: ...  # noqa: D102
+
+
 @dataclass(frozen=True, eq=False)
 class Objective:
     """J for one response.
 
     Attributes
     ----------
-    response
-        None stands for zeros and a zero origin, which leave only the quadratic term.
     origin
         The coefficients of the panels' design at z = 0.
     penalty_roots
@@ -66,11 +73,12 @@ class Objective:
     panels: Panels
     scales: Scales
     preconditioner: Diagonal | Whitened
-    response: int | None
+    response: int
     origin: Double
     penalty_roots: Vector
     rows: int
     unit: float
+    probe: Probe | None = None
 
     @property
     def size(self) -> int:
@@ -104,7 +112,6 @@ class Objective:
     @property
     def _y(self) -> int:
         """Where the response is in [1 Φ Y]."""
-        assert self.response is not None
         return self.size + self.response
 
     @cached_property
@@ -157,25 +164,34 @@ class Objective:
 
     def at(self, z: Vector) -> Point:
         """Return the loss and its gradient, from one pass."""
-        if self.response is None:
-            gradient = self.hessian_product(z)
-            return Point(z, gradient, dot(z, gradient) / 2)
         combination = self.base + self.preconditioner.combination(z)
-        sums, squares = self.passes.products(self.preconditioner.shifts, combination)
+        sums, squares = self._products(combination)
         slope, penalty = self.penalty(z)
         gradient = self.preconditioner.adjoint(sums / self.rows) + slope
         return Point(z, gradient, squares / (2 * self.rows) + penalty)
 
     def hessian_product(self, direction: Vector) -> Vector:
         """Return the Hessian times a direction, from one pass."""
-        preconditioner = self.preconditioner
-        sums, _ = self.passes.products(preconditioner.shifts, preconditioner.combination(direction))
+        sums, _ = self._products(self.preconditioner.combination(direction))
+        return self._hessian_product(direction, sums)
+
+    def _hessian_product(self, direction: Vector, sums: Vector) -> Vector:
+        preconditioner, roots = self.preconditioner, self.penalty_roots
         product = preconditioner.adjoint(sums / self.rows)
         if self.penalised:
-            product += preconditioner.slopes_adjoint(
-                self.penalty_roots * (self.penalty_roots * preconditioner.slopes(direction))
-            )
+            slopes = roots * (roots * preconditioner.slopes(direction))
+            product += preconditioner.slopes_adjoint(slopes)
         return product
+
+    def _products(self, combination: Vector) -> tuple[Vector, float]:
+        """Make a pass, which also serves a probe. A second vector adds far less than a pass."""
+        shifts, probe = self.preconditioner.shifts, self.probe
+        if probe is None or probe.vector is None:
+            return self.passes.products(shifts, combination)
+        other = self.preconditioner.combination(probe.vector)
+        sums, squares, others = self.passes.paired_products(shifts, combination, other)
+        probe.take(self._hessian_product(probe.vector, others))
+        return sums, squares
 
     def exact_products(self, coefficients: Double) -> Double:
         """Return Σ w r x for each column of [1 Φ Y], then Σ w r², in double-double.

@@ -20,7 +20,7 @@ from hatfit.numerics.packing import COLUMN_STRIDE, ROW_STRIDE, WIDTH
 from hatfit.numerics.products import transformed
 from hatfit.numerics.types import Floats, Indices, Vector
 from hatfit.solvers.choose import Shape
-from hatfit.solvers.iterative.sweeps import Panel, add_gradient
+from hatfit.solvers.iterative.sweeps import Panel, add_gradient, add_two_gradients
 
 T = TypeVar("T")
 # A panel holds only the addresses of its dense columns, so it travels with their block.
@@ -88,7 +88,7 @@ def scratch_for(panel: Panel) -> Vector:
     """Return room for the residuals of as many rows as stay in cache between their two uses."""
     widest = panel.table[panel.table[:, WIDTH].argmax()]
     by_rows = abs(widest[COLUMN_STRIDE]) < abs(widest[ROW_STRIDE])
-    return np.empty(4 * min(128, max(1, _TILE_VALUES // (4 * panel.dense))) if by_rows else 512)
+    return np.zeros(4 * min(128, max(1, _TILE_VALUES // (4 * panel.dense))) if by_rows else 512)
 
 
 @dataclass(eq=False)
@@ -190,6 +190,27 @@ class Panels:
 
         packed = self.total(on_panels)
         return packed[self.places], float(packed[-1])
+
+    def paired_products(
+        self, shifts: Vector, first: Vector, second: Vector
+    ) -> tuple[Vector, float, Vector]:
+        """Return the `products` of one combination, and the Σ w r x of another, from one pass."""
+        shifts, dense = shifts[self.order], self.design.dense_size
+        pairs = np.column_stack([first[self.order], second[self.order]])
+        shifted, dense_v = self.has_sparse_shift(shifts), pairs[:dense].T.copy()
+
+        def on_panels(panels: Iterable[Held]) -> Floats:
+            out, dense_out = np.zeros((len(pairs) + 1, 2)), np.zeros((2, dense))
+            for panel, _block in panels:
+                scratch = np.tile(scratch_for(panel), (3, 1))
+                add_two_gradients(
+                    panel, shifts, shifted, dense_v, pairs.ravel(), scratch, dense_out, out.ravel()
+                )
+            out[:dense] = dense_out.T
+            return out
+
+        packed = self.total(on_panels)
+        return packed[self.places, 0], float(packed[-1, 0]), packed[self.places, 1]
 
     def shuffled(self, generator: np.random.Generator | None, multiple: int) -> Iterator[Held]:
         """Yield the rows in a random order, in panels of a multiple of so many rows.

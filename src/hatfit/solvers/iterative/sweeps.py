@@ -260,6 +260,62 @@ def add_gradient(
     out[-1] += _add_gradient(panel, variable(0), panel.rows, shifts, shifted, v, scratch, out)
 
 
+@inline
+def _sparse_pairs(
+    panel: Panel, top: int, rows: int, shifts: Vector, shifted: bool, v: Vector, r: Matrix,
+    out: Vector,
+) -> float:  # fmt: skip
+    """Do as `_sparse_rows` for two interleaved vectors, which share each miss of the cache."""
+    squares, starts, weights, one = 0.0, panel.starts, panel.weights, np.uintp(1)
+    both = r[2]
+    for i in range(np.uintp(top), np.uintp(top + rows)):
+        first = last = 0
+        if len(starts):
+            first, last = starts[i], starts[i + one]
+        k = i - np.uintp(top)
+        both[0], both[1] = r[0, k], r[1, k]
+        pair = load(both, (0,), 2)
+        for a in range(first, last):
+            j, x = _value(panel, a, shifts, shifted)
+            pair = fma(load(v, (j + j,), 2), x, pair)
+        store(both, (0,), pair)
+        weight, p, q = weights[i] if len(weights) else 1.0, both[0], both[1]
+        squares += p * weight * p
+        r[0, k] = both[0] = p * weight
+        r[1, k] = both[1] = q * weight
+        pair = load(both, (0,), 2)
+        for a in range(first, last):
+            j, x = _value(panel, a, shifts, shifted)
+            store(out, (j + j,), fma(pair, x, load(out, (j + j,), 2)))
+    return squares
+
+
+@kernel
+def add_two_gradients(
+    panel: Panel, shifts: Vector, shifted: bool, dense_v: Matrix, v: Vector, r: Matrix,
+    dense_out: Matrix, out: Vector,
+) -> None:  # fmt: skip
+    """Do as `add_gradient` for two vectors, but for the second's Σ w r².
+
+    The dense columns have a row for each vector, and the sparse ones have them interleaved. `r` is
+    scratch: a row of residuals for each vector, and a third row.
+    """
+    squares = 0.0
+    for top in range(0, panel.rows, r.shape[1]):
+        rows = min(r.shape[1], panel.rows - top)
+        for k in range(2):
+            for i in range(rows):
+                r[k, i] = 0.0
+            _dense_product(panel.table, top, rows, shifts, dense_v[k], r[k], False)
+        if shifted:
+            squares += _sparse_pairs(panel, top, rows, shifts, True, v, r, out)
+        else:
+            squares += _sparse_pairs(panel, top, rows, shifts, False, v, r, out)
+        for k in range(2):
+            _dense_product(panel.table, top, rows, shifts, dense_out[k], r[k], True)
+    out[-2] += squares
+
+
 @kernel
 def add_moments(panel: Panel, shifts: Vector, scales: Vector, moved: bool, out: Matrix) -> None:
     """Add to each column's sums. If `moved`, its entries are shifted and then scaled."""
