@@ -24,7 +24,7 @@ def save(figure: Figure, name: str) -> None:
 
 def shrink(image: Image.Image, path: Path) -> None:
     """Write an image with few colours."""
-    image.convert("RGB").quantize(128, Image.Quantize.FASTOCTREE).save(path, optimize=True)
+    image.convert("RGB").quantize(256, Image.Quantize.MAXCOVERAGE).save(path, optimize=True)
 
 
 rng = np.random.default_rng(3)

@@ -170,11 +170,14 @@ RESPONSE = pd.Series(
     [
         *((kind, 3, {}) for kind in ("fit", "diagnostics", "likelihood", "surface", "ridge")),
         *((kind, count, {}) for kind in ("likelihood", "projection") for count in (1, 2)),
+        ("coefficients", 3, {}),
+        ("basis", 3, {}),
         ("residuals", 3, {"x": LONG}),
     ],
 )
 def test_no_label_overprints_another_or_leaves_the_figure(kind, columns, options):
-    figure = hf.fit(AWKWARD[LONG[:columns]], RESPONSE).plot(kind, **options)
+    basis = hf.Polynomial(2) if kind == "basis" else None
+    figure = hf.fit(AWKWARD[LONG[:columns]], RESPONSE, basis=basis).plot(kind, **options)
     found = boxes(figure)
     assert [(a, b) for (a, x), (b, y) in combinations(found, 2) if x.padded(-1).overlaps(y)] == []
     assert [a for a, box in found if figure.bbox.padded(2).count_contains(box.corners()) < 4] == []

@@ -1,5 +1,6 @@
 """Text that keeps clear of other text."""
 
+import re
 from collections.abc import Sequence
 from textwrap import fill
 from typing import Any
@@ -15,6 +16,7 @@ from matplotlib.transforms import Bbox
 from hatfit.numerics.types import Vector
 
 _LETTER = 0.6  # The width of an average letter, as a share of the font's size.
+_SHORT = 6  # A label of so many letters leaves room beside it, even in a narrow panel.
 _TURNS = np.exp(1j * np.radians([0, 45, -45, 90, -90, 135, -135, 180]))
 _GAPS = (3.0, 12.0, 22.0)  # Points.
 
@@ -95,9 +97,16 @@ def fit_labels(ax: Axes) -> None:
     ax.yaxis.label.set_text(wrapped(ax.yaxis.label, 0.9 * height))
     formatter, size = axis.get_major_formatter(), float(axis.label.get_fontsize())
     formatter.set_locs(axis.get_majorticklocs().tolist())
-    if offset := formatter.get_offset():
-        letters = len(ax.get_xlabel().partition("\n")[0]) + 2 * len(offset)
-        axis.labelpad = 4 + 1.2 * size * (letters * _LETTER * size > 0.8 * width)
+    if formatter.get_offset() and len(ax.get_xlabel()) > _SHORT:
+        axis.labelpad = 4 + 1.2 * size
+
+
+def shortened(label: str, letters: int) -> str:
+    """Return a label with its middle left out if it is too long. An escaped sign is one letter."""
+    parts = re.findall(r"\\\$|.", label)
+    if len(parts) <= letters:
+        return label
+    return "".join([*parts[: letters // 2], "…", *parts[1 - letters // 2 :]])
 
 
 def wrapped(label: Text, room: float) -> str:

@@ -21,7 +21,7 @@ from hatfit.inference.resolution import resolving_points
 from hatfit.inference.roots import spaced
 from hatfit.numerics.types import Array, Vector
 from hatfit.plots import style
-from hatfit.plots.labels import SpacedTicks, fit_labels, wrapped
+from hatfit.plots.labels import SpacedTicks, fit_labels, shortened, wrapped
 
 Panel: TypeAlias = Callable[[Axes], object]
 
@@ -187,17 +187,20 @@ def draw_cloud(ax: Axes, cloud: Cloud, shown: Callable[[Vector], Array] = np.asa
 
 def legend_on_top(ax: Axes, *, columns: int, title: str = "") -> None:
     """Add any legend in a strip that is cleared for it, so that it hides no data."""
-    labels = ax.get_legend_handles_labels()[1]
+    handles, labels = ax.get_legend_handles_labels()
     if not labels:
         return
     width, height = np.divide(ax.bbox.size, ax.figure.dpi)  # Inches, before any layout adds some.
-    columns = max(1, min(columns, int(17 * width / (7 + max(map(len, labels))))))
+    # Labels are shortened only if they would leave the panel, or take more than four lines.
+    columns = max(-(-len(labels) // 4), min(columns, int(17 * width / (7 + max(map(len, labels))))))
+    labels = [shortened(label, max(10, int(17 * width / columns) - 7)) for label in labels]
     lines, (bottom, top) = -(-len(labels) // columns) + bool(title), ax.get_ylim()
     share = min(0.6, (0.05 + 0.19 * lines) / height)
     ax.set_ylim(bottom, top + (top - bottom) * share / (1 - share))
     heading = style.literal(title) or None
     look: dict[str, Any] = {"fontsize": "small", "frameon": False, "alignment": "left"}
-    ax.legend(title=heading, loc="upper left", ncols=columns, borderaxespad=0.1, **look)
+    look |= {"loc": "upper left", "borderaxespad": 0.1, "columnspacing": 1.2}
+    ax.legend(handles, labels, title=heading, ncols=columns, **look).set_in_layout(False)
 
 
 def say(ax: Axes, message: str) -> None:
