@@ -29,10 +29,15 @@ class Visit:
     residuals: Double
     restore: "Callable[[Batch], Visit] | None" = None
 
-    @cached_property
+    @property
     def original(self) -> "Visit":
         """The same rows as the data has them, before any noise model mapped them."""
-        return self if self.restore is None else self.restore(self.batch)
+        return self._restored or self
+
+    @cached_property
+    def _restored(self) -> "Visit | None":
+        # A visit that cached itself would be a cycle, which keeps its block until a collection.
+        return self.restore(self.batch) if self.restore else None
 
     def scaled(self, unit: float) -> Vector:
         """Return √w r, in some unit."""
