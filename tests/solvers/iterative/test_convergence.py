@@ -126,6 +126,12 @@ def test_plain_sgd_does_not_claim_the_minimiser():
     assert fit.mse == pytest.approx(hf.fit(T, Y).mse, rel=0.02)
 
 
+def test_textbook_sgd_ends_by_itself_near_the_minimiser():
+    fit = hf.fit(T, Y, solver=hf.SGD(step=0.001))
+    assert (fit.converged, fit.n_iter) == (False, 100)
+    assert fit.mse == pytest.approx(hf.fit(T, Y).mse, rel=0.05)
+
+
 def test_the_seed_alone_decides_the_result():
     first, again, other = (hf.fit(UNITS, Y, solver=hf.SGD(seed=seed)).coef for seed in (3, 3, 4))
     assert np.array_equal(first, again)

@@ -83,7 +83,7 @@ class _Run:
         method, estimate, halted = self.part.method, None, False
         self._record(point := self._begin())
         limit = _DIVERGED * max(point.loss, 1.0)
-        budget = method.budget if method.max_iter is None else method.max_iter
+        budget = method.budget if method.planned is None else method.planned
         for iteration, found in enumerate(islice(self._iterates(point), budget), 1):
             halted, point = self._record(found), found if isfinite(found.loss) else point
             if found.instability and not self.failure:
@@ -93,7 +93,7 @@ class _Run:
             if estimate or halted or (self.failure and not found.loss < limit):
                 break
         estimate = estimate or self.stopping.measure(point)
-        if not (estimate.converged or halted or self.failure or method.max_iter is not None):
+        if not (estimate.converged or halted or self.failure or method.planned is not None):
             self.failure = self._exhausted(estimate)
         return point, estimate
 

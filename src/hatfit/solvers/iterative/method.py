@@ -67,6 +67,11 @@ class Method(ABC):
         """Whether slow progress moves it to a stronger preconditioner."""
         return self.preconditioning is True
 
+    @property
+    def planned(self) -> int | None:
+        """The iterations after which a fit is returned, converged or not."""
+        return self.max_iter
+
     @abstractmethod
     def iterates(self, objective: Objective, start: Point) -> Iterator[Point]:
         """Yield the point after each iteration, without end."""

@@ -25,6 +25,7 @@ from hatfit.solvers.iterative.preconditioners import Diagonal
 from hatfit.solvers.iterative.sweeps import EpochState, descend, finish_epoch
 from hatfit.solvers.iterative.vectors import dot
 
+_TEXTBOOK_EPOCHS = 100
 _BLOWN_UP = 1e4  # A loss so many times the first is not noise.
 _TRAVEL = 4.0  # Where the curvature is one, steps that add up to this leave 2% of the error.
 
@@ -48,7 +49,7 @@ class SGD(Method):
         of each epoch's.
     variance_reduction
         Whether to correct each batch's gradient, so as to converge to the exact minimiser. By
-        default it does unless `step` is given.
+        default it does unless `step` is given. Without it, `max_iter` is 100 by default.
     shuffle, seed
         Whether each epoch takes the rows in a new order, and the seed of those orders.
     path
@@ -98,6 +99,12 @@ class SGD(Method):
         """Whether it may change preconditioner. Without variance reduction, noise would tell."""
         return super().adapts and self.reduces_variance
 
+    @property
+    def planned(self) -> int | None:
+        """The epochs to run. Without variance reduction the iterates never settle."""
+        is_endless = self.max_iter is None and not self.reduces_variance and self.tol
+        return _TEXTBOOK_EPOCHS if is_endless else self.max_iter
+
     def iterates(self, objective: Objective, start: Point) -> Iterator[Point]:
         """Yield the point after each epoch, without end."""
         if self.path == "updates" and objective.size > CHEAP_COLUMNS:
@@ -118,9 +125,7 @@ class SGD(Method):
 
     def remedy(self) -> str:
         """Say what would help if the budget runs out."""
-        if not self.reduces_variance:
-            return "Without variance reduction it hovers near the minimiser, and never settles"
-        if self.step is not None or self.decay:
+        if self.step is not None or self.decay or not self.reduces_variance:
             return "Leave step, decay, variance_reduction and precondition at their defaults"
         return super().remedy() + ', or use solver="cg"'
 
