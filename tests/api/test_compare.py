@@ -74,10 +74,9 @@ def test_fits_are_tested_only_if_their_noise_is_the_same():
     given = hf.Covariance(0.5 ** np.abs(np.subtract.outer(range(90), range(90))), known=False)
     small, big = fit("a", noise=given), fit("a + b", noise=given)
     close(hf.compare(small, big).table()["p"][1], big.p[2])
-    for noise in (hf.AR1(), hf.Huber()):
-        three = hf.compare(fit("a"), fit("a + b", noise=noise), fit("a + b + w", noise=noise))
-        assert three.steps == (None, None, None)
-        assert three.differences == (None, "noise models", "noise models")
+    for noise in (given, hf.Huber()):
+        both = hf.compare(fit("a"), fit("a + b", noise=noise))
+        assert (both.steps, both.differences) == ((None, None), (None, "noise models"))
 
 
 def test_a_wider_fit_of_other_rows_does_not_give_the_noise():

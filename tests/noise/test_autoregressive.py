@@ -115,6 +115,11 @@ def test_a_file_and_threads_give_the_same_fit(tmp_path):
     assert_allclose(fits[0].coef, fits[1].coef, rtol=1e-13)
 
 
+def test_an_array_has_no_column_of_times():
+    with pytest.raises(hf.OptionError, match="X is an array"):
+        hf.fit(panel()["x"], panel()["y"], noise=hf.AR1("t"))
+
+
 def test_a_random_walk_is_at_the_end_of_the_range():
     y = np.cumsum(np.cumsum(np.random.default_rng(4).normal(size=60)))
     fit = hf.fit("y ~ 1", {"y": y}, noise=hf.AR1())

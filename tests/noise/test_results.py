@@ -7,6 +7,7 @@ import numpy as np
 import polars as pl
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy import stats
 
 import hatfit as hf
 from hatfit.cli.app import run
@@ -100,6 +101,20 @@ def test_each_group_and_each_response_has_its_own_noise(name, data, tmp_path):
     second = hf.fit("z ~ x", frame, noise=MODELS[name])
     assert_array_equal(both.residuals[:, 1], second.residuals)
     assert hf.load(tmp_path / "both.json")["z"].noise.table().equals(second.noise.table())
+
+
+@pytest.mark.parametrize("name", ["AR1", "Covariance"])
+def test_a_response_with_its_own_rows_keeps_their_places(name, data):
+    gappy = data | {"z": np.where(T % 9 == 4, np.nan, data["y"])}
+    both = hf.fit("cbind(y, z) ~ x", gappy, missing="each", noise=MODELS[name])
+    assert_allclose(both["z"].coef, hf.fit("z ~ x", gappy, noise=MODELS[name]).coef)
+
+
+@pytest.mark.parametrize("name", ["both", "Covariance", "Huber"])
+def test_partitions_give_the_same_fit(name, data):
+    frame = pytest.importorskip("dask.dataframe").from_dict(data, npartitions=3)
+    fits = [hf.fit("y ~ x + g", each, noise=MODELS[name]) for each in (data, frame)]
+    assert_allclose(fits[0].coef, fits[1].coef, rtol=1e-9)
 
 
 @pytest.mark.parametrize(
@@ -197,6 +212,24 @@ def test_without_times_new_rows_follow_one_another(data):
     assert_allclose(extra, fit.residuals[-1] * fit.noise.rho ** np.array([1, 2]))
     with pytest.raises(hf.OptionError, match="needs a fit with noise"):
         hf.fit(data["x"], data["y"]).predict([3.0], conditional=True)
+
+
+def test_compare_keeps_to_likelihoods_that_can_be_compared(data):
+    def fit(formula, method):
+        return hf.fit(formula, data, noise=hf.AR1(method=method))
+
+    with pytest.raises(hf.OptionError, match="different terms, so a REML"):
+        hf.compare(fit("y ~ x", "REML"), fit("y ~ x + g", "REML"))
+    with pytest.raises(hf.OptionError, match="by REML and by ML"):
+        hf.compare(fit("y ~ x", "REML"), fit("y ~ x", "ML"))
+    small, big = fit("y ~ x", "ML"), fit("y ~ x + g", "ML")
+    p = stats.chi2.sf(2 * (big.loglik - small.loglik), 1)
+    assert hf.compare(small, big).table()["p"][1] == pytest.approx(p)
+    table = hf.compare(hf.fit("y ~ x", data), fit("y ~ x", "REML")).table()
+    restricted = gls(small.design(data), data["y"], np.eye(N), "REML").loglik
+    assert (table["loglik"][0], table["df"][1]) == (pytest.approx(restricted), 1)
+    given = [hf.fit(f, data, noise=MODELS["scaled"]) for f in ("y ~ x", "y ~ x + g")]
+    assert hf.compare(*given).table()["p"][1] == pytest.approx(given[1].p[2])
 
 
 def test_a_failed_check_names_the_option_that_mends_it(data):

@@ -6,6 +6,7 @@ from typing import Any
 
 from hatfit.api.options import refuse_unknown
 from hatfit.errors import OptionError
+from hatfit.inference.hypothesis import likelihoods
 from hatfit.inference.hypothesis.nesting import Candidate, Step, difference, is_within, step
 from hatfit.model.comparison import Comparison
 from hatfit.model.fit import Fit
@@ -68,14 +69,24 @@ def compare(
     layout = Layout.of(
         terms_of(every), headings, keep=keep, drop=drop, labels=labels, stars=stars, digits=digits
     )
+    if any(fit._estimate.restricted for fit in every):
+        estimates = likelihoods.on_one_scale([fit._estimate for fit in every])
+        every = tuple(Fit(e, pandas=fit._pandas) for e, fit in zip(estimates, every, strict=True))
     candidates = [Candidate(fit._estimate) for fit in every]
-    pairs = list(pairwise(candidates))
-    differences = [difference(*pair) for pair in pairs]
-    steps = (
-        None if what else _step(pair, candidates)
-        for pair, what in zip(pairs, differences, strict=True)
-    )
-    return Comparison(every, (None, *steps), (None, *differences), layout)
+    plain = [each for each in candidates if each.estimate.noise is None]
+    found = [(None, None), *(_tested(pair, plain) for pair in pairwise(candidates))]
+    return Comparison(every, tuple(s for s, _ in found), tuple(what for _, what in found), layout)
+
+
+def _tested(
+    pair: Sequence[Candidate], plain: Sequence[Candidate]
+) -> tuple[Step | None, str | None]:
+    """Return any test of two fits, and what they do not share if that rules one out."""
+    a, b = pair
+    if a.estimate.noise or b.estimate.noise:
+        return likelihoods.tested(a.estimate, b.estimate)
+    what = difference(a, b)
+    return None if what else _step(pair, plain), what
 
 
 def _columns(given: Sequence[object]) -> Iterator[tuple[str, Fit]]:

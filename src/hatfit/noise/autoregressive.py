@@ -188,6 +188,10 @@ class Chain:
     def of(problem: Problem, time: str | None, by: tuple[str, ...]) -> "Chain":
         """Read the rows. Without times, those that are left out still count as steps."""
         every, sample = all_rows(problem.rows), problem.sample
+        if time is not None and time not in every.columns:
+            raise OptionError(
+                f"{time!r} names a column, but X is an array. Give the times instead."
+            )
         complete_rows = sample is not None and sample.rows == len(every)
         used = every if complete_rows else problem.screen.apply(every).batch
         if time is None and used is not every:

@@ -12,7 +12,9 @@ _RUN = 512  # So many rows stay in cache while all their products are summed.
 def weighted_products(columns: Matrix, weights: Matrix) -> Floats:
     """Return Σ w x xᵀ for each row of weights. The data's rows run along the last axis."""
     lower = np.zeros((len(weights), len(columns), len(columns)))
-    _add_products(np.ascontiguousarray(columns), np.ascontiguousarray(weights), np.empty(_RUN), lower)
+    _add_products(
+        np.ascontiguousarray(columns), np.ascontiguousarray(weights), np.empty(_RUN), lower
+    )
     return np.asarray(lower + np.tril(lower, -1).transpose(0, 2, 1))
 
 

@@ -9,13 +9,12 @@ import numpy as np
 from hatfit.errors import OptionError
 from hatfit.inference import distributions, residuals
 from hatfit.inference.estimate import Estimate
-from hatfit.inference.hypothesis.nesting import Candidate, Step
+from hatfit.inference.hypothesis.nesting import Step
 from hatfit.noise.model import FittedNoise
 
 
-def difference(a: Candidate, b: Candidate) -> str | None:
+def _difference(*both: Estimate) -> str | None:
     """Name what two fits do not share. Their weights may differ, as a likelihood counts them."""
-    both = a.estimate, b.estimate
     if both[0].nobs != both[1].nobs:
         return "rows"
     same_name = len({each.design.response_names[each.response] for each in both}) == 1
@@ -28,35 +27,43 @@ def difference(a: Candidate, b: Candidate) -> str | None:
 
 
 def on_one_scale(estimates: Sequence[Estimate]) -> list[Estimate]:
-    """Return estimates that report the same kind of likelihood, or say why they cannot."""
-    if (first := next((k for k, each in enumerate(estimates) if each.restricted), None)) is None:
-        return list(estimates)
-    model, found = estimates[first], []
-    for k, each in enumerate(estimates):
-        noise, pair = (
-            each.noise or FittedNoise(()),
-            f"fits {min(k, first) + 1} and {max(k, first) + 1}",
-        )
-        if noise.likelihood is None:
-            found.append(each)
-            continue
-        restricted = each.solution.penalty or each.constrained
-        if (
-            restricted
-            or _terms(each) != _terms(model)
-            or each.design.offsets != model.design.offsets
-        ):
-            raise OptionError(
-                f"{pair} have different terms, so a REML likelihood cannot compare them.\n"
-                '  Give each noise model method="ML", or test the terms with fit.test or fit.anova.'
-            )
-        if noise.method == "ML":
-            raise OptionError(
-                f"{pair} were made by REML and by ML, whose likelihoods cannot be compared.\n"
-                "  Give both the same method."
-            )
-        found.append(replace(each, noise=replace(noise, likelihood="REML")))
+    """Give all the fits of a REML fit's data their restricted likelihoods, if those compare."""
+    found, settled = list(estimates), set[int]()
+    for j, model in enumerate(estimates):
+        for k, each in enumerate(estimates if model.restricted and j not in settled else ()):
+            noise = each.noise or FittedNoise(())
+            if k != j and noise.likelihood is not None and not _difference(model, each):
+                _require_alike(model, each, f"fits {min(j, k) + 1} and {max(j, k) + 1}")
+                found[k] = replace(each, noise=replace(noise, likelihood="REML"))
+                settled.add(k)
     return found
+
+
+def _require_alike(model: Estimate, other: Estimate, pair: str) -> None:
+    is_free = not (other.solution.penalty or other.constrained or other.absorbed)
+    if (
+        not is_free
+        or _terms(other) != _terms(model)
+        or other.design.offsets != model.design.offsets
+    ):
+        raise OptionError(
+            f"{pair} have different terms, so a REML likelihood cannot compare them.\n"
+            '  Give each noise model method="ML", or test the terms with fit.test or fit.anova.'
+        )
+    if other.noise is not None and other.noise.method == "ML":
+        raise OptionError(
+            f"{pair} were made by REML and by ML, whose likelihoods cannot be compared.\n"
+            "  Give both the same method."
+        )
+
+
+def tested(a: Estimate, b: Estimate) -> tuple[Step | None, str | None]:
+    """Return any test of two fits, and what they do not share if that rules one out."""
+    if what := _difference(a, b):
+        return None, what
+    found = _step(a, b)
+    descriptions = {each.noise.description if each.noise else "" for each in (a, b)}
+    return found, "noise models" if found is None and len(descriptions) > 1 else None
 
 
 def _terms(estimate: Estimate) -> set[str]:
@@ -68,13 +75,15 @@ def _noise_parameters(estimate: Estimate) -> set[str]:
     return {each.name for part in parts for each in part.parameters(1.0, 0.0)}
 
 
-def step(a: Estimate, b: Estimate) -> Step | None:
+def _step(a: Estimate, b: Estimate) -> Step | None:
     """Test nested fits. Under one given covariance that is the F test, and else F is LR / df."""
     small, big = sorted((a, b), key=lambda each: each.parameters)
     df, alike = round(big.parameters - small.parameters), a.design.weights == b.design.weights
     if not (df and alike and a.design.offsets == b.design.offsets and _terms(small) <= _terms(big)):
         return None
     if any(each.solution.penalty or each.constrained or each.sandwich for each in (a, b)):
+        return None
+    if a.absorbed or b.absorbed:
         return None
     given = [each.noise is not None and each.noise.is_given for each in (a, b)]
     if any(given):

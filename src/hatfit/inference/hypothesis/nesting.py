@@ -75,12 +75,10 @@ class Candidate:
 
 
 def difference(a: Candidate, b: Candidate) -> str | None:
-    """Name what two fits do not share: their rows, responses, weights or noise models."""
+    """Name what two fits do not share: their rows, their responses or their weights."""
     first, second = a.estimate, b.estimate
     if first.sample.rows != second.sample.rows:
         return "rows"
-    if (first.noise or second.noise) and _response_name(first) == _response_name(second):
-        return "noise models" if _recorded_difference(first, second) else None
     if first.known_noise != second.known_noise:
         return "weights"
     if not _have_rows(a, b):
@@ -95,8 +93,7 @@ def difference(a: Candidate, b: Candidate) -> str | None:
 
 
 def _have_rows(*candidates: Candidate) -> bool:
-    """Tell whether the rows are at hand as the data has them. A noise model maps them."""
-    return all(c.estimate.problem is not None and c.estimate.noise is None for c in candidates)
+    return all(c.estimate.problem is not None for c in candidates)
 
 
 def _table_rows(estimate: Estimate) -> int:
