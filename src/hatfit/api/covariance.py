@@ -13,7 +13,7 @@ from hatfit.errors import OptionError
 from hatfit.inference.estimate import Estimate
 
 if TYPE_CHECKING:  # A classical fit does not wait for these imports.
-    from hatfit.inference.covariance.meat import Covariance
+    from hatfit.inference.covariance.meat import CovarianceEstimator
 
 _WORDS = ("classical", "HC0", "HC1", "HC2", "HC3")
 _MOST_WAYS = 6  # Each further way doubles the passes.
@@ -87,7 +87,7 @@ class NeweyWest:
             raise invalid("lag", "a whole number from 0 up", self.lag)
 
 
-def covariance_of(cov: object, options: RowOptions) -> "Covariance | None":
+def covariance_of(cov: object, options: RowOptions) -> "CovarianceEstimator | None":
     """Check the option, and note any column that it needs. The classical covariance gives None."""
     if isinstance(cov, Cluster):
         from hatfit.inference.covariance.clusters import Clustered
@@ -109,7 +109,7 @@ def covariance_of(cov: object, options: RowOptions) -> "Covariance | None":
 
 
 def with_covariance(
-    covariance: "Covariance | None", estimates: Sequence[Estimate], problem: Problem
+    covariance: "CovarianceEstimator | None", estimates: Sequence[Estimate], problem: Problem
 ) -> list[Estimate]:
     """Give the estimates of all a problem's responses, in order, any robust covariance."""
     if covariance is None:

@@ -27,7 +27,7 @@ from hatfit.solvers.solution import Solved, UnfinishedError
 from hatfit.solvers.stacked import StackedSolutions
 
 if TYPE_CHECKING:
-    from hatfit.inference.covariance.meat import Covariance
+    from hatfit.inference.covariance.meat import CovarianceEstimator
     from hatfit.noise.model import NoiseModel
     from hatfit.solvers.iterative.method import Method
 
@@ -39,7 +39,7 @@ class Pipeline(NamedTuple):
 
     restrictions: Restrictions
     solver: "str | Method"
-    covariance: "Covariance | None"
+    covariance: "CovarianceEstimator | None"
     noise: "NoiseModel | None" = None
 
     @staticmethod
@@ -156,7 +156,7 @@ def with_levels(model: Problem | TableModel, work: Callable[[Problem], T]) -> tu
         return problem, work(problem)
 
 
-def estimates_of(solved: Solved, robust: "Covariance | None") -> Sequence[Estimate]:
+def estimates_of(solved: Solved, robust: "CovarianceEstimator | None") -> Sequence[Estimate]:
     """Pair each response's solution with its rows and its covariance. Several stay in arrays."""
     problem, solutions = solved.problem, solved.solutions
     design, sample, threads = problem.design, problem.sample, local(problem.rows.engine)

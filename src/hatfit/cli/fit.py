@@ -6,7 +6,7 @@ from typing import Annotated, Any
 from typer import Argument
 
 import hatfit as hf
-from hatfit.cli.flags import Covariance, Noise, Reading, Running, Solving, flag, number_or_name
+from hatfit.cli.flags import CovFlags, Reading, Running, Solving, WeightFlags, flag, number_or_name
 from hatfit.cli.noise import NoiseFlags
 from hatfit.cli.outputs import Outputs, print_json, record_of
 from hatfit.cli.priors import PriorFlags
@@ -25,16 +25,16 @@ def fit(
     formula: Annotated[str, Argument(metavar="FORMULA", help='The model, such as "y ~ a + b".')],
     *,
     outputs: Outputs,
-    noise: Noise,
+    weighting: WeightFlags,
     by: Annotated[list[str] | None, flag("Fit each group apart; repeatable.", "COLUMN")] = None,
     ridge: Annotated[str | None, flag("The ridge penalty.", "NUMBER|auto|evidence")] = None,
     standardize: Standardize = False,
     prior: PriorFlags,
-    noise_model: NoiseFlags,
+    noise: NoiseFlags,
     constraint: Annotated[
         list[str] | None, flag('Such as "a + b = 1", or nonnegative; repeatable.', "TEXT")
     ] = None,
-    covariance: Covariance,
+    covariance: CovFlags,
     reading: Reading,
     solving: Solving,
     running: Running,
@@ -53,9 +53,9 @@ def fit(
         if solving.options():
             raise OptionError("--by always uses the direct solver. Leave out --solver.")
     table = reading.open(data)
-    outputs.check([*table.paths, *filter(None, [noise_model.noise_covariance])])
-    options = noise.options() | covariance.options() | solving.options() | running.options()
-    options |= prior.options() | noise_model.options()
+    outputs.check([*table.paths, *filter(None, [noise.noise_covariance])])
+    options = weighting.options() | covariance.options() | solving.options() | running.options()
+    options |= prior.options() | noise.options()
     if ridge is not None:
         options["ridge"] = hf.Ridge(number_or_name(ridge), standardize=standardize)
     if constraint:

@@ -85,7 +85,7 @@ class Reading:
 
 
 @dataclass(frozen=True)
-class Noise:
+class WeightFlags:
     """How much each row counts."""
 
     weights: Annotated[
@@ -130,7 +130,7 @@ class Running:
 
 
 @dataclass(frozen=True)
-class Covariance:
+class CovFlags:
     """How standard errors are computed."""
 
     cov: Annotated[str | None, flag("classical, or HC0 to HC3.", "KIND")] = None

@@ -7,7 +7,7 @@ from typing import Annotated, BinaryIO, cast
 
 import hatfit as hf
 from hatfit.cli.fit import Data, Model
-from hatfit.cli.flags import Noise, Reading, flag, given
+from hatfit.cli.flags import Reading, WeightFlags, flag, given
 from hatfit.cli.outputs import check_targets
 from hatfit.data.atomic import replacing
 from hatfit.errors import OptionError
@@ -26,7 +26,7 @@ def predict(
     conditional: Annotated[
         bool, flag("Start from each AR(1) series' last residual.", None, "--conditional")
     ] = False,
-    noise: Noise,
+    weighting: WeightFlags,
     reading: Reading,
 ) -> None:
     """Copy a file as CSV, with a column of predictions added.
@@ -38,7 +38,7 @@ def predict(
     from hatfit.data.text.writing import write_rows
     from hatfit.model.streaming import predicted_rows
 
-    options = given(level=level) | noise.options()
+    options = given(level=level) | weighting.options()
     if options and interval is None:
         raise OptionError(f"--{next(iter(options))} needs --interval.")
     options |= given(conditional=conditional or None)

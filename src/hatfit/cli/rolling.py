@@ -7,7 +7,7 @@ from typer import Argument
 
 import hatfit as hf
 from hatfit.cli.fit import Data, check_request
-from hatfit.cli.flags import Noise, Reading, flag, given, number_or_name
+from hatfit.cli.flags import Reading, WeightFlags, flag, given, number_or_name
 from hatfit.cli.outputs import Outputs, check_targets
 from hatfit.data.atomic import replacing
 
@@ -25,7 +25,7 @@ def rolling(
         Path | None, flag("Write every window.", "FILE.csv", "--output", "-o")
     ] = None,
     plot: Annotated[Path | None, flag("Draw the coefficients.", "FILE.png")] = None,
-    noise: Noise,
+    weighting: WeightFlags,
     reading: Reading,
 ) -> None:
     """Fit a formula to the window that ends at each row.
@@ -41,7 +41,9 @@ def rolling(
     pictures.check(table.paths)
     check_targets([output] if output else [], [*table.paths, *filter(None, [plot])])
     options = given(window=_length(window), halflife=_length(halflife), min_rows=min_rows)
-    result = hf.fit_rolling(formula, table, time=time, by=by or None, **options, **noise.options())
+    result = hf.fit_rolling(
+        formula, table, time=time, by=by or None, **options, **weighting.options()
+    )
     if output:
         with replacing(output) as file:
             separator = "\t" if output.suffix.lower() == ".tsv" else ","

@@ -8,7 +8,7 @@ from typer import Argument
 
 import hatfit as hf
 from hatfit.cli.fit import Data, Standardize, check_request
-from hatfit.cli.flags import Covariance, Noise, Reading, Running, flag, given, number_or_name
+from hatfit.cli.flags import CovFlags, Reading, Running, WeightFlags, flag, given, number_or_name
 from hatfit.cli.outputs import Outputs, print_json, record_of
 from hatfit.cli.priors import PriorFlags
 from hatfit.errors import OptionError
@@ -102,8 +102,8 @@ def select(
     prior: PriorFlags,
     scoring: Scoring,
     outputs: Outputs,
-    noise: Noise,
-    covariance: Covariance,
+    weighting: WeightFlags,
+    covariance: CovFlags,
     reading: Reading,
     running: Running,
 ) -> None:
@@ -117,7 +117,7 @@ def select(
     check_request(data, formulas[0], ridge, standardize)
     table = reading.open(data)
     outputs.check(table.paths)
-    options = scoring.options() | noise.options() | covariance.options() | running.options()
+    options = scoring.options() | weighting.options() | covariance.options() | running.options()
     options |= prior.options()
     if ridge is not None:
         strengths = map(number_or_name, ridge.split(","))

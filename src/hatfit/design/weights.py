@@ -160,7 +160,9 @@ class Weights:
 def _is_present(column: Column) -> Mask | bool:
     if isinstance(column, Labels):
         return column.codes >= 0
-    return not isinstance(column, np.ndarray) or ~np.isnan(column).reshape(len(column), -1).any(1)
+    if not isinstance(column, np.ndarray):
+        return True
+    return np.asarray(~np.isnan(column).reshape(len(column), -1).any(axis=1))
 
 
 _IN_ARRAYS = Weights(WEIGHTS_KEY, known=False), Weights(SIGMA_KEY, known=True)

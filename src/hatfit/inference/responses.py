@@ -24,7 +24,7 @@ from hatfit.numerics.types import Array, Floats, Matrix, Vector
 from hatfit.solvers.stacked import StackedSolutions
 
 if TYPE_CHECKING:
-    from hatfit.inference.covariance.meat import Covariance
+    from hatfit.inference.covariance.meat import CovarianceEstimator
 
 _FEW_ROWS = 2_048
 
@@ -133,7 +133,7 @@ class Responses(Estimates, Sequence[Estimate]):
         having = (k for k, each in enumerate(self.solutions.records) if each.penalty)
         return self[next(having, 0)].penalized
 
-    def with_covariance(self, covariance: "Covariance", problem: Problem) -> "Responses":
+    def with_covariance(self, covariance: "CovarianceEstimator", problem: Problem) -> "Responses":
         """Measure a robust covariance, in one pass for each panel of responses."""
         from hatfit.inference.covariance.meat import sandwiches
 

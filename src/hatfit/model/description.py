@@ -36,7 +36,7 @@ def error_kind(estimate: Estimate) -> str:
         return _CLUSTER_COUNT.sub(" by ", estimate.sandwich.name)
     if estimate.penalized:
         return "posterior"
-    if estimate.noise is not None:
+    if estimate.noise and estimate.noise.parts:
         return "noise model"
     return "known sigma" if estimate.known_noise else "classical"
 
@@ -44,11 +44,11 @@ def error_kind(estimate: Estimate) -> str:
 def settings(estimate: Estimate) -> dict[str, str]:
     """Return the options that were used, other than the covariance, each with its value."""
     found, weights, solution = {}, estimate.design.weights, estimate.solution
-    if weights is not None:
+    if weights is not None and not (estimate.noise and estimate.noise.is_given):
         source = weights.source if isinstance(weights.source, str) else f"{weights.source:g}"
         given = "by row" if source in (WEIGHTS_KEY, SIGMA_KEY) else source
         found["sigma" if weights.known else "weights"] = given
-    if estimate.noise is not None:
+    if estimate.noise and estimate.noise.parts:
         found["noise"] = estimate.noise.description
     if solution.ridge:
         found["ridge"] = f"{solution.ridge:g}"

@@ -109,7 +109,7 @@ def _correlations(estimate: Estimate, part: Autoregression, batch: Batch) -> tup
         counted = Series.of(batch, None, part.by)
         gaps[counted.rows_at(np.arange(len(batch)))] = counted.times.high + 1
     else:
-        timed: Any = replace(estimate.design, inputs={part.time: part.kind})
+        timed = replace(estimate.design, inputs={part.time: part.kind})
         column: Any = conformed(timed, batch).columns[part.time]
         gaps = (Double.of(column) - part.ends.times[series]).high
     if len(early := np.flatnonzero((series >= 0) & (gaps <= 0))):

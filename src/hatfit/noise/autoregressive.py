@@ -12,7 +12,7 @@ import numpy as np
 from hatfit.arguments import one_of
 from hatfit.data.containers import is_scalar
 from hatfit.data.source import Batch
-from hatfit.design.design import Design, kind_of
+from hatfit.design.design import Design, Kind, kind_of
 from hatfit.engines.grouping.keys import keys_of, labels_of, spelling
 from hatfit.engines.problem import Problem, RowMap
 from hatfit.engines.series import Series, all_rows, time_column
@@ -138,7 +138,7 @@ class Autoregression(Part):
 
     time: str | None
     by: tuple[str, ...]
-    kind: str
+    kind: Kind
     decay: Decay
     theta: float
     error: float

@@ -80,7 +80,7 @@ class Meat:
     note: str = ""
 
 
-class Covariance(Protocol):
+class CovarianceEstimator(Protocol):
     """A way to measure the covariance from the residuals."""
 
     def meat(self, fit: OrthonormalFit, problem: Problem) -> Meat:
@@ -89,7 +89,7 @@ class Covariance(Protocol):
 
 
 def sandwiches(
-    covariance: Covariance, estimates: Sequence[Estimate], problem: Problem
+    covariance: CovarianceEstimator, estimates: Sequence[Estimate], problem: Problem
 ) -> list[Sandwich]:
     """Return the covariance of each of a problem's responses: one pass for each factorisation."""
     sharing: dict[tuple[int, bool], list[int]] = {}
@@ -108,7 +108,10 @@ def _has_scores(estimate: Estimate) -> bool:
 
 
 def _unmeasured(
-    covariance: Covariance, estimates: Sequence[Estimate], problem: Problem, _: Sequence[int]
+    covariance: CovarianceEstimator,
+    estimates: Sequence[Estimate],
+    problem: Problem,
+    _: Sequence[int],
 ) -> list[Sandwich]:
     first = estimates[0]
     meat = covariance.meat(OrthonormalFit.of(estimates[:1], problem, []), problem)
@@ -117,7 +120,10 @@ def _unmeasured(
 
 
 def _measured(
-    covariance: Covariance, estimates: Sequence[Estimate], problem: Problem, places: Sequence[int]
+    covariance: CovarianceEstimator,
+    estimates: Sequence[Estimate],
+    problem: Problem,
+    places: Sequence[int],
 ) -> list[Sandwich]:
     first = estimates[0]
     loadings = normalised(first.loadings()[first.geometry.unit_errors[first.design.shown] > 0])[0]

@@ -74,7 +74,7 @@ def _part_from_json(saved: dict[str, Any]) -> Part:
         return Autoregression(
             saved["time"] and str(saved["time"]),
             tuple(map(str, saved["by"])),
-            str(saved["time_kind"]),
+            saved["time_kind"],
             Decay(float(saved["step"]), bool(saved["on_grid"])),
             float(saved["theta"]),
             float(saved["error"]),

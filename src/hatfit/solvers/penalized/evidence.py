@@ -9,7 +9,7 @@ from hatfit.design.design import Design
 from hatfit.numerics.factor import BLUR, REMAINDER, factorise
 from hatfit.solvers.direct import InconclusiveError, NormalEquations
 from hatfit.solvers.penalized import augmented
-from hatfit.solvers.penalized.reml import Noise, best_strengths
+from hatfit.solvers.penalized.reml import Sigma, best_strengths
 from hatfit.solvers.penalized.whitening import Whitened
 from hatfit.solvers.penalty import Penalty, PenaltyBlock
 from hatfit.solvers.solution import Solution
@@ -24,7 +24,7 @@ def penalties(
     known, count = knows_sigma(design), design.size - design.predictors
     if prior is not None:
         penalty = Penalty((prior,))
-        return [penalty] * count if known else tuned(equations, penalty, Noise.STRENGTH)
+        return [penalty] * count if known else tuned(equations, penalty, Sigma.STRENGTH)
     blocks = tuple(
         PenaltyBlock(smooth.name, smooth.columns, root, 1.0, "smooth")
         for smooth in design.smooths
@@ -46,8 +46,8 @@ def ridge_strengths(equations: NormalEquations, standardize: bool, known: bool) 
     return [each.ridge for each in tuned(equations, penalty, _noise(known))]
 
 
-def _noise(known: bool) -> Noise:
-    return Noise.KNOWN if known else Noise.PROFILED
+def _noise(known: bool) -> Sigma:
+    return Sigma.KNOWN if known else Sigma.PROFILED
 
 
 def solve(
@@ -64,7 +64,7 @@ def knows_sigma(design: Design) -> bool:
     return design.weights is not None and design.weights.known
 
 
-def tuned(equations: NormalEquations, penalty: Penalty, noise: Noise) -> list[Penalty]:
+def tuned(equations: NormalEquations, penalty: Penalty, noise: Sigma) -> list[Penalty]:
     """Return the penalty with each response's strengths of greatest evidence. No row is read."""
     layout, gram, passes, step = equations
     factor = factorise(

@@ -24,7 +24,7 @@ _SCAN_STEP, _MOST_SCAN_POINTS, _MOST_RESTARTS = 0.5, 400, 8
 _LOG_RANGE = 690.0  # Of float64.
 
 
-class Noise(Enum):
+class Sigma(Enum):
     """What σ² is."""
 
     KNOWN = auto()  # One, as the rows have been divided by their sigma.
@@ -32,7 +32,7 @@ class Noise(Enum):
     STRENGTH = auto()  # λ itself: the prior is in the coefficients' own units.
 
 
-def best_strengths(problem: Whitened, noise: Noise) -> Matrix:
+def best_strengths(problem: Whitened, noise: Sigma) -> Matrix:
     """Return λ, with a row for each response and a column for each block."""
     responses, count = problem.effects.shape[1], problem.loads.shape[1]
     rotation = None
@@ -44,7 +44,7 @@ def best_strengths(problem: Whitened, noise: Noise) -> Matrix:
 
 
 def _search(
-    problem: Whitened, noise: Noise, response: int, rotation: tuple[Matrix, Vector] | None
+    problem: Whitened, noise: Sigma, response: int, rotation: tuple[Matrix, Vector] | None
 ) -> Vector:
     effects, residual = problem.effects[:, response], float(problem.residual_norms[response])
     unit = max(float(np.hypot.reduce(effects, initial=residual)), problem.total_norms[response])
@@ -52,7 +52,7 @@ def _search(
     rss, effects = max(residual / unit, _ROUNDING) ** 2, effects / unit
     spare = problem.df - len(effects)
     noise_level = rss / spare if spare > 0 else 1e-4
-    if noise is Noise.KNOWN:
+    if noise is Sigma.KNOWN:
         noise_level = float(np.exp(min(0.0, -2 * log(unit))))
     margin = log(np.clip(1e-4 * noise_level, 1e-20, 1e-6))  # Precise data wants a very small λ.
     terms: _Terms
@@ -64,11 +64,11 @@ def _search(
         ends = terms.log_squares if len(effects) else _range(problem)[1]
         lower, upper = ends.min(keepdims=True), ends.max(keepdims=True)
     lower, upper = lower + margin, upper + log(_SATURATION)
-    if noise is Noise.STRENGTH:  # σ² = RSS / (N − edf) is no more than the whole sum of squares.
+    if noise is Sigma.STRENGTH:  # σ² = RSS / (N − edf) is no more than the whole sum of squares.
         upper = np.array([2 * log(unit) + 1.0])
         least = upper + log(rss / problem.df) - 2.0 if spare > 0 else lower
         lower = np.minimum(least, upper - 20.0)
-    if problem.df <= 0 or not (len(effects) or noise is Noise.STRENGTH):
+    if problem.df <= 0 or not (len(effects) or noise is Sigma.STRENGTH):
         return upper  # The data say nothing about the penalised directions.
     return _Criterion(terms, rss, problem.df, 2 * log(unit), noise).least(lower, upper)
 
@@ -185,12 +185,12 @@ class _Criterion(NamedTuple):
     rss: float
     df: int
     log_unit: float
-    noise: Noise
+    noise: Sigma
 
     def _value(self, rho: Floats, misfit: Floats | float, volume: Floats | float) -> Floats:
-        if self.noise is Noise.PROFILED:
+        if self.noise is Sigma.PROFILED:
             return np.asarray(self.df * np.log(self.rss + misfit) + volume)
-        if self.noise is Noise.KNOWN:
+        if self.noise is Sigma.KNOWN:
             return np.asarray(self._precision(0.0) * misfit + volume)
         return np.asarray(self.df * rho + self._precision(rho) * (self.rss + misfit) + volume)
 
@@ -200,9 +200,9 @@ class _Criterion(NamedTuple):
     def at(self, rho: Vector) -> Quadratic:
         (misfit, slope, bend), volume = self.terms.at(rho)
         total = self.rss + misfit
-        if self.noise is Noise.PROFILED:
+        if self.noise is Sigma.PROFILED:
             weight, bend = self.df / total, bend - np.outer(slope, slope) / total
-        elif self.noise is Noise.KNOWN:
+        elif self.noise is Sigma.KNOWN:
             weight = float(self._precision(0.0))
         else:
             weight = float(self._precision(rho[0]))
