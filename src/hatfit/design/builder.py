@@ -8,6 +8,7 @@ from hatfit.basis.inputs import numbered
 from hatfit.data.source import Column, Labels
 from hatfit.design.centring import centred_where_possible
 from hatfit.design.comparison import is_boolean
+from hatfit.design.contrasts import with_contrasts
 from hatfit.design.design import X_KEY, Absorbing, Design, Kind, kind_of
 from hatfit.design.evaluate import Value, evaluate
 from hatfit.design.indicators import is_indicators, with_indicators
@@ -175,6 +176,7 @@ def _coded(outline: Outline, variables: Mapping[Expression, Variable]) -> list[T
         for term, full in zip(outline.formula.terms, coding, strict=True)
     ]
     terms = arranged(terms, outline.formula.terms)
+    terms = list(map(with_contrasts, terms, outline.formula.terms))
     terms = list(map(with_indicators, terms, outline.formula.terms))
     count = sum(term.width for term in terms if term.column != X_KEY)
     if count > MAX_COLUMNS:

@@ -26,6 +26,7 @@ from hatfit.design.conversion import (
     literal,
     parsed_labels,
 )
+from hatfit.design.cutting import cut
 from hatfit.design.functions import FUNCTIONS, SPELLINGS, WHOLE_COLUMN, Signature, divided
 from hatfit.design.membership import membership
 from hatfit.errors import DataError, FormulaError, suggestion
@@ -190,6 +191,8 @@ class _Evaluator:
             return Double.of(function.apply(*values))
         if name in PARTS:
             return self.calendar_part(call, *Signature(("x", "tz"), optional=1).bind(call))
+        if name == "cut":
+            return cut(call, self.floats)
         if name in _FORMS:
             form, signature = _FORMS[name]
             return form(self, *signature.bind(call))
@@ -310,7 +313,7 @@ def _unknown_function(call: Call) -> FormulaError:
             "Otherwise compute it as a column of the data."
         )
     nearest = suggestion(
-        name, [*FUNCTIONS, *_FORMS, *PARTS, *LAGS, *SPELLINGS, *sorted(TRANSFORMS)]
+        name, [*FUNCTIONS, *_FORMS, "cut", *PARTS, *LAGS, *SPELLINGS, *sorted(TRANSFORMS)]
     )
     advice = nearest or " Compute the value as a column of the data."
     return FormulaError(f"formulas have no function {name!r}.{advice}")

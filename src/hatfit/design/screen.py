@@ -21,7 +21,7 @@ from hatfit.formula.syntax import (
 from hatfit.numerics.types import Array, Mask
 
 # These can give a value where an input is missing, or the reverse.
-_LENIENT = frozenset({"is.na", "isnan", "ifelse", "where", "isin", "%in%", "&", "|"})
+_LENIENT = frozenset({"is.na", "isnan", "ifelse", "where", "isin", "cut", "%in%", "&", "|"})
 
 
 @dataclass(frozen=True, slots=True)

@@ -14,6 +14,7 @@ from hatfit.basis.smooth import Smooth, Tensor
 from hatfit.basis.spline import Spline
 from hatfit.basis.standard import Standardized
 from hatfit.data.objects import label_of
+from hatfit.design.contrasts import coding_of
 from hatfit.design.indicators import arguments_of, is_indicators
 from hatfit.errors import FormulaError, OptionError, suggestion
 from hatfit.formula.constants import constant
@@ -151,6 +152,8 @@ def _nested(call: Call) -> BasisRequest | FactorRequest | None:
 
 def _treatment(call: Call, contrast: Expression) -> Expression | None:
     """Return the baseline that a contrast names, if it names one."""
+    if coding_of(contrast):
+        return None
     match contrast:
         case Name("Treatment" | "contr.treatment") | Call("Treatment" | "contr.treatment", (), ()):
             return None
@@ -158,7 +161,10 @@ def _treatment(call: Call, contrast: Expression) -> Expression | None:
             return level
         case Call("Treatment" | "contr.treatment", (), (("reference" | "base", level),)):
             return level
-    raise FormulaError(f'{call} has unknown contrasts. Choose a baseline with Treatment("level").')
+    raise FormulaError(
+        f"{call} has unknown contrasts. Write Sum, Helmert or Poly, or choose a baseline with "
+        'Treatment("level").'
+    )
 
 
 def _bind(

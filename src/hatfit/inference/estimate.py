@@ -1,10 +1,11 @@
 """A solution read as a statistical estimate: what all further statistics start from."""
 
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 from math import isnan, log, nan, sqrt
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
@@ -29,6 +30,24 @@ if TYPE_CHECKING:
     from hatfit.noise.model import FittedNoise
 
 _ALL_CORES = Threads()
+
+
+class Averages(NamedTuple):
+    """What a model keeps of its rows for estimands.
+
+    Attributes
+    ----------
+    means
+        Of the numeric inputs.
+    residuals
+        If the response is transformed, their quadrature rule: nodes above weights.
+    """
+
+    means: Mapping[str, float] = {}
+    residuals: Matrix | None = None
+
+
+_NO_AVERAGES = Averages()
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,6 +80,7 @@ class Estimate(Statistics):
     noise: "FittedNoise | None" = None
     absorbed: "Absorbed | None" = None
     minimiser: Solution | None = None
+    averages: Averages = _NO_AVERAGES
 
     if TYPE_CHECKING:  # For one fit these are numbers.
         df_resid = test_df = residual_sd = scale = rss = r2 = adj_r2 = aic = 0.0

@@ -10,9 +10,9 @@ from numpy.typing import ArrayLike
 
 from hatfit.data.arrays import numbers_in
 from hatfit.data.source import Batch, Column, Labels
+from hatfit.design.contrasts import factor_in
 from hatfit.design.design import Design, Kind
 from hatfit.design.levels import as_labels
-from hatfit.design.variables import Factor
 from hatfit.errors import HatfitError, OptionError, suggestion
 from hatfit.formula.syntax import Name, columns_of
 from hatfit.inference.clouds import sample_of
@@ -164,8 +164,8 @@ def inputs_of(estimate: Estimate) -> list[Input]:
 
 
 def _levels(design: Design) -> dict[str, tuple[str, ...]]:
-    factors = (v for term in design.terms for v in term.variables if isinstance(v, Factor))
-    return {f.expression.name: f.levels for f in factors if isinstance(f.expression, Name)}
+    factors = (factor_in(variable) for term in design.terms for variable in term.variables)
+    return {f.expression.name: f.levels for f in factors if f and isinstance(f.expression, Name)}
 
 
 def _with_levels(x: Input, sample: Sequence[Batch]) -> Input:

@@ -140,7 +140,8 @@ class Diagnosis(Results):
         ----------
         type
             1 tests each term after the earlier ones. 2 tests it after all the terms that do not
-            contain it. A model with smooths has only type 2.
+            contain it. 3 tests it after all the others, as if the factors had sum contrasts,
+            whatever their coding is. A model with smooths has no type 1.
 
         Examples
         --------
@@ -153,13 +154,20 @@ class Diagnosis(Results):
 
         return make_table(anova(self._estimate, type), pandas=self._pandas)
 
-    def test(self, hypothesis: str | Sequence[str]) -> "WaldTest":
+    def test(
+        self, hypothesis: str | Sequence[str] | Any, value: Any = None, *, level: float = 0.95
+    ) -> "WaldTest":
         """Test linear equations among the coefficients, all together.
 
         Parameters
         ----------
         hypothesis
-            Such as ``"a = 2*b, c = 0"``, with the names as they are printed.
+            Such as ``"a = 2*b, c = 0"``, with the names as they are printed. Or a matrix L with a
+            column for each of `names`, for the equations Lβ = `value`.
+        value
+            One number, or one for each row of the matrix. It is zero by default.
+        level
+            The coverage of the interval for each equation.
 
         Examples
         --------
@@ -170,7 +178,7 @@ class Diagnosis(Results):
         """
         from hatfit.inference.hypothesis.wald import wald_test
 
-        return wald_test(self._estimate, hypothesis)
+        return wald_test(self._estimate, hypothesis, value, level)
 
     def vif(self) -> Any:
         """Return a table of `term`, its variance inflation factor `vif`, `df` and `se_factor`.

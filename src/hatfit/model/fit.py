@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 from hatfit.model.coefficient import Coefficient, coefficient
 from hatfit.model.diagnosis import Diagnosis
+from hatfit.model.estimands import Estimating
 from hatfit.model.inverting import Inverting
 from hatfit.model.likelihood import Likelihood
 from hatfit.model.summary import Summarised, Summary
@@ -16,7 +17,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 
-class Fit(Inverting, Diagnosis, Likelihood, MakeTables, Summarised):
+class Fit(Inverting, Estimating, Diagnosis, Likelihood, MakeTables, Summarised):
     """A fitted linear model. It is immutable, and computes each result when first asked.
 
     It keeps no copy of the data. Results for each row read the data again.
@@ -120,7 +121,7 @@ class Fit(Inverting, Diagnosis, Likelihood, MakeTables, Summarised):
         """Write the model as JSON, without its data. `hatfit.load` reads it."""
         from hatfit.model.storage.saved import save
 
-        save([self._estimate.without_data()], None, path, pandas=self._pandas)
+        save([self._without_data(from_files=True)], None, path, pandas=self._pandas)
 
     def __reduce__(self) -> Any:
-        return partial(Fit, pandas=self._pandas), (self._estimate.without_data(),)
+        return partial(Fit, pandas=self._pandas), (self._without_data(from_files=False),)

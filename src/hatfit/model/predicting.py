@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 
+from hatfit.arguments import invalid
 from hatfit.data.containers import is_dask, is_foreign
 from hatfit.data.frames import make_table
 from hatfit.data.source import Batch, Source
@@ -15,7 +16,7 @@ from hatfit.design.levels import LevelError
 from hatfit.design.weights import Weights
 from hatfit.engines.progress import tracked
 from hatfit.engines.threads import Threads
-from hatfit.errors import DataError
+from hatfit.errors import DataError, OptionError
 from hatfit.inference.distributions import critical_t
 from hatfit.inference.intervals import Uncertainty, extrapolated
 from hatfit.inference.prediction import Predictor
@@ -27,6 +28,7 @@ from hatfit.numerics.block import Block
 from hatfit.numerics.types import Array, Mask, Matrix, Vector
 
 if TYPE_CHECKING:
+    from hatfit.inference.estimands.smearing import Smearing
     from hatfit.model.forecasting import Forecast
 
 _LEAST_TASK, _LARGEST_TASK = 3 << 17, 1 << 22  # In products.
@@ -111,6 +113,18 @@ def _task_rows(count: int | None, products: int) -> int:
     return max(2048, -(-work // (tasks * products)))
 
 
+def _smeared(predict: Callable[[Any], Vector], smearing: "Smearing", new: Any) -> Vector:
+    return smearing.mean(predict(new))
+
+
+def _refuse_smeared_forecast(smearing: "Smearing | None") -> None:
+    if smearing:
+        raise OptionError(
+            "a conditional forecast has less noise than the residuals, so they cannot smear it.\n"
+            '  Leave out scale="original", and undo the transform of its limits yourself.'
+        )
+
+
 class Predicting(Results):
     """Predictions with their intervals, and the design matrix of new rows."""
 
@@ -126,13 +140,28 @@ class Predicting(Results):
     def _uncertainty(self) -> Uncertainty:
         return Uncertainty.of(self._estimate)
 
-    def predict(self, new: Any, *, conditional: bool = False) -> Vector:
+    @cached_property
+    def _smearing(self) -> "Smearing | None":
+        from hatfit.inference.estimands.averages import smearing_of
+
+        return smearing_of(self._estimate)
+
+    def _smearing_to(self, scale: object) -> "Smearing | None":
+        """Return the way to a user's scale, or None if results are on it already."""
+        if scale not in ("fitted", "original"):
+            raise invalid("scale", '"fitted" or "original"', scale)
+        return self._smearing if scale == "original" else None
+
+    def predict(self, new: Any, *, scale: str = "fitted", conditional: bool = False) -> Vector:
         """Return the fitted mean for each new row.
 
         Parameters
         ----------
         new
             Inputs in the form that was fitted. A table's columns are matched by name.
+        scale
+            ``"original"`` undoes a transform of the response, such as ``log(y)``. The result is
+            Duan's smearing estimate of the mean of y, which ``exp`` alone would put too low.
         conditional
             With AR(1) noise, whether rows at later times start from their series' last residual.
 
@@ -149,36 +178,39 @@ class Predicting(Results):
         >>> hf.fit([0, 1, 2], [1, 3, 5]).predict([10, 20])
         array([21., 41.])
         """
+        smearing = None if scale == "fitted" else self._smearing_to(scale)
         if conditional:
+            _refuse_smeared_forecast(smearing)
             return self._forecast(new).values()
         if type(new) is not np.ndarray and is_foreign(new):
-            return self._predict_in_kind(new)  # type: ignore[no-any-return]
+            return self._predict_in_kind(new, smearing)  # type: ignore[no-any-return]
         if type(new) is not np.ndarray and is_dask(new):
             from hatfit.engines.dask import lazily
 
-            return lazily(self.predict, new, input_names(self._estimate.design))  # type: ignore[no-any-return]
-        return self._predict(source_of(self._estimate.design, new))
+            predict = partial(_smeared, self.predict, smearing) if smearing else self.predict
+            return lazily(predict, new, input_names(self._estimate.design))  # type: ignore[no-any-return]
+        return self._predict(source_of(self._estimate.design, new), smearing)
 
-    def _predict_in_kind(self, new: Any) -> Any:
+    def _predict_in_kind(self, new: Any, smearing: "Smearing | None") -> Any:
         from hatfit.data.device import like
         from hatfit.engines.gpu import device, device_prediction
 
         estimate, rows = self._estimate, self._predictor.rows
         design, geometry = estimate.design, estimate.solution.geometry
-        if device.is_plain(design) and geometry is not None and rows.shape[1] == 1:
+        if device.is_plain(design) and geometry and rows.shape[1] == 1 and not smearing:
             extent, explained = estimate.sample.ranges.get(X_KEY), estimate.solution.explained_norm
             if extent is not None and not device_prediction.cancels(rows, geometry.root, explained):
                 values = device_prediction.combined(new, rows, extent)
                 if values is not None:
                     return values
-        return like(new, self._predict(source_of(design, new)))
+        return like(new, self._predict(source_of(design, new), smearing))
 
-    def _predict(self, source: Source | Batch) -> Vector:
+    def _predict(self, source: Source | Batch, smearing: "Smearing | None" = None) -> Vector:
         predictor = self._predictor
 
         def on_block(block: Block, batch: Batch) -> tuple[Vector, Mask | None]:
             means, undetermined = predictor(block, batch)
-            return means.high, undetermined
+            return smearing.mean(means.high) if smearing else means.high, undetermined
 
         values, undetermined = flag_new_rows(
             predictor.design, source, on_block, width=predictor.rows.shape[1], threads=self._threads
@@ -210,6 +242,7 @@ class Predicting(Results):
         *,
         weights: Any = None,
         sigma: Any = None,
+        scale: str = "fitted",
         conditional: bool = False,
     ) -> Any:
         """Return an interval for the mean, or for a new observation, in each new row.
@@ -225,6 +258,8 @@ class Predicting(Results):
         weights, sigma
             The new observations' own: one number, one for each row, or a column's name. If the
             fit took them from a column, that is the default. The mean does not need them.
+        scale
+            As for `predict`. The limits are carried back, and `se` follows by the delta method.
         conditional
             With AR(1) noise, whether rows at later times start from their series' last residual.
 
@@ -242,13 +277,17 @@ class Predicting(Results):
         >>> table["lower"].to_numpy().round(2), table["extrapolated"].to_list()
         (array([ 4.03, 10.11]), [False, True])
         """
+        smearing = self._smearing_to(scale)
         if conditional:
+            _refuse_smeared_forecast(smearing)
             forecast = self._forecast(new, weights, sigma)
             columns, index = forecast.intervals(kind, level), forecast.source.index(None)
         else:
             select = partial(source_of, self._estimate.design, new)
             noise, source = interval_rows(self._estimate, select, kind, weights, sigma)
             columns, index = self._intervals(source, level, noise), source.index(None)
+        if smearing:
+            columns = smearing.carried(columns, "fit", of_mean=kind == "confidence")
         return make_table(
             columns, pandas=self._pandas or index is not None, index=index, copy=False
         )

@@ -131,5 +131,5 @@ def test_tests_need_degrees_of_freedom(kind):
     fit = hf.fit([1, 2], [3, 7])
     assert np.isnan([fit.test("x").p, *fit.anova(kind)["f"], *fit.anova(kind)["p"]]).all()
     assert hf.fit("y ~ 1", DATA).anova(kind)["term"].to_list() == ["Residuals"]
-    with pytest.raises(hf.OptionError, match="1 or 2"):
-        fit.anova(3)
+    with pytest.raises(hf.OptionError, match="1, 2 or 3"):
+        fit.anova(4)

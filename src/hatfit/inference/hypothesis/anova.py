@@ -13,6 +13,7 @@ from hatfit.errors import HatfitError
 from hatfit.inference import distributions
 from hatfit.inference.estimate import Estimate
 from hatfit.inference.hypothesis import subspace
+from hatfit.inference.hypothesis.marginal import tested_vectors
 from hatfit.inference.hypothesis.smooths import tested_components
 from hatfit.inference.hypothesis.subspace import columns_of, f_statistic, length, orthonormal
 from hatfit.numerics.arithmetic import Stack, stack
@@ -31,9 +32,9 @@ class Contribution:
 
 
 def anova(estimate: Estimate, kind: object) -> dict[str, Any]:
-    """Return the columns of the table of type 1 or 2."""
-    if not is_count(kind, 1, 2):
-        raise invalid("type", "1 or 2", kind)
+    """Return the columns of the table of type 1, 2 or 3."""
+    if not is_count(kind, 1, 3):
+        raise invalid("type", "1, 2 or 3", kind)
     subspace.refuse_penalty(estimate, "analysis of variance")
     subspace.refuse_constraints(estimate, "analysis of variance")
     if kind == 1 and estimate.design.smooths:
@@ -41,7 +42,7 @@ def anova(estimate: Estimate, kind: object) -> dict[str, Any]:
             "terms cannot be added in turn to a model with smooths, whose penalties are chosen "
             "together.\n  Use anova(type=2), which tests each term after the others."
         )
-    terms = list(_sequential(estimate) if kind == 1 else _marginal(estimate))
+    terms = list(_sequential(estimate) if kind == 1 else _marginal(estimate, kind == 3))
     df = np.array([len(term.components.high) for term in terms], np.int64)
     norms = [length(term.components.high) if n else nan for term, n in zip(terms, df, strict=True)]
     f = np.array([f_statistic(estimate, term.components, term.directions) for term in terms])
@@ -66,17 +67,24 @@ def _sequential(estimate: Estimate) -> Iterator[Contribution]:
             yield Contribution(span.name, estimate.exact_effects[own], vectors)
 
 
-def _marginal(estimate: Estimate) -> Iterator[Contribution]:
-    """Take each term after all those that do not contain it."""
+def _marginal(estimate: Estimate, after_all: bool) -> Iterator[Contribution]:
+    """Take each term after all those that do not contain it, or else `after_all` the others."""
+    design = estimate.design
+    terms = {columns: term for term, columns in design.placed()} if after_all else {}
     effects, tied, rank = subspace.effects(estimate), subspace.entangled(estimate), estimate.rank
-    smooths = estimate.design.smooths  # They are centred, so they contain no other term.
-    spans = list(_ordinary_spans(estimate.design))
+    smooths = design.smooths  # They are centred, so they contain no other term.
+    spans = list(_ordinary_spans(design))
     interactions = [span for span in spans if len(span.variables) > 1]
     for span in spans:
         wider = _columns(other for other in interactions if span.variables < other.variables)
         own = np.array(span.columns)
         find = _after_others if tied[own].any() or tied[wider].any() else _before_wider
-        vectors = find(estimate, own, wider) if rank else stack(0, 0)
+        if not rank:
+            vectors = stack(0, 0)
+        elif span.columns in terms and (len(wider) or not design.intercept):
+            vectors = tested_vectors(estimate, terms[span.columns])
+        else:  # The two types agree on a term that no other contains.
+            vectors = find(estimate, own, wider)
         components = times_transposed(effects, vectors, rank) if vectors.size else stack(1, 0)
         along = Double.rows_of(components, vectors.shape[1])[0]
         yield Contribution(span.name, along, Double.rows_of(vectors, rank))

@@ -6,9 +6,20 @@ from dataclasses import dataclass
 from fractions import Fraction
 from math import isfinite
 
+from hatfit.design.functions import FUNCTIONS
 from hatfit.errors import FormulaError, suggestion
-from hatfit.formula.parser import parse_equations
-from hatfit.formula.syntax import Binary, Call, Expression, Group, Name, Number, Unary
+from hatfit.formula.parser import parse_equations, parse_expression
+from hatfit.formula.syntax import (
+    NAMED_NUMBERS,
+    Binary,
+    Call,
+    Expression,
+    Group,
+    Name,
+    Number,
+    Unary,
+    children,
+)
 
 # A sum of multiples of the coefficients, by their numbers, and of the constant one. None is zero.
 Linear = dict[int, Fraction]
@@ -32,9 +43,7 @@ class Equation:
 
 def equations(text: str, names: Sequence[str], *, inequalities: bool = False) -> list[Equation]:
     """Read equations among coefficients whose names are spelled as they are printed."""
-    numbers = {name.replace("`", ""): j for j, name in enumerate(names)}
-    numbers |= {name: j for j, name in enumerate(names)}
-    found = []
+    numbers, found = _numbering(names), []
     for left, relation, right in _relations(_with_names_quoted(text, numbers), inequalities):
         shown = f"{left} {relation} {right}".replace("\\`", "").replace("`", "")
         difference = _plus(_linear(left, numbers), _linear(right, numbers), Fraction(-1))
@@ -42,6 +51,28 @@ def equations(text: str, names: Sequence[str], *, inequalities: bool = False) ->
             raise FormulaError(f"the numbers in {shown} are out of range. Rescale the equation.")
         found.append(Equation(shown, difference, relation))
     return found
+
+
+def expression_of(text: str, names: Sequence[str]) -> tuple[Expression, Mapping[str, int]]:
+    """Read one expression in the coefficients, linear or not. Return their numbers too."""
+    numbers = _numbering(names)
+    expression = parse_expression(_with_names_quoted(text, numbers))
+
+    def check(part: Expression) -> None:
+        if isinstance(part, Name) and (part.name in numbers or part.name in NAMED_NUMBERS):
+            return
+        if _is_like_a_name(part, numbers) and getattr(part, "function", "") not in FUNCTIONS:
+            raise _unknown(str(part).replace("`", ""), numbers)
+        for child in children(part):
+            check(child)
+
+    check(expression)
+    return expression, numbers
+
+
+def _numbering(names: Sequence[str]) -> dict[str, int]:
+    plain = {name.replace("`", ""): j for j, name in enumerate(names)}
+    return plain | {name: j for j, name in enumerate(names)}
 
 
 def _relations(text: str, inequalities: bool) -> Iterator[tuple[Expression, str, Expression]]:

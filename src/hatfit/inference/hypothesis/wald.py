@@ -8,14 +8,16 @@ from reprlib import repr as brief
 
 import numpy as np
 
+from hatfit.data.arrays import as_numbers
 from hatfit.errors import FormulaError, OptionError
 from hatfit.inference import distributions
+from hatfit.inference.estimands.coefficients import matrix_of, of_coefficients, rows_of, written
+from hatfit.inference.estimands.core import Estimands, inferred
 from hatfit.inference.estimate import Estimate
 from hatfit.inference.hypothesis import subspace
-from hatfit.inference.hypothesis.equations import CONSTANT, Linear, equations, independent
-from hatfit.numerics.arithmetic import HIGH, LOW, Stack, stack
+from hatfit.inference.hypothesis.equations import CONSTANT, Equation, Linear, equations, independent
 from hatfit.numerics.double import Double
-from hatfit.numerics.products import added, matmul, times_transposed
+from hatfit.numerics.products import times_transposed
 from hatfit.numerics.types import Vector
 from hatfit.terminal import encodable
 
@@ -28,6 +30,8 @@ class WaldTest:
     ----------
     estimate, se
         For each of the `equations`, its left side less its right side, and the error of that.
+    lower, upper
+        The confidence limits of each of those, taken alone.
     df, df_resid
         The number of independent equations, and the degrees of freedom of the noise. Those are
         infinite if sigma is known, and ``f * df`` is then a chi-square.
@@ -36,6 +40,8 @@ class WaldTest:
     equations: tuple[str, ...]
     estimate: Vector
     se: Vector
+    lower: Vector
+    upper: Vector
     f: float
     p: float
     df: int
@@ -53,58 +59,74 @@ class WaldTest:
         return encodable("\n".join([*lines, f"{result} degrees of freedom, p {self.p:.4g}"]))
 
 
-def wald_test(estimate: Estimate, hypothesis: object) -> WaldTest:
-    """Test equations that are given as text."""
-    parts = hypothesis if isinstance(hypothesis, list | tuple) else [hypothesis]
-    if not parts or not all(isinstance(part, str) and part.strip() for part in parts):
-        raise OptionError(f'a hypothesis is text, such as "a = b, c = 0", not {brief(hypothesis)}.')
+def wald_test(
+    estimate: Estimate, hypothesis: object, value: object = None, level: float = 0.95
+) -> WaldTest:
+    """Test equations that are given as text, or as a matrix that should give some `value`."""
     subspace.refuse_penalty(estimate, "a test of coefficients")
-    given = equations(", ".join(map(str, parts)), estimate.design.names)
+    given = _equations(estimate.design.names, hypothesis, value)
     tested = independent(given)
-    loadings, gaps = _located(estimate, [equation.difference for equation in given])
+    found = _located(estimate, [equation.difference for equation in given])
     f, df = subspace.f_statistic(estimate, *components(estimate, tested)), len(tested)
+    columns = inferred(estimate, found.estimates, found.se, level)
     return WaldTest(
         tuple(equation.text for equation in given),
-        gaps[HIGH, 0, : len(given)],
-        estimate.errors_of(Double.rows_of(loadings, estimate.rank)),
-        f,
-        float(distributions.f_p(f, df, estimate.test_df)),
-        df,
-        estimate.test_df,
+        found.estimates,
+        columns["se"],
+        columns["lower"],
+        columns["upper"],
+        f=f,
+        p=float(distributions.f_p(f, df, estimate.test_df)),
+        df=df,
+        df_resid=estimate.test_df,
     )
+
+
+def _equations(names: Sequence[str], hypothesis: object, value: object) -> list[Equation]:
+    parts = hypothesis if isinstance(hypothesis, list | tuple) else [hypothesis]
+    if not parts or hypothesis is None or any(isinstance(part, str) for part in parts):
+        if not parts or not all(isinstance(part, str) and part.strip() for part in parts):
+            raise OptionError(
+                f'a hypothesis is text, such as "a = b", or a matrix, not {brief(hypothesis)}.'
+            )
+        if value is not None:
+            raise OptionError('value goes with a matrix. In text, write it as in "a - b = 2".')
+        return equations(", ".join(map(str, parts)), names)
+    matrix = matrix_of(hypothesis, names)
+    values = np.ravel(as_numbers(0 if value is None else value, "value")).astype(float)
+    if len(values) not in (1, len(matrix)) or not np.isfinite(values).all():
+        raise OptionError(
+            f"value must be one finite number, or one for each of {len(matrix)} rows."
+        )
+    given = []
+    for row, right in zip(matrix, np.resize(values, len(matrix)).tolist(), strict=True):
+        sides = (*enumerate(row.tolist()), (CONSTANT, -right))
+        difference = {j: Fraction(entry) for j, entry in sides if entry}
+        given.append(Equation(f"{written(row, names)} = {right:g}", difference))
+    return given
 
 
 def components(estimate: Estimate, tested: Sequence[Linear]) -> tuple[Double, Double]:
     """Return how far the fit is from some independent equations, and along which unit vectors."""
-    loadings, gaps = _located(estimate, tested)
-    found = subspace.orthonormal(Double.columns_of(loadings, estimate.rank))
+    gaps = _located(estimate, tested)
+    found = subspace.orthonormal(gaps.loadings.rearranged(np.transpose))
     if not found.kept.all():
         if estimate.constrained:
             raise FormulaError("the constraints already decide one of the equations. Remove it.")
         raise FormulaError("the equations are too nearly the same to test together. Remove one.")
-    distances = times_transposed(gaps, found.combinations, len(tested))
+    distances = times_transposed(gaps.values.stacked(), found.combinations, len(tested))
     return Double.rows_of(distances, len(tested))[0], Double.rows_of(found.vectors, estimate.rank)
 
 
-def _located(estimate: Estimate, differences: Sequence[Linear]) -> tuple[Stack, Stack]:
-    """Return each difference as a row of loadings on the basis, and a row of their values."""
-    design, geometry = estimate.design, estimate.geometry
-    rows, constants = stack(len(differences), design.predictors), stack(1, len(differences))
-    for i, difference in enumerate(differences):
-        for j, value in difference.items():
-            if j != CONSTANT and not geometry.estimable[design.shown.start + j]:
-                raise FormulaError(
-                    f"{design.names[j]!r} is aliased, so the data cannot test it.\n  Leave it out "
-                    "of the hypothesis, or drop from the model a column that it depends on."
-                )
-            matrix, at = (
-                (constants, (0, i)) if j == CONSTANT else (rows, (i, design.shown.start + j))
-            )
-            matrix[HIGH][at], matrix[LOW][at] = float(value), float(value - Fraction(float(value)))
-    inverse = np.ascontiguousarray(geometry.user_inverse[:, geometry.kept])
-    loadings = times_transposed(rows, inverse, design.predictors)
-    coef = estimate.solution.fitted_row(design.predictors)
-    if design.expansion is not None:
-        coef = matmul(coef, design.expansion[:, : design.predictors])
-    values = times_transposed(coef, rows, design.predictors)
-    return loadings, added(values, constants)
+def _located(estimate: Estimate, differences: Sequence[Linear]) -> Estimands:
+    """Evaluate each difference, and refuse any that the data cannot determine."""
+    names = estimate.design.names
+    rows = rows_of(differences, len(names))
+    found = of_coefficients(estimate, rows)
+    if found.undetermined.any():
+        used = rows.high[found.undetermined, :-1].any(axis=0) & np.isnan(estimate.coef)
+        raise FormulaError(
+            f"{names[used.argmax()]!r} is aliased, so the data cannot test it.\n  Leave it out "
+            "of the hypothesis, or drop from the model a column that it depends on."
+        )
+    return found

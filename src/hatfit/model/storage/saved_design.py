@@ -14,6 +14,7 @@ from hatfit.basis.sigmoid import Sigmoids
 from hatfit.basis.smooths import Smooths
 from hatfit.basis.spline import Splines
 from hatfit.basis.standard import Standardization
+from hatfit.design.contrasts import Contrasts
 from hatfit.design.design import X_KEY, Absorbing, Design, Kind
 from hatfit.design.indicators import Indicators
 from hatfit.design.terms import Term
@@ -137,6 +138,8 @@ def _texts(saved: list[Any]) -> tuple[str, ...]:
 
 
 def _variable_to_json(variable: Variable) -> dict[str, Any]:
+    if isinstance(variable, Contrasts):
+        return _variable_to_json(variable.factor) | {"contrasts": variable.coding}
     if isinstance(variable, Numeric):
         return {"numeric": _written(variable.expression), "names": list(variable.names)}
     if isinstance(variable, Indicators):
@@ -182,7 +185,8 @@ def _variable_from_json(saved: dict[str, Any], array_names: tuple[str, ...]) -> 
     if "factor" in saved:
         if len(set(saved["levels"])) != len(saved["levels"]) or len(saved["levels"]) < 2:
             raise ValueError("a factor needs two or more distinct levels")
-        return Factor(str(saved["label"]), _read(saved["factor"]), _texts(saved["levels"]))
+        factor = Factor(str(saved["label"]), _read(saved["factor"]), _texts(saved["levels"]))
+        return Contrasts.of(factor, saved["contrasts"]) if "contrasts" in saved else factor
     if "basis" in saved:
         return _expansion(saved, array_names)
     variable = Numeric(_read(saved["numeric"]), _texts(saved["names"]))

@@ -8,7 +8,7 @@ import numpy as np
 from hatfit.design.design import Design
 from hatfit.engines.cross_products import Sample
 from hatfit.inference.covariance.sandwich import Sandwich
-from hatfit.inference.estimate import Estimate
+from hatfit.inference.estimate import Averages, Estimate
 from hatfit.model.storage.floats import floats_of, numbers_of
 from hatfit.model.storage.saved_absorbed import absorbed_from_json, absorbed_to_json
 from hatfit.model.storage.saved_noise import noise_from_json, noise_to_json
@@ -35,6 +35,8 @@ def estimates_to_json(estimates: Sequence[Estimate]) -> dict[str, Any]:
             "sandwich": each.sandwich and _sandwich_to_json(each.sandwich),
             "noise": each.noise and noise_to_json(each.noise),
             "absorbed": each.absorbed and absorbed_to_json(each.absorbed),
+            "means": {name: numbers_of(mean) for name, mean in each.averages.means.items()},
+            "residuals": None if (rule := each.averages.residuals) is None else numbers_of(rule),
         }
         for each in estimates
     ]
@@ -59,6 +61,10 @@ def estimates_from_json(saved: dict[str, Any], design: Design) -> list[Estimate]
                 noise=fit.get("noise") and noise_from_json(fit["noise"]),
                 absorbed=design.absorbed and absorbed_from_json(fit["absorbed"], design),
                 minimiser=(best := fit.get("minimiser")) and _solution_from_json(best, geometry, m),
+                averages=Averages(
+                    {name: float(mean) for name, mean in fit.get("means", {}).items()},
+                    None if (rule := fit.get("residuals")) is None else floats_of(rule, 2, -1),
+                ),
             )
         )
     return estimates
