@@ -305,4 +305,6 @@ def test_a_factor_gets_a_test_of_the_whole_term(tmp_path):
     data = {"y": [1, 3, 2, 6, 4, 9, 7], "x": range(7), "g": list("abcabca")}
     fit = hf.fit("y ~ x + g", data)
     fit.report(tmp_path / "r.html")
-    assert f"g</th><td>2</td><td>{fit.anova(2)['f'][1]:#.4g}" in (tmp_path / "r.html").read_text()
+    _, df, sum_sq, f, _ = fit.anova(2).row(1)
+    row = f"g</th><td>{df}</td><td>{sum_sq:#.6g}</td><td>{f:#.4g}"
+    assert row in (tmp_path / "r.html").read_text(encoding="utf-8")

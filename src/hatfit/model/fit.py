@@ -111,11 +111,11 @@ class Fit(Inverting, Estimating, Diagnosis, Likelihood, MakeTables, Summarised):
 
         return plot(self, kind, ax, View(x, level, extent, draws, label=label, keep=keep))
 
-    def report(self, path: str | PathLike[str]) -> None:
-        """Write one self-contained HTML page with the summary, the checks and the plots."""
+    def report(self, path: str | PathLike[str], *, level: float = 0.95) -> None:
+        """Write one self-contained HTML page with the summary, the ANOVA, checks and plots."""
         from hatfit.plots.page import write_report
 
-        write_report(self, path)
+        write_report(self, path, level)
 
     def save(self, path: str | PathLike[str]) -> None:
         """Write the model as JSON, without its data. `hatfit.load` reads it."""

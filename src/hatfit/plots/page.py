@@ -15,8 +15,9 @@ from hatfit.errors import HatfitError
 from hatfit.inference.clouds import MOST_POINTS
 from hatfit.inference.grid import has_grid
 from hatfit.inference.likelihood import is_off_peak
+from hatfit.model.description import whole_model
 from hatfit.model.fit import Fit
-from hatfit.model.summary import Sheet, number, p_value
+from hatfit.model.summary import number, p_value
 from hatfit.model.wording import sheet
 from hatfit.plots import (
     autocorrelation,
@@ -28,6 +29,7 @@ from hatfit.plots import (
     ridge,
     surface,
 )
+from hatfit.plots.page_tables import sections
 from hatfit.plots.panels import Picture
 from hatfit.plots.style import detached_figure
 from hatfit.plots.view import View
@@ -49,19 +51,20 @@ _TEMPLATES.filters["statistic"] = lambda value: "" if isnan(value) else number(v
 _TEMPLATES.filters["p_value"] = lambda p: "" if isnan(p) else p_value(p)
 
 
-def write_report(fit: Fit, path: str | PathLike[str]) -> None:
+def write_report(fit: Fit, path: str | PathLike[str], level: float) -> None:
     """Write the page. A file already at that path is replaced only once it is complete."""
     require_path(path)
     has_rows = fit._estimate.problem is not None
+    summary = sheet(fit, whole_model(fit._estimate), level)
     with replacing(path) as file:
         checks = fit.check() if has_rows and not fit._estimate.absorbed else ()
         plates, omissions = [], [] if has_rows else [_NO_DATA]
-        for heading, caption, picture in _contents(fit, has_rows):
+        for heading, caption, picture in _contents(fit, has_rows, level):
             try:
                 plates.append({"heading": heading, "caption": caption, **_image(picture())})
             except HatfitError as error:
                 omissions.append(f"{heading}: {str(error).splitlines()[0]}")
-        tables = {"sheet": sheet(fit), "terms": _terms(fit), "checks": checks}
+        tables = {"sheet": summary, "sections": list(sections(fit)), "checks": checks}
         page = _TEMPLATES.get_template("page.html")
         text = page.render(tables, most_rows=_MOST_ROWS, plates=plates, omissions=omissions)
         file.write(text.encode())
@@ -75,37 +78,24 @@ def _image(picture: Picture) -> dict[str, Any]:
     return {"png": b64encode(image.getvalue()).decode(), "width": width}
 
 
-def _terms(fit: Fit) -> Sheet | None:
-    """Return the tests of whole terms, if they say more than those of the coefficients do."""
-    spans = fit._estimate.design.spans
-    if len(spans) < 2 or all(len(span.columns) == 1 for span in spans) or len(fit.coef) > 200:
-        return None
-    try:
-        table = fit.anova(2)
-    except HatfitError:
-        return None
-    columns = zip(*(list(table[name]) for name in ("term", "df", "f", "p")), strict=True)
-    rows = [[term, f"{df:g}", number(f, 4), p_value(p)] for term, df, f, p in columns][:-1]
-    subtitle = "Each term is tested after all those that do not contain it."
-    return Sheet("Terms", subtitle, ["", "df", "F", "p"], rows)
-
-
-def _contents(fit: Fit, has_rows: bool) -> Iterator[tuple[str, str, Callable[[], Picture]]]:
+def _contents(
+    fit: Fit, has_rows: bool, level: float
+) -> Iterator[tuple[str, str, Callable[[], Picture]]]:
     """Yield the heading, the caption and the maker of each picture that suits the fit."""
     estimate = fit._estimate
     if has_grid(estimate.design):
-        caption = "The fitted mean along each input, with its 95% confidence band."
+        caption = f"The fitted mean along each input, with its {100 * level:g}% confidence band."
         mark = "Darker cells hold more rows" if fit.nobs > MOST_POINTS else "Each point is a row"
         caption += f" {mark}, placed off the curve by the residual." * has_rows
-        yield "Fit", caption, lambda: surface.whole(fit, View())
+        yield "Fit", caption, lambda: surface.whole(fit, View(level=level))
     if has_rows:
         caption = "Sound residuals show no trend and an even spread, and follow the normal line."
         yield "Residuals", caption, lambda: diagnostics.picture(estimate)
     if has_rows and estimate.noise is not None and estimate.noise.mixes_rows:
         caption = "A sound model of the noise leaves the whitened residuals uncorrelated."
-        yield "Autocorrelation", caption, lambda: autocorrelation.picture(estimate, 0.95)
+        yield "Autocorrelation", caption, lambda: autocorrelation.picture(estimate, level)
     caption = "Each is in the units of its own column."
-    yield "Coefficients", caption, lambda: coefficients.picture(fit)
+    yield "Coefficients", caption, lambda: coefficients.picture(fit, level)
     if estimate.design.has_basis:
         caption = "The curve is a weighted sum of these functions."
         yield "Basis", caption, lambda: basis.picture(estimate, View())
