@@ -6,6 +6,7 @@ import sys
 import warnings
 from collections import Counter
 from dataclasses import fields
+from itertools import takewhile
 from typing import Annotated, Any
 
 import typer
@@ -19,6 +20,7 @@ from hatfit.cli.rolling import rolling
 from hatfit.cli.select import select
 from hatfit.cli.signals import discard_output
 from hatfit.errors import FormulaError, HatfitError, OptionError
+from hatfit.suggestions import meant_option, option_hint
 from hatfit.terminal import encodable, printable
 
 FAILED, MISUSED, INTERRUPTED = 1, 2, 130
@@ -42,6 +44,7 @@ class _Command(TyperCommand):
     """A command that refuses a repeated flag, of which Typer would keep only the last."""
 
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        _require_known(args, self.get_params(ctx))
         _, _, given = self.make_parser(ctx).parse_args(list(args))
         rest = super().parse_args(ctx, args)
         for flag, times in Counter(given).items():
@@ -49,6 +52,26 @@ class _Command(TyperCommand):
                 names = " or ".join([*flag.opts, *flag.secondary_opts])
                 raise OptionError(f"{names} is given {times} times. Give it once.")
         return rest
+
+
+def _require_known(args: list[str], parameters: list[Any]) -> None:
+    """Refuse an unknown flag. Typer would propose any that looks like it, whatever that means."""
+    flags = {name: each for each in parameters for name in (*each.opts, *each.secondary_opts)}
+    words = iter(args)
+    for word in takewhile("--".__ne__, words):
+        name, equals, _ = word.partition("=")
+        if name.startswith("--") and name not in flags:
+            known = [each[2:].replace("-", "_") for each in flags if each.startswith("--")]
+            typed = name[2:].replace("-", "_")
+            meant = meant_option(typed, known)
+            hint = (
+                f" Did you mean --{meant.replace('_', '-')}?"
+                if meant
+                else option_hint(typed, known)
+            )
+            raise OptionError(f"there is no flag {name}.{hint}\n  --help lists the flags.")
+        if name.startswith("-") and name in flags and not (equals or flags[name].is_flag):
+            next(words, None)  # Its value may look like a flag.
 
 
 app = typer.Typer(

@@ -1,15 +1,18 @@
 """The commands that print a fit."""
 
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 from typer import Argument
 
 import hatfit as hf
 from hatfit.cli.flags import CovFlags, Reading, Running, Solving, WeightFlags, flag, number_or_name
 from hatfit.cli.noise import NoiseFlags
-from hatfit.cli.outputs import Outputs, print_json, record_of
+from hatfit.cli.outputs import Outputs
+from hatfit.cli.presenting import Presentation
 from hatfit.cli.priors import PriorFlags
+from hatfit.cli.questions import Questions
+from hatfit.cli.tables import Markup, SideBySide
 from hatfit.errors import OptionError
 
 Data = Annotated[
@@ -22,9 +25,14 @@ Standardize = Annotated[bool, flag("Penalise standardised columns.", None, "--st
 
 def fit(
     data: Data,
-    formula: Annotated[str, Argument(metavar="FORMULA", help='The model, such as "y ~ a + b".')],
+    formulas: Annotated[
+        list[str], Argument(metavar="FORMULA...", help='One or more models, such as "y ~ a + b".')
+    ],
     *,
     outputs: Outputs,
+    questions: Questions,
+    side_by_side: SideBySide,
+    markup: Markup,
     weighting: WeightFlags,
     by: Annotated[list[str] | None, flag("Fit each group apart; repeatable.", "COLUMN")] = None,
     ridge: Annotated[str | None, flag("The ridge penalty.", "NUMBER|auto|evidence")] = None,
@@ -39,21 +47,25 @@ def fit(
     solving: Solving,
     running: Running,
 ) -> None:
-    """Fit a formula to a file, and print the summary.
+    """Fit a formula to a file, and print the summary. Several formulas give one table.
 
     \b
     Examples:
       hatfit fit penguins.csv "mass ~ flipper * species" --cov HC3 --report mass.html
       hatfit fit readings.csv "volts ~ poly(load, 2, raw = TRUE)" --sigma error --json
       hatfit fit "sales/*.parquet" "log(units) ~ log(price)" --by store
+      hatfit fit trial.csv "harvest ~ variety + soil" --anova 2 --means variety --pairs variety
+      hatfit fit wages.csv "wage ~ school" "wage ~ school + age" --stars -o table.tex
     """  # noqa: D301
-    check_request(data, formula, ridge, standardize)
+    check_request(data, formulas[0], ridge, standardize)
+    presentation = Presentation(outputs, questions, side_by_side, markup)
     if by:
         outputs.check_for_several()
         if solving.options():
             raise OptionError("--by always uses the direct solver. Leave out --solver.")
     table = reading.open(data)
-    outputs.check([*table.paths, *filter(None, [noise.noise_covariance])])
+    inputs = [*table.paths, *filter(None, [noise.noise_covariance])]
+    presentation.check(inputs, len(set(formulas)))
     options = weighting.options() | covariance.options() | solving.options() | running.options()
     options |= prior.options() | noise.options()
     if ridge is not None:
@@ -61,10 +73,9 @@ def fit(
     if constraint:
         options["constraints"] = constraint
     if by:
-        result = hf.fit_groups(formula, table, by=by[0] if len(by) == 1 else by, **options)
-    else:
-        result = hf.fit(formula, table, **options)
-    _present(result, outputs)
+        options["by"] = by[0] if len(by) == 1 else by
+    fitting = hf.fit_groups if by else hf.fit
+    presentation.present({formula: fitting(formula, table, **options) for formula in formulas})
 
 
 def check_request(data: str, formula: str, ridge: str | None, standardize: bool) -> None:
@@ -75,21 +86,21 @@ def check_request(data: str, formula: str, ridge: str | None, standardize: bool)
         raise OptionError("--standardize needs --ridge.")
 
 
-def show(model: Model, *, outputs: Outputs) -> None:
-    """Print the summary of a saved model.
+def show(
+    models: Annotated[list[Path], Argument(metavar="MODEL...", help="Files that --save wrote.")],
+    *,
+    outputs: Outputs,
+    questions: Questions,
+    side_by_side: SideBySide,
+    markup: Markup,
+) -> None:
+    """Print the summary of a saved model, or a table of several.
 
     \b
-    Example:
+    Examples:
       hatfit show model.json --plot curve.png
+      hatfit show pooled.json robust.json --stars -o table.tex
     """  # noqa: D301
-    outputs.check([model])
-    _present(hf.load(model), outputs)
-
-
-def _present(result: Any, outputs: Outputs) -> None:
-    # Files come first, so that a reader who closes the pipe early still gets them.
-    outputs.write_files(result)
-    if outputs.as_json:
-        print_json(record_of(result))
-    else:
-        print(result)
+    presentation = Presentation(outputs, questions, side_by_side, markup)
+    presentation.check(models, len(set(models)))
+    presentation.present({str(model): hf.load(model) for model in models})

@@ -23,6 +23,7 @@ class Outputs:
     """What to print, and which files to write."""
 
     as_json: Annotated[bool, flag("Print one JSON object.", None, "--json")] = False
+    level: Annotated[float | None, flag("The intervals' coverage; by default 0.95.", "P")] = None
     save: Annotated[Path | None, flag("Write the model.", "FILE.json")] = None
     plot: Annotated[Path | None, flag("Draw a picture.", "FILE.png")] = None
     plot_kind: Annotated[str | None, flag("Which picture, such as diagnostics.", "KIND")] = None
@@ -34,9 +35,21 @@ class Outputs:
     plot_keep: Annotated[list[str] | None, flag("Which coefficients; repeatable.", "TEXT")] = None
     report: Annotated[Path | None, flag("Write a page with checks and plots.", "FILE.html")] = None
 
+    @property
+    def coverage(self) -> float:
+        """The level of intervals."""
+        return 0.95 if self.level is None else self.level
+
+    @property
+    def files(self) -> list[Path]:
+        """The files to be written."""
+        return [path for path in (self.save, self.plot, self.report) if path]
+
     def check(self, inputs: Iterable[Path]) -> None:
         """Refuse files that cannot or must not be written, before any work is done."""
-        check_targets([path for path in (self.save, self.plot, self.report) if path], inputs)
+        check_targets(self.files, inputs)
+        if not 0 < self.coverage < 1:
+            raise OptionError(f"--level is between 0 and 1, such as 0.9, not {self.coverage:g}.")
         if self.plot and self.plot.suffix[1:].lower() not in _PICTURES:
             raise OptionError(f"--plot needs a file name that ends in {', '.join(_PICTURES)}.")
         if self._view and not self.plot:
@@ -69,11 +82,11 @@ class Outputs:
             result.save(self.save)
         if self.plot:
             subject = result if drawn is None or view else drawn
-            figure = subject.plot(**view)
+            figure = subject.plot(**view, **given(level=self.level if subject is result else None))
             with replacing(self.plot) as file:
                 figure.savefig(file, format=self.plot.suffix[1:].lower(), dpi=150)
         if self.report:
-            result.report(self.report)
+            result.report(self.report, level=self.coverage)
 
 
 def check_targets(targets: Iterable[Path], inputs: Iterable[Path]) -> None:
@@ -91,23 +104,23 @@ def check_targets(targets: Iterable[Path], inputs: Iterable[Path]) -> None:
         taken.append(place)
 
 
-def record_of(result: Any) -> dict[str, Any]:
+def record_of(result: Any, level: float) -> dict[str, Any]:
     """Return a fit's results by name. Several fits give a list under each, beside `labels`."""
     if not isinstance(result, Mapping):
-        record = {name: _result(result, name) for name in _JSON_NAMES.split()}
+        record = {name: _result(result, name, level) for name in _JSON_NAMES.split()}
         if result.noise is not None:
             table = result.noise.table()
             record["noise"] = {name: table[name].to_list() for name in table.columns}
         return record
-    records = [record_of(fit) for fit in result.values()]
+    records = [record_of(fit, level) for fit in result.values()]
     stacked = {name: [record.get(name) for record in records] for name in max(records, key=len)}
     return {"labels": list(result), **stacked, "names": records[0]["names"]}
 
 
-def _result(fit: Any, name: str) -> Any:
+def _result(fit: Any, name: str, level: float) -> Any:
     try:
         value = getattr(fit, name)
-        return value() if callable(value) else value
+        return value(level) if callable(value) else value
     except HatfitError:  # Standard errors, where there are too many columns to have them.
         return None
 

@@ -9,8 +9,10 @@ from typer import Argument
 import hatfit as hf
 from hatfit.cli.fit import Data, Standardize, check_request
 from hatfit.cli.flags import CovFlags, Reading, Running, WeightFlags, flag, given, number_or_name
-from hatfit.cli.outputs import Outputs, print_json, record_of
+from hatfit.cli.outputs import Outputs, check_targets, print_json, record_of
 from hatfit.cli.priors import PriorFlags
+from hatfit.cli.questions import Answer
+from hatfit.cli.tables import Markup
 from hatfit.errors import OptionError
 
 _MOST_SIZES = 1000
@@ -102,6 +104,7 @@ def select(
     prior: PriorFlags,
     scoring: Scoring,
     outputs: Outputs,
+    markup: Markup,
     weighting: WeightFlags,
     covariance: CovFlags,
     reading: Reading,
@@ -117,6 +120,8 @@ def select(
     check_request(data, formulas[0], ridge, standardize)
     table = reading.open(data)
     outputs.check(table.paths)
+    check_targets(filter(None, [markup.output]), [*table.paths, *outputs.files])
+    markup.check(as_json=outputs.as_json)
     options = scoring.options() | weighting.options() | covariance.options() | running.options()
     options |= prior.options()
     if ridge is not None:
@@ -124,8 +129,11 @@ def select(
         options["ridge"] = [hf.Ridge(each, standardize=standardize) for each in strengths]
     choice = hf.select(sizes.candidates(formulas, table), table, **options)
     outputs.write_files(choice.best, drawn=choice)
+    scores = choice.table().to_dict(as_series=False)
+    if markup.kind and markup.write([Answer("table", f"The best is {choice.label}", scores)]):
+        return
     if outputs.as_json:
-        scores = choice.table().to_dict(as_series=False)
-        print_json({"best": choice.label, "table": scores, **record_of(choice.best)})
+        best = record_of(choice.best, outputs.coverage)
+        print_json({"best": choice.label, "table": scores, **best})
     else:
-        print(choice.summary(), choice.best.summary(), sep="\n\n")
+        print(choice.summary(), choice.best.summary(outputs.coverage), sep="\n\n")
