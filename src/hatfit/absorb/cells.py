@@ -8,7 +8,6 @@ group with k levels would add k² entries to it, and is applied in k steps.
 Vectors have a row for each level, and whole registers of columns.
 """
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from math import prod
 
@@ -24,9 +23,10 @@ from hatfit.numerics.types import Array, Floats, Indices, Matrix, Vector
 _SMALL = 6  # Cells to a group, on average.
 
 
-def in_cache_lines(shape: tuple[int, ...], make: Callable[[int], Floats] = np.zeros) -> Floats:
+def in_cache_lines(shape: tuple[int, ...], *, cleared: bool = True) -> Floats:
     """Return an array in which no register straddles two cache lines, as NumPy's own would."""
-    flat = make(prod(shape) + 8)
+    # Fresh zeros that are read before they are written would fault twice on each page.
+    flat = np.full(prod(shape) + 8, 0.0) if cleared else np.empty(prod(shape) + 8)
     return flat[-address_of(flat) % 64 // 8 :][: prod(shape)].reshape(shape)
 
 

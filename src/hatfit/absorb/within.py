@@ -135,7 +135,7 @@ def learn(
 def _subtracted(block: Block, codes: Array, effects: Stack) -> Stack:
     """Return a block's rows less their levels' effects. Without any codes, it only copies them."""
     table, width = address_table(block.dense)
-    out = in_cache_lines((2, block.rows, effects.shape[2]), np.empty)
+    out = in_cache_lines((2, block.rows, effects.shape[2]), cleared=False)
     _subtract(table, width, block.has_low, codes, effects, scratch_for(out.shape[2]), out)
     return out
 
