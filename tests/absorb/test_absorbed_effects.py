@@ -390,10 +390,12 @@ def test_intervals_are_those_with_dummies(factors, kind):
         hf.fit(f"y ~ x | {factors}", data, cov="HC1").interval(new)
 
 
-def test_dummies_nested_in_the_clusters_point_to_absorbing():
+def test_dummies_nested_in_the_clusters_point_to_absorbing(tmp_path):
     data, cov = panel(workers=200), hf.Cluster("worker")
     dummied, fit = (hf.fit(f"y ~ x {f}", data, cov=cov) for f in ("+ factor(worker)", "| worker"))
     assert round(dummied.se[1] / fit.se[0], 2) == 1.41
     assert "errors 41% larger. Absorb them instead: end the formula with | worker." in str(dummied)
+    dummied.save(tmp_path / "model.json")
+    assert str(hf.load(tmp_path / "model.json")) == str(dummied)
     assert "nested in the clusters" in str(hf.fit("y ~ x + firm", data, cov=hf.Cluster("sector")))
     assert "nested in the clusters" not in str(hf.fit("y ~ x + firm", data, cov=cov))

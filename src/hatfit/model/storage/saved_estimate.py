@@ -225,6 +225,7 @@ def _sandwich_to_json(sandwich: Sandwich) -> dict[str, Any]:
         "meat_low": numbers_of(low),
         "noise": numbers_of(sandwich.noise),
         "digits": numbers_of(sandwich.digits),
+        "note": sandwich.note,
     }
 
 
@@ -235,4 +236,5 @@ def _sandwich_from_json(saved: dict[str, Any], geometry: Geometry | None) -> San
     if "meat_low" not in saved:  # A meat in float64 alone has that much rounding.
         return Sandwich(name, Double(high), 2.0**-50 * high.diagonal(), df)
     meat = Double(high, floats_of(saved["meat_low"], rank, rank))
-    return Sandwich(name, meat, floats_of(saved["noise"], rank), df, float(saved["digits"]))
+    noise, note = floats_of(saved["noise"], rank), str(saved.get("note", ""))
+    return Sandwich(name, meat, noise, df, float(saved["digits"]), note)
