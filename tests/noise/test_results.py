@@ -144,6 +144,16 @@ def test_a_new_observation_has_the_modelled_sigma(data):
         fit.invert(20.0)
 
 
+def test_estimands_read_the_rows_as_the_data_has_them(data):
+    fit = hf.fit("log(y) ~ x + g", data, noise=MODELS["AR1"])
+    smeared = np.exp(fit.predict(NEW)) * np.exp(fit.residuals).mean()
+    assert_allclose(fit.predict(NEW, scale="original"), smeared)
+    typical = {"x": [data["x"].mean()] * 2, "g": ["a", "b"]}
+    assert_allclose(fit.means("g")["estimate"], fit.predict(typical))
+    with pytest.raises(hf.HatfitError, match="smearing"):
+        hf.fit("log(y) ~ x", data, noise=MODELS["Variance"]).predict(NEW, scale="original")
+
+
 def test_a_given_covariance_asks_for_the_new_rows_own(data):
     fit = hf.fit("y ~ x", data, noise=hf.Covariance(np.diag(data["x"]), known=False))
     with pytest.raises(hf.OptionError, match="Pass weights="):

@@ -59,9 +59,10 @@ def fit(
     intercept
         Whether to fit a constant too. A formula leaves it out with ``0 +``.
     weights
-        Each row's relative precision, or the name of a column of them. The noise scale is
-        estimated, and a zero weight removes the row. Several responses may each have their own,
-        as a matrix of y's shape or a list of names. So may `sigma`.
+        Each row's relative precision, the name of a column of them, or an expression such as
+        ``"1 / x^2"``. The noise scale is estimated, and a zero weight removes the row. Several
+        responses may each have their own, as a matrix of y's shape or a list of names. All this
+        goes for `sigma` too.
     sigma
         The known standard deviation of the noise: one number, one for each row, or a column's
         name. Nothing is rescaled, tests use z in place of t, and the fit has a `chi2`.

@@ -38,6 +38,7 @@ class Part:
 
     mixes_rows: ClassVar[bool] = False
     is_given: ClassVar[bool] = False
+    varies: ClassVar[bool] = False
 
     @property
     def designs(self) -> tuple[Design, ...]:
@@ -81,6 +82,11 @@ class FittedNoise:
     parts: tuple[Part, ...]
     method: str | None = None
     likelihood: str | None = "ML"
+
+    @property
+    def varies(self) -> bool:
+        """Whether the size of the noise was found to differ between rows."""
+        return any(part.varies for part in self.parts)
 
     @property
     def is_given(self) -> bool:

@@ -165,6 +165,7 @@ class VarianceFunction(Part):
     terms: Terms
     row: Stack
     errors: Vector
+    varies = True
 
     @property
     def description(self) -> str:  # noqa: D102

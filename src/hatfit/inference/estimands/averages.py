@@ -35,6 +35,11 @@ def smearing_of(estimate: Estimate) -> Smearing | None:
     inverse, kept = Inverse.of(estimate.design, estimate.response), estimate.averages.residuals
     if inverse.is_identity:
         return None
+    if estimate.noise is not None and estimate.noise.varies:
+        raise HatfitError(
+            "smearing takes the residuals to be alike in all rows, and with hf.Variance they are "
+            "not.\n  Undo the transform of the prediction and its limits, which gives the median."
+        )
     return Smearing(inverse, _residual_rule(estimate) if kept is None else kept)
 
 
@@ -42,7 +47,7 @@ def _residual_rule(estimate: Estimate) -> Matrix:
     """Return the Gaussian quadrature of the residuals' distribution, by Golub and Welsch."""
 
     def on_rows(visit: Visit) -> Moments:
-        return Moments.of(visit.residuals.high, _NODES - 1)
+        return Moments.of(visit.original.residuals.high, _NODES - 1)
 
     found = over_rows(estimate, on_rows, Moments.merge, ordered=False)
     nodes, vectors = np.linalg.eigh(np.diag(found.diagonal) + np.diag(found.beside, -1))
