@@ -1,4 +1,5 @@
 import re
+from functools import partial
 
 import pytest
 
@@ -25,6 +26,7 @@ def refusal(function, option):
         (hf.fit, "n_jobs", "threads"),
         (hf.fit, "yerr", "sigma"),
         (hf.select, "random_state", "seed"),
+        (partial(hf.read, "data.csv"), "sep", "separator"),
         (hf.GD, "learning_rate", "step"),
         (hf.SGD, "maxiter", "max_iter"),
     ],

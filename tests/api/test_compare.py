@@ -79,6 +79,13 @@ def test_fits_are_tested_only_if_their_noise_is_the_same():
         assert (both.steps, both.differences) == ((None, None), (None, "noise models"))
 
 
+def test_a_saturated_fit_has_no_test_and_does_not_give_the_noise():
+    small, big, saturated = (fit(terms, DATA[:4]) for terms in ("a", "a + b", "a + b + w"))
+    _, tested, untested = hf.compare(small, big, saturated).steps
+    close(tested.p, big.p[2])
+    assert untested is None
+
+
 def test_a_wider_fit_of_other_rows_does_not_give_the_noise():
     small, big = fit("a"), fit("a + b")
     close(hf.compare(small, big, fit("a + b + w", DATA[1:])).table()["p"][1], big.p[2])

@@ -104,10 +104,11 @@ def _columns(given: Sequence[object]) -> Iterator[tuple[str, Fit]]:
 def _step(pair: Sequence[Candidate], every: Sequence[Candidate]) -> Step | None:
     """Test two fits if they are nested. As in R, the widest fit around them gives the noise."""
     small, big = sorted(pair, key=_rank)
-    if _rank(small) == _rank(big) or not is_within(small, big):
+    if _rank(small) == _rank(big) or not big.estimate.df_resid > 0 or not is_within(small, big):
         return None
     wider = sorted((each for each in every if _rank(each) > _rank(big)), key=_rank, reverse=True)
-    around = (each for each in wider if not difference(big, each) and is_within(big, each))
+    alike = (each for each in wider if each.estimate.df_resid > 0 and not difference(big, each))
+    around = (each for each in alike if is_within(big, each))
     return step(small, big, next(around, big).estimate)
 
 

@@ -58,6 +58,8 @@ def fit(
       hatfit fit wages.csv "wage ~ school" "wage ~ school + age" --stars -o table.tex
     """  # noqa: D301
     check_request(data, formulas[0], ridge, standardize)
+    if len(formulas) > 1 and (stray := [each for each in formulas if "~" not in each]):
+        raise OptionError(f'{stray[0]!r} is no formula. Put each one in quotes, as in "y ~ a + b".')
     presentation = Presentation(outputs, questions, side_by_side, markup)
     if by:
         outputs.check_for_several()

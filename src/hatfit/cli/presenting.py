@@ -31,6 +31,13 @@ class Presentation:
         self.markup.check(as_json=outputs.as_json)
         if models > 1 and outputs.files:
             raise OptionError("--save, --plot and --report need a single model.")
+        together, asked = models > 1 or self.side_by_side.options(), self.questions != Questions()
+        laid_out = (together or asked or self.markup.kind) and not self.markup.has_numbers
+        if self.markup.digits is not None and not laid_out:
+            raise OptionError("--digits rounds tables, but not the summary or a CSV file.")
+        has_intervals = asked or outputs.as_json or outputs.files or self.markup.has_numbers
+        if outputs.level is not None and together and not has_intervals:
+            raise OptionError("--level has no effect: fits side by side show standard errors.")
         if self.markup.has_numbers and "stars" in self.side_by_side.options():
             raise OptionError(f"a {self.markup.kind} table has the p-values. Leave out the stars.")
 

@@ -8,6 +8,7 @@ from functools import cached_property, partial
 from pathlib import Path
 from typing import IO, TYPE_CHECKING, Any, Protocol, TypeAlias
 
+from hatfit.arguments import unknown_option
 from hatfit.data.options import ReadOptions, separator_of, strings_of
 from hatfit.data.source import Batch, Source
 from hatfit.data.storage import File, find_files
@@ -142,6 +143,7 @@ def read(
     na: str | float | Sequence[str | float] | None = None,
     text: str | Sequence[str] = (),
     numbers: str | Sequence[str] = (),
+    **unknown: Any,
 ) -> FileTable:
     r"""Name a file to be streamed, and say what cannot be told from its content.
 
@@ -201,6 +203,8 @@ def read(
     >>> hf.fit("price ~ area", hf.read(export, thousands=".")).coef
     array([-249.5,   50. ])
     """
+    for name in unknown:
+        raise unknown_option("read()", name, list(read.__kwdefaults__ or ()))
     options = ReadOptions(
         separator=separator_of(separator),
         decimal=decimal,

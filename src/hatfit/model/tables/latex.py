@@ -22,7 +22,7 @@ _ESCAPES = str.maketrans(
     | {"[": "{[}", "*": "{*}", '"': r"\texttt{\char34}"}
 )
 _FIGURE = re.compile(r"([(<]?)(-?\d[\d,]*(?:\.\d+)?)(?:e([-+]\d+))?(\)?)(\**)", re.ASCII)
-_COLUMNS = str.maketrans("<>^", "lrc")
+_COLUMNS = str.maketrans({"<": "l", ">": "r", "^": r"c@{\qquad}"})  # With room for the stars.
 
 
 def latex(table: Cells) -> str:
