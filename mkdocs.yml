@@ -61,6 +61,7 @@ nav:
       - inference.md
       - prediction.md
       - plots.md
+      - tables.md
       - saved-format.md
   - Choose and solve:
       - ridge.md

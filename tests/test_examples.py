@@ -33,5 +33,5 @@ def test_example_reaches_its_conclusion_and_writes_its_files(script, tmp_path):
     )
     assert done.returncode == 0, done.stdout + done.stderr
     docstring = script.read_text(encoding="utf-8").split('"""')[1]
-    promised = re.findall(r"\w+\.(?:png|json|html)", docstring)
+    promised = re.findall(r"\w+\.(?:png|json|html|tex)", docstring)
     assert {path.name for path in tmp_path.iterdir() if path.stat().st_size} == set(promised)
