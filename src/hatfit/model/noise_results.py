@@ -13,6 +13,7 @@ from hatfit.inference.residuals import Visit, each_row, fitted_values, noise_wei
 from hatfit.model.results import frozen
 from hatfit.model.summary import Sheet, Summarised, Summary, number
 from hatfit.noise.autoregressive import Autoregression
+from hatfit.noise.covariance import GivenCovariance
 from hatfit.noise.model import FittedNoise, Parameter, Part
 from hatfit.noise.robust import RobustScale
 from hatfit.noise.variance import VarianceFunction
@@ -75,6 +76,8 @@ class Noise(Summarised):
     def sigma(self) -> Vector:
         """The standard deviation of the noise in each fitted row."""
         estimate, noise = self._estimate, self._noise
+        if (given := noise.part(GivenCovariance)) is not None and np.isnan(given.common_sd):
+            raise AttributeError("a fit keeps no copy of C. sigma is scale * sqrt(C.diagonal()).")
         design, scale, fitted_of = estimate.design, estimate.scale, fitted_values(estimate)
 
         def on_rows(visit: Visit) -> Vector:
