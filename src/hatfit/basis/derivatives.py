@@ -126,33 +126,24 @@ def _of_bsplines(high: Vector, low: Vector, knots: Vector, degree: int) -> Matri
     return slopes
 
 
-def _clipped(high: Vector, low: Vector, knots: Vector) -> tuple[Vector, Vector]:
-    """Beyond its ends, a natural spline keeps the slope that it has there."""
-    inside = high.clip(knots[0], knots[-1])
-    return inside, np.where(inside == high, low, 0.0)
-
-
 def _of_splines(functions: Splines, high: Vector, low: Vector, k: int) -> Matrix:
     knots = np.pad(functions.knots[k], functions.degree, mode="edge")
     skipped = int(not functions.intercept)
     if not functions.natural:
         return _of_bsplines(high, low, knots, functions.degree)[skipped:]
-    slopes = _of_bsplines(*_clipped(high, low, knots), knots, 3)[skipped:]
+    inside = high.clip(
+        knots[0], knots[-1]
+    )  # Beyond its ends, it keeps the slope that it has there.
+    slopes = _of_bsplines(inside, np.where(inside == high, low, 0.0), knots, 3)[skipped:]
     for normal in curvature_normals(knots, skipped):
         reflect(normal, slopes, np.zeros(len(high)))
     return slopes[2:]
 
 
-def _of_margin(margin: Margin, high: Vector, low: Vector) -> Matrix:
-    knots = margin._padded
-    at = (margin.wrapped(high, low), 0 * low) if margin.period else _clipped(high, low, knots)
-    return np.asarray(margin._bspline_coefficients().T @ _of_bsplines(*at, knots, 3))
-
-
 def _of_smooths(functions: Smooths, x: Double, k: int) -> Matrix:
     (part,) = (each for each in functions.parts if k in each.inputs)
     factors = (
-        (_of_margin if j == k else Margin.values)(functions.margins[j], *_parts(x, j))
+        (Margin.slopes if j == k else Margin.values)(functions.margins[j], *_parts(x, j))
         for j in part.inputs
     )
     own = reduce(lambda a, b: (a[:, None] * b).reshape(len(a) * len(b), -1), factors)

@@ -46,18 +46,27 @@ class Margin:
             values[:, missing] = np.nan
         return values
 
+    def slopes(self, high: Vector, low: Vector) -> Matrix:
+        """Return the derivatives, as functions by rows."""
+        values, (places, _, cubics) = np.zeros((self.size, len(high))), self._pieces
+        rates = np.roll(cubics * np.arange(4), -1, axis=2) / places[:, 1, None, None]
+        self._add(high, low, values, rates)
+        values[:, np.isnan(high)] = np.nan
+        return values
+
     def totals(self, x: Vector) -> Vector:
         """Return each function's sum over some values."""
         totals = np.zeros((self.size, 1))
         self._add(np.ascontiguousarray(x), np.zeros(len(x)), totals)
         return totals[:, 0]
 
-    def _add(self, high: Vector, low: Vector, out: Matrix) -> None:
+    def _add(self, high: Vector, low: Vector, out: Matrix, cubics: Floats | None = None) -> None:
         if self.period:
             high, low = self.wrapped(high, low), np.zeros(len(high))
         piece = np.zeros(len(high), np.int64)
         locate(high, low, self._padded[3:-3], piece)
-        _add_cubics(high, low, piece, *self._pieces, out)
+        places, slots, own = self._pieces
+        _add_cubics(high, low, piece, places, slots, own if cubics is None else cubics, out)
 
     @cached_property
     def _padded(self) -> Vector:

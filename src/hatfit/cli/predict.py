@@ -23,6 +23,9 @@ def predict(
     output: Annotated[Path | None, flag("Write here.", "FILE.csv", "--output", "-o")] = None,
     interval: Annotated[str | None, flag("Add intervals.", "confidence|prediction")] = None,
     level: Annotated[float | None, flag("Their coverage; by default 0.95.", "P")] = None,
+    scale: Annotated[
+        str | None, flag("With original, undo a transform such as log(y).", "fitted|original")
+    ] = None,
     conditional: Annotated[
         bool, flag("Start from each AR(1) series' last residual.", None, "--conditional")
     ] = False,
@@ -36,12 +39,12 @@ def predict(
       hatfit predict model.json new.csv --interval prediction -o out.csv
     """  # noqa: D301
     from hatfit.data.text.writing import write_rows
-    from hatfit.model.streaming import predicted_rows
+    from hatfit.model.streaming import predicted_rows, scale_note
 
     options = given(level=level) | weighting.options()
     if options and interval is None:
         raise OptionError(f"--{next(iter(options))} needs --interval.")
-    options |= given(conditional=conditional or None)
+    options |= given(conditional=conditional or None, scale=scale)
     fitted, table = hf.load(model), reading.open(data)
     check_targets([output] if output else [], [model, *table.paths])
     suffix = output.suffix.lower() if output else ""
@@ -53,6 +56,8 @@ def predict(
     stdout = cast(BinaryIO, _Terminal()) if sys.stdout.isatty() else sys.stdout.buffer
     with replacing(output) if output else nullcontext(stdout) as file:
         write_rows(rows, file, separator, decimal_comma=commas)
+    if note := scale_note(fitted, scale):
+        print("note:", encodable(printable(note), sys.stderr), file=sys.stderr)
 
 
 class _Terminal:

@@ -24,6 +24,7 @@ from hatfit.numerics.types import Mask, Matrix, Vector
 if TYPE_CHECKING:
     from hatfit.inference.estimands.core import Estimands
     from hatfit.inference.estimands.margins import Margins
+    from hatfit.inference.estimands.multiplicity import Family
 
 Names = str | Sequence[str]
 
@@ -129,7 +130,7 @@ class Estimating(Predicting):
         margins = self._margins.at(at)
         compared = differences(margins, margins.named(factor), margins.named(by), adjust, control)
         found = self._estimands(compared.rows)
-        return self._table(compared.labels, found, compared.columns(found, level))
+        return self._table(compared.labels, found, self._columns(found, level, compared.family))
 
     def slopes(
         self, x: str, new: Any = None, by: Names | None = None, *, level: float = 0.95
@@ -252,10 +253,12 @@ class Estimating(Predicting):
 
         return Estimands.of(self._estimate, rows)
 
-    def _columns(self, found: "Estimands", level: float) -> dict[str, Vector]:
+    def _columns(
+        self, found: "Estimands", level: float, family: "Family | None" = None
+    ) -> dict[str, Vector]:
         from hatfit.inference.estimands.core import inferred
 
-        return inferred(self._estimate, found.estimates, found.se, level)
+        return inferred(self._estimate, found.estimates, found.se, level, family)
 
     def _table(
         self, labels: Mapping[str, Any], found: "Estimands", columns: Mapping[str, Vector]

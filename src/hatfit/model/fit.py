@@ -80,7 +80,7 @@ class Fit(Inverting, Estimating, Diagnosis, Likelihood, MakeTables, Summarised):
             partial ``"effects"``. ``"diagnostics"`` shows ``"residuals"``, ``"qq"``, ``"scale"``
             and ``"leverage"`` together. The others are ``"surface"``, ``"coefficients"``,
             ``"likelihood"``, ``"basis"``, ``"projection"``, ``"convergence"``, ``"contours"``
-            and ``"ridge"``.
+            and ``"ridge"``, and for estimands ``"means"``, ``"interaction"`` and ``"slopes"``.
         ax
             The axes to draw in. Several panels share one, or take a sequence with one for each.
         x

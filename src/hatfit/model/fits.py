@@ -14,6 +14,7 @@ import numpy as np
 from hatfit.data.containers import is_dask, is_foreign
 from hatfit.data.frames import make_table
 from hatfit.errors import HatfitError
+from hatfit.inference.estimate import Estimate
 from hatfit.inference.estimates import Estimates
 from hatfit.model import response_predicting
 from hatfit.model.fit import Fit
@@ -29,6 +30,8 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 _MOST_SHOWN, _WIDEST, _LONGEST_LEFT = 12, 6, 60
+# A saved fit's averages may take a pass of its own. A short one costs as much as so many rows.
+_MOST_ROWS_READ, _LEAST_PASS = 50_000_000, 100_000
 
 
 class Fits(Mapping[Any, Fit]):
@@ -175,18 +178,22 @@ class Fits(Mapping[Any, Fit]):
         pandas = self._pandas or index is not None
         return make_table({"response": repeated, **columns}, pandas=pandas, index=index, copy=False)
 
-    def predict(self, new: Any) -> Matrix:
+    def predict(self, new: Any, *, scale: str = "fitted") -> Matrix:
         """Return the predictions, with a row for each new row and a column for each label."""
         design = self._first._estimate.design
         if is_foreign(new):
             from hatfit.data.device import side_by_side
 
-            return side_by_side([fit.predict(new) for fit in self.values()])  # type: ignore[no-any-return]
+            return side_by_side([fit.predict(new, scale=scale) for fit in self.values()])  # type: ignore[no-any-return]
         if is_dask(new):
             from hatfit.engines.dask import lazily
 
-            return lazily(self.predict, new, input_names(design), list(self))  # type: ignore[no-any-return]
-        return response_predicting.means(self._estimates, self._fit, source_of(design, new))
+            return lazily(partial(self.predict, scale=scale), new, input_names(design), list(self))  # type: ignore[no-any-return]
+        means = response_predicting.means(self._estimates, self._fit, source_of(design, new))
+        for k in range(len(self) * (scale != "fitted")):
+            if smearing := self._fit(k)._smearing_to(scale):
+                means[:, k] = smearing.mean(means[:, k])
+        return means
 
     def interval(
         self,
@@ -196,12 +203,20 @@ class Fits(Mapping[Any, Fit]):
         *,
         weights: Any = None,
         sigma: Any = None,
+        scale: str = "fitted",
     ) -> Any:
         """Return the rows of every `Fit.interval`, after a column that names the `response`."""
         first = self._first._estimate
         select = partial(source_of, first.design, new)
         noise, source = interval_rows(first, select, kind, weights, sigma)
         columns = response_predicting.intervals(self._estimates, self._fit, source, level, noise)
+        if scale != "fitted":
+            split = {name: np.split(own, len(self)) for name, own in columns.items()}
+            parts = [
+                self._fit(k)._on_scale({name: own[k] for name, own in split.items()}, scale, kind)
+                for k in range(len(self))
+            ]
+            columns = {name: np.concatenate([part[name] for part in parts]) for name in columns}
         return self._labelled(columns, source.index(None))
 
     def plot(self, ax: Any = None, *, x: Any = None, level: float = 0.95) -> "Figure":
@@ -236,7 +251,14 @@ class Fits(Mapping[Any, Fit]):
 
         bare, design = self._estimates.without_data(), self._estimates.design
         estimates = [replace(bare[k], design=design, response=k) for k in range(len(self))]
-        save(estimates, self._labels, path, pandas=self._pandas)
+        save(self._with_averages(estimates), self._labels, path, pandas=self._pandas)
+
+    def _with_averages(self, bare: list[Estimate]) -> list[Estimate]:
+        """Add what estimands need of the rows, unless so many passes would take too long."""
+        rows = self._first._estimate.problem
+        if rows is None or len(self) * max(rows.expected_rows, _LEAST_PASS) > _MOST_ROWS_READ:
+            return bare
+        return [replace(each, averages=self._fit(k)._averages) for k, each in enumerate(bare)]
 
     def __repr__(self) -> str:
         more = [f"... and {len(self) - _MOST_SHOWN:,} more"] if len(self) > _MOST_SHOWN else []

@@ -82,7 +82,7 @@ class GroupFits(Fits):
         }
         return make_table(keys | columns, pandas=self._pandas)
 
-    def predict(self, new: Any) -> Vector:
+    def predict(self, new: Any, *, scale: str = "fitted") -> Vector:
         """Return one value for each row of a table, from the fit of the row's group.
 
         It is NaN where an input or a key is missing. A group that has no fit is an error.
@@ -90,16 +90,17 @@ class GroupFits(Fits):
         if is_dask(new) and is_table(new):
             from hatfit.engines.dask import lazily
 
-            return lazily(self.predict, new, self._wanted)  # type: ignore[no-any-return]
+            return lazily(partial(self.predict, scale=scale), new, self._wanted)  # type: ignore[no-any-return]
         predictor, source = (
             GroupPredictor(self._estimates, self.by, self._find),
             self._select(new, ()),
         )
-        if not self._estimates.design.absorbed:
+        if not self._estimates.design.absorbed and scale == "fitted":
             return predictor.predict(source)
 
         def of_group(k: int, rows: Batch) -> dict[str, Array]:
-            return {"fit": self[self._labels[k]]._predict(rows)}
+            fit = self._fit(k)
+            return {"fit": fit._predict(rows, fit._smearing_to(scale))}
 
         return predictor.intervals(of_group, source)["fit"]
 
@@ -111,6 +112,7 @@ class GroupFits(Fits):
         *,
         weights: Any = None,
         sigma: Any = None,
+        scale: str = "fitted",
     ) -> Any:
         """Return a row of `Fit.interval` for each row of a table, from the fit of its group."""
         critical_t(level, 1)  # This checks the level, even if no row has a group.
@@ -118,11 +120,14 @@ class GroupFits(Fits):
         noise, source = interval_rows(self._first._estimate, opened, kind, weights, sigma)
 
         def of_group(k: int, rows: Batch) -> dict[str, Array]:
-            return self[self._labels[k]]._intervals(rows, level, noise, warn=False)
+            fit = self._fit(k)
+            found = fit._intervals(rows, level, noise, warn=False)
+            return fit._on_scale(found, scale, kind)
 
         predictor = GroupPredictor(self._estimates, self.by, self._find)
         columns, index = predictor.intervals(of_group, source), source.index(None)
-        columns["fit"] = predictor.predict(source)  # This warns once for all the groups.
+        means = predictor.predict(source)  # This warns once for all the groups.
+        columns["fit"] = means if scale == "fitted" else columns["fit"]
         return make_table(columns, pandas=self._pandas or index is not None, index=index)
 
     @property
@@ -149,7 +154,8 @@ class GroupFits(Fits):
 
         bare = self._estimates.without_data()
         grouping = Grouping(self.by, self.n_dropped, self.empty)
-        save([bare[k] for k in range(len(self))], list(self), path, grouping, pandas=self._pandas)
+        estimates = self._with_averages([bare[k] for k in range(len(self))])
+        save(estimates, list(self), path, grouping, pandas=self._pandas)
 
     def _heading(self) -> list[str]:
         marked = zip(*np.unique(self.status, return_counts=True), strict=True)

@@ -277,20 +277,23 @@ class Predicting(Results):
         >>> table["lower"].to_numpy().round(2), table["extrapolated"].to_list()
         (array([ 4.03, 10.11]), [False, True])
         """
-        smearing = self._smearing_to(scale)
         if conditional:
-            _refuse_smeared_forecast(smearing)
+            _refuse_smeared_forecast(self._smearing_to(scale))
             forecast = self._forecast(new, weights, sigma)
             columns, index = forecast.intervals(kind, level), forecast.source.index(None)
         else:
             select = partial(source_of, self._estimate.design, new)
             noise, source = interval_rows(self._estimate, select, kind, weights, sigma)
             columns, index = self._intervals(source, level, noise), source.index(None)
-        if smearing:
-            columns = smearing.carried(columns, "fit", of_mean=kind == "confidence")
+        columns = self._on_scale(columns, scale, kind)
         return make_table(
             columns, pandas=self._pandas or index is not None, index=index, copy=False
         )
+
+    def _on_scale(self, intervals: dict[str, Array], scale: str, kind: str) -> dict[str, Array]:
+        if smearing := self._smearing_to(scale):
+            return smearing.carried(intervals, "fit", of_mean=kind == "confidence")
+        return intervals
 
     def _forecast(self, new: Any, weights: Any = None, sigma: Any = None) -> "Forecast":
         from hatfit.model.forecasting import Forecast

@@ -1,6 +1,7 @@
 """Predictions for a file of any size, a batch at a time and beside the file's own columns."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, cast
@@ -11,7 +12,9 @@ import polars as pl
 from hatfit.data.files import FileSource, FileTable
 from hatfit.data.names import choose
 from hatfit.data.source import Batch
+from hatfit.design.outline import plain_name
 from hatfit.errors import DataError, OptionError
+from hatfit.inference.estimands.smearing import Inverse
 from hatfit.model.fit import Fit
 from hatfit.model.fits import Fits
 from hatfit.model.group_predicting import select
@@ -77,6 +80,23 @@ def predicted_rows(
             raise DataError(f"{table.files[0].name} has no rows to predict for.")
 
     return source.dialect(), frames()
+
+
+def scale_note(model: Fit | Fits, scale: str | None) -> str | None:
+    """Say what the predictions are of, if a response is transformed."""
+    design = model._estimate.design if isinstance(model, Fit) else model._estimates.design
+    fitted, originals = [], []
+    for k, response in enumerate(design.responses):
+        with suppress(OptionError):
+            if not (inverse := Inverse.of(design, k)).is_identity:
+                fitted.append(response.label)
+                originals.append(plain_name(inverse.original))
+    if not fitted:
+        return None
+    before, after = " and ".join(fitted), " and ".join(originals)
+    if scale == "original":
+        return f"the predictions are of {after}, by smearing from {before}."
+    return f"the predictions are of {before}. For {after}, add --scale original."
 
 
 def _by_suffix(model: Fit | Fits) -> dict[str, Fit | GroupFits]:

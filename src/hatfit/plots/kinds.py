@@ -17,6 +17,7 @@ from hatfit.plots import (
     convergence,
     diagnostics,
     effects,
+    estimands,
     likelihood,
     projection,
     residuals,
@@ -28,8 +29,18 @@ from hatfit.plots.view import View
 
 _MOST_DRAWS = 1000
 _KINDS_OF_OPTION = {
-    "x": ("fit", "effects", "surface", "basis", "residuals", "likelihood"),
-    "extent": ("fit", "effects", "surface", "basis"),
+    "x": (
+        "fit",
+        "effects",
+        "surface",
+        "basis",
+        "residuals",
+        "likelihood",
+        "means",
+        "interaction",
+        "slopes",
+    ),
+    "extent": ("fit", "effects", "surface", "basis", "interaction", "slopes"),
     "keep": ("coefficients",),
     "draws": ("fit", "effects"),
     "label": ("convergence", "contours"),
@@ -49,6 +60,9 @@ def plot(fit: Fit, kind: object, ax: Any, view: View) -> Figure:
         "fit": lambda: surface.whole(fit, view),
         "effects": lambda: effects.picture(fit, view),
         "surface": lambda: surface.picture(fit, view),
+        "means": lambda: estimands.means(fit, view),
+        "interaction": lambda: estimands.interaction(fit, view),
+        "slopes": lambda: estimands.slopes(fit, view),
         "diagnostics": lambda: diagnostics.picture(estimate),
         **dict.fromkeys(diagnostics.PANELS, of_residuals),
         "autocorrelation": lambda: autocorrelation.picture(estimate, view.level),

@@ -255,3 +255,20 @@ def test_an_interval_for_a_root_stops_at_zero():
     fit = hf.fit("sqrt(y) ~ x", {"x": [0, 1, 2, 3, 4], "y": [0.5, 0, 4, 3, 16]})
     assert fit.interval([0], "prediction")["lower"][0] < 0
     assert fit.interval([0], "prediction", scale="original")["lower"][0] == 0
+
+
+@pytest.mark.parametrize("kind", ["confidence", "prediction"])
+def test_groups_and_responses_are_each_smeared_by_their_own_residuals(data, kind, tmp_path):
+    new, only = data.filter(h="v")[:4], data.filter(h="v")
+    cases = {
+        "groups": (hf.fit_groups("log(y) ~ x + g", data, by="h"), slice(None), ...),
+        "responses": (hf.fit("cbind(sqrt(w), log(y)) ~ x + g", only), slice(4, None), (..., 1)),
+    }
+    alone, columns = hf.fit("log(y) ~ x + g", only), ["fit", "se", "lower", "upper"]
+    expected = alone.interval(new, kind, scale="original")[columns]
+    for name, (fits, rows, place) in cases.items():
+        fits.save(tmp_path / name)
+        for model in (fits, hf.load(tmp_path / name)):
+            assert_allclose(model.predict(new, scale="original")[place], expected["fit"], 1e-12)
+            table = model.interval(new, kind, scale="original")
+            assert_allclose(table[rows, columns], expected, 1e-12)

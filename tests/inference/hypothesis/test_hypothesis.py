@@ -92,7 +92,7 @@ def test_redundant_equations_count_once():
         ("I(a + b) = 0", "aliased"),
         ("a = ", "a ="),
         ("", "is text"),
-        (np.eye(3), "is text"),
+        (np.eye(3), "3 column"),
     ],
 )
 def test_bad_hypotheses_are_refused(text, message):

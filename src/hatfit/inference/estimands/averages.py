@@ -40,6 +40,11 @@ def smearing_of(estimate: Estimate) -> Smearing | None:
             "smearing takes the residuals to be alike in all rows, and with hf.Variance they are "
             "not.\n  Undo the transform of the prediction and its limits, which gives the median."
         )
+    if kept is None and estimate.problem is None:
+        raise HatfitError(
+            'scale="original" needs the residuals, and this model holds neither them nor its data.'
+            "\n  Fit it to the data again, and save it on its own."
+        )
     return Smearing(inverse, _residual_rule(estimate) if kept is None else kept)
 
 

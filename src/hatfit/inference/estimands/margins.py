@@ -15,6 +15,7 @@ from hatfit.data.objects import label_of
 from hatfit.data.source import Batch, Labels
 from hatfit.design.calendar import quoted_time
 from hatfit.design.contrasts import factor_in
+from hatfit.design.derivatives import Differentiator
 from hatfit.design.design import Design
 from hatfit.design.outline import plain_name
 from hatfit.design.screen import walk
@@ -97,7 +98,7 @@ class Margins:
             kind = axes[name].kind if name in axes else "text"
             axes[name] = Input(name, kind, None, tuple(factor.levels))
         margins = Margins(design, axes, derived, {}, means)
-        read = {name for term, _ in placed_terms(design) for name in margins._read_by(term)}
+        read = {name for term, _ in placed_terms(design) for name in margins.read_by(term)}
         if unlisted := {n for n in read if axes[n].kind == "text" and not axes[n].levels}:
             axes |= {x.name: x for x in ReferenceGrid.of(estimate).inputs if x.name in unlisted}
         every = {
@@ -139,8 +140,8 @@ class Margins:
             labels[name] = np.array(x.levels)[at.astype(np.intp)] if x.levels else x.shown(at)
         return labels
 
-    def rows(self, focal: Sequence[str]) -> Double:
-        """Return L for each of those combinations."""
+    def rows(self, focal: Sequence[str], along: Differentiator | None = None) -> Double:
+        """Return L for each combination: of the mean, or of its slope `along` an input."""
         for name in focal:
             if name not in self.positions:
                 raise OptionError(
@@ -151,9 +152,9 @@ class Margins:
             raise OptionError(f"an input is named twice in {', '.join(focal)}. Remove one.")
         cells, m = dict(zip(focal, self._cells(focal), strict=True)), self.design.predictors
         rows = np.zeros((2, prod(self._sizes(focal)), m + 1))
-        rows[0, :, 0] = 1.0
+        rows[0, :, 0] = along is None
         for term, start in placed_terms(self.design):
-            read = self._read_by(term)
+            read = self.read_by(term)
             own = [name for name in focal if name in read]
             places = (
                 np.ravel_multi_index([cells[n] for n in own], self._sizes(own), order="F")
@@ -161,7 +162,7 @@ class Margins:
                 else 0
             )
             columns = slice(start, start + term.width)
-            total = Double(*rows[:, :, columns]) + self._averaged(term, own, read)[places]
+            total = Double(*rows[:, :, columns]) + self._averaged(term, own, read, along)[places]
             rows[0, :, columns], rows[1, :, columns] = total.high, total.low
         return Double(*rows)
 
@@ -177,7 +178,8 @@ class Margins:
             )
         return np.unravel_index(np.arange(prod(sizes)), sizes, order="F") if names else ()
 
-    def _read_by(self, term: Term) -> list[str]:
+    def read_by(self, term: Term) -> list[str]:
+        """Return the axes that a term depends on."""
         if self.design.array_input:
             return list(self.axes)
         read: list[str] = []
@@ -185,17 +187,23 @@ class Margins:
             read += [self.derived[x]] if x in self.derived else columns_of(x, self.axes)
         return list(dict.fromkeys(read))
 
-    def _averaged(self, term: Term, focal: Sequence[str], read: Sequence[str]) -> Double:
+    def _averaged(
+        self, term: Term, focal: Sequence[str], read: Sequence[str], along: Differentiator | None
+    ) -> Double:
         """Return a term's columns for each combination of `focal`, averaged over its other axes."""
         varied = [*focal, *(name for name in read if name in self.positions and name not in focal)]
         at = {n: self.positions[n][k] for n, k in zip(varied, self._cells(varied), strict=True)}
         held = {name: 0.0 if name in at else self._mean(name) for name in read}
         batch = self._batch(term, ReferenceGrid([self.axes[name] for name in read], held), at)
         made = ((x, batch.columns.get(name)) for x, name in self.derived.items())
-        known = {**self.design.known(batch), **{x: c for x, c in made if isinstance(c, Labels)}}
+        known = {
+            **(along or self.design).known(batch),
+            **{x: c for x, c in made if isinstance(c, Labels)},
+        }
         count = prod(self._sizes(focal))
         groups = np.arange(len(batch)) % count
-        found = totals([Placed(term, 0)], batch, known, groups, (count, term.width))
+        parts = [Placed(part, 0) for part in (along.terms(term) if along else [term])]
+        found = totals(parts, batch, known, groups, (count, term.width))
         return found / float(len(batch) // count)
 
     def _batch(self, term: Term, grid: ReferenceGrid, at: Mapping[str, Vector]) -> Batch:

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from itertools import combinations
-from math import prod, sqrt
+from math import prod
 from reprlib import repr as brief
 from typing import Any, NamedTuple
 
@@ -11,7 +11,6 @@ from numpy.polynomial.legendre import Legendre
 
 from hatfit.data.objects import label_of
 from hatfit.errors import DataError, OptionError, suggestion
-from hatfit.inference.estimands.core import Estimands, inferred
 from hatfit.inference.estimands.margins import Margins, listed, positions_of
 from hatfit.inference.estimands.multiplicity import ADJUSTMENTS, Family
 from hatfit.numerics.double import Double
@@ -22,22 +21,11 @@ _NODES, _FIRST_PANELS, _MOST_PANELS, _MOST_HALVINGS = 12, 64, 4096, 120
 
 
 class Differences(NamedTuple):
-    """The labels and the rows of some comparisons, in `families` of equal size."""
+    """The labels and the rows of some comparisons, one `family` after another."""
 
     labels: dict[str, Any]
     rows: Double
-    families: int
-    adjust: str
-
-    def columns(self, found: Estimands, level: float) -> dict[str, Vector]:
-        """Return the table, adjusting within each family for the comparisons that it can make."""
-        parts = []
-        split = (np.split(each, self.families) for each in (found.estimates, found.se))
-        for values, se in zip(*split, strict=True):
-            count = int(np.count_nonzero(~np.isnan(values)))
-            family = Family(self.adjust, count, (1 + sqrt(1 + 8 * count)) / 2)
-            parts.append(inferred(found.estimate, values, se, level, family))
-        return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+    family: Family
 
 
 def differences(
@@ -72,7 +60,7 @@ def differences(
     contrasts = [f"{names[a]} - {names[b]}" for a, b in zip(first, second, strict=True)]
     groups = {name: np.repeat(own, len(first)) for name, own in margins.labels(by).items()}
     labels = {"contrast" + "_" * ("contrast" in groups): contrasts * len(starts), **groups}
-    return Differences(labels, rows, len(starts), adjust)
+    return Differences(labels, rows, Family(adjust, len(first), len(names)))
 
 
 def _text(value: Any) -> str:

@@ -20,10 +20,10 @@ class Family:
 
     adjust: str = "none"
     comparisons: int = 1
-    means: float = 2
+    means: int = 2
 
     def p(self, t: Vector, df: float) -> Vector:
-        """Return the adjusted p-value of each t statistic."""
+        """Return the adjusted p-value of each t statistic, for one family after another."""
         p, count = two_sided_p(t, df), self.comparisons
         match self.adjust if count > 1 else "none":
             case "tukey":
@@ -33,8 +33,9 @@ class Family:
             case "bonferroni":
                 p *= count
             case "holm":
-                order = np.argsort(p)  # NaN comes last.
-                p[order] = np.maximum.accumulate(p[order] * (count - np.arange(len(p))))
+                for own in p.reshape(-1, count):
+                    order = np.argsort(own)  # NaN comes last.
+                    own[order] = np.maximum.accumulate(own[order] * np.arange(count, 0, -1))
         return np.minimum(p, 1.0)
 
     def critical(self, level: float, df: float) -> float:
@@ -56,7 +57,7 @@ class Family:
         )
 
 
-def range_p(q: float, means: float, df: float) -> float:
+def range_p(q: float, means: int, df: float) -> float:
     """Return the upper tail area of the studentised range, with its digits however small it is.
 
     Both integrals are by the trapezoidal rule, which converges geometrically for such bells.
@@ -78,7 +79,7 @@ def range_p(q: float, means: float, df: float) -> float:
     return min(1.0, float(density[near] @ _known_range_p(ranges[near], means) / density.sum()))
 
 
-def _known_range_p(ranges: Vector, means: float) -> Vector:
+def _known_range_p(ranges: Vector, means: int) -> Vector:
     """Return the chance that standard normal values spread further, by way of their largest, z."""
     from scipy.special import ndtr
 

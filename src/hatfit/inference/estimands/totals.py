@@ -10,8 +10,10 @@ from hatfit.design.design import Design
 from hatfit.design.terms import Term
 from hatfit.design.variables import Known, Numeric
 from hatfit.numerics.arithmetic import HIGH, LOW, two_sum
+from hatfit.numerics.block import Block
 from hatfit.numerics.compile import kernel
 from hatfit.numerics.double import Double
+from hatfit.numerics.products import residual_products
 from hatfit.numerics.types import Floats, Indices, Vector
 
 _NONE, _NO_PLACES = np.zeros(0), np.zeros(0, np.int64)
@@ -49,6 +51,9 @@ def totals(
             values, columns = term.numbers(batch, known) or Double(_NONE), None
         values = Double.side_by_side([values])
         values = values if weights is None else values * Double(weights[:, None])
+        if shape[0] == 1 and columns is None:  # Products with a residual of one are sums, in SIMD.
+            block, ones = Block(len(batch), [values]), Double(np.eye(1, term.width + 1)).stacked()
+            values = Double.rows_of(residual_products(block, ones), term.width + 1)[:, 1:]
         for j in range(values.high.shape[1]):
             own = values[:, j].rearranged(np.ascontiguousarray)
             places = _NO_PLACES if columns is None else np.ascontiguousarray(columns[:, j])

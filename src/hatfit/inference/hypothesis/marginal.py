@@ -76,15 +76,12 @@ def _matrix(
     if (factor := _factor(variable)) is None:
         return np.eye(len(variable.names))
     levels = np.eye(count := len(factor.levels))
-    asked = (
-        np.full((1, count), 1 / count)
-        if ours is None
-        else levels
-        if ours[1]
-        else levels[1:] - levels[0]
-    )
+    if ours is None:
+        asked = np.full((1, count), 1 / count)
+    else:
+        asked = levels if ours[1] else levels[1:] - levels[0]
     if theirs is None:
-        return asked.sum(axis=1, keepdims=True)
+        return np.asarray(asked.sum(axis=1, keepdims=True))
     coded, full = theirs
     coding = coded.matrix if isinstance(coded, Contrasts) else levels[:, int(not full) :]
     return np.asarray(asked @ coding)
