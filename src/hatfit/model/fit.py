@@ -79,8 +79,9 @@ class Fit(Inverting, Estimating, Diagnosis, Likelihood, MakeTables, Summarised):
             ``"fit"`` shows the data with the curve and its bands, or for several inputs the
             partial ``"effects"``. ``"diagnostics"`` shows ``"residuals"``, ``"qq"``, ``"scale"``
             and ``"leverage"`` together. The others are ``"surface"``, ``"coefficients"``,
-            ``"likelihood"``, ``"basis"``, ``"projection"``, ``"convergence"``, ``"contours"``
-            and ``"ridge"``, and for estimands ``"means"``, ``"interaction"`` and ``"slopes"``.
+            ``"likelihood"``, ``"basis"``, ``"projection"``, ``"convergence"``, ``"contours"``,
+            ``"autocorrelation"`` and ``"ridge"``, and for estimands ``"means"``,
+            ``"interaction"`` and ``"slopes"``.
         ax
             The axes to draw in. Several panels share one, or take a sequence with one for each.
         x
