@@ -59,6 +59,7 @@ nav:
       - rolling.md
   - Use a fit:
       - inference.md
+      - estimands.md
       - prediction.md
       - plots.md
       - tables.md

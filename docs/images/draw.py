@@ -11,6 +11,7 @@ from matplotlib.figure import Figure
 from PIL import Image
 
 import hatfit as hf
+from hatfit.plots.style import dressed
 
 HERE = Path(__file__).resolve().parent
 
@@ -53,6 +54,13 @@ height = np.sin(east / 2) * np.cos(north / 3) + east / 10 + 0.15 * rng.normal(si
 land = hf.fit("height ~ te(east, north)", {"east": east, "north": north, "height": height})
 
 save(land.plot(), "surface")
+field = hf.fit(
+    "harvest ~ variety * (nitrogen + soil) + I(nitrogen^2)", record.with_name("trial.csv")
+)
+both = Figure(figsize=(9.5, 3.8), layout="constrained")
+left, right = map(dressed, both.subplots(1, 2))
+field.plot("interaction", left, x=["soil", "variety"])
+save(field.plot("slopes", right, x="nitrogen"), "estimands")
 save(co2, "co2")
 save(one.plot(), "fit")
 save(several.plot(), "effects")

@@ -149,11 +149,12 @@ def _read(
             times = expression.arguments[1:] if is_indicators(expression) else ()
             for part in (request.expression, *times):
                 learner.learn_inner(part)
-            return request
+            return replace(request, expression=learner.with_breaks(request.expression))
         for part in request.inputs:
             learner.learn_inner(part)
         return learner.transform(expression, request)
     learner.learn_inner(expression)
+    expression = learner.with_breaks(expression)
     head = learner.reader.head
     value: Column | Value
     if isinstance(expression, Name) and expression.name in head.columns:

@@ -12,6 +12,7 @@ from hatfit.basis.polynomial import Monomials
 from hatfit.basis.smooth import learn_together
 from hatfit.data.source import Batch
 from hatfit.design.centring import uncentred
+from hatfit.design.cutting import is_even_cut, with_breaks
 from hatfit.design.design import Kind, kind_of
 from hatfit.design.levels import LevelError, Seen
 from hatfit.design.screen import Screen, is_transform, walk
@@ -93,6 +94,16 @@ class Learner:
         scan = self._scan(inputs, input_names, self.like_r)
         functions = self._in_units(basis, inputs, len(input_names)).learn(scan)
         return Expansion(label, inputs, functions, tuple(functions.names(input_names)))
+
+    def with_breaks(self, expression: Expression) -> Expression:
+        """Return an expression, with the breaks spelt out if it is ``cut(x, n)``."""
+        return with_breaks(expression, self._extent) if is_even_cut(expression) else expression
+
+    def _extent(self, x: Expression) -> tuple[float, float]:
+        return self._scan((x,), [str(x)], self.like_r)(
+            lambda values, _: (float(values.min()), float(values.max())),
+            lambda a, b: (min(a[0], b[0]), max(a[1], b[1])),
+        )
 
     def _scan(self, inputs: tuple[Expression, ...], names: Sequence[str], like_r: bool) -> "_Scan":
         screen = self.screen

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from hatfit.data.source import Batch, Column, Compressed, Labels
+from hatfit.design.cutting import is_even_cut
 from hatfit.design.evaluate import evaluate
 from hatfit.design.weights import Weights
 from hatfit.errors import DataError
@@ -131,6 +132,8 @@ def _row_wise_parts(expression: Expression) -> Iterator[Expression]:
 
 
 def _is_lenient(expression: Expression) -> bool:
+    if is_even_cut(expression):  # Its intervals cover all the rows.
+        return False
     if isinstance(expression, Binary):
         return any(symbol in _LENIENT for symbol, _ in expression.steps)
     return isinstance(expression, Missing) or (

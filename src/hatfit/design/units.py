@@ -13,9 +13,9 @@ import numpy as np
 from hatfit.data.source import Column
 from hatfit.design.calendar import quoted_time, read_time
 from hatfit.design.comparison import COMPARISONS
+from hatfit.design.contrasts import factor_in
 from hatfit.design.design import X_KEY, Y_KEY, Design, kind_of
 from hatfit.design.functions import SPELLINGS
-from hatfit.design.variables import Factor
 from hatfit.errors import FormulaError
 from hatfit.formula.constants import constant
 from hatfit.formula.syntax import (
@@ -257,7 +257,7 @@ def unit_note(design: Design) -> str | None:
     day counts days since 1970.
     """
     kinds = {**design.inputs, **design.response_kinds}
-    numeric = (v for term in design.terms for v in term.variables if not isinstance(v, Factor))
+    numeric = (v for term in design.terms for v in term.variables if not factor_in(v))
     read = [x for variable in (*design.responses, *numeric) for x in variable.inputs]
     named: dict[str, dict[str, None]] = {}
     for expression in (*read, *design.offsets):

@@ -20,6 +20,7 @@ LAGS = ("lag", "diff")  # These read other rows: see `engines.lags`.
 NAMED_NUMBERS = {"pi": math.pi, "np.pi": math.pi, "np.e": math.e}
 SHORT_BOOLEANS = {"T": True, "F": False}
 
+_WITH_SETTINGS = TRANSFORMS - {"cbind"} | {"cut"}
 _PLAIN_NAME = re.compile(NAME_PATTERN)
 _RESERVED = frozenset(
     {"TRUE", "FALSE", "True", "False", "NA", "NaN", "Inf", "NULL", "if", "else", "for", "in"}
@@ -274,7 +275,7 @@ def _names(expression: Expression) -> Iterator[str]:
 
 def _data_arguments(expression: Expression) -> tuple[Expression, ...]:
     """Leave out a transform's settings: the ``T`` of ``raw = T`` is not a column."""
-    if not isinstance(expression, Call) or expression.function not in TRANSFORMS - {"cbind"}:
+    if not isinstance(expression, Call) or expression.function not in _WITH_SETTINGS:
         return children(expression)
     named = tuple(value for name, value in expression.keywords if name in ("x", "by"))
     further = () if expression.function in FACTORS else expression.arguments[1:]

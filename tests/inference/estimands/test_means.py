@@ -166,6 +166,7 @@ def test_contrasts_have_rs_columns_and_names(data):
 def test_cut_closes_intervals_as_r_does_and_drops_the_rows_outside():
     data = {"x": [0, 1, 1, 2, 3, 4, 9], "y": [1.0, 2, 3, 5, 8, 13, 21]}
     for settings, levels, means in [
+        (", right = F", ["[0,2)", "[2,4)"], [2, 6.5]),
         ("", ["(0,2]", "(2,4]"], [10 / 3, 10.5]),
         (", include.lowest = TRUE", ["[0,2]", "(2,4]"], [2.75, 10.5]),
         (', right = FALSE, labels = c("lo", "hi")', ["lo", "hi"], [2, 6.5]),
@@ -173,6 +174,15 @@ def test_cut_closes_intervals_as_r_does_and_drops_the_rows_outside():
         table = hf.fit(f"y ~ cut(x, c(0, 2, 4){settings})", data).means("x")
         assert table[:, 0].to_list() == levels
         assert_allclose(table["estimate"], means)
+
+
+@pytest.mark.parametrize("term", ["cut(x, 3)", "C(cut(x, breaks = 3), Poly)"])
+def test_cut_divides_the_range_evenly(term, tmp_path):
+    fit = hf.fit(f"y ~ {term}", {"x": [0, 1, 4, None, 5, 9], "y": [1.0, 2, 3, 4, 5, 8]})
+    fit.save(tmp_path / "model.json")
+    for model in (fit, hf.load(tmp_path / "model.json")):
+        assert model.means("x")[:, 0].to_list() == ["(-0.009,3]", "(3,6]", "(6,9.01]"]
+        assert_allclose(model.predict([2, 6, 7, 12]), [1.5, 4, 8, np.nan])
 
 
 @pytest.mark.parametrize(
@@ -188,6 +198,7 @@ def test_cut_closes_intervals_as_r_does_and_drops_the_rows_outside():
         (lambda fit: fit.pairs("g", control="z"), "control 'z'"),
         (lambda fit: fit.slopes("g"), "no slope"),
         (lambda fit: fit.estimate("gb / gd"), "no coefficient 'gd'"),
+        (lambda fit: fit.estimate("x > 2"), "a step"),
         (lambda fit: fit.estimate([1, 2]), "2 column"),
         (lambda fit: fit.test(np.eye(5), [1, 2]), "value"),
     ],

@@ -110,6 +110,11 @@ def test_a_loaded_model_has_the_slopes_that_need_no_rows(data, tmp_path):
         loaded.slopes("x")
 
 
+def test_an_infinite_slope_has_no_average():
+    with pytest.raises(hf.DataError, match="infinite"):
+        hf.fit("y ~ sqrt(x)", {"x": [0, 1, 2, 3], "y": [1, 2, 4, 3]}).slopes("x")
+
+
 def test_dates_count_days():
     days = [datetime.date(2024, 3, day) for day in (1, 2, 5, 9)]
     fit = hf.fit("y ~ day", {"day": days, "y": [1.0, 3, 9, 17]})

@@ -118,9 +118,13 @@ def _of_text(estimate: Estimate, text: str) -> Double:
 
     found = np.zeros((2, count + 1))
     found[:, -1] = value_of(expression)
-    for name in used:
-        if rate := derivative(expression, {Name(name): ONE}):
-            found[:, numbers[name]] = value_of(rate)
+    rates = {name: rate for name in used if (rate := derivative(expression, {Name(name): ONE}))}
+    if not rates:
+        raise FormulaError(
+            f"{text!r} is a step, which has no error. For a hypothesis, see fit.test."
+        )
+    for name, rate in rates.items():
+        found[:, numbers[name]] = value_of(rate)
     return Double(*found)
 
 

@@ -9,7 +9,7 @@ import numpy as np
 from hatfit.data.source import Batch
 from hatfit.design.derivatives import Differentiator
 from hatfit.design.levels import as_labels
-from hatfit.errors import OptionError
+from hatfit.errors import DataError, OptionError
 from hatfit.formula.syntax import Expression, Name, columns_of
 from hatfit.inference.estimands.averages import counts_of
 from hatfit.inference.estimands.margins import factors_of, listed, resolved
@@ -104,6 +104,11 @@ def average_slopes(
         return slope.sums(expressions, batch)
 
     keys, sums = estimate.rows.reduce(on_block, _merged, ordered=False)
+    if not np.isfinite(sums.high).all():
+        raise DataError(
+            f"the slope in {x!r} is infinite or undefined in some fitted rows, as that of sqrt is "
+            "at zero, so it has no average.\n  Ask for the slopes at new rows."
+        )
     ranks = [
         {level: k for k, level in enumerate(levels or _sorted({key[j] for key in keys}))}
         for j, (_, levels) in enumerate(groups.values())
