@@ -11,8 +11,9 @@ import pyarrow as pa
 import pytest
 
 from hatfit.data.columns import column_of
+from hatfit.data.containers import is_table
 from hatfit.data.frames import make_table
-from hatfit.data.tables import is_table, open_table
+from hatfit.data.tables import open_table
 from hatfit.errors import DataError
 from tests.data.reading import content, values_of
 

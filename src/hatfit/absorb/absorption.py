@@ -56,12 +56,12 @@ class Absorption:
 
     def effects(self, solution: Solution, response: int) -> Absorbed:
         """Return the effects of one response: its own, less the columns' times their slopes."""
-        design, geometry = self.design, solution.geometry
-        assert geometry is not None
+        design, factorization = self.design, solution.factorization
+        assert factorization is not None
         assert design.absorbed is not None
-        m, aliased = design.predictors, np.flatnonzero(~geometry.estimable[1:]) + 1
+        m, aliased = design.predictors, np.flatnonzero(~factorization.estimable[1:]) + 1
         rows = stack(len(aliased) + 1, design.size)
-        rows[:, :-1, :m] = -geometry.inverse[:, aliased, :m]
+        rows[:, :-1, :m] = -factorization.inverse[:, aliased, :m]
         rows[:, -1:] = solution.residual_row(design.size, response)
         columns = Double.rows_of(self.learned.within.effects, design.size - 1)
         effects = combine(Block(len(self.levels.counts), [columns]), rows)
@@ -79,8 +79,11 @@ class Absorption:
 
     def appraised(self, solution: Solution) -> Solution:
         """Allow for the effects' error. It is orthogonal to what is left, so it enters squared."""
-        assert solution.geometry is not None
-        m, inverse = len(solution.coef), solution.geometry.inverse[HIGH][solution.geometry.kept]
+        assert solution.factorization is not None
+        m, inverse = (
+            len(solution.coef),
+            solution.factorization.inverse[HIGH][solution.factorization.kept],
+        )
         errors = (self.learned.errors * self.lengths)[: m - 1]
         error = np.square(np.abs(inverse[:, 1:m]) @ errors).sum() + 1e-300
         return solution._replace(digits=min(solution.digits, round(max(0.0, -log10(error)), 1)))
@@ -142,7 +145,7 @@ def absorb(problem: Problem) -> Problem:
         raise no_rows(problem.screen.emptiest(problem.rows.head))
 
     joins = design.absorbed.factors
-    codes, keys = zip(*problem.spread(lambda join: _numbered(join, batch), joins), strict=True)
+    codes, keys = zip(*problem.parallel(lambda join: _numbered(join, batch), joins), strict=True)
     levels, kept = Levels.of(codes, [len(own[0]) for own in keys]).without_singletons()
     del codes
     factors = [
@@ -158,11 +161,11 @@ def absorb(problem: Problem) -> Problem:
     sums = raw.cross_products()
     assert sums.gram is not None
     sample = sums.full_sample(design)
-    sample = sample._replace(incomplete=screened.incomplete, weightless=screened.weightless)
+    sample = sample._replace(incomplete=screened.incomplete, zero_weight=screened.zero_weight)
     (means, sds), root = sums.gram.moments()[:, 1:], sums.gram.matrix[HIGH, 0, 0]
     sizes = np.hypot(means, sds)
     learned = learn(
-        design, batch, levels, relative_weights(design, batch)[0], sizes, problem.spread
+        design, batch, levels, relative_weights(design, batch)[0], sizes, problem.parallel
     )
     _require_a_column(design.names, learned, factors)
 

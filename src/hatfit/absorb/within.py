@@ -34,7 +34,7 @@ from hatfit.numerics.simd import (
     prefetch,
     store,
 )
-from hatfit.numerics.types import Array, Floats, Indices, Mask, Spread, Vector
+from hatfit.numerics.types import Array, Floats, Indices, Mask, ParallelMap, Vector
 
 CODES = "(absorbed)"  # The key of the column that holds `Levels.codes`.
 
@@ -86,7 +86,7 @@ def learn(
     levels: Levels,
     weights: Vector | None,
     sizes: Vector,
-    spread: Spread,
+    parallel: ParallelMap,
 ) -> Learned:
     """Find the effects of the columns of [Φ Y], whose root mean squares are `sizes`."""
     count, width = len(sizes), -(-len(sizes) // LANES) * LANES
@@ -109,7 +109,7 @@ def learn(
 
     for _ in range(_MOST_ROUNDS):
         before, starts = np.zeros(width), range(0, len(batch), rows)
-        for start, values in zip(starts, spread(subtracted, starts), strict=True):
+        for start, values in zip(starts, parallel(subtracted, starts), strict=True):
             own = np.zeros(0) if weights is None else weights[start : start + rows]
             _add_up(values, levels.codes[start : start + rows], own, 1.0 / units, sums, before)
         sums[HIGH] += sums[LOW]

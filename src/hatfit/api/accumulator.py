@@ -15,7 +15,7 @@ from hatfit.api.priors import prior_of
 from hatfit.api.problems import array_model
 from hatfit.basis.base import Basis, Functions, Scan
 from hatfit.basis.polynomial import Monomials, Polynomial
-from hatfit.data.tables import is_table
+from hatfit.data.containers import is_table
 from hatfit.design.design import Design
 from hatfit.engines.threads import Threads
 from hatfit.errors import DataError, OptionError

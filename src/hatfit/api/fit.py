@@ -7,19 +7,15 @@ from hatfit.api.formulas import TableModel, formula_model
 from hatfit.api.options import RowOptions, engine_of, refuse_unknown
 from hatfit.api.pipeline import (
     Pipeline,
-    estimates_of,
     fit_or_fits,
-    solve,
     with_levels,
 )
 from hatfit.api.problems import array_model
-from hatfit.data.tables import is_table
+from hatfit.data.containers import is_table
 from hatfit.engines.problem import Problem
 from hatfit.errors import OptionError
 from hatfit.inference.estimate import Estimate
 from hatfit.inference.estimates import Estimates, Listed
-
-__all__ = ["estimates_of", "fit", "fit_or_fits", "open_model", "solve"]
 
 
 def fit(

@@ -23,9 +23,9 @@ class TableModel:
     outline: Outline
     rows: Rows
 
-    def problem(self, *, hasty: bool = False) -> Problem:
-        """Learn the design. See `design_of` for `hasty`."""
-        design = design_of(self.outline, self.rows, hasty=hasty)
+    def problem(self, *, optimistic: bool = False) -> Problem:
+        """Learn the design. See `design_of` for `optimistic`."""
+        design = design_of(self.outline, self.rows, optimistic=optimistic)
         return Problem(design, self.rows, self.outline.screen)
 
 

@@ -149,7 +149,7 @@ def with_levels(model: Problem | TableModel, work: Callable[[Problem], T]) -> tu
     if isinstance(model, Problem):
         return model, work(model)
     try:
-        problem = model.problem(hasty=True)
+        problem = model.problem(optimistic=True)
         return problem, work(problem)
     except LevelError:
         problem = model.problem()

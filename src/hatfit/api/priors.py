@@ -57,8 +57,8 @@ class Earlier:
             cov = np.where(np.outer(known, known), estimate.covariance(), 0.0)
             cov[~known, ~known] = np.inf
             return Prior(np.nan_to_num(estimate.coef), cov=cov).block(design)
-        m, geometry = earlier.predictors, estimate.geometry
-        root, mean = geometry.root[:, geometry.kept], estimate.solution.fitted_row(m)
+        m, factorization = earlier.predictors, estimate.factorization
+        root, mean = factorization.root[:, factorization.kept], estimate.solution.fitted_row(m)
         if earlier.expansion is not None:
             root = times_transposed(root, users_columns(earlier)[:, :m], m)
             mean = matmul(mean, earlier.expansion[:, :m])

@@ -18,14 +18,11 @@ from hatfit.data.containers import (
 )
 from hatfit.data.integers import EXACT_BELOW, from_python, in_one_type, with_gaps
 from hatfit.data.objects import BOOLEANS
-from hatfit.data.per_row import computed, require_rows
+from hatfit.data.per_row import computed
 from hatfit.data.source import Column, Compressed, Labels
 from hatfit.data.sparse import checked_rows
 from hatfit.errors import DataError
 from hatfit.numerics.types import Array
-
-__all__ = ["require_rows"]
-
 
 _NUMBERS = "fiubmM"
 _COMPLEX_REMEDIES = {

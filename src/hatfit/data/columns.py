@@ -10,8 +10,6 @@ from hatfit.data.memory import Sliceable
 from hatfit.data.objects import from_array, from_objects, unusable
 from hatfit.data.source import Column
 
-__all__ = ["column_of", "is_foreign", "is_scalar", "library_of", "sliceable"]
-
 
 def sliceable(values: Any, name: str) -> Sliceable:
     """Return values in a form that is cheap to slice, copying as little as possible."""

@@ -11,8 +11,6 @@ from hatfit.data.containers import is_table, library_of, may_be_paths
 from hatfit.data.source import Table
 from hatfit.errors import DataError
 
-__all__ = ["is_table", "open_table"]
-
 
 def open_table(data: Any) -> Table:
     """Return a frame, a dict, records, one or more paths, or an open file as a table.

@@ -9,8 +9,9 @@ from hatfit.data.source import Column, Labels
 from hatfit.design.centring import centred_where_possible
 from hatfit.design.comparison import is_boolean
 from hatfit.design.contrasts import with_contrasts
+from hatfit.design.conversion import Value
 from hatfit.design.design import X_KEY, Absorbing, Design, Kind, kind_of
-from hatfit.design.evaluate import Value, evaluate
+from hatfit.design.evaluate import evaluate
 from hatfit.design.indicators import is_indicators, with_indicators
 from hatfit.design.learning import Learner, Reader
 from hatfit.design.levels import MAX_LEVELS
@@ -29,11 +30,15 @@ MAX_COLUMNS = MAX_LEVELS
 
 
 def design_of(
-    outline: Outline, reader: Reader, bases: Sequence[Basis] | None = None, *, hasty: bool = False
+    outline: Outline,
+    reader: Reader,
+    bases: Sequence[Basis] | None = None,
+    *,
+    optimistic: bool = False,
 ) -> Design:
     """Learn a design. Any `bases` of all the inputs take the place of their own terms.
 
-    With `hasty`, levels come from the first rows, which saves a pass. If that is not enough, then
+    If `optimistic`, levels come from the first rows, which saves a pass. If they are too few, then
     this or the first pass over the blocks raises `LevelError`.
     """
     if bases is None and outline.bare_columns:
@@ -43,7 +48,7 @@ def design_of(
             return design_of_numbers(outline, kinds)
     learner = Learner(reader, outline.screen, like_r=bases is None)
     if bases is None:
-        terms = _coded(outline, _learned(outline, learner, hasty))
+        terms = _coded(outline, _learned(outline, learner, optimistic))
     else:
         terms = _expanded(outline, learner, bases)
     read = learner.kinds(right_side(outline.formula))
@@ -121,7 +126,7 @@ def _expanded(outline: Outline, learner: Learner, bases: Sequence[Basis]) -> lis
     return terms
 
 
-def _learned(outline: Outline, learner: Learner, hasty: bool) -> dict[Expression, Variable]:
+def _learned(outline: Outline, learner: Learner, optimistic: bool) -> dict[Expression, Variable]:
     """Learn the variables of a formula."""
     formula = outline.formula
     variables: dict[Expression, Variable] = {}
@@ -136,7 +141,7 @@ def _learned(outline: Outline, learner: Learner, hasty: bool) -> dict[Expression
         else:
             variables[expression] = found
     check_powers(formula, requests.__contains__)
-    factors = learner.factors(requests, outline.variables.__getitem__, hasty)
+    factors = learner.factors(requests, outline.variables.__getitem__, optimistic)
     return variables | dict(zip(requests, factors, strict=True))
 
 

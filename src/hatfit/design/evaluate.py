@@ -51,9 +51,6 @@ from hatfit.formula.syntax import (
 from hatfit.numerics.double import Double
 from hatfit.numerics.types import Array, Floats
 
-__all__ = ["TRANSFORMS", "Value", "evaluate"]
-
-
 _MAX_EXACT_POWER = 1024
 _EXACT: dict[str, Callable[[Double, Double], Double]] = {
     "+": operator.add,

@@ -177,9 +177,9 @@ class Learner:
         self,
         requests: dict[Expression, FactorRequest],
         name: Callable[[Expression], str],
-        hasty: bool,
+        optimistic: bool,
     ) -> list[Factor]:
-        """Learn all the factors in one pass, or with `hasty` from the first rows alone."""
+        """Learn all the factors in one pass, or with `optimistic` from the first rows alone."""
         if not requests:
             return []
         chosen = {term: self._with_named_baseline(term, each) for term, each in requests.items()}
@@ -191,7 +191,7 @@ class Learner:
                     each.refuse_a_date_for_each_row()
             return list(map(_factor, map(name, chosen), chosen.values(), seen))
 
-        if not hasty:
+        if not optimistic:
             return made(self.reader.scan(self.screen, levels, _merged, placeless=True))
         if not len(head := self.screen.apply(self.reader.head).batch):
             raise LevelError("the first rows are all incomplete.")

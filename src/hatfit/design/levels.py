@@ -12,8 +12,8 @@ from hatfit.data.objects import label_of
 from hatfit.data.source import Batch, Labels
 from hatfit.design.calendar import read_time
 from hatfit.design.comparison import is_boolean
-from hatfit.design.conversion import exact
-from hatfit.design.evaluate import Value, evaluate
+from hatfit.design.conversion import Value, exact
+from hatfit.design.evaluate import evaluate
 from hatfit.errors import DataError
 from hatfit.formula.syntax import Expression, Name
 from hatfit.numerics.types import Array

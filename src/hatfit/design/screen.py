@@ -31,7 +31,7 @@ class Screened:
 
     batch: Batch
     incomplete: int = 0
-    weightless: int = 0
+    zero_weight: int = 0
 
 
 @dataclass(frozen=True, slots=True)
@@ -91,10 +91,10 @@ class Screen:
         for name in suspects:
             if not isinstance(column := batch.columns[name], Labels):
                 _refuse(batch, name, np.isinf(_cells(column)), kept, "an infinite value")
-        count, weightless = int(np.count_nonzero(kept)), int(np.count_nonzero(zeros))
+        count, zero_weight = int(np.count_nonzero(kept)), int(np.count_nonzero(zeros))
         if count == len(batch):
             return Screened(batch)
-        return Screened(batch[np.flatnonzero(kept)], len(batch) - count - weightless, weightless)
+        return Screened(batch[np.flatnonzero(kept)], len(batch) - count - zero_weight, zero_weight)
 
     def emptiest(self, batch: Batch) -> str | None:
         """Return the column of a table that makes the most rows incomplete, if any does."""

@@ -10,7 +10,8 @@ import numpy as np
 from hatfit.basis.base import Functions
 from hatfit.data.source import Batch, Labels
 from hatfit.design.comparison import by_level, is_boolean
-from hatfit.design.evaluate import Value, evaluate
+from hatfit.design.conversion import Value
+from hatfit.design.evaluate import evaluate
 from hatfit.design.levels import LevelError, as_labels
 from hatfit.errors import DataError
 from hatfit.formula.syntax import Expression, Name, columns_of

@@ -30,7 +30,7 @@ class Sample(NamedTuple):
 
     Attributes
     ----------
-    rows, incomplete, weightless
+    rows, incomplete, zero_weight
         How many were used, left out for a missing value, and left out for a zero weight.
     log_weights
         Σ log w, which the likelihood needs.
@@ -42,7 +42,7 @@ class Sample(NamedTuple):
 
     rows: int = 0
     incomplete: int = 0
-    weightless: int = 0
+    zero_weight: int = 0
     log_weights: float = 0.0
     ranges: Mapping[str, Matrix] = {}
     fingerprint: Fingerprint | None = None
@@ -57,7 +57,7 @@ class Sample(NamedTuple):
         return Sample(
             self.rows + later.rows,
             self.incomplete + later.incomplete,
-            self.weightless + later.weightless,
+            self.zero_weight + later.zero_weight,
             self.log_weights + later.log_weights,
             ranges,
             ours.followed_by(theirs) if ours and theirs else ours or theirs,
@@ -170,7 +170,7 @@ def screened_pass(
     sample, like = Sample(), hashing(design)
     for part in parts:
         screened = screen.apply(part)
-        sample = sample.merged(Sample(0, screened.incomplete, screened.weightless))
+        sample = sample.merged(Sample(0, screened.incomplete, screened.zero_weight))
         if len(used := screened.batch):
             if (block := add(used)) is None:
                 raise not_finite(design, used)

@@ -162,8 +162,8 @@ def _sources(lag: _Lag, batch: Batch, by: Sequence[str]) -> Indices:
     if (found < 0).all() and np.isfinite(series.gaps).any() and lag.step:
         raise DataError(
             f"{lag.call} is missing in every row, as no two times in a series are {lag.step!r} "
-            "apart.\n  Give k in the unit of the times. For dates it counts days, or is a span such "
-            'as "1mo", "1q", "1y" or "7d".'
+            "apart.\n  Give k in the unit of the times. For dates it counts days, or is a span "
+            'such as "1mo", "1q", "1y" or "7d".'
         )
     sources[rows] = np.where(found < 0, -1, rows[found])
     return sources

@@ -21,7 +21,7 @@ from hatfit.numerics.fingerprint import Fingerprint, fingerprint_of
 from hatfit.numerics.gram import Gram, GramBuilder
 from hatfit.numerics.products import added, residual_products, transformed
 from hatfit.numerics.simd import BLOCK_ROWS
-from hatfit.numerics.types import Array, Spread
+from hatfit.numerics.types import Array, ParallelMap
 
 T = TypeVar("T")
 Piece: TypeAlias = tuple[Block, Batch]
@@ -36,7 +36,7 @@ class Passes(Protocol):
     """The later passes that the direct solver may need. A `Problem` explains each."""
 
     @property
-    def spread(self) -> Spread: ...  # noqa: D102
+    def parallel(self) -> ParallelMap: ...  # noqa: D102
     def transformed_gram(self, matrix: Stack) -> Gram: ...  # noqa: D102
     def residual_products(self, matrix: Stack) -> Stack: ...  # noqa: D102
 
@@ -121,7 +121,7 @@ class Problem:
         return self.rows.source.in_memory
 
     @property
-    def spread(self) -> Spread:
+    def parallel(self) -> ParallelMap:
         """How to share out work on large matrices, which is done on this machine."""
         return local(self.rows.engine).map
 
@@ -231,7 +231,7 @@ class Problem:
     ) -> T:
         """Like `reduce`, for a function that carries state across all the blocks of one task."""
         design, screen, sample, row_map = self.design, self.screen, self.sample, self.row_map
-        all_used = sample is not None and not sample.incomplete and not sample.weightless
+        all_used = sample is not None and not sample.incomplete and not sample.zero_weight
         rows = design.slice_rows(copied=not all_used, width=width)
         like = sample.fingerprint if sample and (self.watched or not self.in_memory) else None
         merged = skipping_none(merge)

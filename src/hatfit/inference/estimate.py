@@ -21,7 +21,7 @@ from hatfit.numerics.double import Double
 from hatfit.numerics.products import times_transposed
 from hatfit.numerics.types import Matrix, Vector
 from hatfit.solvers import choose, routes
-from hatfit.solvers.solution import Geometry, Solution
+from hatfit.solvers.solution import Factorization, Solution
 
 if TYPE_CHECKING:
     from hatfit.absorb.effects import Absorbed
@@ -98,17 +98,17 @@ class Estimate(Statistics):
     def without_data(self) -> "Estimate":
         """Return the estimate as it is saved or pickled."""
         solution = self.solution
-        if solution.geometry is None and self.cheap_geometry() is not None:
+        if solution.factorization is None and self.cheap_factorization() is not None:
             trace = self.columns_df if solution.penalty else solution.effective_rank
-            solution = solution._replace(geometry=self.geometry, effective_rank=trace)
+            solution = solution._replace(factorization=self.factorization, effective_rank=trace)
         elif self._lacks_rank:
             with suppress(HatfitError):
                 rank = vars(self).get("_exact_rank") or self._probed_rank
                 solution = solution._replace(effective_rank=rank)
         minimiser = self.minimiser
-        if solution.history and solution.geometry and self._is_cheap_to_factor:
+        if solution.history and solution.factorization and self._is_cheap_to_factor:
             with suppress(HatfitError):
-                minimiser = self._factored._replace(geometry=solution.geometry)
+                minimiser = self._factored._replace(factorization=solution.factorization)
         return replace(self, solution=solution, problem=None, minimiser=minimiser)
 
     @cached_property
@@ -119,34 +119,40 @@ class Estimate(Statistics):
     @property
     def _lacks_rank(self) -> bool:
         found = self.solution
-        return found.geometry is None and found.effective_rank is None and found.penalty is None
+        return (
+            found.factorization is None and found.effective_rank is None and found.penalty is None
+        )
 
     @cached_property
     def _probed_rank(self) -> int | None:
-        return self.geometry.rank if "_factored" in vars(self) else routes.probed_rank(self.problem)
+        return (
+            self.factorization.rank
+            if "_factored" in vars(self)
+            else routes.probed_rank(self.problem)
+        )
 
     @cached_property
     def _exact_rank(self) -> int:
         return routes.exact_rank(self.problem)
 
     @property
-    def geometry(self) -> Geometry:
+    def factorization(self) -> Factorization:
         """The orthonormal basis of the model's columns. If the solver made none, it is made now."""
-        geometry = self.solution.geometry or self._factored.geometry
-        assert geometry is not None
-        return geometry
+        factorization = self.solution.factorization or self._factored.factorization
+        assert factorization is not None
+        return factorization
 
     @property
     def _is_cheap_to_factor(self) -> bool:
         is_due = self.solution.is_refined or self.design.size <= choose.CHEAP_COLUMNS
         return is_due or "_factored" in vars(self)
 
-    def cheap_geometry(self) -> Geometry | None:
-        """Return the geometry if it is at hand, or can be made in a moment."""
+    def cheap_factorization(self) -> Factorization | None:
+        """Return the factorization if it is at hand, or can be made in a moment."""
         if self._is_cheap_to_factor:
             with suppress(HatfitError):
-                return self.geometry
-        return self.solution.geometry
+                return self.factorization
+        return self.solution.factorization
 
     @property
     def coef(self) -> Vector:
@@ -158,7 +164,7 @@ class Estimate(Statistics):
         """The standard error of each coefficient, or NaN where it is aliased."""
         if self.sandwich is not None:
             return np.where(np.isnan(self.coef), nan, self.errors_of(self.loadings()))
-        return np.asarray(self.geometry.unit_errors[self.design.shown] * self.scale)
+        return np.asarray(self.factorization.unscaled_se[self.design.shown] * self.scale)
 
     @property
     def nobs(self) -> int:
@@ -214,8 +220,8 @@ class Estimate(Statistics):
     def rank(self) -> int:
         """The number of independent columns. If the solver did not find it, it is found now."""
         solution = self.solution
-        if solution.geometry is not None:
-            return solution.geometry.rank
+        if solution.factorization is not None:
+            return solution.factorization.rank
         if solution.penalty is not None:
             return int(np.count_nonzero(~np.isnan(solution.coef)))
         if solution.effective_rank is not None:
@@ -263,13 +269,13 @@ class Estimate(Statistics):
     @cached_property
     def basis(self) -> Stack:
         """The combinations of working columns that give the kept basis vectors, one to a row."""
-        return np.ascontiguousarray(self.geometry.inverse[:, self.geometry.kept])
+        return np.ascontiguousarray(self.factorization.inverse[:, self.factorization.kept])
 
     @cached_property
     def exact_effects(self) -> Double:
         """The fitted values' component along each basis vector, or zero where aliased."""
         m = self.design.predictors
-        every = times_transposed(self.solution.fitted_row(m), self.geometry.root, m)
+        every = times_transposed(self.solution.fitted_row(m), self.factorization.root, m)
         return Double.rows_of(every, m)[0]
 
     @property
@@ -285,9 +291,9 @@ class Estimate(Statistics):
 
     def loadings(self) -> Double:
         """Return each coefficient, one to a row, as a combination of the kept basis vectors."""
-        geometry, shown = self.geometry, self.design.shown
-        parts = geometry.user_inverse[:, geometry.kept, shown].transpose(0, 2, 1)
-        return Double(*np.where(geometry.estimable[shown, None], parts, nan))
+        factorization, shown = self.factorization, self.design.shown
+        parts = factorization.user_inverse[:, factorization.kept, shown].transpose(0, 2, 1)
+        return Double(*np.where(factorization.estimable[shown, None], parts, nan))
 
     def errors_of(self, combinations: Double) -> Vector:
         """Return the standard error of each row's combination of the kept basis vectors."""
@@ -308,12 +314,15 @@ class Estimate(Statistics):
     def condition(self) -> float:
         """Return the condition number of the kept, weighted columns, each scaled to length one."""
         binding, m = self.solution.binding, self.design.predictors
-        geometry = (binding and binding.free.geometry) or self.geometry
-        kept = np.ix_(geometry.kept, geometry.kept)
-        inverse, root = geometry.user_inverse[HIGH, :, :m][kept], geometry.root[HIGH, :, :m][kept]
+        factorization = (binding and binding.free.factorization) or self.factorization
+        kept = np.ix_(factorization.kept, factorization.kept)
+        inverse, root = (
+            factorization.user_inverse[HIGH, :, :m][kept],
+            factorization.root[HIGH, :, :m][kept],
+        )
         if not len(root):
             return nan
-        if geometry.user_inverse is not geometry.inverse:
+        if factorization.user_inverse is not factorization.inverse:
             from scipy.linalg import solve_triangular
 
             root = solve_triangular(inverse.T, np.eye(len(root)), check_finite=False)

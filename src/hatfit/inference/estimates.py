@@ -30,7 +30,7 @@ class Estimates(Statistics):
 
     @property
     def shares_covariance(self) -> bool:
-        """Whether they have the same rows and geometry, and covariances that differ in scale."""
+        """Whether they share rows and factorization, and their covariances differ in scale."""
         return False
 
     @cached_property
@@ -78,12 +78,12 @@ class Listed(Estimates):
     @cached_property
     def shares_covariance(self) -> bool:
         """See `Estimates`."""
-        geometry = self.each[0].solution.geometry
+        factorization = self.each[0].solution.factorization
         alike = (
-            each.solution.geometry is geometry and not each.sandwich and not each.absorbed
+            each.solution.factorization is factorization and not each.sandwich and not each.absorbed
             for each in self.each
         )
-        return geometry is not None and all(alike)
+        return factorization is not None and all(alike)
 
     def without_data(self) -> "Listed":
         """See `Estimates`."""

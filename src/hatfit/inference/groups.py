@@ -70,7 +70,7 @@ class GroupEstimates(Estimates):
     ) -> tuple["GroupEstimates", Mask]:
         """Solve all at once, perhaps with an HC covariance. Also tell which results are settled."""
         problem, sums, groups = rows.problem, rows.sums, rows.groups
-        found = solver.solve(sums.grams, sums.rows, groups, problem.spread, inverses=bool(robust))
+        found = solver.solve(sums.grams, sums.rows, groups, problem.parallel, inverses=bool(robust))
         design, threads = problem.design, local(problem.rows.engine)
         fits = GroupEstimates(design, rows.split, solver, sums, groups, rows, members, threads)
         fits.nobs, fits.log_weights = sums.rows[groups], sums.log_weights[groups]
@@ -79,7 +79,7 @@ class GroupEstimates(Estimates):
         fits.model_df, fits.robust_df = found.model_df, None
         fits.penalized = solver.penalty is not None
         with np.errstate(over="ignore", invalid="ignore"):
-            fits.se = found.unit_errors[:, design.shown] * np.reshape(fits.scale, (-1, 1))
+            fits.se = found.unscaled_se[:, design.shown] * np.reshape(fits.scale, (-1, 1))
         if robust is None:
             return fits, found.settled
         from hatfit.inference.covariance.grouped import heteroskedastic
@@ -193,4 +193,4 @@ class SeparateEstimates(Listed):
         values = per_row.residuals if residuals else per_row.fitted
         parts = ((per_row.positions(each), k, values(each)) for k, each in enumerate(self.each))
         first = self.each[0].sample
-        return _side_by_side(parts, first.rows + first.incomplete + first.weightless, len(self))
+        return _side_by_side(parts, first.rows + first.incomplete + first.zero_weight, len(self))

@@ -34,7 +34,7 @@ def unconstrained(estimate: Estimate) -> Estimate:
                 "and this model no longer holds its data.\n  Ask the fit before it is saved, or "
                 'fit with solver="direct".'
             )
-    elif solution.geometry is None:
+    elif solution.factorization is None:
         solution = estimate._factored
     return replace(estimate, solution=solution, sandwich=None, minimiser=None)
 
@@ -82,12 +82,12 @@ class SumOfSquares:
     def __call__(self, coef: Matrix) -> tuple[Vector, Matrix]:
         """Return √RSS and J's gradient for each row of coefficients."""
         best, design, users = self.best, self.best.design, self.users
-        m, geometry = design.predictors, best.geometry
+        m, factorization = design.predictors, best.factorization
         rows = Double(np.pad(coef, ((0, 0), (design.shown.start, 0)))).stacked()
         rows = (rows if users is None else matmul(rows, users))[:, :, :m]
         steps = added(rows, best.solution.negated[:, :, :m])
-        root = geometry.root[:, geometry.kept]
-        moves = times_transposed(steps, root, m)[:, :, : geometry.rank]
+        root = factorization.root[:, factorization.kept]
+        moves = times_transposed(steps, root, m)[:, :, : factorization.rank]
         slopes = matmul(moves, root)
         slopes = slopes if users is None else times_transposed(slopes, users, m)
         gradient = (Double.rows_of(slopes, m) / float(best.nobs)).high[:, design.shown]

@@ -82,17 +82,17 @@ class OrthonormalFit:
     ) -> "OrthonormalFit":
         """Take estimates that share a factorisation, with the errors that their solver allows."""
         first, m = estimates[0], problem.design.predictors
-        geometry, basis = first.geometry, first.basis
+        factorization, basis = first.factorization, first.basis
         units = np.ldexp(1.0, np.frexp([each.scale for each in estimates])[1])
         rows = stack(len(estimates), m + 1)
         rows[:, :, :m] = np.concatenate([each.solution.negated[:, :, :m] for each in estimates], 1)
         rows[HIGH, :, m] = 1.0
         rows /= units[:, None]
 
-        root = geometry.root[HIGH, :, :m]
+        root = factorization.root[HIGH, :, :m]
         centred = np.hypot.reduce(root[1:], axis=0, initial=0.0)
         lengths, peaks = np.hypot(root[0], centred), np.abs(basis[HIGH, :, :m]).max(0, initial=0.0)
-        in_range = lengths.max() < _LONGEST and (lengths[geometry.kept] > 1 / _LONGEST).all()
+        in_range = lengths.max() < _LONGEST and (lengths[factorization.kept] > 1 / _LONGEST).all()
         cancellation = float((peaks * lengths).max()) if in_range else inf
 
         allowed = 10.0 ** -np.array([each.solution.digits for each in estimates])

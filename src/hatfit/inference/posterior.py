@@ -22,7 +22,7 @@ def log_evidence(estimate: Estimate) -> float:
         raise HatfitError("a fit with constraints has no evidence, as its prior is not Gaussian.")
     if estimate.noise is not None and estimate.noise.likelihood is None:
         return nan
-    solution, geometry, design = estimate.solution, estimate.geometry, estimate.design
+    solution, factorization, design = estimate.solution, estimate.factorization, estimate.design
     penalty, norm, volume, df = solution.penalty, estimate.residual_norm, 0.0, estimate.nobs
     if penalty is not None:
         if penalty.kind == "ridge":
@@ -32,8 +32,8 @@ def log_evidence(estimate: Estimate) -> float:
             norm = hypot(norm, PenaltyRows(design, penalty).norms(residuals)[0])
         log_determinant, rank = log_pseudo_determinant(penalty)
         volume, df = -log_determinant, df + rank
-    df -= geometry.rank + (design.absorbed.rank if design.absorbed else 0)
-    volume += 2 * np.log(geometry.root[HIGH].diagonal()[geometry.kept]).sum()
+    df -= factorization.rank + (design.absorbed.rank if design.absorbed else 0)
+    volume += 2 * np.log(factorization.root[HIGH].diagonal()[factorization.kept]).sum()
     if estimate.known_noise:
         misfit = norm * norm
     elif df <= 0:
@@ -49,7 +49,7 @@ def log_evidence(estimate: Estimate) -> float:
 
 def deviations(estimate: Estimate, count: int, seed: int) -> Matrix:
     """Return Gaussian draws of the error along each kept basis vector, one draw to a row."""
-    normal = np.random.default_rng(seed).standard_normal((count, estimate.geometry.rank))
+    normal = np.random.default_rng(seed).standard_normal((count, estimate.factorization.rank))
     if estimate.sandwich is not None:
         variances, axes = np.linalg.eigh(estimate.sandwich.meat.high)
         normal = (normal * np.sqrt(np.maximum(variances, 0.0))) @ axes.T
@@ -66,8 +66,8 @@ def sample(estimate: Estimate, count: int, seed: int) -> Matrix:
 def column_edf(estimate: Estimate) -> Vector:
     """Return the effective degrees of freedom of each column of [1 Φ]."""
     if (penalty := estimate.solution.penalty) is None:
-        return estimate.geometry.kept.astype(float)
-    return augmented.column_edf(estimate.geometry, penalty)
+        return estimate.factorization.kept.astype(float)
+    return augmented.column_edf(estimate.factorization, penalty)
 
 
 def edf(estimate: Estimate) -> dict[str, float]:

@@ -49,16 +49,16 @@ class Predictor:
     @staticmethod
     def of(estimate: Estimate) -> "Predictor":
         """Prepare for a fit."""
-        design, geometry = estimate.design, estimate.solution.geometry
+        design, factorization = estimate.design, estimate.solution.factorization
         m, fitted = design.predictors, estimate.solution.fitted_row(design.predictors)
-        aliased = np.flatnonzero([] if geometry is None else ~geometry.estimable[1:]) + 1
-        if geometry is None or not len(aliased):
+        aliased = np.flatnonzero([] if factorization is None else ~factorization.estimable[1:]) + 1
+        if factorization is None or not len(aliased):
             return Predictor(design, fitted, np.zeros(0), estimate.absorbed)
         null = np.zeros((2, len(aliased), fitted.shape[2]))
-        null[:, :, :m] = geometry.inverse[:, aliased, :m]
+        null[:, :, :m] = factorization.inverse[:, aliased, :m]
         # A new row is allowed the rounding that the rank rule allowed the fitted rows together.
         n = estimate.sample.rows
-        lengths = np.hypot.reduce(geometry.root[HIGH, :, :m], axis=0)
+        lengths = np.hypot.reduce(factorization.root[HIGH, :, :m], axis=0)
         absorbed = estimate.absorbed
         rounding = design.precision[:m] * lengths if absorbed is None else absorbed.rounding
         rounding = rounding / exp(estimate.sample.log_weights / (2 * n))

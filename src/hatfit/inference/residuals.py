@@ -114,7 +114,7 @@ def each_row(estimate: Estimate, function: Callable[[Visit], Array], *, width: i
 def positions(estimate: Estimate) -> Indices:
     """Return where each fitted row stands in the data."""
     sample = estimate.sample
-    dropped = sample.incomplete or sample.weightless or estimate.absorbed
+    dropped = sample.incomplete or sample.zero_weight or estimate.absorbed
     if estimate.problem is not None and not dropped:
         return np.arange(sample.rows)
     return each_row(estimate, lambda visit: visit.batch.position_array())

@@ -57,10 +57,10 @@ class Responses(Estimates, Sequence[Estimate]):
 
     @cached_property
     def _alike(self) -> bool:
-        """Whether all have the geometry of the first, or will have once it is made."""
+        """Whether all have the factorization of the first, or will have once it is made."""
         records = self.solutions.records
-        if any(each.geometry for each in records):
-            return len({each.geometry for each in records}) == 1
+        if any(each.factorization for each in records):
+            return len({each.factorization for each in records}) == 1
         return len({each.ridge for each in records}) == 1 and not np.isnan(self.coef).any()
 
     @property
@@ -81,7 +81,7 @@ class Responses(Estimates, Sequence[Estimate]):
         """Their standard errors."""
         if not self.shares_covariance:
             return self._each("se")
-        errors = self._first.geometry.unit_errors[self.design.shown]
+        errors = self._first.factorization.unscaled_se[self.design.shown]
         with np.errstate(over="ignore"):
             return np.outer(np.broadcast_to(self.scale, len(self)), errors)
 
@@ -152,11 +152,11 @@ class Responses(Estimates, Sequence[Estimate]):
     def without_data(self) -> "Responses":
         """Return the estimates as they are saved or pickled."""
         records = self.solutions.records
-        if all(each.geometry for each in records):
+        if all(each.factorization for each in records):
             return replace(self, problem=None)
         if self._alike:
             first = self._first.without_data().solution
-            shared = {"geometry": first.geometry, "effective_rank": first.effective_rank}
+            shared = {"factorization": first.factorization, "effective_rank": first.effective_rank}
             records = [each._replace(**shared) for each in records]  # type: ignore[arg-type]
         else:
             records = [self[k].without_data().solution for k in range(len(self))]

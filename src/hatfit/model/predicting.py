@@ -196,10 +196,12 @@ class Predicting(Results):
         from hatfit.engines.gpu import device, device_prediction
 
         estimate, rows = self._estimate, self._predictor.rows
-        design, geometry = estimate.design, estimate.solution.geometry
-        if device.is_plain(design) and geometry and rows.shape[1] == 1 and not smearing:
+        design, factorization = estimate.design, estimate.solution.factorization
+        if device.is_plain(design) and factorization and rows.shape[1] == 1 and not smearing:
             extent, explained = estimate.sample.ranges.get(X_KEY), estimate.solution.explained_norm
-            if extent is not None and not device_prediction.cancels(rows, geometry.root, explained):
+            if extent is not None and not device_prediction.cancels(
+                rows, factorization.root, explained
+            ):
                 values = device_prediction.combined(new, rows, extent)
                 if values is not None:
                     return values

@@ -44,13 +44,13 @@ def intervals(
         return uncertainty(block), own_noise, extrapolated(ranges, batch)
 
     values = _with_means(estimates, fit(0), source, in_common, 3).T
-    centres, (unit_errors, noises, beyond) = values[:count], values[count:]
+    centres, (unscaled_se, noises, beyond) = values[:count], values[count:]
     scales = np.broadcast_to(scale, count)[:, None]
     with np.errstate(all="ignore"):
         if noise and noise.known:
-            se = np.hypot(scales * unit_errors, noises)
+            se = np.hypot(scales * unscaled_se, noises)
         else:
-            se = scales * np.hypot(unit_errors, noises)
+            se = scales * np.hypot(unscaled_se, noises)
         se[np.isnan(centres)] = np.nan
         limits = {"lower": centres - critical * se, "upper": centres + critical * se}
     columns = {name: each.ravel() for name, each in {"fit": centres, "se": se, **limits}.items()}

@@ -29,7 +29,7 @@ class RollingEstimates(Statistics):
 
     design: Design
     coef: Matrix
-    unit_errors: Matrix
+    unscaled_se: Matrix
     residual_norm: Vector
     explained_norm: Vector
     nobs: Vector
@@ -57,12 +57,12 @@ class RollingEstimates(Statistics):
             return whole
 
         unwanted = np.flatnonzero(~wanted)
-        for values in found.coef, found.unit_errors, found.residual_norm, found.forecast:
+        for values in found.coef, found.unscaled_se, found.residual_norm, found.forecast:
             values[unwanted] = nan
         explained = np.where(np.isnan(found.residual_norm), nan, found.explained_norm)
         forecast = np.roll(found.forecast, 1)
         forecast[bounds[:-1]] = nan
-        numbers = found.coef, found.unit_errors, found.residual_norm, explained, found.shares
+        numbers = found.coef, found.unscaled_se, found.residual_norm, explained, found.shares
         coef, errors, residual, explained, nobs = map(placed, numbers)
         rows = placed(found.rows.astype(np.int64), 0)
         return RollingEstimates(
@@ -77,7 +77,7 @@ class RollingEstimates(Statistics):
     @cached_property
     def se(self) -> Matrix:
         """The standard errors."""
-        return np.asarray(self.unit_errors * np.reshape(self.scale, (-1, 1)))
+        return np.asarray(self.unscaled_se * np.reshape(self.scale, (-1, 1)))
 
 
 class RollingFit:

@@ -21,7 +21,7 @@ def sheet(fit: Results, title: str | None = None, level: float = 0.95) -> Sheet:
     """Return what the summary of a fit says."""
     estimate = fit._estimate
     title = title or estimate.design.title
-    if estimate.cheap_geometry() is None or isnan(estimate.solution.residual_norm):
+    if estimate.cheap_factorization() is None or isnan(estimate.solution.residual_norm):
         return _bare_sheet(fit, title)
     tested = not estimate.penalized
     statistic = "z" if estimate.test_df == inf else "t"
@@ -46,7 +46,7 @@ def _held(fit: Results) -> dict[str, str]:
     """Say of each coefficient that constraints decide whether it is fixed, or at a bound."""
     if (binding := fit._estimate.solution.binding) is None:
         return {}
-    errors = fit._estimate.geometry.unit_errors[fit._estimate.design.shown]
+    errors = fit._estimate.factorization.unscaled_se[fit._estimate.design.shown]
     bounds = list(compress(binding.names, binding.active & ~binding.equal))
     return {
         name: "at bound" if any(f" {name} " in f" {text} " for text in bounds) else "fixed"
@@ -106,7 +106,7 @@ def _freedom(df: float) -> str:
 def _subtitle(fit: Results) -> str:
     sample, weights = fit._estimate.sample, fit._estimate.design.weights
     left_out = [f"{sample.incomplete:,} dropped for missing values"] * bool(sample.incomplete)
-    left_out += [f"{sample.weightless:,} dropped for zero weight"] * bool(sample.weightless)
+    left_out += [f"{sample.zero_weight:,} dropped for zero weight"] * bool(sample.zero_weight)
     left_out += [_counted(fit.n_singletons, "singleton") + " dropped"] * bool(fit.n_singletons)
     parts = [_counted(fit.nobs, "row") + (f" ({', '.join(left_out)})" if left_out else "")]
     if weights is not None:

@@ -24,7 +24,7 @@ from hatfit.noise.whitening import differenced
 from hatfit.numerics.block import Block
 from hatfit.numerics.double import Double
 from hatfit.numerics.products import combine
-from hatfit.numerics.types import Indices, Spread, Vector
+from hatfit.numerics.types import Indices, ParallelMap, Vector
 from hatfit.solvers.solution import Solution
 
 T = TypeVar("T")
@@ -256,7 +256,7 @@ class Chain:
         self,
         function: Callable[[Indices], T],
         merge: Callable[[T, T], T],
-        spread: Spread,
+        parallel: ParallelMap,
         rows: int,
     ) -> T:
         """Map a function over runs of so many places in the order, and merge the results."""
@@ -265,7 +265,7 @@ class Chain:
         def on_run(start: int) -> T:
             return function(np.arange(start, min(count, start + rows)))
 
-        results: Iterable[T] = spread(on_run, range(0, count, rows))
+        results: Iterable[T] = parallel(on_run, range(0, count, rows))
         return reduce(merge, results)
 
     def whitening(self, theta: float, reweighted: RowMap) -> RowMap:

@@ -54,10 +54,10 @@ class GaussianNoise:
             search = _Search(pilot, Covariates.of(terms, pilot, mean), chain, self.method)
             solved, noise, start = search.fitted(solve, start)
             (solution,) = solved.solutions
-            assert solution.geometry is not None
+            assert solution.factorization is not None
             step = added(solution.fitted_row(m + 1), -mean)
             move = float(
-                np.hypot.reduce(times_transposed(step, solution.geometry.root, m)[HIGH, 0])
+                np.hypot.reduce(times_transposed(step, solution.factorization.root, m)[HIGH, 0])
             )
             if move * sqrt(pilot.nobs) <= _SETTLED * solution.residual_norm:
                 return solved, noise
@@ -178,7 +178,7 @@ class _Search:
                 return sums_of(columns[:, 1:], g[:, 1:], gamma, lagged, restricted)
 
         rows = problem.design.slice_rows(copied=True, width=2 * width)
-        return chain.reduce(on_run, Sums.merged, problem.spread, rows)
+        return chain.reduce(on_run, Sums.merged, problem.parallel, rows)
 
     def _greatest(self, function: Callable[[Matrix], Vector]) -> tuple[float, str]:
         """Return the greatest value of a function of a row's covariates, and where it is."""

@@ -60,7 +60,7 @@ class LaggedGrams:
             return a | b | {lag: a[lag].merged(b[lag]) for lag in a if lag in b}
 
         rows = min(_LONGEST_RUN, task_rows(len(lags), 2 * design.size, 2 * design.size))
-        return LaggedGrams(design.size, chain.reduce(on_run, merged, problem.spread, rows))
+        return LaggedGrams(design.size, chain.reduce(on_run, merged, problem.parallel, rows))
 
     def stand_ins(self, basis: Stack) -> StandIns | None:
         """Return rows of these combinations of [1 Φ y], unless the sums are too coarse."""

@@ -147,24 +147,26 @@ class Likelihood:
     _best: tuple[Quadratic, Vector, Vector] | None = None
 
     def __post_init__(self) -> None:
-        self._combinations = np.eye(self.pilot.geometry.rank + 1)
+        self._combinations = np.eye(self.pilot.factorization.rank + 1)
         length, exponent = frexp(self.pilot.solution.residual_norm)
         self._combinations[-1, -1] = ldexp(1.0, exponent) if self.known else self._root / length
 
     @staticmethod
     def basis(pilot: Pilot) -> Stack:
         """Return the combinations of [1 Φ y] that are orthonormal, the residual last."""
-        geometry, design = pilot.geometry, pilot.problem.design
+        factorization, design = pilot.factorization, pilot.problem.design
         residual = pilot.solution.residual_row(design.size, 0)
-        basis = np.zeros((2, geometry.rank + 1, residual.shape[2]))
-        basis[:, :-1, : design.predictors] = geometry.inverse[:, geometry.kept, : design.predictors]
+        basis = np.zeros((2, factorization.rank + 1, residual.shape[2]))
+        basis[:, :-1, : design.predictors] = factorization.inverse[
+            :, factorization.kept, : design.predictors
+        ]
         # A power of two scales exactly, so that the response still cancels against its fit.
         basis[:, -1:] = np.ldexp(residual, -frexp(pilot.solution.residual_norm)[1])
         return basis
 
     @property
     def _df(self) -> int:
-        return self.pilot.nobs - self.restricted * self.pilot.geometry.rank
+        return self.pilot.nobs - self.restricted * self.pilot.factorization.rank
 
     @property
     def _root(self) -> float:

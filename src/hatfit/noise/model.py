@@ -13,7 +13,7 @@ from hatfit.errors import DataError
 from hatfit.numerics.gram import Gram
 from hatfit.numerics.types import Vector
 from hatfit.solvers import direct
-from hatfit.solvers.solution import Geometry, Solution, Solved
+from hatfit.solvers.solution import Factorization, Solution, Solved
 
 Solver: TypeAlias = Callable[[Problem], Solved]
 P = TypeVar("P", bound="Part")
@@ -144,10 +144,10 @@ class Pilot:
         return Pilot(problem, direct.solve(equations)[0])
 
     @property
-    def geometry(self) -> Geometry:
+    def factorization(self) -> Factorization:
         """The orthonormal basis of the columns, before any whitening."""
-        assert self.solution.geometry is not None
-        return self.solution.geometry
+        assert self.solution.factorization is not None
+        return self.solution.factorization
 
     @property
     def nobs(self) -> int:
@@ -157,7 +157,7 @@ class Pilot:
 
     def require_residuals(self, parameters: int) -> None:
         """Refuse a fit that leaves too little noise to learn a scale and so many parameters."""
-        n, rank = self.nobs, self.geometry.rank
+        n, rank = self.nobs, self.factorization.rank
         if n - rank <= parameters:
             raise DataError(
                 f"{n:,} rows are too few for {rank:,} coefficient(s) and {parameters + 1} "
@@ -177,7 +177,7 @@ class Pilot:
         assert sample is not None
         sample = sample._replace(log_weights=sample.log_weights - log_determinant)
         whitened = replace(self.problem.mapped(row_map), sample=sample)
-        if (aliased := np.flatnonzero(~self.geometry.kept[1:]) + 1).size:
+        if (aliased := np.flatnonzero(~self.factorization.kept[1:]) + 1).size:
             # Differences of rows magnify rounding, which must not make these columns independent.
             precision, design = design.precision.copy(), replace(design)
             precision[aliased] = np.maximum(precision[aliased], _WHITENED_PRECISION)

@@ -60,7 +60,7 @@ class MEstimator(ABC):
         """Iterate, and then fit the pseudo-observations."""
         pilot.require_residuals(0)
         solution, state = _iterated(self, pilot, solve)
-        n, rank = pilot.nobs, solution.geometry.rank if solution.geometry else 0
+        n, rank = pilot.nobs, solution.factorization.rank if solution.factorization else 0
         mean, square, lighter = state.moments() / n
         if not mean > 0:
             raise DataError(
@@ -214,7 +214,7 @@ def _iterated(estimator: MEstimator, pilot: Pilot, solve: Solver) -> tuple[Solut
 
     def size(row: Stack) -> float:
         """Return the root mean square of a combination of the weighted [1 Φ]."""
-        components = times_transposed(row, pilot.geometry.root, m)[HIGH, 0]
+        components = times_transposed(row, pilot.factorization.root, m)[HIGH, 0]
         return float(np.hypot.reduce(components)) / sqrt(n)
 
     solution, scales, move = estimator.start(pilot, solve), [inf], inf

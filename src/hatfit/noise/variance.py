@@ -243,13 +243,13 @@ class Covariates:
 
         rounding = np.full(m + 1, 2.0**-46) if terms.design is None else terms.design.precision
         (found,) = Blocks(blocks).solve(Columns(m + 1, m, True, rounding))
-        assert found.geometry is not None
-        kept, inverse = np.flatnonzero(found.geometry.kept)[1:], found.geometry.inverse
-        effects = times_transposed(found.fitted_row(m), found.geometry.root, m)[HIGH, 0, kept]
+        assert found.factorization is not None
+        kept, inverse = np.flatnonzero(found.factorization.kept)[1:], found.factorization.inverse
+        effects = times_transposed(found.fitted_row(m), found.factorization.root, m)[HIGH, 0, kept]
         basis = (
             (Double.rows_of(inverse[:, kept], m) * root).stacked() if len(kept) else inverse[:, :0]
         )
-        return Covariates(terms, design, mean, basis, found.geometry.kept, effects / root)
+        return Covariates(terms, design, mean, basis, found.factorization.kept, effects / root)
 
     def __call__(self, block: Block, batch: Batch) -> Matrix:
         """Return each covariate's values in some of the model's rows."""

@@ -32,7 +32,7 @@ from hatfit.numerics.compile import kernel, routine, variable
 from hatfit.numerics.gram import PLAIN_ERROR, ROUNDING, Gram
 from hatfit.numerics.scaling import NOISE, SCALE
 from hatfit.numerics.simd import LANES, broadcast, fma, load, sqrt
-from hatfit.numerics.types import Mask, Matrix, Spread, Vector
+from hatfit.numerics.types import Mask, Matrix, ParallelMap, Vector
 
 # The rows of `Factor.report`, which has a column for each column of [1 Φ Y].
 STATUS = 0
@@ -87,7 +87,7 @@ def factorise(
     *,
     intercept: bool,
     exact: bool = True,
-    spread: Spread = map,
+    parallel: ParallelMap = map,
 ) -> Factor:
     """Factor a Gram matrix. `precision` is the relative rounding in each column's values.
 
@@ -104,7 +104,7 @@ def factorise(
         last = min(size, first + step)
         if first > 1:
             catch_up = partial(_catch_up, root, inverse, report, first, size, predictors, exact)
-            list(spread(catch_up, range(first, last, _PANEL)))
+            list(parallel(catch_up, range(first, last, _PANEL)))
         eliminate(
             root, inverse, facts, precision, report, first, last, size, predictors, room, exact
         )

@@ -28,12 +28,12 @@ from hatfit.numerics.double import Double
 from hatfit.numerics.fetching import fetch, lines_for, list_columns
 from hatfit.numerics.packing import scratch_for
 from hatfit.numerics.simd import BLOCK_ROWS, LANES, SPAN, aligned, broadcast, fma, load, store
-from hatfit.numerics.types import Floats, Indices, Spread
+from hatfit.numerics.types import Floats, Indices, ParallelMap
 
 _WORK_PER_CALL = 1 << 26  # Ctrl-C is noticed between calls.
 
 
-def matmul(a: Stack, b: Stack, spread: Spread = map) -> Stack:
+def matmul(a: Stack, b: Stack, parallel: ParallelMap = map) -> Stack:
     """Return a @ b. Zeros in `a`, and those that end a row of `b`, cost nothing."""
     out = np.zeros((2, a.shape[1], b.shape[2]))
     a, b = np.ascontiguousarray(a), np.ascontiguousarray(b)
@@ -42,7 +42,7 @@ def matmul(a: Stack, b: Stack, spread: Spread = map) -> Stack:
     def fill(first: int) -> None:
         matmul_into(a, b, first, min(a.shape[1], first + step), np.empty(b.shape[1], np.int64), out)
 
-    list(spread(fill, range(0, a.shape[1], step)))
+    list(parallel(fill, range(0, a.shape[1], step)))
     return out
 
 

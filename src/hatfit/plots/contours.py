@@ -27,14 +27,14 @@ def picture(estimate: Estimate, label: str | None = None) -> Picture:
         )
     if PATH_PREFIX + names[0] not in history:
         raise OptionError("the coefficients' path was not kept. Fit again with path=True.")
-    if not best.converged or best.geometry is None:
+    if not best.converged or best.factorization is None:
         best = routes.completing(best, design, estimate.problem, estimate.response)
-    if best.geometry is None or best.geometry.rank < 2:
+    if best.factorization is None or best.factorization.rank < 2:
         raise OptionError("one of the two columns is aliased, so the loss has no closed contours.")
     path = np.column_stack([history[PATH_PREFIX + name] for name in names])
     path, minimiser = path[(np.abs(path) < 1e150).all(axis=1)], best.coef[design.shown]
     # The inverse of the Cholesky factor takes circles to the contours.
-    inverse = best.geometry.user_inverse[HIGH, design.shown, design.shown]
+    inverse = best.factorization.user_inverse[HIGH, design.shown, design.shown]
 
     def draw(ax: Axes) -> None:
         run = Run.next_on(ax, estimate, label)

@@ -24,9 +24,9 @@ _COLOURS = style.GREEN, style.PURPLE
 
 def picture(estimate: Estimate) -> Picture:
     """Return the columns in their plane, with y above it, and ŷ as the sum of their multiples."""
-    design, geometry = estimate.design, estimate.geometry
-    m, kept = design.predictors, np.flatnonzero(geometry.kept)
-    users = times_transposed(users_columns(design)[:, kept], geometry.root[:, kept], m)
+    design, factorization = estimate.design, estimate.factorization
+    m, kept = design.predictors, np.flatnonzero(factorization.kept)
+    users = times_transposed(users_columns(design)[:, kept], factorization.root[:, kept], m)
     fitted, residual = complex(*estimate.effects[kept]), estimate.residual_norm
     length = np.hypot(abs(fitted), residual)
     # The plane is turned so that ŷ points to the right.

@@ -20,7 +20,7 @@ from hatfit.numerics.arithmetic import HIGH, LOW, Stack
 from hatfit.solvers.minimum_norm import minimum_norms
 from hatfit.solvers.routes import solve
 from hatfit.solvers.running import RunningSums
-from hatfit.solvers.solution import Geometry, Solution, Solved
+from hatfit.solvers.solution import Factorization, Solution, Solved
 from hatfit.solvers.stacked import StackedSolutions
 
 
@@ -32,19 +32,19 @@ class Answer:
     ----------
     rows
         The coefficients of [1 X] in double-double, with a row for each target.
-    geometry
+    factorization
         One that has the singular values of X, if the solver made any.
     """
 
     fit: Fit | Fits
     rows: Stack
-    geometry: Geometry | None = None
+    factorization: Factorization | None = None
 
     @staticmethod
     def of(solved: Solved) -> "Answer":
         """Read the solutions of a problem."""
-        geometry = solved.dual_geometry or _free_geometry(solved.solutions[0])
-        return _answer(estimates_of(solved, None), solved.problem.from_pandas, geometry)
+        factorization = solved.dual_factorization or _free_factorization(solved.solutions[0])
+        return _answer(estimates_of(solved, None), solved.problem.from_pandas, factorization)
 
     @staticmethod
     def of_sums(
@@ -53,7 +53,7 @@ class Answer:
         """Solve for all the rows so far."""
         constraints = NONNEGATIVE if positive else None
         estimates = running_estimates(sums, strengths, threads, constraints=constraints)
-        return _answer(estimates, False, _free_geometry(estimates[0].solution))
+        return _answer(estimates, False, _free_factorization(estimates[0].solution))
 
     @property
     def is_settled(self) -> bool:
@@ -68,7 +68,7 @@ class Answer:
 
     @property
     def settled(self) -> "Answer":
-        """The same coefficients, with the fit and the geometry to show."""
+        """The same coefficients, with the fit and the factorization to show."""
         return self if self.is_settled else self._factored
 
     @property
@@ -95,24 +95,26 @@ class Answer:
 
 
 def _is_delicate(solution: Solution) -> bool:
-    assert solution.geometry is not None
-    total, errors = solution.total_norm, solution.geometry.unit_errors
+    assert solution.factorization is not None
+    total, errors = solution.total_norm, solution.factorization.unscaled_se
     has_tiny_coef = bool((np.abs(solution.coef) < 1e-6 * total * errors).any())
     return has_tiny_coef or solution.residual_norm < 1e-4 * total
 
 
-def _free_geometry(solution: Solution) -> Geometry | None:
-    return (solution.binding.free if solution.binding else solution).geometry
+def _free_factorization(solution: Solution) -> Factorization | None:
+    return (solution.binding.free if solution.binding else solution).factorization
 
 
-def _answer(estimates: Sequence[Estimate], pandas: bool, geometry: Geometry | None) -> Answer:
+def _answer(
+    estimates: Sequence[Estimate], pandas: bool, factorization: Factorization | None
+) -> Answer:
     first = estimates[0]
     several = estimates.solutions if isinstance(estimates, Responses) else None
     solutions = several or StackedSolutions.of([first.solution])
     rows = 0.0 - solutions.negated  # Unlike a negation, this gives no −0.
-    for own, targets in solutions.by_geometry():
+    for own, targets in solutions.by_factorization():
         if own is not None and first.solution.binding is None and not own.kept[1:].all():
             for at in (targets[panel] for panel in panels(len(targets))):
                 shortest = minimum_norms(first.design, own, solutions.negated[:, at])
                 rows[HIGH, at], rows[LOW, at] = np.nan_to_num(shortest), 0.0
-    return Answer(fit_or_fits(estimates, numbered=True, pandas=pandas), rows, geometry)
+    return Answer(fit_or_fits(estimates, numbered=True, pandas=pandas), rows, factorization)

@@ -7,7 +7,7 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from hatfit.api.fit import solve
+from hatfit.api.pipeline import solve
 from hatfit.engines.problem import Problem
 from hatfit.errors import OptionError
 from hatfit.numerics.types import Array, Matrix

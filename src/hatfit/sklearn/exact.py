@@ -26,7 +26,7 @@ from hatfit.solvers.direct import EXACT
 from hatfit.solvers.minimum_norm import singular_values
 from hatfit.solvers.penalized.ridge import Prepared
 from hatfit.solvers.running import RunningSums
-from hatfit.solvers.solution import Geometry, Solved
+from hatfit.solvers.solution import Factorization, Solved
 
 _MOST_PICKLED = 1_024  # Beyond so many targets, their sums would be most of a pickle.
 
@@ -93,7 +93,7 @@ class ExactModel(LinearModel):
                 state["_sums"], state["_answer"] = self._sums_of_fit(), answer.settled
         elif self._sums is None and answer and PANEL < answer.rows.shape[1] <= _MOST_PICKLED:
             with suppress(HatfitError):
-                state["_sums"] = self._sums_of_fit() if answer.geometry else None
+                state["_sums"] = self._sums_of_fit() if answer.factorization else None
         return state
 
     def _sums_so_far(self) -> RunningSums:
@@ -190,22 +190,22 @@ class LinearRegression(ExactModel):
         return None if self.n_jobs in (None, -1) else int(effective_n_jobs(self.n_jobs))
 
     @property
-    def _geometry(self) -> Geometry:
-        if (geometry := self._answer.settled.geometry) is None:
+    def _factorization(self) -> Factorization:
+        if (factorization := self._answer.settled.factorization) is None:
             raise AttributeError("rank_ and singular_ are unknown, as X was too wide to factor.")
-        return geometry
+        return factorization
 
     @property
     def rank_(self) -> int:
         """The rank of X, centred if there is an intercept. It does not depend on X's units."""
-        return int(np.count_nonzero(self._geometry.kept[1:]))
+        return int(np.count_nonzero(self._factorization.kept[1:]))
 
     @cached_property
     def singular_(self) -> Vector:
         """The singular values of X, weighted, and centred if there is an intercept."""
-        values = singular_values(self._geometry)
+        values = singular_values(self._factorization)
         sample = self._answer.first._estimate.sample
-        count = min(sample.rows + sample.weightless, self.n_features_in_)
+        count = min(sample.rows + sample.zero_weight, self.n_features_in_)
         return np.pad(values, (0, count - len(values)))
 
 

@@ -26,7 +26,7 @@ from hatfit.numerics.factor import BLUR, FLOOR, REMAINDER, Factor, factorise
 from hatfit.numerics.gram import Gram
 from hatfit.numerics.products import added, matmul, times_transposed
 from hatfit.numerics.types import Matrix, Vector
-from hatfit.solvers.solution import Geometry, Solution
+from hatfit.solvers.solution import Factorization, Solution
 
 MOST_DIGITS = 15.0
 CELL_BYTES = 8 * 16  # The solver's matrices take so much memory for each pair of columns.
@@ -133,7 +133,7 @@ def solve(equations: NormalEquations) -> list[Solution]:
         layout.precision,
         intercept=layout.intercept,
         exact=step.exact_factor,
-        spread=map if passes is None else passes.spread,
+        parallel=map if passes is None else passes.parallel,
     )
     if passes is None:
         return _from_sums_alone(layout, factor, gram.rows)
@@ -236,7 +236,7 @@ def _solutions(factor: Factor, user_inverse: Stack, found: Matrix) -> list[Solut
     m = factor.predictors
     inverse = factor.inverse[:, :m]
     user = inverse if user_inverse is factor.inverse else user_inverse[:, :m]
-    geometry = Geometry(
+    factorization = Factorization(
         factor.kept, factor.root[:, :m], inverse, user, found[0, :m], factor.amplification
     )
     covariance_error = 0.5 * factor.amplification**2 + factor.perturbation
@@ -244,21 +244,21 @@ def _solutions(factor: Factor, user_inverse: Stack, found: Matrix) -> list[Solut
     for y in range(m, factor.size):
         row = found[1 + y - m]
         residual, explained, *errors, _ = row[m:].tolist()
-        _require_in_range(row[:m], geometry, residual + explained)
+        _require_in_range(row[:m], factorization, residual + explained)
         error = max(covariance_error, *errors, 10**-MOST_DIGITS)
         digits = round(max(0.0, -10 * log10(error))) / 10
         negated = factor.inverse[:, y : y + 1]
-        solutions.append(Solution(row[:m], negated, residual, explained, digits, geometry))
+        solutions.append(Solution(row[:m], negated, residual, explained, digits, factorization))
     return solutions
 
 
-def _require_in_range(coef: Vector, geometry: Geometry, spread: float) -> None:
+def _require_in_range(coef: Vector, factorization: Factorization, spread: float) -> None:
     """Refuse coefficients that overflowed or underflowed: the residuals depend on them."""
     if all(_SMALLEST < abs(each) < inf for each in coef.tolist()):
         return  # The usual case, which a small fit must not pay microseconds for.
-    finest = float(np.fmin.reduce(geometry.unit_errors, initial=inf, where=geometry.kept))
-    lost = np.count_nonzero(np.isfinite(coef)) < geometry.rank or finest == inf
-    if geometry.rank and (lost or (spread and finest * spread < _SMALLEST)):
+    finest = float(np.fmin.reduce(factorization.unscaled_se, initial=inf, where=factorization.kept))
+    lost = np.count_nonzero(np.isfinite(coef)) < factorization.rank or finest == inf
+    if factorization.rank and (lost or (spread and finest * spread < _SMALLEST)):
         raise DataError(
             "a coefficient is too large or too small for float64, which holds 1e-308 to 1e308.\n"
             "  Change the units of the response or of the inputs."

@@ -12,7 +12,7 @@ from hatfit.design.design import Design
 from hatfit.numerics.arithmetic import HIGH, Stack
 from hatfit.numerics.batched import Grams
 from hatfit.numerics.error_bounds import COEF_ERROR, EXPLAINED, IMPROVABLE, RESIDUAL, RESIDUAL_ERROR
-from hatfit.numerics.types import Array, Floats, Indices, Mask, Matrix, Spread, Vector
+from hatfit.numerics.types import Array, Floats, Indices, Mask, Matrix, ParallelMap, Vector
 from hatfit.solvers import direct
 from hatfit.solvers.passes import Columns
 from hatfit.solvers.penalized.augmented import unless_constant, users_columns
@@ -25,12 +25,12 @@ LAST_DIGIT = 2.0**-52
 
 
 def in_slices(
-    function: Callable[[slice], Sequence[Array]], count: int, size: int, spread: Spread
+    function: Callable[[slice], Sequence[Array]], count: int, size: int, parallel: ParallelMap
 ) -> list[Array]:
     """Join the arrays that a function gives for slices of groups, whose matrices stay in cache."""
     step, joined = max(1, _VALUES_PER_TASK // size**2), list[Array]()
     slices = [slice(start, start + step) for start in range(0, count, step)]
-    for at, parts in zip(slices, spread(function, slices), strict=True):
+    for at, parts in zip(slices, parallel(function, slices), strict=True):
         joined = joined or [np.empty((count, *part.shape[1:]), part.dtype) for part in parts]
         for whole, part in zip(joined, parts, strict=True):
             whole[at] = part
@@ -38,7 +38,7 @@ def in_slices(
 
 
 class Solutions(NamedTuple):
-    """Parts of each group's `Solution` and `Geometry`, with a row for each group.
+    """Parts of each group's `Solution` and `Factorization`, with a row for each group.
 
     Attributes
     ----------
@@ -52,7 +52,7 @@ class Solutions(NamedTuple):
     """
 
     coef: Matrix
-    unit_errors: Matrix
+    unscaled_se: Matrix
     negated: Floats
     residual_norm: Vector
     explained_norm: Vector
@@ -77,14 +77,14 @@ class GroupSolver:
         return Penalty.of_ridge(self.design.predictors, self.strength, None)
 
     def solve(
-        self, grams: Grams, rows: Indices, groups: Indices, spread: Spread, *, inverses: bool
+        self, grams: Grams, rows: Indices, groups: Indices, parallel: ParallelMap, *, inverses: bool
     ) -> Solutions:
         """Solve some of the groups, given the number of rows of all."""
 
         def solved(at: slice) -> Solutions:
             return self._solved(grams[groups[at]], rows[groups[at]], inverses)
 
-        return Solutions(*in_slices(solved, len(groups), self.design.size, spread))
+        return Solutions(*in_slices(solved, len(groups), self.design.size, parallel))
 
     def solution(self, grams: Grams, rows: Indices, group: int) -> Solution:
         """Return all of one group's solution, with the same bits as `solve` gives."""
@@ -111,7 +111,7 @@ class GroupSolver:
         factors = augmented.factors(
             rows + more, layout.precision, design.expansion, intercept=design.intercept
         )
-        unit_errors, found = factors.bounds[:, 0, :m], factors.bounds[:, 1]
+        unscaled_se, found = factors.bounds[:, 0, :m], factors.bounds[:, 1]
         coef, residual, explained = found[:, :m], found[:, RESIDUAL], found[:, EXPLAINED]
         model_df = rank = np.count_nonzero(~np.isnan(coef), axis=1).astype(float)
         amplification, residual_error = factors.amplification, found[:, RESIDUAL_ERROR]
@@ -125,7 +125,7 @@ class GroupSolver:
                 squares, noise = grams.products(factors.inverse[:, :, m:])
                 residual = np.sqrt(squares.high[:, 0, 0])
                 explained = np.hypot(explained, np.hypot.reduce(roots * coef[:, 1:], axis=1))
-                model_df = np.maximum(rank - np.square(roots * unit_errors[:, 1:]).sum(axis=1), 0)
+                model_df = np.maximum(rank - np.square(roots * unscaled_se[:, 1:]).sum(axis=1), 0)
                 settled &= (noise[:, 0] <= LAST_DIGIT * residual**2) & grams.unscaled
                 settled &= np.isfinite(residual + explained)
             settled &= (amplification**2 <= direct.EXACT_TOLERANCE) & (residual_error <= 1e-6)
@@ -139,7 +139,7 @@ class GroupSolver:
             if design.expansion is not None:
                 user_inverse = np.where(used, factors.user_inverse, 0.0)
         return Solutions(
-            coef, unit_errors, factors.inverse[:, :, m, :m], residual, explained, model_df,
+            coef, unscaled_se, factors.inverse[:, :, m, :m], residual, explained, model_df,
             inverse, user_inverse, error, settled,
         )  # fmt: skip
 

@@ -12,23 +12,25 @@ from hatfit.solvers import direct
 from hatfit.solvers.direct import Layout
 from hatfit.solvers.passes import Blocks, Columns
 from hatfit.solvers.penalized.dual import DualForm
-from hatfit.solvers.solution import Geometry, Solution, Solved
+from hatfit.solvers.solution import Factorization, Solution, Solved
 
 
 def by_dual_form(problem: Problem) -> Solved:
     """Solve a wide problem in the span of its rows, where the minimum-norm solution lies."""
     dual = DualForm.of(problem, standardize=False, rounded=True)
     found = direct.solve(direct.summed(dual.problem)[2])
-    geometry = found[0].geometry
-    assert geometry is not None
-    ranked = [each._replace(effective_rank=geometry.rank) for each in found]
-    return Solved(dual.wide, dual.widened(ranked), dual_geometry=geometry)
+    factorization = found[0].factorization
+    assert factorization is not None
+    ranked = [each._replace(effective_rank=factorization.rank) for each in found]
+    return Solved(dual.wide, dual.widened(ranked), dual_factorization=factorization)
 
 
-def singular_values(geometry: Geometry) -> Vector:
+def singular_values(factorization: Factorization) -> Vector:
     """Return the non-zero singular values of the weighted columns, centred beside an intercept."""
-    kept = geometry.kept
-    return np.asarray(np.linalg.svdvals(geometry.root[HIGH, 1:, 1 : len(kept)][kept[1:]]), float)
+    kept = factorization.kept
+    return np.asarray(
+        np.linalg.svdvals(factorization.root[HIGH, 1:, 1 : len(kept)][kept[1:]]), float
+    )
 
 
 def minimum_norm(layout: Layout, solution: Solution) -> Vector:
@@ -36,17 +38,17 @@ def minimum_norm(layout: Layout, solution: Solution) -> Vector:
 
     The first is NaN without an intercept. The rows are not read again.
     """
-    assert solution.geometry is not None
-    if solution.geometry.kept[1:].all():
+    assert solution.factorization is not None
+    if solution.factorization.kept[1:].all():
         return solution.coef
-    return np.asarray(minimum_norms(layout, solution.geometry, solution.negated)[0])
+    return np.asarray(minimum_norms(layout, solution.factorization, solution.negated)[0])
 
 
-def minimum_norms(layout: Layout, geometry: Geometry, negated: Floats) -> Matrix:
-    """Do the same for a panel of solutions that share a geometry with aliased columns."""
-    m, aliased = layout.predictors, np.flatnonzero(~geometry.kept[1:]) + 1
+def minimum_norms(layout: Layout, factorization: Factorization, negated: Floats) -> Matrix:
+    """Do the same for a panel of solutions that share a factorization with aliased columns."""
+    m, aliased = layout.predictors, np.flatnonzero(~factorization.kept[1:]) + 1
     # Any combination that vanishes can be added. The best is itself a least-squares solution.
-    rows = np.concatenate([geometry.inverse[:, aliased, :m], -negated[:, :, :m]], axis=1)
+    rows = np.concatenate([factorization.inverse[:, aliased, :m], -negated[:, :, :m]], axis=1)
     rows = rows if layout.expansion is None else matmul(rows, layout.expansion[:, :m])
     block, size = Block(m - 1, [Double.columns_of(rows, m)[1:]]), 1 + rows.shape[1]
     nulls = len(aliased)

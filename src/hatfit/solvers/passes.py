@@ -11,7 +11,7 @@ from hatfit.numerics.arithmetic import Stack
 from hatfit.numerics.block import Block
 from hatfit.numerics.gram import Gram, GramBuilder
 from hatfit.numerics.products import added, residual_products, transformed
-from hatfit.numerics.types import Spread, Vector
+from hatfit.numerics.types import ParallelMap, Vector
 from hatfit.solvers import direct
 from hatfit.solvers.direct import Layout, NormalEquations
 from hatfit.solvers.solution import Solution
@@ -50,12 +50,14 @@ class Blocks:
 
     reduce: Reduction
     refusal: Callable[[], DataError] = data_changed
-    spread: Spread = map
+    parallel: ParallelMap = map
 
     @staticmethod
-    def held(blocks: Callable[[], Iterable[Block]], spread: Spread = map) -> "Blocks":
+    def held(blocks: Callable[[], Iterable[Block]], parallel: ParallelMap = map) -> "Blocks":
         """Return passes over blocks that a function computes in memory."""
-        return Blocks(lambda each, merge: reduce(merge, spread(each, blocks())), overflow, spread)
+        return Blocks(
+            lambda each, merge: reduce(merge, parallel(each, blocks())), overflow, parallel
+        )
 
     def gram(self) -> Gram:
         """Return the Gram matrix."""

@@ -104,7 +104,9 @@ def by_panels(
         return by_panels(replace(problem, design=replace(design, terms=terms)), solve, width)
     solutions = [solution for each in solved for solution in each.solutions]
     first = solved[0]
-    whole = Solved(_whole(problem, first.problem, left_out), solutions, None, first.dual_geometry)
+    whole = Solved(
+        _whole(problem, first.problem, left_out), solutions, None, first.dual_factorization
+    )
     if failure is not None:
         raise UnfinishedError(failure.args[0], whole)
     return whole
@@ -130,17 +132,17 @@ def _shared(problem: Problem, ridge: Ridge | None, *, trusting: bool) -> Solved 
     solved = _directly(few, ridge)
     few, first, sample = solved.problem, solved.solutions[0], solved.problem.sample
     assert sample is not None
-    assert first.geometry is not None
-    if trusting and sample.incomplete + sample.weightless:
+    assert first.factorization is not None
+    if trusting and sample.incomplete + sample.zero_weight:
         return None
-    if not _suits(few, first.geometry.unit_errors):
+    if not _suits(few, first.factorization.unscaled_se):
         return None if trusting else by_panels(problem, lambda panel, _: _directly(panel, ridge))
     rows = []
     if first.penalty is not None:
         from hatfit.solvers.penalized.rows import PenaltyRows
 
         rows = list(map(PenaltyRows(few.design, first.penalty).rows_of, first.penalty.blocks))
-    shared = SharedFactor(design, few, first.geometry, rows)
+    shared = SharedFactor(design, few, first.factorization, rows)
     found, negated = shared.solve()
     if trusting and (found[:, IMPROVABLE] == NOT_FINITE).any():
         return None
@@ -157,9 +159,9 @@ def _shared(problem: Problem, ridge: Ridge | None, *, trusting: bool) -> Solved 
     return Solved(whole, stacked)
 
 
-def _suits(problem: Problem, unit_errors: Vector) -> bool:
+def _suits(problem: Problem, unscaled_se: Vector) -> bool:
     """Tell whether the coefficients are in range, and follow from the working ones alone."""
-    errors = unit_errors[problem.design.shown]
+    errors = unscaled_se[problem.design.shown]
     aliased = np.isnan(errors)
     if aliased.all() or (aliased.any() and problem.design.expansion is not None):
         return False

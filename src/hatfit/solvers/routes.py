@@ -59,7 +59,7 @@ def solve(
         free = solve(problem, replace(restrictions, constraints=None), "direct")
         design = free.problem.design
         solutions = [  # The N × N form leaves them without a factor.
-            each if each.geometry else completing(each, design, free.problem, k)
+            each if each.factorization else completing(each, design, free.problem, k)
             for k, each in enumerate(free.solutions)
         ]
         return free._replace(solutions=constraints(design, solutions))
@@ -169,15 +169,15 @@ def exact_rank(problem: Problem | None) -> int:
             f'{reason} to factor.\n  Fit with solver="direct", or absorb large factors with |.'
         )
     solved = solve(problem, None, "direct", minimum_norm=True)
-    geometry = solved.dual_geometry or solved.solutions[0].geometry
-    assert geometry is not None
-    return geometry.rank
+    factorization = solved.dual_factorization or solved.solutions[0].factorization
+    assert factorization is not None
+    return factorization.rank
 
 
 def completing(
     solution: Solution, design: Design, problem: Problem | None, response: int
 ) -> Solution:
-    """Return the direct solution, for the geometry that another lacks, or say why there is none."""
+    """Return the direct solution, for the factorization that another lacks, or say why not."""
     if design.size > (most := choose.MOST_COLUMNS):
         raise _unavailable(
             f"{design.predictors - 1:,} columns are too many for the M × M matrix that they need",
@@ -191,7 +191,7 @@ def completing(
         )
     if solution.penalty is None:
         found = solve(problem, None, "direct").solutions[response]
-    else:  # The N × N form would give no geometry.
+    else:  # The N × N form would give no factorization.
         from hatfit.solvers.penalized.ridge import Prepared
 
         prepared = Prepared.of(problem, solution.standardized, direct.EXACT)

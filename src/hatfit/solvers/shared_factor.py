@@ -24,8 +24,8 @@ from hatfit.numerics.factor import BLUR, FLOOR, REMAINDER, STATUS
 from hatfit.numerics.gram import EXACT_ERROR, ROUNDING
 from hatfit.numerics.products import added, matmul
 from hatfit.numerics.simd import BLOCK_ROWS, LANES, broadcast, fma, load, sqrt, store
-from hatfit.numerics.types import Floats, Indices, Matrix, Spread, Vector
-from hatfit.solvers.solution import Geometry
+from hatfit.numerics.types import Floats, Indices, Matrix, ParallelMap, Vector
+from hatfit.solvers.solution import Factorization
 
 # Two more values of `IMPROVABLE`: a response too large or small to square, or not finite.
 OUT_OF_RANGE, NOT_FINITE = 2.0, 3.0
@@ -53,12 +53,12 @@ class SharedFactor:
     problem
         That of a few of the responses. It knows its sample.
     penalty
-        The rows below the data's, if any. They are part of the `geometry`.
+        The rows below the data's, if any. They are part of the `factorization`.
     """
 
     design: Design
     problem: Problem
-    geometry: Geometry
+    factorization: Factorization
     penalty: Sequence[Double] = ()
 
     def solve(self) -> tuple[Matrix, Floats]:
@@ -81,7 +81,7 @@ class SharedFactor:
         def finish(task: tuple[_Panel, Stack]) -> None:
             found[task[0].chosen], negated[:, :, task[0].chosen] = self._solved(*task)
 
-        list(self.problem.spread(finish, zip(panels, self._sums(panels), strict=True)))
+        list(self.problem.parallel(finish, zip(panels, self._sums(panels), strict=True)))
 
     def _panels(self, chosen: Indices, negated: Floats) -> Iterator[_Panel]:
         widest = _PANEL_VALUES // min(max(self.problem.expected_rows, 256), BLOCK_ROWS)
@@ -106,13 +106,13 @@ class SharedFactor:
 
     def _sums(self, panels: Sequence[_Panel]) -> list[Stack]:
         """Make the pass, and return the sums of each panel."""
-        problem, rank = self.problem, self.geometry.rank
+        problem, rank = self.problem, self.factorization.rank
         count = sum(panel.width for panel in panels)
         matrix = self._combinations[:, : 1 + rank + panels[0].negated.shape[1]]
-        spread: Spread = map
+        parallel: ParallelMap = map
         rows = self._task_rows(count)
         if self._by_responses(count):
-            spread, rows = problem.spread, problem.expected_rows
+            parallel, rows = problem.parallel, problem.expected_rows
 
         def on_pieces(pieces: Iterator[Piece]) -> list[Stack] | None:
             projectors = [(Projector.of(block, matrix, rank), batch) for block, batch in pieces]
@@ -124,7 +124,7 @@ class SharedFactor:
                     projector.add(y, panel.negated, sums)
                 return sums
 
-            return list(spread(on_panel, panels)) if projectors else None
+            return list(parallel(on_panel, panels)) if projectors else None
 
         return problem.reduce_pieces(
             on_pieces, _merged, width=count // 4 + rank, ordered=False, rows_per_task=rows
@@ -132,12 +132,12 @@ class SharedFactor:
 
     @cached_property
     def _basis(self) -> Stack:
-        return self.geometry.inverse[:, self.geometry.kept, : self.design.predictors]
+        return self.factorization.inverse[:, self.factorization.kept, : self.design.predictors]
 
     @cached_property
     def _combinations(self) -> Stack:
         """The rows that a `Projector` takes: a spare one, the basis vectors, and each column."""
-        m, rank = self.design.predictors, self.geometry.rank
+        m, rank = self.design.predictors, self.factorization.rank
         matrix = np.zeros((2, 1 + rank + m, self.problem.design.size))
         matrix[:, 1 : 1 + rank, :m], matrix[HIGH, 1 + rank :, :m] = self._basis, np.eye(m)
         return matrix
@@ -147,11 +147,11 @@ class SharedFactor:
         matrix = self._combinations.copy()
         matrix[:, :, 0] = 0.0  # These rows have a zero in place of the one.
         blocks = (Block(len(rows.high), [rows]) for rows in self.penalty)
-        return [Projector.of(block, matrix, self.geometry.rank) for block in blocks]
+        return [Projector.of(block, matrix, self.factorization.rank) for block in blocks]
 
     def _penalty_sums(self, negated: Stack, width: int) -> Stack:
         """Return the sums over the penalty's rows, in which every response is zero."""
-        sums = by_response(self.geometry.rank + 2, width)
+        sums = by_response(self.factorization.rank + 2, width)
         for projector in self._penalty_projectors:
             projector.add(Double(np.broadcast_to(0.0, (projector.rows, width))), negated, sums)
         return sums
@@ -159,32 +159,37 @@ class SharedFactor:
     @cached_property
     def _errors(self) -> tuple[Vector, float, float]:
         """The columns' norms, how far Q is from orthonormal, and the rounding in its entries."""
-        lengths = np.hypot.reduce(self.geometry.root[HIGH, :, : self.design.predictors], axis=0)
+        lengths = np.hypot.reduce(
+            self.factorization.root[HIGH, :, : self.design.predictors], axis=0
+        )
         perturbation = ROUNDING * float((np.abs(self._basis[HIGH]) * lengths).sum(axis=1).max())
-        departure = self.geometry.amplification**2 + perturbation + EXACT_ERROR
+        departure = self.factorization.amplification**2 + perturbation + EXACT_ERROR
         return lengths, departure**0.5, perturbation
 
     @property
     def covariance_error(self) -> float:
         """The relative error of the unit standard errors."""
-        return 0.5 * self.geometry.amplification**2 + self._errors[2]
+        return 0.5 * self.factorization.amplification**2 + self._errors[2]
 
     def _solved(self, panel: _Panel, sums: Stack) -> tuple[Matrix, Floats]:
-        geometry, m, width = self.geometry, self.design.predictors, panel.width
+        factorization, m, width = self.factorization, self.design.predictors, panel.width
         corrects, expansion = bool(panel.negated.size), self.problem.design.expansion
         if corrects and self.penalty:
             sums = added(sums, self._penalty_sums(panel.negated, width))
         effects, negated = sums, matmul(-self._basis.mT, sums)
         if corrects:
             negated = added(negated, panel.negated)
-            effects = matmul(-geometry.root[:, geometry.kept, :m], negated)
+            effects = matmul(-factorization.root[:, factorization.kept, :m], negated)
         user = negated if expansion is None else matmul(expansion[:, :m, :m].mT, negated)
         penalized = self._penalty_sums(negated, width) if self.penalty else by_response(0, 0)
         # These are the parts of a `Factor` that `appraise` reads.
         size = m + width + LANES
         root, inverse, report = np.zeros((2, m, size)), np.empty((2, size, m)), np.empty((4, size))
-        root[HIGH, geometry.kept, m : m + width] = effects[HIGH, : geometry.rank, :width]
-        inverse[:, :m], report[STATUS, :m] = geometry.user_inverse[:, :, :m], geometry.kept
+        root[HIGH, factorization.kept, m : m + width] = effects[HIGH, : factorization.rank, :width]
+        inverse[:, :m], report[STATUS, :m] = (
+            factorization.user_inverse[:, :, :m],
+            factorization.kept,
+        )
         found = np.zeros((1 + width, m + 5))
         _appraise(
             sums, penalized, negated, user, *self._errors, corrects, root, inverse, report, found

@@ -19,7 +19,7 @@ MOST_SPARSE_COLUMNS = 2_048
 
 
 @dataclass(frozen=True, slots=True, eq=False)
-class Geometry:
+class Factorization:
     """An orthonormal basis of the weighted columns of [1 Φ], shared by all responses.
 
     Each matrix has a row for each column of [1 Φ], and what lies further right is not part of it.
@@ -35,7 +35,7 @@ class Geometry:
         column k is aliased.
     user_inverse
         The same, as combinations of the user's columns.
-    unit_errors
+    unscaled_se
         Each coefficient's standard error if the noise had variance one.
     amplification
         That of its `Factor`, or NaN if that is no longer known.
@@ -47,7 +47,7 @@ class Geometry:
     root: Stack
     inverse: Stack
     user_inverse: Stack
-    unit_errors: Vector
+    unscaled_se: Vector
     amplification: float = nan
     given: Mask | None = None
 
@@ -88,12 +88,12 @@ class Solution(NamedTuple):
         It is negative if an unfinished iteration is worse than no model at all.
     digits
         How many digits of the coefficients, their errors and the residual norm are right.
-    geometry
+    factorization
         None if the solver did not need it.
     penalty, effective_rank
         What was added to the sum of squares, and the trace of the hat matrix.
     binding
-        Any constraints. The geometry is then that of the plane on which the active ones hold.
+        Any constraints. The factorization is then that of the plane on which the active ones hold.
     """
 
     coef: Vector
@@ -101,7 +101,7 @@ class Solution(NamedTuple):
     residual_norm: float
     explained_norm: float
     digits: float
-    geometry: Geometry | None
+    factorization: Factorization | None
     solver: str = "direct"
     converged: bool = True
     n_iter: int = 0
@@ -114,7 +114,7 @@ class Solution(NamedTuple):
     def is_refined(self) -> bool:
         """Whether conjugate gradients found every digit, in place of an affordable factor."""
         is_exact = self.solver == "cg" and self.digits >= 15
-        return is_exact and self.geometry is None and len(self.coef) <= MOST_SPARSE_COLUMNS
+        return is_exact and self.factorization is None and len(self.coef) <= MOST_SPARSE_COLUMNS
 
     @property
     def ridge(self) -> float:
@@ -160,14 +160,14 @@ class Solved(NamedTuple):
         It knows its sample, and its design is the one whose working columns the solutions use.
     cross_products
         If the solver made them. More rows can be added to them.
-    dual_geometry
+    dual_factorization
         That of the N × N form, which has the problem's rank and singular values.
     """
 
     problem: Problem
     solutions: Sequence[Solution]
     cross_products: CrossProducts | None = None
-    dual_geometry: Geometry | None = None
+    dual_factorization: Factorization | None = None
 
 
 class UnfinishedError(ConvergenceError):

@@ -8,7 +8,7 @@ import numpy as np
 
 from hatfit.numerics.arithmetic import stack
 from hatfit.numerics.types import Floats, Indices, Matrix, Vector
-from hatfit.solvers.solution import Geometry, Solution
+from hatfit.solvers.solution import Factorization, Solution
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,14 +40,14 @@ class StackedSolutions(Sequence[Solution]):
         norms = [(each.residual_norm, each.explained_norm, each.digits) for each in solutions]
         return StackedSolutions(solutions, coef, negated, *np.array(norms).T)
 
-    def by_geometry(self) -> list[tuple[Geometry | None, Indices]]:
-        """Return each geometry, with the responses that have it."""
+    def by_factorization(self) -> list[tuple[Factorization | None, Indices]]:
+        """Return each factorization, with the responses that have it."""
         if len(self.records) < len(self):
-            return [(self.records[0].geometry, np.arange(len(self)))]
-        sharing: dict[Geometry | None, list[int]] = {}
+            return [(self.records[0].factorization, np.arange(len(self)))]
+        sharing: dict[Factorization | None, list[int]] = {}
         for k, each in enumerate(self.records):
-            sharing.setdefault(each.geometry, []).append(k)
-        return [(geometry, np.array(places)) for geometry, places in sharing.items()]
+            sharing.setdefault(each.factorization, []).append(k)
+        return [(factorization, np.array(places)) for factorization, places in sharing.items()]
 
     def put(self, places: Indices, others: "StackedSolutions") -> None:
         """Overwrite some rows. Only the solver that makes the stack may do that."""

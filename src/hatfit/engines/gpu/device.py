@@ -18,7 +18,7 @@ from hatfit.engines.gpu.device_rows import DeviceRows, Survey
 from hatfit.engines.problem import Passes, Problem
 from hatfit.numerics.arithmetic import HIGH, Stack
 from hatfit.numerics.gram import Gram
-from hatfit.numerics.types import Spread
+from hatfit.numerics.types import ParallelMap
 
 # Slices hang from each column's largest value, so they lose the bits by which that stands out.
 _MOST_UNEVEN = 2.0**16
@@ -73,8 +73,8 @@ class _DevicePasses:
     survey: Survey
 
     @property
-    def spread(self) -> Spread:
-        return self.host.spread
+    def parallel(self) -> ParallelMap:
+        return self.host.parallel
 
     def transformed_gram(self, matrix: Stack) -> Gram:
         return self.host.transformed_gram(matrix)

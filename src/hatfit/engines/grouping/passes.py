@@ -21,7 +21,7 @@ from hatfit.numerics.batched import Grams, hash_runs, no_fingerprints
 from hatfit.numerics.block import Block
 from hatfit.numerics.double import Double
 from hatfit.numerics.fingerprint import CONTENT, NEXT_POWER, ORDER, Fingerprint, start_of
-from hatfit.numerics.types import Floats, Indices, Spread, Vector
+from hatfit.numerics.types import Floats, Indices, ParallelMap, Vector
 
 T = TypeVar("T")
 # Given the sums of a batch so far, returns the function that adds a piece to them.
@@ -37,7 +37,7 @@ class GroupSums:
 
     Attributes
     ----------
-    sizes, rows, weightless
+    sizes, rows, zero_weight
         Its rows in all, those that are used, and those with weight zero.
     ranges
         For each input whose range the Gram matrix does not know, its least and greatest values.
@@ -49,7 +49,7 @@ class GroupSums:
     grams: Grams
     sizes: Indices
     rows: Indices
-    weightless: Indices
+    zero_weight: Indices
     log_weights: Vector
     ranges: dict[str, Floats]
     fingerprints: Indices
@@ -61,9 +61,9 @@ class GroupSums:
         count = len(keys[0])
         _require_memory(count, size)
         ranges = {name: np.full((count, 2, width), np.nan) for name, width in widths.items()}
-        sizes, rows, weightless = np.zeros((3, count), np.int64)
+        sizes, rows, zero_weight = np.zeros((3, count), np.int64)
         grams, hashes = Grams.zeros(count, size), np.tile(fingerprint, (count, 1))
-        return GroupSums(keys, grams, sizes, rows, weightless, np.zeros(count), ranges, hashes)
+        return GroupSums(keys, grams, sizes, rows, zero_weight, np.zeros(count), ranges, hashes)
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -71,15 +71,15 @@ class GroupSums:
     @property
     def incomplete(self) -> Indices:
         """Each group's rows that have a missing value."""
-        return self.sizes - self.rows - self.weightless
+        return self.sizes - self.rows - self.zero_weight
 
     def of(self, group: int) -> CrossProducts:
         """Return the sums of one group."""
-        size, rows, weightless = (int(n[group]) for n in (self.sizes, self.rows, self.weightless))
+        size, rows, zero_weight = (int(n[group]) for n in (self.sizes, self.rows, self.zero_weight))
         ranges = {name: extents[group] for name, extents in self.ranges.items()}
         logs, fingerprint = self.log_weights[group], Fingerprint.read(self.fingerprints[group])
         sample = Sample(
-            rows, size - rows - weightless, weightless, float(logs), ranges, fingerprint
+            rows, size - rows - zero_weight, zero_weight, float(logs), ranges, fingerprint
         )
         return CrossProducts(self.grams.gram(group, rows), sample)
 
@@ -91,7 +91,7 @@ class GroupSums:
     def _absorb(self, later: "GroupSums", groups: Indices) -> None:
         if self.grams.size:
             self.grams.absorb(later.grams, groups)
-        for name in ("sizes", "rows", "weightless", "log_weights"):
+        for name in ("sizes", "rows", "zero_weight", "log_weights"):
             getattr(self, name)[groups] += getattr(later, name)
         for name, extents in later.ranges.items():
             self._widen(name, groups, extents[:, 0], extents[:, 1])
@@ -200,18 +200,20 @@ def _over_pieces(
     rows, source = split.task_rows(problem), problem.rows.source
     start = start_of(hashing(split.design_of(0)))
     # A single task leaves the threads free to share out its groups.
-    spread: Spread = problem.spread if source.in_memory and rows >= source.expected_rows else map
+    parallel: ParallelMap = (
+        problem.parallel if source.in_memory and rows >= source.expected_rows else map
+    )
 
     def on_batch(batch: Batch) -> tuple[list[GroupSums], list[T]]:
-        keys, sizes, weightless, tasks, order = split.divided(batch, spread)
+        keys, sizes, zero_weight, tasks, order = split.divided(batch, parallel)
         sums = replace(GroupSums.empty(keys, size, widths, start), order=order)
-        sums.sizes[:], sums.weightless[:], visit = sizes, weightless, visitor(sums)
+        sums.sizes[:], sums.zero_weight[:], visit = sizes, zero_weight, visitor(sums)
 
         def on_piece(piece: Piece) -> T:
             sums.rows[piece.groups] += np.diff(piece.bounds)
             return visit(piece)
 
-        done = spread(lambda task: [on_piece(piece) for piece in task()], tasks)
+        done = parallel(lambda task: [on_piece(piece) for piece in task()], tasks)
         return [sums], [result for results in done for result in results]
 
     def merged(parts: Sequence[GroupSums]) -> GroupSums:

@@ -13,7 +13,7 @@ from hatfit.engines.grouping.splits import Division, Piece, passing
 from hatfit.engines.problem import Problem
 from hatfit.numerics.block import NO_SPARSE, Block, Sparse
 from hatfit.numerics.double import Double
-from hatfit.numerics.types import Indices, Mask, Spread
+from hatfit.numerics.types import Indices, Mask, ParallelMap
 
 _TASK_ROWS = 1 << 12  # Few enough for a piece to share its predictors among many responses.
 _PIECE_VALUES = 1 << 19
@@ -36,15 +36,15 @@ class ByResponse:
         most = max(_TASK_ROWS, _PIECE_VALUES // len(self.design.response_names) // 4)
         return -(-rows // -(-rows // most))
 
-    def divided(self, batch: Batch, spread: Spread) -> Division:
+    def divided(self, batch: Batch, parallel: ParallelMap) -> Division:
         """Make a task of every few responses."""
         design, count = self.design, len(self.design.response_names)
         shared = self.screen.apply(batch).batch
         step = max(1, _PIECE_VALUES // (len(batch) * (design.dense_size - count + 1)))
         starts = range(0, count if len(shared) else 0, step)
         tasks = [partial(self._pieces, shared, slice(k, k + step)) for k in starts]
-        weightless = np.broadcast_to(_zeros(design, batch).sum(axis=0), count)
-        return Division([np.arange(count)], np.full(count, len(batch)), weightless, tasks)
+        zero_weight = np.broadcast_to(_zeros(design, batch).sum(axis=0), count)
+        return Division([np.arange(count)], np.full(count, len(batch)), zero_weight, tasks)
 
     def _pieces(self, batch: Batch, responses: slice) -> Iterator[Piece]:
         design = self.design.of_responses(responses)
@@ -100,8 +100,8 @@ class _OwnScreen(Screen):
         used = self._narrowed(batch, rows)
         if len(rows):
             used = self._narrowed(batch, rows[_own_rows(self.design, used)[:, 0]])
-        weightless = int(_zeros(self.design, batch).sum())
-        return Screened(used, len(batch) - len(used) - weightless, weightless)
+        zero_weight = int(_zeros(self.design, batch).sum())
+        return Screened(used, len(batch) - len(used) - zero_weight, zero_weight)
 
     def _narrowed(self, batch: Batch, rows: Indices) -> Batch:
         """Copy some rows. In a matrix with a column for each response, its own stands for all."""

@@ -19,7 +19,7 @@ from hatfit.numerics.block import Block
 from hatfit.numerics.double import Double
 from hatfit.numerics.fingerprint import Fingerprint, fingerprint_of
 from hatfit.numerics.numbering import Runs
-from hatfit.numerics.types import Indices, Mask, Spread
+from hatfit.numerics.types import Indices, Mask, ParallelMap
 
 _LEAST_SPLIT = 1 << 16
 _ROWS_EACH = 200  # With so many rows of a group in a task, merging its matrix costs little.
@@ -59,7 +59,7 @@ class Division(NamedTuple):
 
     Attributes
     ----------
-    sizes, weightless
+    sizes, zero_weight
         Each group's rows, used or not, and how many of them have weight zero.
     tasks
         Each yields the pieces of some groups that are in no other task.
@@ -69,7 +69,7 @@ class Division(NamedTuple):
 
     keys: Keys
     sizes: Indices
-    weightless: Indices
+    zero_weight: Indices
     tasks: Sequence[Callable[[], Iterator[Piece]]]
     order: Fingerprint = Fingerprint()
 
@@ -83,7 +83,7 @@ class Split(Protocol):
     def task_rows(self, problem: Problem) -> int:
         """Return how many rows to divide at a time. It depends on the data alone."""
 
-    def divided(self, batch: Batch, spread: Spread) -> Division:
+    def divided(self, batch: Batch, parallel: ParallelMap) -> Division:
         """Divide a batch."""
 
 
@@ -111,20 +111,20 @@ class ByKeys:
         tasks = 1 << ((rows - 1) // most).bit_length()
         return -(-rows // tasks)
 
-    def divided(self, batch: Batch, spread: Spread) -> Division:
+    def divided(self, batch: Batch, parallel: ParallelMap) -> Division:
         """Sort the used rows by group, and cut them between groups into tasks."""
         design, screen = self.design, self.screen
         codes, keys = groups_of(keys_of(batch, self.by))
         count, step = len(keys[0]), design.slice_rows(copied=True)
         left_out = np.flatnonzero(~passing(screen, batch, 4 * step))
-        unused, weightless = np.bincount(codes[left_out], minlength=count), np.zeros(count, int)
+        unused, zero_weight = np.bincount(codes[left_out], minlength=count), np.zeros(count, int)
         if len(left_out) and screen.weights is not None:
-            weightless = np.bincount(codes[screen.weights.zeros(batch)], minlength=count)
+            zero_weight = np.bincount(codes[screen.weights.zeros(batch)], minlength=count)
         codes[left_out] = count
         runs = Runs.of(codes, count + 1)
         bounds = runs.bounds[:-1]
         columns = {name: each for name, each in batch.columns.items() if name in design.reads}
-        rows = _sorted(Batch(columns, batch.positions, batch.locate), runs, spread)
+        rows = _sorted(Batch(columns, batch.positions, batch.locate), runs, parallel)
 
         def pieces(first: int, end: int) -> Iterator[Piece]:
             own = bounds[first : end + 1]
@@ -137,10 +137,10 @@ class ByKeys:
         others = (each for name, each in columns.items() if name not in design.inputs)
         response = [Double.of(each) for each in others if isinstance(each, np.ndarray)]
         order = fingerprint_of(Block(len(batch), response))
-        return Division(keys, np.diff(bounds) + unused, weightless, tasks, order)
+        return Division(keys, np.diff(bounds) + unused, zero_weight, tasks, order)
 
 
-def _sorted(batch: Batch, runs: Runs, spread: Spread) -> Callable[[slice], Batch]:
+def _sorted(batch: Batch, runs: Runs, parallel: ParallelMap) -> Callable[[slice], Batch]:
     """Return the function that gives a slice of the sorted rows.
 
     Sorting a copy is up to four times as fast as picking each slice's rows, and takes memory.
@@ -156,7 +156,7 @@ def _sorted(batch: Batch, runs: Runs, spread: Spread) -> Callable[[slice], Batch
             return replace(column, codes=runs.arranged(column.codes))
         return runs.arranged(column)
 
-    positions, *columns = spread(arranged, [batch.position_array(), *batch.columns.values()])
+    positions, *columns = parallel(arranged, [batch.position_array(), *batch.columns.values()])
     return Batch(
         dict(zip(batch.columns, columns, strict=True)), positions, batch.locate
     ).__getitem__

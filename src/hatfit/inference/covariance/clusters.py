@@ -21,7 +21,7 @@ from hatfit.numerics.block import Block
 from hatfit.numerics.double import Double
 from hatfit.numerics.gram import Gram
 from hatfit.numerics.products import transformed
-from hatfit.numerics.types import Indices, Spread
+from hatfit.numerics.types import Indices, ParallelMap
 from hatfit.solvers.passes import gram_of
 
 _BLOCK_VALUES = 1 << 22
@@ -48,7 +48,7 @@ class Clustered:
                 counts.append(len(totals.labels))
                 note = note or (_nested_dummies(fit, totals, places) if size == 1 else "")
                 if fit.responses:
-                    own = _products(fit, totals, places, problem.spread)
+                    own = _products(fit, totals, places, problem.parallel)
                     total = own if total is None else _added(total, own, 1.0 if size % 2 else -1.0)
         ways = map(_described, columns, counts)
         name, least = "clustered, " + " and ".join(ways), min(counts)
@@ -111,7 +111,9 @@ def _totals(fit: OrthonormalFit, problem: Problem, keys: Sequence[str]) -> tuple
     return totals, backlog.places
 
 
-def _products(fit: OrthonormalFit, totals: Scores, places: Indices, spread: Spread) -> Products:
+def _products(
+    fit: OrthonormalFit, totals: Scores, places: Indices, parallel: ParallelMap
+) -> Products:
     size = len(places)
     dual = Double.rows_of(fit.dual, size)
     basis = dual.rearranged(lambda part: np.pad(part, ((0, 0), (1, 0)))).stacked()
@@ -123,7 +125,7 @@ def _products(fit: OrthonormalFit, totals: Scores, places: Indices, spread: Spre
         return reduce(Gram.merged, map(gram_of, prepared))
 
     grams = list(map(gram, range(len(fit.responses))))
-    products = Products.of(grams, basis if fit.may_square else None, spread)
+    products = Products.of(grams, basis if fit.may_square else None, parallel)
     if (diagonals(products.sums).sum(axis=1) < np.square(_VANISHED * fit.residual_sds)).any():
         raise DataError(
             "the model gives each cluster its own coefficients, so the clustered covariance is "

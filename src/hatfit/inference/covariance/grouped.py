@@ -72,7 +72,7 @@ def heteroskedastic(kind: str, rows: Summed, found: Solutions, fits: Statistics)
         bases = found.inverse[at, :, shown, :m], users[at, :, shown, shown]
         return _rotated(grams[places[at]], *bases, factors[at], drift[at])
 
-    high, low, noise, errors, relative = in_slices(rotated, count, m + 1, rows.problem.spread)
+    high, low, noise, errors, relative = in_slices(rotated, count, m + 1, rows.problem.parallel)
     aliased = ~kept[:, shown]
     noise[aliased] = errors[aliased] = nan
     settled = ((relative <= LAST_DIGIT) | aliased).all(axis=1) | ~scored

@@ -56,7 +56,7 @@ class Heteroskedastic:
         )
         return Meat(
             self.kind,
-            Products.of(sums.grams, fit.basis if fit.may_square else None, problem.spread),
+            Products.of(sums.grams, fit.basis if fit.may_square else None, problem.parallel),
             adjusted=0 if self.kind == "HC1" else None,
             inflation=sums.inflation,
             far_residuals=sums.far_residuals,

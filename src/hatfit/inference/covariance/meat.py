@@ -18,7 +18,7 @@ from hatfit.inference.orthonormal_fit import OrthonormalFit, to_full_accuracy
 from hatfit.numerics.arithmetic import Stack
 from hatfit.numerics.double import Double
 from hatfit.numerics.gram import ROUNDING, Gram
-from hatfit.numerics.types import Matrix, Spread, Vector
+from hatfit.numerics.types import Matrix, ParallelMap, Vector
 
 FAR = 16.0  # A row is far from the others if 1 / (1 − h) exceeds this.
 _ROUGH_CANCELLATION = 1e10  # Up to this, float64 gives a variance well enough to judge it.
@@ -33,14 +33,16 @@ class Products:
     noise: Matrix
 
     @staticmethod
-    def of(grams: Sequence[Gram], basis: Stack | None = None, spread: Spread = map) -> "Products":
+    def of(
+        grams: Sequence[Gram], basis: Stack | None = None, parallel: ParallelMap = map
+    ) -> "Products":
         """Take the Gram matrices of scores whose columns a `basis` combines into its vectors.
 
         Without one, the columns after the ones are in the orthonormal basis already.
         """
         if basis is None:
             basis = Double(np.eye(grams[0].size)[1:]).stacked()
-        sums, noise = rotated(grams, basis, spread)
+        sums, noise = rotated(grams, basis, parallel)
         return Products(sums, noise + 4 * ROUNDING * diagonals(sums))
 
 
@@ -94,7 +96,7 @@ def sandwiches(
     """Return the covariance of each of a problem's responses: one pass for each factorisation."""
     sharing: dict[tuple[int, bool], list[int]] = {}
     for k, estimate in enumerate(estimates):
-        sharing.setdefault((id(estimate.geometry), _has_scores(estimate)), []).append(k)
+        sharing.setdefault((id(estimate.factorization), _has_scores(estimate)), []).append(k)
     found: dict[int, Sandwich] = {}
     for (_, has_scores), responses in sharing.items():
         own = [estimates[k] for k in responses]
@@ -126,7 +128,9 @@ def _measured(
     places: Sequence[int],
 ) -> list[Sandwich]:
     first = estimates[0]
-    loadings = normalised(first.loadings()[first.geometry.unit_errors[first.design.shown] > 0])[0]
+    loadings = normalised(
+        first.loadings()[first.factorization.unscaled_se[first.design.shown] > 0]
+    )[0]
 
     def compute(fit: OrthonormalFit) -> tuple[Meat, Matrix]:
         meat = covariance.meat(fit, problem)

@@ -27,7 +27,7 @@ from hatfit.numerics.gram import Gram
 from hatfit.numerics.products import matmul
 from hatfit.numerics.scaling import FACTS, NOISE, SCALE
 from hatfit.numerics.simd import LANES, broadcast
-from hatfit.numerics.types import Floats, Indices, Matrix, Spread, Vector
+from hatfit.numerics.types import Floats, Indices, Matrix, ParallelMap, Vector
 
 
 def congruent(outer: Stack, matrix: Double) -> Double:
@@ -37,7 +37,9 @@ def congruent(outer: Stack, matrix: Double) -> Double:
     return Double.rows_of(matmul(outer, half.stacked()), rows)
 
 
-def rotated(grams: Sequence[Gram], basis: Stack, spread: Spread = map) -> tuple[Double, Matrix]:
+def rotated(
+    grams: Sequence[Gram], basis: Stack, parallel: ParallelMap = map
+) -> tuple[Double, Matrix]:
     """Return B P Bᵀ for the products P about zero of each Gram matrix, and its diagonal's noise.
 
     The means are rotated on their own, so that an offset costs no digits. With the centred products
@@ -47,12 +49,12 @@ def rotated(grams: Sequence[Gram], basis: Stack, spread: Spread = map) -> tuple[
     lower, means, noise = stack(size, count * size), stack(size, count), np.zeros((count, size))
     for k, gram in enumerate(grams):
         _unpack(gram.matrix, gram.facts, size, k, lower, means, noise)
-    half, turned = matmul(basis, lower, spread), stack(size, count * rank)
+    half, turned = matmul(basis, lower, parallel), stack(size, count * rank)
     # Reversed, the rows of (BL)ᵀ end in their zeros, which `matmul` skips.
     apart = half[:, ::-1, : count * size].reshape(2, rank, count, size)
     turned[:, :, : count * rank] = apart.transpose(0, 3, 2, 1).reshape(2, size, -1)
     out = np.empty((2, count, rank, rank))
-    _assemble(matmul(basis, turned, spread), matmul(basis, means), out)
+    _assemble(matmul(basis, turned, parallel), matmul(basis, means), out)
     return Double(*out), noise @ np.square(basis[HIGH, :, :size]).T
 
 

@@ -19,22 +19,22 @@ def log_inflation(estimate: Estimate) -> Vector:
     That is the determinant of the term's block of the Gram matrix, centred if there is an
     intercept, times that of the same block of its inverse. It is infinite for an aliased term.
     """
-    geometry, tied = estimate.geometry, entangled(estimate)
-    varying = np.append(False, geometry.kept[1:])
+    factorization, tied = estimate.factorization, entangled(estimate)
+    varying = np.append(False, factorization.kept[1:])
     logs = []
     for span in estimate.design.spans:
         if tied[span.columns].any():
             logs.append(inf)
         else:
-            own = columns_of(geometry.root, varying, span.columns)
-            dual = columns_of(geometry.inverse, varying, span.columns)
+            own = columns_of(factorization.root, varying, span.columns)
+            dual = columns_of(factorization.inverse, varying, span.columns)
             logs.append(2.0 * np.log(_remainders(own) * _remainders(dual)).sum())
     return np.maximum(logs, 0.0)
 
 
 def tied_to_aliased(estimate: Estimate) -> list[str]:
     """Return the coefficients whose values depend on which columns were dropped as aliased."""
-    tied = entangled(estimate, as_shown=True) & estimate.geometry.kept
+    tied = entangled(estimate, as_shown=True) & estimate.factorization.kept
     return [estimate.design.names[j] for j in np.flatnonzero(tied[estimate.design.shown])]
 
 
@@ -44,10 +44,10 @@ def nearly_aliased(estimate: Estimate) -> list[str]:
     A value that passed through float32, or was printed to seven digits, does not say so. The rank
     rule cannot tell its rounding from information, so it keeps the column, and the user is told.
     """
-    design, geometry = estimate.design, estimate.geometry
-    root = geometry.root[HIGH, :, : design.predictors]
+    design, factorization = estimate.design, estimate.factorization
+    root = factorization.root[HIGH, :, : design.predictors]
     own, variation = np.abs(root.diagonal()), np.hypot.reduce(root[1:], axis=0)
-    slight = geometry.kept & (own < _ROUNDED * variation)
+    slight = factorization.kept & (own < _ROUNDED * variation)
     return [design.names[j] for j in np.flatnonzero(slight[design.shown])]
 
 

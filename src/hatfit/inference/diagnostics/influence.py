@@ -157,7 +157,10 @@ def _residual_norm_without(estimate: Estimate, position: int) -> float:
 def dfbetas(estimate: Estimate) -> Matrix:
     """Return how much each row raises each coefficient, in standard errors without that row."""
     (rows, student, fit), shown = _deletions(estimate), estimate.design.shown
-    kept, errors = estimate.geometry.estimable[shown], estimate.geometry.unit_errors[shown]
+    kept, errors = (
+        estimate.factorization.estimable[shown],
+        estimate.factorization.unscaled_se[shown],
+    )
     with np.errstate(all="ignore"):
         unit = estimate.loadings() / Double(errors[:, None])
         directions = matmul(unit.rearranged(np.nan_to_num).stacked(), fit.dual)

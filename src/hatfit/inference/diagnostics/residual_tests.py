@@ -141,8 +141,8 @@ def breusch_pagan(estimate: Estimate) -> Outcome:
         return replace(block, weights=None, weighting=ROOTS)
 
     solution = on_fitted_rows(estimate, squares, intercept=True)
-    assert solution.geometry is not None
-    df, total = solution.geometry.rank - 1, solution.total_norm
+    assert solution.factorization is not None
+    df, total = solution.factorization.rank - 1, solution.total_norm
     if not df or total < 1e-12 / sqrt(n):  # The residuals are all of one size.
         return Outcome()
     statistic = n * (solution.explained_norm / total) ** 2
@@ -159,7 +159,9 @@ def curvature(estimate: Estimate) -> Outcome:
         return Outcome()
     # Centred and scaled, the powers span the same space, and are far from collinear.
     row, unit = solution.fitted_row(design.size), solution.residual_norm
-    centre = estimate.effects[0] / estimate.geometry.root[HIGH, 0, 0] if design.intercept else 0.0
+    centre = (
+        estimate.effects[0] / estimate.factorization.root[HIGH, 0, 0] if design.intercept else 0.0
+    )
     spread = solution.explained_norm / exp(estimate.sample.log_weights / (2 * estimate.sample.rows))
 
     def powers(visit: Visit) -> Block:
@@ -168,10 +170,15 @@ def curvature(estimate: Estimate) -> Outcome:
         return with_responses(visit.block, design, [*map(Double, columns)])
 
     wider = on_fitted_rows(estimate, powers, intercept=design.intercept, extra=2)
-    assert wider.geometry is not None
-    added, df = int(wider.geometry.kept[m:].sum()), estimate.sample.rows - wider.geometry.rank
+    assert wider.factorization is not None
+    added, df = (
+        int(wider.factorization.kept[m:].sum()),
+        estimate.sample.rows - wider.factorization.rank,
+    )
     if not added or df < 1:
         return Outcome()
-    gain = times_transposed(wider.fitted_row(m + 2), wider.geometry.root[:, m:], m + 2)[HIGH, 0, :2]
+    gain = times_transposed(wider.fitted_row(m + 2), wider.factorization.root[:, m:], m + 2)[
+        HIGH, 0, :2
+    ]
     statistic = (length(gain) / (wider.residual_norm or 1e-100)) ** 2 * df / added
     return Outcome(statistic, float(distributions.f_p(statistic, added, df)))

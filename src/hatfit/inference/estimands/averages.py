@@ -87,12 +87,16 @@ def input_means(estimate: Estimate) -> dict[str, float]:
 
 def _from_the_factor(estimate: Estimate, inputs: list[Input]) -> dict[str, float] | None:
     """Read the means off the factor's first row, if the inputs are plain, unweighted columns."""
-    design, solution, geometry = estimate.design, estimate.solution, estimate.solution.geometry
+    design, solution, factorization = (
+        estimate.design,
+        estimate.solution,
+        estimate.solution.factorization,
+    )
     if not inputs:
         return {}
     places = [x.place or (x.name, 0) for x in inputs]
     if (
-        geometry is None
+        factorization is None
         or not design.intercept
         or design.weights
         or solution.penalty
@@ -101,6 +105,6 @@ def _from_the_factor(estimate: Estimate, inputs: list[Input]) -> dict[str, float
         or any(key not in design.direct for key, _ in places)
     ):
         return None
-    first = geometry.root[HIGH, 0]
+    first = factorization.root[HIGH, 0]
     means = (float(first[design.direct[key].start + j] / first[0]) for key, j in places)
     return dict(zip((x.name for x in inputs), means, strict=True))

@@ -48,7 +48,7 @@ class Estimands:
         if rows.high[:, 0].any():
             require_no_absorbed(estimate.design, "the level of the response")
         combined, loadings = _times(rows, predictor.rows), _times(rows, estimate.basis)
-        if (binding := estimate.solution.binding) and (free := binding.free.geometry):
+        if (binding := estimate.solution.binding) and (free := binding.free.factorization):
             unbound = _times(rows, free.inverse[:, free.kept])
             is_fixed = _lengths(loadings) <= _FIXED * _lengths(unbound)
             loadings = loadings.rearranged(lambda part: np.where(is_fixed[:, None], 0.0, part))
@@ -115,7 +115,7 @@ def _lengths(rows: Double) -> Vector:
 def _sizes(estimate: Estimate, rows: Matrix) -> Vector:
     """Return how many times larger each row is than a fitted one, whose rounding it is allowed."""
     sample, absorbed = estimate.sample, estimate.absorbed
-    lengths = np.hypot.reduce(estimate.geometry.root[HIGH, :, : rows.shape[1]], axis=0)
+    lengths = np.hypot.reduce(estimate.factorization.root[HIGH, :, : rows.shape[1]], axis=0)
     lengths = lengths if absorbed is None else absorbed.rounding * 2.0**52
     typical = lengths / (sqrt(sample.rows) * exp(sample.log_weights / (2 * sample.rows)))
     shares = np.divide(np.abs(rows), typical, out=np.zeros(rows.shape), where=typical > 0)

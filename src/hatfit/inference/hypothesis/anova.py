@@ -59,7 +59,7 @@ def anova(estimate: Estimate, kind: object) -> dict[str, Any]:
 
 def _sequential(estimate: Estimate) -> Iterator[Contribution]:
     """Take the terms in order. The basis was made in that order, so each has its own vectors."""
-    kept = estimate.geometry.kept
+    kept = estimate.factorization.kept
     numbers = np.cumsum(kept) - 1
     for span in estimate.design.spans:
         if own := [j for j in span.columns if kept[j]]:
@@ -110,10 +110,12 @@ def _columns(spans: Iterable[Span]) -> Indices:
 
 def _after_others(estimate: Estimate, own: Indices, wider: Indices) -> Stack:
     """Return what a term adds to the other columns, deciding afresh which are aliased."""
-    design, geometry = estimate.design, estimate.geometry
+    design, factorization = estimate.design, estimate.factorization
     others = np.setdiff1d(np.arange(design.predictors)[design.shown], np.append(own, wider))
     order = np.append(others, own)
-    found = orthonormal(columns_of(geometry.root, geometry.kept, order), design.precision[order])
+    found = orthonormal(
+        columns_of(factorization.root, factorization.kept, order), design.precision[order]
+    )
     return _last(found.vectors, found.kept, len(own))
 
 
@@ -122,8 +124,10 @@ def _before_wider(estimate: Estimate, own: Indices, wider: Indices) -> Stack:
 
     A column of the inverse factor is orthogonal to all the design's columns but its own.
     """
-    geometry = estimate.geometry
-    found = orthonormal(columns_of(geometry.inverse, geometry.kept, np.append(wider, own)))
+    factorization = estimate.factorization
+    found = orthonormal(
+        columns_of(factorization.inverse, factorization.kept, np.append(wider, own))
+    )
     return _last(found.vectors, found.kept, len(own))
 
 

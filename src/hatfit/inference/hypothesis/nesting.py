@@ -98,7 +98,7 @@ def _have_rows(*candidates: Candidate) -> bool:
 
 def _table_rows(estimate: Estimate) -> int:
     sample, singletons = estimate.sample, estimate.absorbed.singletons if estimate.absorbed else 0
-    return sample.rows + sample.incomplete + sample.weightless + singletons
+    return sample.rows + sample.incomplete + sample.zero_weight + singletons
 
 
 def _response_name(estimate: Estimate) -> str:
@@ -174,7 +174,7 @@ def _gain(small: Candidate, big: Candidate) -> float:
 
 
 def _kept_names(estimate: Estimate) -> dict[str, int]:
-    kept = estimate.geometry.kept[estimate.design.shown]
+    kept = estimate.factorization.kept[estimate.design.shown]
     return {name: j for j, name in enumerate(estimate.design.names) if kept[j]}
 
 

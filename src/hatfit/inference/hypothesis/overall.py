@@ -20,5 +20,5 @@ def overall_f(estimate: Estimate) -> float:
     if estimate.sandwich is None:
         return (explained / estimate.scale) * (explained / estimate.scale) / tested
     # Those coefficients are zero just if the components along all later basis vectors are.
-    effects = estimate.exact_effects[estimate.geometry.kept][-tested:] / estimate.scale
+    effects = estimate.exact_effects[estimate.factorization.kept][-tested:] / estimate.scale
     return estimate.sandwich.wald(effects, slice(-tested, None)) / tested

@@ -19,15 +19,18 @@ _NEGLIGIBLE = 0.05  # A fraction of a degree of freedom that does not round up.
 
 def tested_components(estimate: Estimate, smooth: SmoothPenalty) -> tuple[Double, Double]:
     """Return the fitted values' components that are tested, and their unit vectors as rows."""
-    geometry, at = estimate.geometry, np.array(smooth.columns)
-    present, m = geometry.kept[at], estimate.design.predictors
-    own, loadings = at[present], geometry.user_inverse[HIGH, geometry.kept, :m].T
+    factorization, at = estimate.factorization, np.array(smooth.columns)
+    present, m = factorization.kept[at], estimate.design.predictors
+    own, loadings = at[present], factorization.user_inverse[HIGH, factorization.kept, :m].T
     if not len(own):
-        return Double(np.zeros(0)), Double(np.zeros((0, geometry.rank)))
+        return Double(np.zeros(0)), Double(np.zeros((0, factorization.rank)))
     # With own covariance TᵀT, the coefficients T⁻ᵀβ are independent, and of variance one.
     directions, root = np.linalg.qr(loadings[own].T)
     penalty = _rows(estimate, smooth)[:, present]
-    both, penalised = geometry.root[HIGH, geometry.kept][:, own] @ root.T, penalty @ root.T
+    both, penalised = (
+        factorization.root[HIGH, factorization.kept][:, own] @ root.T,
+        penalty @ root.T,
+    )
     axes = np.linalg.eigh(both.T @ both - penalised.T @ penalised)[1][:, ::-1]
     # The rank is the smooth's part of tr(2F − F²), where F = I − (G + S)⁻¹S.
     others = [_rows(estimate, each) @ loadings[each.columns] for each in estimate.design.smooths]

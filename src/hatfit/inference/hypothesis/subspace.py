@@ -47,25 +47,25 @@ def orthonormal(columns: Double, rounding: Vector | None = None) -> Orthonormal:
     block = Block(rows, [columns, Double(np.zeros(rows))])
     rounding = np.full(count, _EXACT) if rounding is None else rounding
     found = regression(lambda each, _: each(block), np.append(0.0, rounding), intercept=False)
-    geometry = found.geometry
-    assert geometry is not None
-    inverse = geometry.inverse[:, geometry.kept]
+    factorization = found.factorization
+    assert factorization is not None
+    inverse = factorization.inverse[:, factorization.kept]
     return Orthonormal(
-        geometry.kept[1:],
+        factorization.kept[1:],
         combine(block, inverse).rearranged(np.transpose).stacked(),
         Double.rows_of(inverse, count + 1)[:, 1:].stacked(),
-        np.diagonal(geometry.root[HIGH])[geometry.kept],
+        np.diagonal(factorization.root[HIGH])[factorization.kept],
     )
 
 
 def columns_of(matrix: Stack, rows: Mask, columns: Indices | range) -> Double:
-    """Return part of one of the geometry's matrices."""
+    """Return part of one of the factorization's matrices."""
     return Double(*np.ascontiguousarray(matrix[:, :, columns][:, rows]))
 
 
 def effects(estimate: Estimate) -> Stack:
     """Return the fitted values' coordinates, as one row, without rounding them."""
-    return estimate.exact_effects[estimate.geometry.kept].stacked()
+    return estimate.exact_effects[estimate.factorization.kept].stacked()
 
 
 def entangled(estimate: Estimate, *, as_shown: bool = False) -> Mask:
@@ -73,15 +73,15 @@ def entangled(estimate: Estimate, *, as_shown: bool = False) -> Mask:
 
     They are the working columns or, `as_shown`, the user's.
     """
-    design, geometry, m = estimate.design, estimate.geometry, estimate.design.predictors
-    aliased = np.append(False, ~geometry.kept[1:])
-    lengths = np.hypot.reduce(geometry.root[HIGH, :, :m], axis=0)
-    weights = np.abs(geometry.inverse[HIGH, aliased, :m])
+    design, factorization, m = estimate.design, estimate.factorization, estimate.design.predictors
+    aliased = np.append(False, ~factorization.kept[1:])
+    lengths = np.hypot.reduce(factorization.root[HIGH, :, :m], axis=0)
+    weights = np.abs(factorization.inverse[HIGH, aliased, :m])
     # A share that is no more than the rounding in the whole relation is no share at all.
     rounding = 32 * (weights * lengths * design.precision[:m]).sum(axis=1, keepdims=True)
     least = np.divide(rounding, lengths, out=np.zeros_like(weights), where=lengths > 0)
     if as_shown and design.expansion is not None:
-        weights = np.abs(geometry.user_inverse[HIGH, aliased, :m])
+        weights = np.abs(factorization.user_inverse[HIGH, aliased, :m])
         least = least @ np.abs(design.expansion[HIGH, :m, :m])
     return np.asarray(aliased | (weights > least).any(axis=0))
 

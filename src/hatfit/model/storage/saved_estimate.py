@@ -15,21 +15,21 @@ from hatfit.model.storage.saved_noise import noise_from_json, noise_to_json
 from hatfit.numerics.arithmetic import Stack, stack
 from hatfit.numerics.double import Double
 from hatfit.solvers.penalty import Penalty, PenaltyBlock
-from hatfit.solvers.solution import Binding, Geometry, Solution
+from hatfit.solvers.solution import Binding, Factorization, Solution
 
 
 def estimates_to_json(estimates: Sequence[Estimate]) -> dict[str, Any]:
-    """Describe some estimates. A geometry that several share is written once."""
+    """Describe some estimates. A factorization that several share is written once."""
     solutions = [each.solution for each in estimates]
     solutions += [each.binding.free for each in solutions if each.binding]
-    geometries = {id(g): g for each in solutions if (g := each.geometry) is not None}
-    numbers = {key: number for number, key in enumerate(geometries)}
+    factorizations = {id(g): g for each in solutions if (g := each.factorization) is not None}
+    numbers = {key: number for number, key in enumerate(factorizations)}
     fits = [
         {
             "response": each.response,
             "solution": _solution_to_json(each.solution),
             "minimiser": each.minimiser and _solution_to_json(each.minimiser),
-            "geometry": numbers.get(id(each.solution.geometry)),
+            "geometry": numbers.get(id(each.solution.factorization)),
             "constraints": _binding_to_json(each.solution.binding, numbers),
             "sample": _sample_to_json(each.sample),
             "sandwich": each.sandwich and _sandwich_to_json(each.sandwich),
@@ -40,27 +40,28 @@ def estimates_to_json(estimates: Sequence[Estimate]) -> dict[str, Any]:
         }
         for each in estimates
     ]
-    return {"fits": fits, "geometries": list(map(_geometry_to_json, geometries.values()))}
+    return {"fits": fits, "geometries": list(map(_factorization_to_json, factorizations.values()))}
 
 
 def estimates_from_json(saved: dict[str, Any], design: Design) -> list[Estimate]:
     """Rebuild the estimates, or raise an error if an array is not of the design's size."""
     m = design.predictors
-    geometries = [_geometry_from_json(each, m) for each in saved["geometries"]]
+    factorizations = [_factorization_from_json(each, m) for each in saved["geometries"]]
     estimates = []
     for fit in saved["fits"]:
-        geometry = None if fit["geometry"] is None else geometries[fit["geometry"]]
-        binding = _binding_from_json(fit.get("constraints"), geometries, m)
+        factorization = None if fit["geometry"] is None else factorizations[fit["geometry"]]
+        binding = _binding_from_json(fit.get("constraints"), factorizations, m)
         estimates.append(
             Estimate(
                 design,
                 _sample_from_json(fit["sample"], design),
-                _solution_from_json(fit["solution"], geometry, m)._replace(binding=binding),
+                _solution_from_json(fit["solution"], factorization, m)._replace(binding=binding),
                 range(len(design.response_names))[fit["response"]],
-                fit["sandwich"] and _sandwich_from_json(fit["sandwich"], geometry),
+                fit["sandwich"] and _sandwich_from_json(fit["sandwich"], factorization),
                 noise=fit.get("noise") and noise_from_json(fit["noise"]),
                 absorbed=design.absorbed and absorbed_from_json(fit["absorbed"], design),
-                minimiser=(best := fit.get("minimiser")) and _solution_from_json(best, geometry, m),
+                minimiser=(best := fit.get("minimiser"))
+                and _solution_from_json(best, factorization, m),
                 averages=Averages(
                     {name: float(mean) for name, mean in fit.get("means", {}).items()},
                     None if (rule := fit.get("residuals")) is None else floats_of(rule, 2, -1),
@@ -78,16 +79,18 @@ def _binding_to_json(binding: Binding | None, numbers: dict[int, int]) -> dict[s
         "equal": binding.equal.tolist(),
         "active": binding.active.tolist(),
         "solution": _solution_to_json(binding.free),
-        "geometry": numbers[id(binding.free.geometry)],
+        "geometry": numbers[id(binding.free.factorization)],
     }
 
 
-def _binding_from_json(saved: Any, geometries: Sequence[Geometry], m: int) -> Binding | None:
+def _binding_from_json(
+    saved: Any, factorizations: Sequence[Factorization], m: int
+) -> Binding | None:
     if saved is None:
         return None
     names = tuple(map(str, saved["names"]))
     equal, active = (np.array(saved[key], bool).reshape(len(names)) for key in ("equal", "active"))
-    free = _solution_from_json(saved["solution"], geometries[saved["geometry"]], m)
+    free = _solution_from_json(saved["solution"], factorizations[saved["geometry"]], m)
     return Binding(names, equal, active, free)
 
 
@@ -103,21 +106,23 @@ def _triangle_from_json(saved: Any, m: int, *, upper: bool) -> Stack:
     return matrix
 
 
-def _geometry_to_json(geometry: Geometry) -> dict[str, Any]:
-    same = geometry.user_inverse is geometry.inverse
+def _factorization_to_json(factorization: Factorization) -> dict[str, Any]:
+    same = factorization.user_inverse is factorization.inverse
     return {
-        "kept": geometry.kept.tolist(),
-        "given": None if geometry.given is None else geometry.given.tolist(),
-        "unit_errors": numbers_of(geometry.unit_errors),
-        "root": _triangle_to_json(geometry.root, upper=True),
-        "inverse": _triangle_to_json(geometry.inverse, upper=False),
-        "user_inverse": None if same else _triangle_to_json(geometry.user_inverse, upper=False),
+        "kept": factorization.kept.tolist(),
+        "given": None if factorization.given is None else factorization.given.tolist(),
+        "unit_errors": numbers_of(factorization.unscaled_se),
+        "root": _triangle_to_json(factorization.root, upper=True),
+        "inverse": _triangle_to_json(factorization.inverse, upper=False),
+        "user_inverse": None
+        if same
+        else _triangle_to_json(factorization.user_inverse, upper=False),
     }
 
 
-def _geometry_from_json(saved: dict[str, Any], m: int) -> Geometry:
+def _factorization_from_json(saved: dict[str, Any], m: int) -> Factorization:
     inverse, user = _triangle_from_json(saved["inverse"], m, upper=False), saved["user_inverse"]
-    return Geometry(
+    return Factorization(
         np.array(saved["kept"], bool).reshape(m),
         _triangle_from_json(saved["root"], m, upper=True),
         inverse,
@@ -146,7 +151,9 @@ def _solution_to_json(solution: Solution) -> dict[str, Any]:
     }
 
 
-def _solution_from_json(saved: dict[str, Any], geometry: Geometry | None, m: int) -> Solution:
+def _solution_from_json(
+    saved: dict[str, Any], factorization: Factorization | None, m: int
+) -> Solution:
     working, negated = floats_of(saved["working_coef"], 2, m), stack(1, m)
     negated[:, 0, :m] = -working
     history, effective = saved["history"], saved["effective_rank"]
@@ -156,7 +163,7 @@ def _solution_from_json(saved: dict[str, Any], geometry: Geometry | None, m: int
         residual_norm=float(saved["residual_norm"]),
         explained_norm=float(saved["explained_norm"]),
         digits=float(saved["digits"]),
-        geometry=geometry,
+        factorization=factorization,
         solver=str(saved["solver"]),
         converged=bool(saved["converged"]),
         n_iter=int(saved["n_iter"]),
@@ -200,7 +207,7 @@ def _sample_to_json(sample: Sample) -> dict[str, Any]:
     return {
         "rows": int(sample.rows),
         "incomplete": int(sample.incomplete),
-        "weightless": int(sample.weightless),
+        "weightless": int(sample.zero_weight),
         "log_weights": numbers_of(sample.log_weights),
         "ranges": {name: numbers_of(extent) for name, extent in sample.ranges.items()},
     }
@@ -211,8 +218,8 @@ def _sample_from_json(saved: dict[str, Any], design: Design) -> Sample:
         name: floats_of(extent, 2, len(design.input_columns(name)))
         for name, extent in saved["ranges"].items()
     }
-    rows, incomplete, weightless = (int(saved[k]) for k in ("rows", "incomplete", "weightless"))
-    return Sample(rows, incomplete, weightless, float(saved["log_weights"]), ranges)
+    rows, incomplete, zero_weight = (int(saved[k]) for k in ("rows", "incomplete", "weightless"))
+    return Sample(rows, incomplete, zero_weight, float(saved["log_weights"]), ranges)
 
 
 def _sandwich_to_json(sandwich: Sandwich) -> dict[str, Any]:
@@ -229,8 +236,8 @@ def _sandwich_to_json(sandwich: Sandwich) -> dict[str, Any]:
     }
 
 
-def _sandwich_from_json(saved: dict[str, Any], geometry: Geometry | None) -> Sandwich:
-    rank, df = 0 if geometry is None else geometry.rank, saved["df"]
+def _sandwich_from_json(saved: dict[str, Any], factorization: Factorization | None) -> Sandwich:
+    rank, df = 0 if factorization is None else factorization.rank, saved["df"]
     name, df = str(saved["name"]), df if isinstance(df, int) else float(df)
     high = floats_of(saved["meat"], rank, rank)
     if "meat_low" not in saved:  # A meat in float64 alone has that much rounding.

@@ -20,7 +20,7 @@ from hatfit.numerics.types import Indices, Mask, Matrix, Vector
 from hatfit.solvers.constrained.elimination import Echelon
 from hatfit.solvers.constrained.equalities import Plane, times, transposed, working_coefficients
 from hatfit.solvers.constrained.results import Constraints, on_plane
-from hatfit.solvers.solution import Geometry, Solution
+from hatfit.solvers.solution import Factorization, Solution
 
 _FLAT = 1e-6  # While proposing, a direction that the data cannot see is given so much curvature.
 
@@ -31,11 +31,11 @@ def constrained(
     """Return each response's minimiser under the constraints, given its free one."""
     sharing, found = defaultdict(list), list(solutions)
     for k, solution in enumerate(found):
-        sharing[id(solution.geometry)].append(k)
+        sharing[id(solution.factorization)].append(k)
     for members in sharing.values():
-        geometry = found[members[0]].geometry
-        assert geometry is not None
-        search = _Search(design, constraints, geometry, [found[k] for k in members])
+        factorization = found[members[0]].factorization
+        assert factorization is not None
+        search = _Search(design, constraints, factorization, [found[k] for k in members])
         for k, solution in zip(members, search.run(), strict=True):
             found[k] = solution
     return found
@@ -56,7 +56,7 @@ class _Search:
 
     design: Design
     constraints: Constraints
-    geometry: Geometry
+    factorization: Factorization
     free: Sequence[Solution]
     _planes: dict[bytes, Plane] = field(default_factory=dict)
     _slacks: dict[int, Vector] = field(default_factory=dict)
@@ -80,7 +80,7 @@ class _Search:
     def _plane(self, active: Mask) -> Plane:
         if (key := active.tobytes()) not in self._planes:
             echelon = Echelon.of(self.constraints.rows[active], self.constraints.limits[active])
-            self._planes[key] = Plane(self.design, self.geometry, echelon)
+            self._planes[key] = Plane(self.design, self.factorization, echelon)
         return self._planes[key]
 
     def _try(
@@ -173,9 +173,9 @@ def _shares(values: Matrix, terms: Matrix) -> Matrix:
 
 def _steps(plane: Plane) -> Double:
     """Return moves on the plane that each add one to the sum of squares, independently."""
-    geometry, m = plane.geometry, len(plane.geometry.kept)
-    aliased = np.append(False, ~geometry.estimable[1:])
-    rows = geometry.inverse[:, geometry.kept | aliased, :m]
+    factorization, m = plane.factorization, len(plane.factorization.kept)
+    aliased = np.append(False, ~factorization.estimable[1:])
+    rows = factorization.inverse[:, factorization.kept | aliased, :m]
     terms = np.abs(rows[HIGH]) @ np.hypot.reduce(plane.root.high, initial=0.0)
     flat = _FLAT * np.where(terms > 0, terms, 1.0)
-    return Double(*rows / np.where(aliased[geometry.kept | aliased], flat, 1.0)[:, None])
+    return Double(*rows / np.where(aliased[factorization.kept | aliased], flat, 1.0)[:, None])

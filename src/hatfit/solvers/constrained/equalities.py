@@ -19,7 +19,7 @@ from hatfit.numerics.products import matmul
 from hatfit.numerics.types import Mask
 from hatfit.solvers.constrained.elimination import Echelon
 from hatfit.solvers.passes import Blocks, Columns
-from hatfit.solvers.solution import Geometry, Solution
+from hatfit.solvers.solution import Factorization, Solution
 
 
 def times(a: Double, b: Double) -> Double:
@@ -40,10 +40,10 @@ def working_coefficients(solutions: Sequence[Solution]) -> Double:
 
 @dataclass(frozen=True, eq=False)
 class Plane:
-    """The working coefficients that satisfy some equations, in a model with a `free` geometry."""
+    """The working coefficients that satisfy some equations, given the `free` factorization."""
 
     design: Design
-    free: Geometry
+    free: Factorization
     echelon: Echelon
 
     @cached_property
@@ -80,12 +80,12 @@ class Plane:
         dense = np.zeros((2, rows, count + 1))  # The direct solver wants a response, and a row.
         dense[:, : len(columns.high), :count] = np.array([columns.high, columns.low]) * ~vanishes
         layout = Columns(count + 2, count + 1, False, np.r_[0.0, precision[self._unknown], 0.0])
-        small = Blocks.held(lambda: [Block(rows, [Double(*dense)])]).solve(layout)[0].geometry
+        small = Blocks.held(lambda: [Block(rows, [Double(*dense)])]).solve(layout)[0].factorization
         assert small is not None
         return small.kept[1:], times(Double.rows_of(small.inverse, count + 1)[1:, 1:], directions)
 
     @cached_property
-    def geometry(self) -> Geometry:
+    def factorization(self) -> Factorization:
         """The basis of the columns that are still free. Its root is that of all the columns."""
         m, expansion, (kept_unknown, rows) = (
             len(self._unknown),
@@ -103,7 +103,9 @@ class Plane:
         given[self.echelon.pivots] = True
         errors = np.hypot.reduce(user[HIGH, kept, :m], initial=0.0)
         errors = np.where(kept | given, errors, np.nan)
-        return Geometry(kept, self.free.root, inverse, user, errors, self.free.amplification, given)
+        return Factorization(
+            kept, self.free.root, inverse, user, errors, self.free.amplification, given
+        )
 
     def nearest(self, free: Double) -> tuple[Double, Double]:
         """Return the best coefficients on the plane for each row of free ones, and R(β̂ − β)."""

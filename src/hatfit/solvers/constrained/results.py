@@ -45,16 +45,20 @@ def on_plane(
     free: Sequence[Solution],
 ) -> list[Solution]:
     """Return the solutions with these `working` coefficients, and this `excess` over free ones."""
-    geometry, expansion, m = plane.geometry, plane.design.expansion, plane.design.predictors
+    factorization, expansion, m = (
+        plane.factorization,
+        plane.design.expansion,
+        plane.design.predictors,
+    )
     user = working if expansion is None else times(working, Double.rows_of(expansion[:, :m], m))
-    coefs, single = np.where(geometry.estimable, user.high, np.nan), constraints.columns >= 0
+    coefs, single = np.where(factorization.estimable, user.high, np.nan), constraints.columns >= 0
     coefs[:, constraints.columns[active & single]] = constraints.values[active & single]
     moves = np.hypot.reduce(excess.high, axis=1, initial=0.0)
 
     # The factor's own error moves the fit by a share of how far it goes, and so each coefficient.
     terms = np.abs(working.high) @ np.hypot.reduce(plane.root.high, initial=0.0)
-    slack = np.nan_to_num(geometry.amplification) ** 2 * moves + ROUNDING * terms
-    errors = slack[:, None] * geometry.unit_errors
+    slack = np.nan_to_num(factorization.amplification) ** 2 * moves + ROUNDING * terms
+    errors = slack[:, None] * factorization.unscaled_se
     coefs[np.abs(coefs) <= errors] = 0.0
     relative = np.divide(errors, np.abs(coefs), out=np.zeros_like(errors), where=coefs != 0)
     worst = np.fmax.reduce(relative, axis=1, initial=10**-MOST_DIGITS)
@@ -68,7 +72,7 @@ def on_plane(
             both = hypot(residual, penalty.norm(each.coef))
             residual = max(0.0, _root_of_difference(both, penalty.norm(coefs[k])))
             error = max(error, 2.0**-52 * (both / residual) ** 2 if residual else 0.0)
-            trace = effective_rank(geometry, penalty)
+            trace = effective_rank(factorization, penalty)
             move = _root_of_difference(residual, each.residual_norm)
         explained = _root_of_difference(each.explained_norm, move)
         solutions.append(
@@ -78,7 +82,7 @@ def on_plane(
                 residual_norm=residual,
                 explained_norm=explained,
                 digits=max(0.0, round(min(-log10(error), max(each.digits, 13.0)), 1)),
-                geometry=geometry,
+                factorization=factorization,
                 effective_rank=trace,
                 binding=Binding(names, equal, active, each),
             )

@@ -14,7 +14,7 @@ from hatfit.numerics.types import Indices, Mask, Matrix, Vector
 from hatfit.solvers.iterative.coefficients import exact_dot, with_intercept
 from hatfit.solvers.iterative.scales import Scales
 from hatfit.solvers.iterative.vectors import dot
-from hatfit.solvers.solution import Geometry
+from hatfit.solvers.solution import Factorization
 
 # Whitening in float64 is allowed to cancel so much. Beyond it, blocks are whitened exactly.
 _MOST_CANCELLATION = 1e3
@@ -39,14 +39,16 @@ class DenseBlock:
     nulls: Mapping[int, Double]
 
     @staticmethod
-    def of(geometry: Geometry, places: Indices, predictors: int, rows: int) -> "DenseBlock":
-        """Read the geometry of the ones and the dense columns, which have these places."""
+    def of(
+        factorization: Factorization, places: Indices, predictors: int, rows: int
+    ) -> "DenseBlock":
+        """Read the factorization of the ones and the dense columns, which have these places."""
         k, nulls = len(places), {}
-        for j in np.flatnonzero(~geometry.kept[1:]) + 1:
+        for j in np.flatnonzero(~factorization.kept[1:]) + 1:
             null = np.zeros((2, predictors))
-            null[:, places] = geometry.inverse[:, j, :k]
+            null[:, places] = factorization.inverse[:, j, :k]
             nulls[int(places[j])] = Double(*null)
-        matrix = geometry.inverse[HIGH, 1:k, 1:k] * (geometry.kept[1:, None] * sqrt(rows))
+        matrix = factorization.inverse[HIGH, 1:k, 1:k] * (factorization.kept[1:, None] * sqrt(rows))
         return DenseBlock(places[1:], matrix, nulls)
 
 
@@ -168,16 +170,16 @@ class Whitened:
     exact: bool
 
     @staticmethod
-    def of(geometry: Geometry, found: Scales, rows: int, exact: bool) -> "Whitened":
-        """Return the coordinates of a geometry. A nearly exact fit needs `exact` ones."""
-        m, size = len(geometry.kept), len(found.means)
-        kept = np.where(geometry.kept, sqrt(rows), 0.0)[:, None]
-        basis = (Double.rows_of(geometry.inverse, m) * Double(kept)).stacked()
-        user_basis = geometry.user_inverse[HIGH, :m, :m] * kept
+    def of(factorization: Factorization, found: Scales, rows: int, exact: bool) -> "Whitened":
+        """Return the coordinates of a factorization. A nearly exact fit needs `exact` ones."""
+        m, size = len(factorization.kept), len(found.means)
+        kept = np.where(factorization.kept, sqrt(rows), 0.0)[:, None]
+        basis = (Double.rows_of(factorization.inverse, m) * Double(kept)).stacked()
+        user_basis = factorization.user_inverse[HIGH, :m, :m] * kept
         shares = basis[HIGH, :, :m] * (found.rms(False)[:m] * sqrt(found.weight))
         if exact or np.hypot.reduce(shares, axis=1).max() > _MOST_CANCELLATION:
             return Whitened(basis, user_basis, np.zeros(m + 2), exact=True)
-        shifts = np.where(np.arange(size) >= m, found.means * geometry.kept[0], 0.0)
+        shifts = np.where(np.arange(size) >= m, found.means * factorization.kept[0], 0.0)
         return Whitened(basis, user_basis, shifts, exact=False)
 
     @cached_property

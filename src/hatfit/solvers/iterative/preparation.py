@@ -148,10 +148,10 @@ class ResponseProblem:
     @cached_property
     def nulls(self) -> dict[int, Double]:
         """For each column that the factor calls aliased, the combination that vanishes."""
-        if self.factored is None or (geometry := self.factored.geometry) is None:
+        if self.factored is None or (factorization := self.factored.factorization) is None:
             return {}
-        inverse = Double.rows_of(geometry.inverse, len(geometry.kept))
-        return {j: inverse[j] for j in np.flatnonzero(~geometry.kept).tolist() if j}
+        inverse = Double.rows_of(factorization.inverse, len(factorization.kept))
+        return {j: inverse[j] for j in np.flatnonzero(~factorization.kept).tolist() if j}
 
     def objectives(self) -> tuple[Objective, Objective]:
         """Return the loss as the solver first sees it, and in the best coordinates there are."""
@@ -184,10 +184,10 @@ class ResponseProblem:
 
     @cached_property
     def _reference(self) -> Objective:
-        if (factored := self.factored) is None or factored.geometry is None:
+        if (factored := self.factored) is None or factored.factorization is None:
             return self.scaled()
         exact = factored.residual_norm < _LEAST_NOISE * factored.total_norm
-        whitened = Whitened.of(factored.geometry, self.working.scales, self.rows, exact)
+        whitened = Whitened.of(factored.factorization, self.working.scales, self.rows, exact)
         return self._objective(self.working, whitened)
 
     @property
@@ -226,9 +226,9 @@ class ResponseProblem:
         standardize = self._penalty_scales is not None
         penalty = augmented.ridge_penalty(layout, gram, self.strength, standardize)
         equations = augmented.augmented(NormalEquations(layout, gram, None), penalty)
-        geometry = solve(equations)[0].geometry
-        assert geometry is not None
-        return DenseBlock.of(geometry, places, design.predictors, self.rows)
+        factorization = solve(equations)[0].factorization
+        assert factorization is not None
+        return DenseBlock.of(factorization, places, design.predictors, self.rows)
 
     def _start(self) -> Vector:
         design, given = self.problem.design, self.method.start

@@ -37,11 +37,11 @@ def solution_at(
     working = carried(coefficients, objective.panels.design, design)
     working, user, kept = _identified(part, objective, working, estimate)
     coef, total = np.where(kept, user.high, np.nan), part.rms * sqrt(part.rows)
-    geometry, rank = factored and factored.geometry, factored and factored.effective_rank
-    if part.penalty is None and (geometry or estimate.proves_rank):
-        rank = geometry.rank if geometry else int(np.count_nonzero(kept))
-    if geometry is not None and not np.array_equal(geometry.kept, kept):
-        geometry = None
+    factorization, rank = factored and factored.factorization, factored and factored.effective_rank
+    if part.penalty is None and (factorization or estimate.proves_rank):
+        rank = factorization.rank if factorization else int(np.count_nonzero(kept))
+    if factorization is not None and not np.array_equal(factorization.kept, kept):
+        factorization = None
     explained = sqrt(abs(total - residual)) * sqrt(total + residual)
     return Solution(
         coef=coef,
@@ -49,13 +49,13 @@ def solution_at(
         residual_norm=residual,
         explained_norm=copysign(explained, total - residual),
         digits=min(_digits(part, objective, coef, estimate), factored.digits if factored else 15.0),
-        geometry=geometry,
+        factorization=factorization,
         solver=part.method.name,
         converged=estimate.converged,
         n_iter=history.iterations,
         history=history.columns(design.names if history.path else ()),
         penalty=part.penalty,
-        effective_rank=None if geometry and part.penalty is None else rank,
+        effective_rank=None if factorization and part.penalty is None else rank,
     )
 
 
@@ -70,8 +70,8 @@ def _identified(
     design, preconditioner = part.problem.design, objective.preconditioner
     kept = np.arange(design.predictors) >= design.shown.start
     nulls: Mapping[int, Double] = {}
-    if estimate.converged and part.factored and (geometry := part.factored.geometry):
-        kept, nulls = geometry.kept, part.nulls
+    if estimate.converged and part.factored and (factorization := part.factored.factorization):
+        kept, nulls = factorization.kept, part.nulls
     elif estimate.converged and isinstance(preconditioner, Diagonal) and part.ridge is None:
         nulls = preconditioner.block.nulls if preconditioner.block else {}
         varies, means = preconditioner.scales > 0, part.working.scales.means[: len(kept)]

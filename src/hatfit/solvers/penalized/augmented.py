@@ -13,14 +13,14 @@ from hatfit.numerics.arithmetic import HIGH, Stack
 from hatfit.numerics.double import Double
 from hatfit.numerics.gram import Gram
 from hatfit.numerics.products import added, matmul, times_transposed
-from hatfit.numerics.types import Spread, Vector
+from hatfit.numerics.types import ParallelMap, Vector
 from hatfit.solvers import direct
 from hatfit.solvers.direct import Layout, NormalEquations
 from hatfit.solvers.passes import Columns
 from hatfit.solvers.penalized.combinations import exact_norms, norms
 from hatfit.solvers.penalized.rows import PenaltyRows, users_rows
 from hatfit.solvers.penalty import Penalty
-from hatfit.solvers.solution import Geometry, Solution
+from hatfit.solvers.solution import Factorization, Solution
 
 
 def augmented(equations: NormalEquations, penalty: Penalty | None) -> NormalEquations:
@@ -60,8 +60,8 @@ def solve(equations: NormalEquations, penalty: Penalty | None) -> list[Solution]
         explained = _explained(layout, gram, np.fmax(residuals, 0.0))
     else:
         explained = np.hypot([each.explained_norm for each in found], penalties)
-    assert found[0].geometry is not None
-    trace = effective_rank(found[0].geometry, penalty)
+    assert found[0].factorization is not None
+    trace = effective_rank(found[0].factorization, penalty)
     return [
         each._replace(
             residual_norm=residual, explained_norm=own, penalty=penalty, effective_rank=trace
@@ -78,23 +78,23 @@ def _explained(layout: Layout, gram: Gram, residuals: Vector) -> Vector:
     return np.asarray(np.sign(gains) * np.sqrt(np.abs(gains)) * np.sqrt(totals + residuals))
 
 
-def effective_rank(geometry: Geometry, penalty: Penalty) -> float:
+def effective_rank(factorization: Factorization, penalty: Penalty) -> float:
     """Return the trace of the hat matrix: the rank, less the leverage of the penalty's rows."""
-    return max(0.0, float(column_edf(geometry, penalty).sum()))
+    return max(0.0, float(column_edf(factorization, penalty).sum()))
 
 
-def column_edf(geometry: Geometry, penalty: Penalty) -> Vector:
+def column_edf(factorization: Factorization, penalty: Penalty) -> Vector:
     """Return the effective degrees of freedom of each of [1 Φ]: the diagonal of I − (G + S)⁻¹S."""
-    kept, m = geometry.kept, len(geometry.kept)
+    kept, m = factorization.kept, len(factorization.kept)
     edf = kept.astype(float)
     for block in penalty.blocks:
         if block.rows is None or block.rows.ndim == 1:
-            errors = np.where(geometry.estimable, geometry.unit_errors, 0.0)[block.at]
+            errors = np.where(factorization.estimable, factorization.unscaled_se, 0.0)[block.at]
             errors = errors if block.rows is None else errors * block.rows
             edf[block.at] -= np.square(sqrt(block.strength) * errors)
         else:
             width, rows = len(block.columns), users_rows(block, m, m)[:, :, block.at]
-            inverse = geometry.user_inverse[:, kept, block.at]
+            inverse = factorization.user_inverse[:, kept, block.at]
             image = matmul(times_transposed(inverse, rows, width), Double(*rows).stacked())
             edf[block.at] -= (image[HIGH, :, :width] * inverse[HIGH]).sum(axis=0)
     return edf
@@ -148,8 +148,8 @@ class _Both:
     penalty: PenaltyRows
 
     @property
-    def spread(self) -> Spread:
-        return self.data.spread
+    def parallel(self) -> ParallelMap:
+        return self.data.parallel
 
     def transformed_gram(self, matrix: Stack) -> Gram:
         return self.data.transformed_gram(matrix).merged(self.penalty.transformed_gram(matrix))

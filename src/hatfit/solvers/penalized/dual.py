@@ -62,11 +62,11 @@ class DualForm:
         rows = replace(rows, scales=rows.spreads()) if standardize else rows
         precision = np.full(n + 2, design.precision.max() if rounded else 0.0)
         layout = Columns(n + 2, n + 1, False, precision)
-        geometry = Blocks.held(rows.blocks, wide.spread).solve(layout)[0].geometry
-        assert geometry is not None
-        columns = Double.columns_of(geometry.root[:, geometry.kept], n + 1)[1:]
+        factorization = Blocks.held(rows.blocks, wide.parallel).solve(layout)[0].factorization
+        assert factorization is not None
+        columns = Double.columns_of(factorization.root[:, factorization.kept], n + 1)[1:]
         problem = _problem(wide, columns, data.responses(), data.weights())
-        return DualForm(wide, problem, rows, geometry.inverse[:, geometry.kept])
+        return DualForm(wide, problem, rows, factorization.inverse[:, factorization.kept])
 
     def slopes(self, narrow: Stack) -> Double:
         """Return the wide coefficients of Φ for each row of narrow ones, in the rows' order."""
@@ -95,7 +95,7 @@ class DualForm:
             each._replace(
                 coef=coefs[k],
                 negated=negated[:, k : k + 1].copy(),
-                geometry=None,
+                factorization=None,
                 penalty=Penalty.of_ridge(m, each.ridge, scales),
             )
             for k, each in enumerate(solutions)

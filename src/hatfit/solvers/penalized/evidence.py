@@ -72,7 +72,7 @@ def tuned(equations: NormalEquations, penalty: Penalty, noise: Sigma) -> list[Pe
         layout.predictors,
         layout.precision,
         intercept=layout.intercept,
-        spread=map if passes is None else passes.spread,
+        parallel=map if passes is None else passes.parallel,
     )
     blurred = factor.report[BLUR] > 1e-5 * factor.report[REMAINDER]
     if not step.exact_sums and blurred[1 : layout.size].any():

@@ -121,11 +121,11 @@ class HatMatrices(HatMatrix):
         least_complement: float,
     ) -> "HatMatrices":
         """Prepare for some penalties. `residuals` are the unpenalised ones, over their `units`."""
-        geometry, m = spectrum.geometry, len(spectrum.geometry.kept)
-        ones, root = int(geometry.kept[0]), geometry.root[HIGH, :, :m]
-        rotation = np.eye(geometry.rank)
+        factorization, m = spectrum.factorization, len(spectrum.factorization.kept)
+        ones, root = int(factorization.kept[0]), factorization.root[HIGH, :, :m]
+        rotation = np.eye(factorization.rank)
         rotation[ones:, ones:] = spectrum.left.T
-        basis = matmul(Double(rotation).stacked(), geometry.inverse[:, geometry.kept])
+        basis = matmul(Double(rotation).stacked(), factorization.inverse[:, factorization.kept])
         centres = np.append(0.0, root[0, 1:] / root[0, 0]) if ones else np.zeros(m)
         plain = basis[HIGH, :, :m].copy()
         if ones:
@@ -133,7 +133,7 @@ class HatMatrices(HatMatrix):
             plain[:, 0] = times_transposed(at_centres, basis, m)[HIGH, 0, : len(plain)]
         lengths = np.hypot.reduce(root[1:], axis=0, initial=0.0)
         growth = np.hypot.reduce(plain * lengths, axis=1).max(initial=1.0)
-        is_plain, saturated = growth <= _MOST_GROWTH, geometry.rank == spectrum.rows
+        is_plain, saturated = growth <= _MOST_GROWTH, factorization.rank == spectrum.rows
         shrinkage = np.hstack([np.zeros((len(strengths), ones)), spectrum.shrinkage(strengths)])
         # Rounding in Z counts only as far as a penalty shrinks, and that in the factor always.
         in_z = (growth if is_plain else 1.0) * shrinkage.max(axis=1, initial=0.0)[:, None]
@@ -148,7 +148,7 @@ class HatMatrices(HatMatrix):
             saturated,
             centres,
             plain if is_plain else None,
-            geometry.inverse[:, geometry.kept],
+            factorization.inverse[:, factorization.kept],
         )
 
     def _complements_and_residuals(self, block: Block) -> Iterator[Matrix]:

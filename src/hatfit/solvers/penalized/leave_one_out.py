@@ -83,7 +83,7 @@ def leave_one_out(
     if np.count_nonzero(strengths) > 1 or scorer.saturated:
         spectrum = Spectrum.of(equations, standardize, scorer.solutions)
         # What the rank rule drops of a coarsely rounded column is not negligible under a penalty.
-        dropped = design.precision[1 : design.predictors][~spectrum.geometry.kept[1:]]
+        dropped = design.precision[1 : design.predictors][~spectrum.factorization.kept[1:]]
         errors = spectrum.errors(strengths) + 100 * dropped.max(initial=0.0)
         together = (errors <= _TOLERANCE) & (strengths > 0)
         parts = [scorer.by_spectrum(spectrum, strengths[together])] if together.any() else []
@@ -119,8 +119,8 @@ class LeaveOneOut:
     @property
     def saturated(self) -> bool:
         """Whether the unpenalised fit passes through every row, whatever the response."""
-        geometry = self.solutions[0].geometry
-        return geometry is not None and geometry.rank == self.gram.rows
+        factorization = self.solutions[0].factorization
+        return factorization is not None and factorization.rank == self.gram.rows
 
     def by_spectrum(self, spectrum: Spectrum, strengths: Vector) -> LeftOut:
         """Score many penalties in one pass."""
@@ -142,9 +142,12 @@ class LeaveOneOut:
             hopeless = np.full((1, count), np.inf)
             residuals = np.full((1, count, rows), np.nan)
             return LeftOut(rows, units_of(solutions), hopeless, hopeless, residuals)
-        geometry = solutions[0].geometry
-        assert geometry is not None
-        basis, residuals = geometry.inverse[:, geometry.kept], self._residual_rows(solutions)
+        factorization = solutions[0].factorization
+        assert factorization is not None
+        basis, residuals = (
+            factorization.inverse[:, factorization.kept],
+            self._residual_rows(solutions),
+        )
         return self._scored(HatMatrix(basis, residuals, _LEAST_COMPLEMENT), 1, lambda _: penalty)
 
     def _residual_rows(self, solutions: list[Solution]) -> Stack:

@@ -15,7 +15,7 @@ from hatfit.numerics.products import times_transposed
 from hatfit.numerics.types import Matrix, Vector
 from hatfit.solvers.direct import NormalEquations, solve
 from hatfit.solvers.penalized.augmented import scales, users_columns
-from hatfit.solvers.solution import Geometry, Solution
+from hatfit.solvers.solution import Factorization, Solution
 
 STEPS_PER_DECADE = 4
 _MOST_STEPS = 160
@@ -38,7 +38,7 @@ class Spectrum:
     """
 
     solutions: list[Solution]
-    geometry: Geometry
+    factorization: Factorization
     rows: int
     left: Matrix
     values: Vector
@@ -52,15 +52,17 @@ class Spectrum:
     ) -> "Spectrum":
         """Decompose the factor of the unpenalised fit, whose `solutions` may be at hand."""
         layout, gram, solutions = equations.layout, equations.gram, solutions or solve(equations)
-        geometry, m = solutions[0].geometry, layout.predictors
-        assert geometry is not None
-        root = geometry.root[:, 1:][:, geometry.kept[1:]]
+        factorization, m = solutions[0].factorization, layout.predictors
+        assert factorization is not None
+        root = factorization.root[:, 1:][:, factorization.kept[1:]]
         columns = root[HIGH, :, 1:m]
         if layout.expansion is not None and root.size:
             columns = times_transposed(root, users_columns(layout)[:, 1:m], m)[HIGH, :, : m - 1]
         left, values, right, condition = decomposed(columns / scales(layout, gram, standardize))
         effects = left.T @ root[HIGH, :, m : layout.size]
-        return Spectrum(solutions, geometry, gram.rows, left, values, right, effects, condition)
+        return Spectrum(
+            solutions, factorization, gram.rows, left, values, right, effects, condition
+        )
 
     @property
     def residual_norms(self) -> Vector:
@@ -74,7 +76,9 @@ class Spectrum:
 
     def df_resid(self, strengths: Vector) -> Vector:
         """Return the number of rows less the trace of the hat matrix."""
-        return np.asarray(self.rows - self.geometry.rank + self.shrinkage(strengths).sum(axis=1))
+        return np.asarray(
+            self.rows - self.factorization.rank + self.shrinkage(strengths).sum(axis=1)
+        )
 
     def penalized_norms(self, strengths: Vector) -> Matrix:
         """Return √RSS, with a row for each penalty and a column for each response."""
@@ -100,7 +104,7 @@ class Spectrum:
             return np.ones(1)
         # A penalty matters once its bias nears the noise, which for precise data is very early.
         signal = np.hypot.reduce(self.effects, axis=0)
-        noise = self.residual_norms / np.sqrt(max(1, self.rows - self.geometry.rank))
+        noise = self.residual_norms / np.sqrt(max(1, self.rows - self.factorization.rank))
         clarity = np.min(noise[signal > 0] / signal[signal > 0], initial=1.0)
         lowest = 2 * log10(self.values[-1]) + 2 * log10(np.clip(1e-2 * clarity, 1e-8, 1e-3))
         ends = np.clip([lowest, 2 * log10(self.values[0]) + 6], -300, 300) * STEPS_PER_DECADE

@@ -84,7 +84,9 @@ def _plausible(spectrum: Spectrum, grid: Vector) -> Mask:
     terms = OneStrength(2 * np.log(spectrum.values), np.square(spectrum.effects / units))
     misfits, volumes = terms.along(logs, 0, logs)
     squares = np.square(spectrum.residual_norms / units) + misfits + 1e-300
-    losses = ((spectrum.rows - spectrum.geometry.kept[0]) * np.log(squares) + volumes[:, None]) / 2
+    losses = (
+        (spectrum.rows - spectrum.factorization.kept[0]) * np.log(squares) + volumes[:, None]
+    ) / 2
     above = np.arange(len(grid))[:, None] >= losses.argmin(axis=0)
     return np.asarray(above | (losses <= losses.min(axis=0) + _IMPLAUSIBLE))
 

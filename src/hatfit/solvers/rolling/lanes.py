@@ -58,7 +58,7 @@ class Results(NamedTuple):
     """A row for each window. `shares` is its COUNT, and `forecast` is for the next row."""
 
     coef: Matrix
-    unit_errors: Matrix
+    unscaled_se: Matrix
     residual_norm: Vector
     explained_norm: Vector
     rows: Vector
@@ -191,7 +191,7 @@ def _report(model: Model, lanes: Lanes, lane: int, row: int, results: Results) -
         coef, variance = facts[_fact(j, _COEF), lane], facts[_fact(j, _VARIANCE), lane]
         settled &= slack * variance <= coef * coef
         results.coef[row, j - first] = nan if singular else coef
-        results.unit_errors[row, j - first] = nan if singular else sqrt(variance) / root
+        results.unscaled_se[row, j - first] = nan if singular else sqrt(variance) / root
     results.residual_norm[row] = nan if singular else sqrt(residual) * root
     results.explained_norm[row] = sqrt(facts[_EXPLAINED, lane]) * root
     results.rows[row], results.shares[row] = rows, facts[COUNT, lane]

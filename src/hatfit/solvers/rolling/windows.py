@@ -110,11 +110,11 @@ def _solution(design: Design, rows: SortedRows, row: int) -> Solution:
 
 def _directly(design: Design, rows: SortedRows, row: int, results: Results) -> None:
     solution, m = _solution(design, rows, row), design.predictors
-    assert solution.geometry is not None
+    assert solution.factorization is not None
     known = nan if np.isnan(solution.coef[design.shown]).any() else 1.0
     following = Double.columns_of(rows.values[:, 1:m, min(row + 1, len(rows.starts) - 1) :], 1)
     results.coef[row] = known * solution.coef[design.shown]
-    results.unit_errors[row] = known * solution.geometry.unit_errors[design.shown]
+    results.unscaled_se[row] = known * solution.factorization.unscaled_se[design.shown]
     results.residual_norm[row] = known * solution.residual_norm
     results.explained_norm[row] = solution.explained_norm
     results.forecast[row] = (
