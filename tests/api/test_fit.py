@@ -260,7 +260,7 @@ REFUSALS = [
     (GOOD, Y, {"sigma": 1, "weights": Y}, "not both"),
     (GOOD, Y, {"weigths": Y}, "no option 'weigths'. Did you mean 'weights'"),
     (GOOD, Y, {"solver": "qr"}, "solver must be 'auto'.*'direct'"),
-    (GOOD, Y, {"missing": "omit"}, "'drop' or 'error'"),
+    (GOOD, Y, {"missing": "omit"}, "'error' or 'each'"),
     (GOOD, Y, {"threads": 0}, "threads must be"),
     (GOOD, Y, {"intercept": "no"}, "True or False"),
     (GOOD, Y, {"basis": hf.Polynomial}, "basis must be"),

@@ -12,7 +12,8 @@ import hatfit as hf
 from hatfit.cli.app import app, run
 
 COMMAND = [sys.executable, "-m", "hatfit"]
-ARGUMENTS = {"fit": ["d", "y ~ x"], "select": ["d", "y ~ x"], "predict": ["m", "d"], "show": ["m"]}
+ARGUMENTS = {name: ["d", "y ~ x"] for name in ("fit", "select", "rolling")}
+ARGUMENTS |= {"predict": ["m", "d"], "show": ["m"]}
 posix = pytest.mark.skipif(os.name != "posix", reason="needs POSIX signals and terminals")
 
 
@@ -39,7 +40,8 @@ def test_no_flag_but_a_list_may_be_repeated(hatfit, name):
     assert len(flags) >= 5
     for flag in flags:
         first, second = flag.opts[0], [*flag.opts, *flag.secondary_opts][-1]
-        twice = [first, second] if flag.is_flag else [f"{first}=1", second, "2"]
+        more = ["3"] * (flag.nargs - 1)
+        twice = [first, second] if flag.is_flag else [f"{first}=1", *more, second, "2", *more]
         code, _, message = hatfit(name, *ARGUMENTS[name], *twice)
         refused = code == 2 and first in message and "given 2 times" in message
         assert refused != bool(flag.multiple), first
@@ -59,7 +61,8 @@ def test_escape_codes_in_data_reach_a_pipe_but_no_terminal(hatfit, model, tmp_pa
     screen, terminal = os.openpty()
     environment = os.environ | {"PYTHONIOENCODING": "ascii"}
     subprocess.run([*COMMAND, *arguments], stdout=terminal, env=environment, check=True)
-    shown = os.read(screen, 1000).decode().splitlines()
+    # Numba starts colorama if it is installed, which resets the terminal's colours at exit.
+    shown = os.read(screen, 1000).decode().removesuffix("\x1b[0m").splitlines()
     os.close(screen), os.close(terminal)
     assert shown == [r"x,n\x1b[2Jote,fit", r"1,\x1b]0;title\x07\x9b2J \xe9,2.0"]
 
