@@ -53,7 +53,6 @@ nav:
       - bases.md
       - smooths.md
       - files.md
-      - responses.md
       - groups.md
       - panels.md
       - rolling.md
@@ -66,7 +65,6 @@ nav:
       - saved-format.md
   - Choose and solve:
       - ridge.md
-      - priors.md
       - constraints.md
       - noise.md
       - selection.md
