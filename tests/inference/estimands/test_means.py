@@ -123,6 +123,15 @@ def test_adjustments_match_their_definitions(data):
     assert_allclose(control["p"], 1 - (1 - p[:3]) ** 3)
 
 
+@pytest.mark.filterwarnings("ignore:some estimates are NaN")
+@pytest.mark.parametrize("adjust", ["tukey", "holm", "bonferroni", "sidak"])
+def test_a_family_counts_only_the_comparisons_that_can_be_estimated(data, adjust):
+    fit = hf.fit("y ~ factor(k) * h", data.filter((pl.col("k") != 4) | (pl.col("h") != "v")))
+    table = fit.pairs("k", "h", adjust).drop_nans()
+    assert table[:6].equals(fit.pairs("k", "h", adjust, at={"h": "u"}))
+    assert table[6:].equals(fit.pairs("k", "h", adjust, at={"h": "v", "k": [1, 2, 3]}))
+
+
 @pytest.mark.parametrize("df", [1, 2, 7, 300, 1e7, np.inf])
 def test_the_range_of_two_means_is_a_t_statistic_far_into_the_tail(df):
     for t in (0.01, 1.0, 4.0, 25.0):

@@ -3,7 +3,7 @@
 A row has an entry for each working column of [1 Φ], and then a constant to add.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from math import exp, nan, sqrt
 
 import numpy as np
@@ -77,13 +77,21 @@ class Estimands:
 def inferred(
     estimate: Estimate, values: Vector, se: Vector, level: float, family: Family | None = None
 ) -> dict[str, Vector]:
-    """Return the columns that every table of estimands has. A `family` is judged as a whole."""
-    family, df = family or Family(), estimate.test_df
+    """Return the columns that every table of estimands has.
+
+    With a `family`, the values are one such after another. Each counts only what can be tested.
+    """
+    df, reach, p = estimate.test_df, np.empty(len(se)), np.empty(len(se))
+    # A value that constraints fix has no test, and nor has one that a penalty biases.
+    is_fixed = (se == 0) & (estimate.scale != 0)
+    size = family.comparisons if family else max(len(se), 1)
     with np.errstate(all="ignore"):
-        reach = np.where(se == 0, 0.0, family.critical(level, df) * se)
-        # A value that constraints fix has no test, and nor has one that a penalty biases.
-        untested = ((se == 0) & (estimate.scale != 0)) | estimate.penalized
-        p = family.p(np.where(untested, nan, values / se), df)
+        t = np.where(is_fixed | estimate.penalized, nan, values / se)
+        for own in (slice(start, start + size) for start in range(0, len(se), size)):
+            count = int(np.count_nonzero(~(is_fixed[own] | np.isnan(se[own]))))
+            tested = replace(family, comparisons=count) if family else Family()
+            reach[own], p[own] = tested.critical(level, df) * se[own], tested.p(t[own], df)
+    reach[se == 0] = 0.0
     return {"estimate": values, "se": se, "lower": values - reach, "upper": values + reach, "p": p}
 
 

@@ -60,7 +60,7 @@ def differences(
     contrasts = [f"{names[a]} - {names[b]}" for a, b in zip(first, second, strict=True)]
     groups = {name: np.repeat(own, len(first)) for name, own in margins.labels(by).items()}
     labels = {"contrast" + "_" * ("contrast" in groups): contrasts * len(starts), **groups}
-    return Differences(labels, rows, Family(adjust, len(first), len(names)))
+    return Differences(labels, rows, Family(adjust, len(first)))
 
 
 def _text(value: Any) -> str:

@@ -1,6 +1,7 @@
 """Tests and intervals that hold for a whole family of comparisons at once."""
 
 from dataclasses import dataclass
+from functools import lru_cache
 from math import expm1, inf, isnan, log, log1p, nan, pi, sqrt
 
 import numpy as np
@@ -16,14 +17,18 @@ _OFFSETS = np.arange(-9.0, 9.0, _STEP)
 
 @dataclass(frozen=True, slots=True)
 class Family:
-    """So many `comparisons` among so many `means`."""
+    """So many `comparisons`, which are judged together."""
 
     adjust: str = "none"
     comparisons: int = 1
-    means: int = 2
+
+    @property
+    def means(self) -> float:
+        """How many means have that many pairs. As in emmeans, it need not be a whole number."""
+        return (1 + sqrt(1 + 8 * self.comparisons)) / 2
 
     def p(self, t: Vector, df: float) -> Vector:
-        """Return the adjusted p-value of each t statistic, for one family after another."""
+        """Return the adjusted p-value of each t statistic."""
         p, count = two_sided_p(t, df), self.comparisons
         match self.adjust if count > 1 else "none":
             case "tukey":
@@ -33,9 +38,8 @@ class Family:
             case "bonferroni":
                 p *= count
             case "holm":
-                for own in p.reshape(-1, count):
-                    order = np.argsort(own)  # NaN comes last.
-                    own[order] = np.maximum.accumulate(own[order] * np.arange(count, 0, -1))
+                order = np.argsort(p)  # NaN comes last.
+                p[order] = np.maximum.accumulate(p[order] * (count - np.arange(len(p))))
         return np.minimum(p, 1.0)
 
     def critical(self, level: float, df: float) -> float:
@@ -47,17 +51,20 @@ class Family:
             return critical_t(1 + expm1(log(level) / count), df)
         if self.adjust != "tukey":
             return critical_t(1 - (1 - level) / count, df)
-        from scipy.optimize import brentq
-
-        most = critical_t(1 - (1 - level) / self.means**2, df)
-        return float(
-            brentq(
-                lambda t: range_p(sqrt(2) * t, self.means, df) - (1 - level), 0, most, xtol=1e-14
-            )
-        )
+        return _critical_range(level, self.means, df)
 
 
-def range_p(q: float, means: int, df: float) -> float:
+@lru_cache(maxsize=64)
+def _critical_range(level: float, means: float, df: float) -> float:
+    from scipy.optimize import brentq
+
+    most = critical_t(1 - (1 - level) / means**2, df)
+    return float(
+        brentq(lambda t: range_p(sqrt(2) * t, means, df) - (1 - level), 0, most, xtol=1e-14)
+    )
+
+
+def range_p(q: float, means: float, df: float) -> float:
     """Return the upper tail area of the studentised range, with its digits however small it is.
 
     Both integrals are by the trapezoidal rule, which converges geometrically for such bells.
@@ -79,7 +86,7 @@ def range_p(q: float, means: int, df: float) -> float:
     return min(1.0, float(density[near] @ _known_range_p(ranges[near], means) / density.sum()))
 
 
-def _known_range_p(ranges: Vector, means: int) -> Vector:
+def _known_range_p(ranges: Vector, means: float) -> Vector:
     """Return the chance that standard normal values spread further, by way of their largest, z."""
     from scipy.special import ndtr
 
