@@ -130,3 +130,14 @@ def test_an_unsupported_value_is_an_error(options):
     for method in "fit", "partial_fit":
         with pytest.raises(hf.OptionError, match=next(iter(options))):
             getattr(SGDRegressor(**options), method)(*sample()[:2])
+
+
+@BOTH
+@pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
+def test_many_dependent_columns_get_the_least_norm(kind, form):
+    rng = np.random.default_rng(0)
+    X, y = rng.normal(size=(40, 1_100)) * rng.uniform(0.2, 5, 1_100), rng.normal(size=40)
+    shortest = np.linalg.pinv(X - X.mean(axis=0), rcond=1e-10) @ (y - y.mean())
+    model = kind(alpha=0.0, max_iter=2_000).fit(form(X), y)
+    assert_allclose(model.coef_, shortest, atol=1e-9)
+    assert_allclose(model.predict(form(X)), y, atol=1e-7)

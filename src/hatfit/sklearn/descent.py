@@ -2,6 +2,9 @@
 
 from abc import abstractmethod
 from collections.abc import Callable, Mapping
+from contextlib import suppress
+from dataclasses import replace
+from functools import partial
 from math import inf
 from typing import Any, ClassVar, Self
 
@@ -9,16 +12,18 @@ import numpy as np
 
 from hatfit.api.pipeline import solve
 from hatfit.engines.problem import Problem
-from hatfit.errors import OptionError
+from hatfit.errors import DataError, OptionError
 from hatfit.numerics.types import Array, Matrix
 from hatfit.sklearn import rules
 from hatfit.sklearn.answer import Answer
 from hatfit.sklearn.inputs import estimator_remedies
 from hatfit.sklearn.linear import LinearModel
-from hatfit.sklearn.solving import warn_unfinished
+from hatfit.sklearn.solving import minimise, warn_unfinished
+from hatfit.sklearn.targets import for_all_targets
 from hatfit.solvers.iterative.history import Progress
 from hatfit.solvers.iterative.method import Method
-from hatfit.solvers.penalty import penalty_of
+from hatfit.solvers.restrictions import Restrictions
+from hatfit.solvers.solution import Solution
 
 
 class DescentModel(LinearModel):
@@ -79,10 +84,24 @@ class DescentModel(LinearModel):
         total = rows if weights is None else np.broadcast_to(weights.ravel(), rows).sum(dtype=float)
         # A total that is not valid comes from a weight that the solver is about to refuse.
         strength = float(self.alpha * total) if self.penalty and 0 < total < inf else 0.0
-        self._adopt(Answer.of(solve(problem, penalty_of(strength), method)))
+        solved = solve(problem, Restrictions.of(strength), method)
+        answer = Answer.of(solved)
+        if all(map(_may_be_one_of_many, solved.solutions)):
+            with suppress(DataError):  # The descent's minimiser stands if no other is in reach.
+                zeros, shortest = [0.0] * len(solved.solutions), partial(minimise, tol=method.tol)
+                answer = replace(
+                    answer, rows=Answer.of(for_all_targets(shortest, problem, zeros)).rows
+                )
+        self._adopt(answer)
         fits = self._answer.fits
         self.n_iter_ = max(fit.n_iter for fit in fits)
         self.t_ = 1.0 + seen + self.n_iter_ * fits[0].nobs
+
+
+def _may_be_one_of_many(solution: Solution) -> bool:
+    """Tell whether it is a minimiser, with neither a factor nor a proof that it is unique."""
+    is_unique = solution.penalty or solution.factorization or solution.effective_rank
+    return solution.converged and not is_unique
 
 
 def start_of(problem: Problem, coef: Any, intercept: Any) -> Matrix | None:
