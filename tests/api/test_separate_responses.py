@@ -7,7 +7,7 @@ import pandas as pd
 import polars as pl
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from scipy import sparse
+from scipy import sparse, stats
 
 import hatfit as hf
 from hatfit.engines.grouping import responses
@@ -171,3 +171,12 @@ def test_mistakes_are_named(where, rows, value, message):
     {"Y": Y, "W": W}[where][rows, 4] = value
     with pytest.raises(hf.DataError, match=message):
         hf.fit(X, Y, weights=W, missing="each")
+
+
+def test_the_goodness_of_each_fit_is_stacked():
+    X, Y, sigma = spectra()
+    fits = hf.fit(X, Y, sigma=sigma, missing="each")
+    assert_allclose(fits.chi2, np.nansum(np.square(fits.residuals / sigma), axis=0), rtol=1e-12)
+    assert_array_equal(fits.df_resid, np.isfinite(Y).sum(axis=0) - 4)
+    assert_allclose(fits.chi2_p, stats.chi2.sf(fits.chi2, fits.df_resid), rtol=1e-12)
+    assert np.isnan(hf.fit(X, Y, missing="each").chi2_p).all()

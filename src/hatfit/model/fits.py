@@ -14,6 +14,7 @@ import numpy as np
 from hatfit.data.containers import is_dask, is_foreign
 from hatfit.data.frames import make_table
 from hatfit.errors import HatfitError
+from hatfit.inference.distributions import chi2_p
 from hatfit.inference.estimate import Estimate
 from hatfit.inference.estimates import Estimates
 from hatfit.model import response_predicting
@@ -131,6 +132,21 @@ class Fits(Mapping[Any, Fit]):
     def rss(self) -> Vector:
         """Each fit's residual sum of squares, Σ w r²."""
         return self._for_each(self._estimates.rss)
+
+    @property
+    def chi2(self) -> Vector:
+        """Each fit's Σ (r / σ)² if sigma is known, and otherwise NaN."""
+        return self.rss if self._estimates.known_noise else self._for_each(np.nan)
+
+    @cached_property
+    def chi2_p(self) -> Vector:
+        """The chance of each `chi2` being so large if the model and the sigmas are right."""
+        return self._for_each(chi2_p(self.chi2, self.df_resid))
+
+    @cached_property
+    def df_resid(self) -> Vector:
+        """The degrees of freedom that each fit leaves."""
+        return self._for_each(self._estimates.df_resid)
 
     @cached_property
     def r2(self) -> Vector:
