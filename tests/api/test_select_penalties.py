@@ -71,3 +71,8 @@ def test_smooths_are_scored_with_their_penalty():
 def test_what_cannot_be_compared_is_refused(formulas, options, message):
     with pytest.raises(hf.OptionError, match=message):
         hf.select(formulas, TABLE, **options)
+
+
+def test_a_list_given_as_the_basis_is_not_mistaken_for_candidates():
+    with pytest.raises(hf.OptionError, match="joins these 7 bases into one model"):
+        hf.select(X, Y, basis=DEGREES, prior=hf.Prior(sd=3))

@@ -94,7 +94,13 @@ def of_bases(candidates: Any, basis: Any, ridge: Any) -> list[Candidate]:
             raise OptionError("basis= is for candidates that are penalties. These are bases.")
         model, penalty = (basis, each) if is_penalty else (each, _NO_PENALTY)
         models.append(Candidate(label, model, penalty))
-    return _crossed(models, ridge)
+    crossed = _crossed(models, ridge)
+    if len(crossed) == 1 and isinstance(basis, list | tuple) and len(basis) > 1:
+        raise OptionError(
+            f"basis= joins these {len(basis)} bases into one model, so there is nothing to choose "
+            "among.\n  To choose among them, call hf.select(X, y, bases)."
+        )
+    return crossed
 
 
 def _crossed(models: list[Candidate], ridge: Any) -> list[Candidate]:

@@ -25,7 +25,11 @@ def extent(scan: Scan) -> tuple[Vector, Vector]:
 
 
 def _require_range(scan: Scan, least: Vector, greatest: Vector) -> None:
-    need = "a basis cannot be spread over its range. Leave it out"
+    need = (
+        "a basis cannot be spread over its range.\n  Give the positions and the width of its "
+        "functions, as in hf.Gaussian(np.linspace(0, 1, 9), 0.1), or a spline's boundary. "
+        "Or leave it out"
+    )
     require_spread(scan.inputs, greatest - least, need)
 
 

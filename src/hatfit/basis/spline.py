@@ -116,7 +116,9 @@ class Spline(Basis):
     def _at_quantiles(self, scan: Scan, probabilities: Vector) -> Matrix:
         if self.boundary is None:
             knots = quantiles(scan, probabilities)
-            need = "a spline of it has nowhere to put knots. Leave it out"
+            need = (
+                "a spline of it has nowhere to put knots. Give knots and boundary, or leave it out"
+            )
             checks.require_spread(scan.inputs, knots[:, -1] - knots[:, 0], need)
             return knots
         start, end = self.boundary
