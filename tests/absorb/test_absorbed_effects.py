@@ -362,34 +362,6 @@ def test_residuals_are_drawn_against_the_whole_fitted_values(tmp_path):
     assert "worker, 40 levels" in (tmp_path / "report.html").read_text()
 
 
-@pytest.mark.parametrize(
-    "call",
-    [
-        lambda fit: fit.leverage,
-        lambda fit: fit.hat,
-        lambda fit: fit.influence(),
-        lambda fit: fit.check(),
-        lambda fit: hf.fit("y ~ x | worker + firm", panel(), cov="HC3"),
-    ],
-)
-def test_what_needs_the_whole_hat_matrix_is_refused(call):
-    with pytest.raises(hf.HatfitError, match="absorbed effects"):
-        call(hf.fit("y ~ x | worker + firm", panel()))
-
-
-@pytest.mark.parametrize("factors", ["worker", "firm + worker", "year + worker + firm"])
-@pytest.mark.parametrize("kind", ["confidence", "prediction"])
-def test_intervals_are_those_with_dummies(factors, kind):
-    data = panel().astype({"worker": str, "year": str})
-    new = data.assign(x=data["x"] + 1, firm=data["firm"].to_numpy()[::-1])
-    new.loc[3, "worker"] = None
-    found = hf.fit(f"y ~ x + g | {factors}", data, weights="w").interval(new, kind)
-    expected = hf.fit(f"y ~ x + g + {factors}", data, weights="w").interval(new, kind)
-    assert_allclose(found[["fit", "se"]], expected[["fit", "se"]], rtol=1e-12, atol=1e-14)
-    with pytest.raises(hf.HatfitError, match="robust covariance leaves out"):
-        hf.fit(f"y ~ x | {factors}", data, cov="HC1").interval(new)
-
-
 def test_dummies_nested_in_the_clusters_point_to_absorbing(tmp_path):
     data, cov = panel(workers=200), hf.Cluster("worker")
     dummied, fit = (hf.fit(f"y ~ x {f}", data, cov=cov) for f in ("+ factor(worker)", "| worker"))

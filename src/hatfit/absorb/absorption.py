@@ -6,12 +6,14 @@ have the same coefficients and residuals as the fit with those indicators.
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from math import log10
-from typing import Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 
 from hatfit.absorb.effects import Absorbed, AbsorbedFactor, keys_of
+from hatfit.absorb.equations import projected
 from hatfit.absorb.levels import Levels, Link, numbered_by_table, rank_of, spanning_links
 from hatfit.absorb.within import CODES, Learned, learn
 from hatfit.data.integers import require_unrounded
@@ -30,8 +32,11 @@ from hatfit.numerics.arithmetic import HIGH, stack
 from hatfit.numerics.block import Block
 from hatfit.numerics.double import Double
 from hatfit.numerics.products import combine
-from hatfit.numerics.types import Indices, Vector
+from hatfit.numerics.types import Indices, Matrix, Vector
 from hatfit.solvers.solution import Solution
+
+if TYPE_CHECKING:
+    from hatfit.absorb.variance import EffectsVariance
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,6 +47,8 @@ class Absorption:
     ----------
     lengths, spreads
         The length of each column of [Φ Y] before, about zero and about its mean.
+    moments
+        √Σw times the weighted mean of each column of [1 Φ Y].
     """
 
     design: Design
@@ -53,6 +60,41 @@ class Absorption:
     singletons: int
     lengths: Vector
     spreads: Vector
+    moments: Double
+
+    @cached_property
+    def _relative_weights(self) -> tuple[Vector | None, float]:
+        return relative_weights(self.design, self.batch)
+
+    @property
+    def weights(self) -> Vector | None:
+        """Each row's weight, as a share of the greatest."""
+        return self._relative_weights[0]
+
+    @property
+    def unit(self) -> float:
+        """The root of the greatest weight."""
+        return self._relative_weights[1]
+
+    @cached_property
+    def variance(self) -> "EffectsVariance":
+        """The covariance of the effects. It is an error if they have too many levels."""
+        from hatfit.absorb.variance import EffectsVariance
+
+        return EffectsVariance.of(self)
+
+    @cached_property
+    def _positions(self) -> Indices:
+        return self.batch.position_array()
+
+    def rows_of(self, batch: Batch) -> slice:
+        """Return where a run of the fitted rows stands among them."""
+        first = int(np.searchsorted(self._positions, batch.positions[0]))
+        return slice(first, first + len(batch))
+
+    def projected(self, columns: Matrix) -> Matrix:
+        """Return the part of some further columns that the effects explain."""
+        return projected(self.levels, self.weights, columns)
 
     def effects(self, solution: Solution, response: int) -> Absorbed:
         """Return the effects of one response: its own, less the columns' times their slopes."""
@@ -75,6 +117,8 @@ class Absorption:
             self.singletons,
             total,
             rounding,
+            self.moments[np.r_[:m, m + response]] / self.moments[:1],
+            float(self.moments.high[0]),
         )
 
     def appraised(self, solution: Solution) -> Solution:
@@ -173,9 +217,8 @@ def absorb(problem: Problem) -> Problem:
     left = np.where(learned.within.absorbed, 1.0, learned.left)
     absorbed = design.absorbed._replace(rank=rank_of(levels, range(len(joins)), links), left=left)
     design, singletons = replace(design, absorbed=absorbed), len(screened.batch) - len(batch)
-    absorption = Absorption(
-        design, batch, levels, factors, links, learned, singletons, sizes * root, sds * root
-    )
+    measures = sizes * root, sds * root, Double.rows_of(sums.gram.matrix, design.size)[0]
+    absorption = Absorption(design, batch, levels, factors, links, learned, singletons, *measures)
     rows = Rows(replace(held, absorption=absorption), threads)
     return Problem(design, rows, raw.screen, sample, learned.within)
 

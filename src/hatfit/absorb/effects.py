@@ -89,6 +89,8 @@ class Absorbed:
         The root of the response's sum of squares about its mean.
     rounding
         The length of the rounding in each column of [1 Φ], before anything was absorbed.
+    means, root_weight
+        The weighted mean of each column of [1 Φ y], and √Σw.
     """
 
     factors: Sequence[AbsorbedFactor]
@@ -98,6 +100,8 @@ class Absorbed:
     singletons: int
     total_norm: float
     rounding: Vector
+    means: Double
+    root_weight: float
 
     @cached_property
     def _bounds(self) -> Indices:

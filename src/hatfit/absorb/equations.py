@@ -1,12 +1,14 @@
 """Solving DᵀWD α = g in float64, for the indicators D of the absorbed factors."""
 
 from collections.abc import Callable
+from itertools import product
 
 import numpy as np
 
 from hatfit.absorb.cells import Cells, in_cache_lines
 from hatfit.absorb.laplacian import Cholesky
 from hatfit.absorb.levels import Levels
+from hatfit.numerics.simd import LANES
 from hatfit.numerics.types import Matrix, Vector
 
 TOLERANCE = 1e-9  # Of one solution, relative to the length of Dα.
@@ -85,6 +87,21 @@ class Equations:
                     return None
                 earlier = size
         return np.abs(size)
+
+
+def projected(levels: Levels, weights: Vector | None, columns: Matrix) -> Matrix:
+    """Return Dα for each column, in float64. The second round removes the error of the first."""
+    equations, count = Equations(levels, weights), columns.shape[1]
+    units = np.ldexp(1.0, np.frexp(np.abs(columns).max(axis=0))[1] - 1)
+    found = np.zeros(columns.shape)
+    for _ in range(2):
+        left = (columns / units - found) * (1.0 if weights is None else weights[:, None])
+        sums = in_cache_lines((len(levels.counts), count + -count % LANES))
+        for j, own in product(range(count), levels.codes.T):
+            sums[:, j] += np.bincount(own, left[:, j], len(sums))
+        equations.solve(sums)
+        found += sum(sums[own, :count] for own in levels.codes.T)
+    return np.asarray(found * units)
 
 
 def _dots(a: Matrix, b: Matrix) -> Vector:

@@ -41,10 +41,13 @@ class Averages(NamedTuple):
         Of the numeric inputs.
     residuals
         If the response is transformed, their quadrature rule: nodes above weights.
+    mean_meat
+        With absorbed effects and a robust covariance, `Estimate.mean_meat`.
     """
 
     means: Mapping[str, float] = {}
     residuals: Matrix | None = None
+    mean_meat: Vector | None = None
 
 
 _NO_AVERAGES = Averages()
@@ -302,6 +305,13 @@ class Estimate(Statistics):
         vectors, units = normalised(combinations)
         return np.asarray(self.scale * units * np.sqrt(np.square(vectors.high).sum(axis=1)))
 
+    @cached_property
+    def mean_meat(self) -> Vector:
+        """With absorbed effects, the constant's covariance with each basis vector and itself."""
+        from hatfit.inference.covariance.absorbed import mean_meat
+
+        return mean_meat(self) if self.averages.mean_meat is None else self.averages.mean_meat
+
     def covariance(self) -> Matrix:
         """Return the covariance matrix of the coefficients."""
         if self.sandwich is not None:
@@ -329,16 +339,6 @@ class Estimate(Statistics):
         # The smallest singular value comes from the inverse, where it is the largest, and accurate.
         lengths = np.hypot.reduce(root, axis=0)
         return _norm(root / lengths) * _norm(inverse * lengths)
-
-
-def require_no_absorbed(design: Design, what: str) -> None:
-    """Refuse a result that needs the covariance of absorbed effects."""
-    if design.absorbed is not None:
-        raise HatfitError(
-            f"{what} needs the covariance of the absorbed effects, which is never formed.\n"
-            "  If the levels are few enough, make them terms with factor(). For robust errors "
-            'beside absorbed effects, use cov="HC1" or clusters.'
-        )
 
 
 def _norm(matrix: Matrix) -> float:

@@ -132,7 +132,7 @@ def places_of(names: object, known: Sequence[str], noun: str) -> list[int]:
 
 def has_grid(design: Design) -> bool:
     """Tell whether a model has inputs that can be varied one at a time."""
-    return bool(design.inputs) and not design.absorbed and "sparse" not in design.inputs.values()
+    return bool(design.inputs) and "sparse" not in design.inputs.values()
 
 
 def partners(design: Design, x: Input, inputs: Sequence[Input]) -> list[Input]:

@@ -9,7 +9,6 @@ import numpy as np
 
 from hatfit.data.source import Batch, Compressed
 from hatfit.design.weights import Weights
-from hatfit.errors import HatfitError
 from hatfit.inference.estimate import Estimate
 from hatfit.numerics.arithmetic import Stack
 from hatfit.numerics.block import Block
@@ -20,6 +19,7 @@ from hatfit.numerics.types import Mask, Matrix, Vector
 
 if TYPE_CHECKING:
     from hatfit.absorb.variance import EffectsVariance
+    from hatfit.inference.covariance.absorbed import RobustEffects
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,8 +35,8 @@ class Uncertainty:
         The combinations of columns that give the coordinates, times the root of any robust meat.
     rounding
         If that meat is singular, those that give the error which rounding alone could make.
-    effects
-        The variance of any absorbed effects.
+    effects, robust
+        The variance of any absorbed effects, and what takes its place under a robust covariance.
     """
 
     rows: Stack
@@ -44,14 +44,19 @@ class Uncertainty:
     scale: float
     rounding: Stack | None = None
     effects: "EffectsVariance | None" = None
+    robust: "RobustEffects | None" = None
 
     @staticmethod
     def of(estimate: Estimate) -> "Uncertainty":
         """Prepare for a fit."""
         basis, sandwich = estimate.basis, estimate.sandwich
         if estimate.absorbed is not None:
-            effects = _effects_variance(estimate)
-            return Uncertainty(basis, basis.shape[1], estimate.scale, effects=effects)
+            from hatfit.absorb.absorption import absorption_of
+            from hatfit.inference.covariance.absorbed import RobustEffects
+
+            robust = None if sandwich is None else RobustEffects.of(estimate)
+            effects = absorption_of(estimate.rows).variance
+            return Uncertainty(basis, basis.shape[1], estimate.scale, None, effects, robust)
         if sandwich is None:
             return Uncertainty(basis, basis.shape[1], estimate.scale)
         is_singular = not sandwich.root[0].any(axis=1).all()
@@ -62,8 +67,10 @@ class Uncertainty:
         """Do what a call does for rows of the design, which may have absorbed levels too."""
         if self.effects is None:
             return self(block, noise)
-        block, own = self.effects(block, batch)
-        return self(block, np.hypot(self.scale * own, noise))
+        block, codes = self.effects.within(block, batch)
+        if self.robust is not None:
+            return np.hypot(self.scale * self.robust(block, codes), noise)
+        return self(block, np.hypot(self.scale * self.effects(codes), noise))
 
     def __call__(self, block: Block, noise: Vector | float = 0.0) -> Vector:
         """Return the standard error in each row, with that of some independent noise."""
@@ -74,18 +81,6 @@ class Uncertainty:
             )
             errors[own < least] = np.nan
         return errors
-
-
-def _effects_variance(estimate: Estimate) -> "EffectsVariance":
-    from hatfit.absorb.absorption import absorption_of
-    from hatfit.absorb.variance import EffectsVariance
-
-    if estimate.sandwich is not None:
-        raise HatfitError(
-            "a robust covariance leaves out the absorbed effects, which an interval for a "
-            'prediction needs.\n  Fit with cov="classical", or use predict for the means alone.'
-        )
-    return EffectsVariance.of(absorption_of(estimate.rows))
 
 
 def noise_sd(noise: Weights, scale: float, batch: Batch) -> Vector | float:

@@ -15,7 +15,6 @@ from hatfit.data.containers import index_of
 from hatfit.data.frames import make_table
 from hatfit.errors import DataError, HatfitError
 from hatfit.inference import residuals
-from hatfit.inference.estimate import require_no_absorbed
 from hatfit.model.results import Results, frozen
 from hatfit.numerics.types import Floats, Vector
 
@@ -59,7 +58,6 @@ class Diagnosis(Results):
     def _projection(self) -> "Projection":
         from hatfit.inference.diagnostics.projection import Projection
 
-        require_no_absorbed(self._estimate.design, "the hat matrix")
         return Projection.of(self._estimate)
 
     def project(self, v: Any) -> Floats:
@@ -220,5 +218,4 @@ class Diagnosis(Results):
         from hatfit.inference.diagnostics.checks import check
         from hatfit.model.checks import Checks
 
-        require_no_absorbed(self._estimate.design, "check(), which rests on leverages,")
         return Checks(check(self._estimate), pandas=self._pandas)

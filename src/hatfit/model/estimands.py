@@ -13,13 +13,14 @@ import numpy as np
 
 from hatfit.data.frames import make_table
 from hatfit.data.source import Batch
+from hatfit.design.weights import Weights
 from hatfit.errors import OptionError
 from hatfit.inference.estimate import Averages, Estimate
-from hatfit.model.new_rows import source_of
+from hatfit.model.new_rows import conformed, source_of
 from hatfit.model.predicting import Predicting, flag_new_rows
 from hatfit.numerics.block import Block
 from hatfit.numerics.double import Double
-from hatfit.numerics.types import Mask, Matrix, Vector
+from hatfit.numerics.types import Array, Mask, Matrix, Vector
 
 if TYPE_CHECKING:
     from hatfit.inference.estimands.core import Estimands
@@ -67,8 +68,9 @@ class Estimating(Predicting):
     ) -> Any:
         """Return a table of adjusted means, which are also called estimated marginal means.
 
-        Other factors are averaged with equal weights, and numeric inputs are at their means. What
-        the data cannot determine, as over an empty cell, is NaN with a warning.
+        Other factors are averaged with equal weights, and numeric inputs are at their means.
+        Absorbed effects are averaged over the fitted rows. What the data cannot determine, as over
+        an empty cell, is NaN with a warning.
 
         Parameters
         ----------
@@ -222,6 +224,17 @@ class Estimating(Predicting):
         labels, rows = integrals(margins, x, a, b, margins.named(by))
         found = self._estimands(rows)
         return self._table(labels, found, self._columns(found, level))
+
+    def _band(self, rows: Batch, level: float, noise: Weights | None = None) -> dict[str, Array]:
+        """Return the intervals of a reference grid's rows, with absorbed effects at their mean."""
+        design = self._estimate.design
+        if design.absorbed is None:
+            return self._intervals(rows, level, noise, warn=False)
+        rows = conformed(design, rows)
+        offsets = design.with_offset(Double(np.zeros(len(rows))), rows)
+        matrix = np.column_stack([design.block(rows, responses=False).in_full(), offsets])
+        columns = self._columns(self._estimands(Double(matrix)), level)
+        return columns | {"fit": columns["estimate"]}
 
     def _without_data(self, *, from_files: bool) -> Estimate:
         """Return the estimate to keep, with the averages of its rows. They may take a pass."""

@@ -9,6 +9,7 @@ from matplotlib.axes import Axes
 
 from hatfit.inference.clouds import Cloud, Points, clouds, normal_quantiles, trend
 from hatfit.inference.diagnostics.influence import Influence
+from hatfit.inference.diagnostics.leverage import has_leverage
 from hatfit.inference.estimate import Estimate
 from hatfit.inference.residuals import Visit, fitted_values, positions
 from hatfit.numerics.types import Vector
@@ -32,10 +33,10 @@ class Residuals:
 
 def picture(estimate: Estimate, names: Sequence[str] = ()) -> Picture:
     """Return these `PANELS`, or all of them."""
-    if estimate.absorbed is not None and not names:
+    # Where absorbed effects leave the leverages unknown, their mean standardises the residuals.
+    measure = Influence.of(estimate) if has_leverage(estimate) or "leverage" in names else None
+    if measure is None and not names:
         names = ["residuals", "qq", "scale"]
-    # Absorbed effects leave the leverages unknown, so their mean standardises the residuals.
-    measure = None if estimate.absorbed and "leverage" not in names else Influence.of(estimate)
     typical = estimate.scale * np.sqrt(max(estimate.df_resid, 0) / estimate.nobs) or np.nan
     fitted_in, robust = fitted_values(estimate), downweighted.scale_of(estimate)
     unit = 1.0 if estimate.solution.residual_norm else np.inf  # An exact fit leaves only rounding.

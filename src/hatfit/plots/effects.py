@@ -19,6 +19,7 @@ from hatfit.inference.residuals import Visit, each_row
 from hatfit.model.fit import Fit
 from hatfit.model.new_rows import conformed
 from hatfit.model.observations import is_known_from_inputs
+from hatfit.numerics.arithmetic import HIGH
 from hatfit.numerics.double import Double
 from hatfit.numerics.products import combine, matmul
 from hatfit.numerics.types import Array, Mask, Matrix, Vector
@@ -93,7 +94,11 @@ def whole(fit: Fit, view: View) -> Picture:
     grid = ReferenceGrid.of(estimate)
     x, *others = sorted(grid.inputs, key=lambda each: bool(each.levels))
     by = others[0] if len(others) == 1 and not x.levels and _has_few_levels(others[0]) else None
-    if (others and not by) or (view.x is not None and grid.named(view.x) != [x]):
+    if (
+        (others and not by)
+        or estimate.absorbed
+        or (view.x is not None and grid.named(view.x) != [x])
+    ):
         return picture(fit, view, grid)
     effect = _Effect(x, by) if estimate.problem is None else _with_data(estimate, x, by)
     effect = replace(effect, extent=view.extents([x]).get(x.name))
@@ -136,6 +141,9 @@ def picture(fit: Fit, view: View, grid: ReferenceGrid | None = None) -> Picture:
 
     held = "mid-range or baseline" if estimate.problem is None else "typical values"
     title = f"Partial effects, with {100 * view.level:g}% bands: other inputs at {held}"
+    if estimate.absorbed is not None:
+        title = title.replace("other inputs", "absorbed effects at their mean, other inputs")
+        title = title.partition(", other")[0] if len(grid.inputs) == 1 else title
     if len(effects) < len(grid.inputs):
         title += f" ({len(effects)} of {len(grid.inputs):,} inputs)"
     return Picture(draw, len(effects), title=title)
@@ -193,7 +201,7 @@ def _with_curves(
             x = replace(x, extent=(own.min(), own.max())) if len(np.unique(own)) > 1 else x
 
         def band(at: Vector, noise: Weights | None = None) -> tuple[Vector, Matrix]:
-            columns = fit._intervals(grid.rows({**held, x.name: at}), level, noise, warn=False)
+            columns = fit._band(grid.rows({**held, x.name: at}), level, noise)
             return columns["fit"], np.array([columns["lower"], columns["upper"]])
 
         at = panels.along(x, lambda at: band(at)[0])
@@ -213,7 +221,11 @@ def _deviations(estimate: Estimate, rows: Batch, count: int) -> Matrix:
         return np.zeros((len(rows), 0))
     design, normal = estimate.design, np.nan_to_num(posterior.deviations(estimate, count, 0))
     block = design.block(conformed(design, rows), responses=False)
-    return combine(block, matmul(Double(normal).stacked(), estimate.basis)).high
+    drawn = matmul(Double(normal).stacked(), estimate.basis)
+    if estimate.absorbed is not None:  # The effects move with them, so the curves turn about x̄.
+        centre = estimate.absorbed.means.high[: design.predictors]
+        drawn[HIGH, :, 0] = -drawn[HIGH, :, : len(centre)] @ centre
+    return combine(block, drawn).high
 
 
 def _share_heights(axes: Sequence[Axes], drawn: Sequence[Axes]) -> None:

@@ -82,11 +82,6 @@ def plot(fit: Fit, kind: object, ax: Any, view: View) -> Figure:
     for option, takers in _KINDS_OF_OPTION.items():
         if getattr(view, option) is not None and kind not in takers:
             raise OptionError(f"{option} is for {', '.join(map(repr, takers))}, not for {kind!r}.")
-    if estimate.absorbed is not None and kind in ("effects", "surface"):
-        raise OptionError(
-            f"with absorbed effects, each level has its own {kind!r} plot.\n"
-            '  Try kind="coefficients", or draw predict() for the levels of your choice.'
-        )
     if view.draws is not None:
         whole("draws", view.draws, 0, _MOST_DRAWS)
     return kinds[kind]().show(ax)

@@ -57,7 +57,7 @@ def write_report(fit: Fit, path: str | PathLike[str], level: float) -> None:
     has_rows = fit._estimate.problem is not None
     summary = sheet(fit, whole_model(fit._estimate), level)
     with replacing(path) as file:
-        checks = fit.check() if has_rows and not fit._estimate.absorbed else ()
+        checks = fit.check() if has_rows else ()
         plates, omissions = [], [] if has_rows else [_NO_DATA]
         for heading, caption, picture in _contents(fit, has_rows, level):
             try:

@@ -61,7 +61,7 @@ def _panel(
     estimate = fit._estimate
     across, up = (_steps(each, extents.get(each.name)) for each in (x, z))
     rows = grid.rows({x.name: across, z.name: up[:, None]})
-    heights = fit._intervals(rows, 0.95, None, warn=False)["fit"].reshape(len(up), len(across))
+    heights = fit._band(rows, 0.95)["fit"].reshape(len(up), len(across))
     batches = sample_of(estimate) if estimate.problem is not None else []
     points = np.hstack([np.zeros((2, 0)), *([x.positions(b), z.positions(b)] for b in batches)])
     if points.size and not extents:

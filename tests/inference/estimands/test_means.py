@@ -138,12 +138,10 @@ def test_the_range_of_two_means_is_a_t_statistic_far_into_the_tail(df):
         assert_allclose(range_p(t * 2**0.5, 2, df), 2 * stats.t.sf(t, df), 1e-9)
 
 
-def test_absorbed_effects_allow_differences_but_not_levels(data):
+def test_absorbed_effects_give_the_differences_and_slopes_of_dummies(data):
     absorbed, dummies = hf.fit("y ~ g * x | firm", data), hf.fit("y ~ g * x + factor(firm)", data)
     assert_allclose(absorbed.pairs("g")[:, 1:], dummies.pairs("g")[:, 1:], 1e-9)
     assert_allclose(absorbed.slopes("x")[:, 1:], dummies.slopes("x")[:, 1:], 1e-9)
-    with pytest.raises(hf.HatfitError, match="absorbed"):
-        absorbed.means("g")
 
 
 @pytest.mark.parametrize("coding", ["Treatment", "Sum", "Helmert", "Poly"])

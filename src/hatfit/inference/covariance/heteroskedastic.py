@@ -47,9 +47,10 @@ class Heteroskedastic:
 
     def meat(self, fit: OrthonormalFit, problem: Problem) -> Meat:
         """Sum the rows' products again, with |w r| in place of √w."""
+        adjusted = 0 if self.kind == "HC1" else None
         if not fit.responses:
-            return Meat(self.kind, None)
-        leverage = Leverage.of(fit) if LEVERAGE_POWERS[self.kind] else None
+            return Meat(self.kind, None, adjusted=adjusted)
+        leverage = Leverage.of(fit, problem) if LEVERAGE_POWERS[self.kind] else None
         width = fit.rank if not fit.may_square else 4 if leverage is None else leverage.width
         sums = problem.reduce_pieces(
             partial(self._sums, fit, leverage), _Sums.merged, width=width, ordered=False
@@ -57,10 +58,11 @@ class Heteroskedastic:
         return Meat(
             self.kind,
             Products.of(sums.grams, fit.basis if fit.may_square else None, problem.parallel),
-            adjusted=0 if self.kind == "HC1" else None,
+            adjusted=adjusted,
             inflation=sums.inflation,
             far_residuals=sums.far_residuals,
             leverage_error=sums.leverage_error,
+            rounding=sums.leverage_error if fit.design.absorbed else 0.0,
         )
 
     def _sums(
@@ -72,7 +74,7 @@ class Heteroskedastic:
             rows, far = fit.predictors(block), None
             factors = roots = None if block.weights is None else block.roots()
             if leverage is not None:
-                found = leverage(rows)
+                found = leverage(rows, batch)
                 complement = self._defined(found, batch)
                 inflation, error = max(inflation, found.inflation), max(error, found.error)
                 far = np.flatnonzero(complement < 1 / FAR) if found.inflation > FAR else None

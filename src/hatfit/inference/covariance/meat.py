@@ -4,7 +4,7 @@ A meat is a sum of the outer products of some scores, w r x: of rows, of cluster
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from math import inf, nan
 from typing import Protocol
 
@@ -66,6 +66,8 @@ class Meat:
         Each response's least |√w r| among the rows that magnify it by more than `FAR`.
     leverage_error
         The greatest relative error in 1 − h, as far as it was known during the pass.
+    rounding
+        A relative error that no refinement of the fit removes.
     note
         What the summary should say about it.
     """
@@ -80,6 +82,13 @@ class Meat:
     leverage_error: float = inf
     nested_df: int = 0
     note: str = ""
+    rounding: float = 0.0
+
+    def correction(self, estimate: Estimate) -> float:
+        """Return the whole small-sample factor."""
+        if self.adjusted is None:
+            return self.factor
+        return self.factor * (estimate.nobs - self.adjusted) / (estimate.df_resid + self.nested_df)
 
 
 class CovarianceEstimator(Protocol):
@@ -118,7 +127,9 @@ def _unmeasured(
     first = estimates[0]
     meat = covariance.meat(OrthonormalFit.of(estimates[:1], problem, []), problem)
     value = 0.0 if first.df_resid > 0 else nan
-    return [Sandwich.constant(meat.name, first.rank, value, _df(meat, first))] * len(estimates)
+    constant = Sandwich.constant(meat.name, first.rank, value, _df(meat, first))
+    correction = meat.correction(first) if first.df_resid > 0 else nan
+    return [replace(constant, estimator=covariance, correction=correction)] * len(estimates)
 
 
 def _measured(
@@ -144,14 +155,14 @@ def _measured(
     found, accuracy, fit = to_full_accuracy(fit, problem, compute, judge)
     meat = found[0]
     assert meat.products is not None
-    factors = meat.factor * np.square(fit.units / [each.scale for each in estimates])
-    if meat.adjusted is not None:
-        factors *= (first.sample.rows - meat.adjusted) / (first.df_resid + meat.nested_df)
-    digits = 0.0 - np.round(np.log10(np.clip(accuracy.errors, 1e-15, 1.0)), 1)
+    correction, errors = meat.correction(first), np.maximum(accuracy.errors, meat.rounding)
+    factors = correction * np.square(fit.units / [each.scale for each in estimates])
+    digits = 0.0 - np.round(np.log10(np.clip(errors, 1e-15, 1.0)), 1)
     sums, noise, df = meat.products.sums, accuracy.noise, _df(meat, first)
     sums *= Double(factors[:, None, None])
+    shared = meat.note, covariance, correction
     return [
-        Sandwich(meat.name, sums[k].rearranged(np.copy), factors[k] * noise[k], df, own, meat.note)
+        Sandwich(meat.name, sums[k].rearranged(np.copy), factors[k] * noise[k], df, own, *shared)
         for k, own in enumerate(digits.tolist())
     ]
 

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from functools import cached_property
 from math import nan
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -11,6 +12,9 @@ from hatfit.numerics.arithmetic import HIGH, Stack
 from hatfit.numerics.double import Double
 from hatfit.numerics.products import times_transposed
 from hatfit.numerics.types import Matrix, Vector
+
+if TYPE_CHECKING:
+    from hatfit.inference.covariance.meat import CovarianceEstimator
 
 _FLOAT_CANCELLATION = 3.0  # A variance whose terms cancel by no more keeps 15 digits in float64.
 
@@ -36,6 +40,8 @@ class Sandwich:
         How many digits of the coefficients' standard errors are right.
     note
         What the summary should say about it.
+    estimator, correction
+        What measured it, and the small-sample factor. They are not saved.
     """
 
     name: str
@@ -44,6 +50,8 @@ class Sandwich:
     df: float
     digits: float = 15.0
     note: str = ""
+    estimator: "CovarianceEstimator | None" = None
+    correction: float = 1.0
 
     @staticmethod
     def constant(name: str, rank: int, value: float, df: float) -> "Sandwich":

@@ -1,5 +1,6 @@
 """The checks of a fit's assumptions, each with a verdict and a sentence on what to do."""
 
+import operator
 from dataclasses import dataclass, replace
 from functools import partial
 from math import isnan, nan
@@ -11,10 +12,12 @@ from hatfit.inference import distributions
 from hatfit.inference.diagnostics import residual_tests
 from hatfit.inference.diagnostics.collinearity import log_inflation
 from hatfit.inference.diagnostics.knots import lack_of_fit
+from hatfit.inference.diagnostics.leverage import has_leverage
 from hatfit.inference.diagnostics.listing import listed
 from hatfit.inference.diagnostics.residual_tests import Outcome
-from hatfit.inference.diagnostics.survey import Survey, survey
+from hatfit.inference.diagnostics.survey import Survey, powers_of, survey
 from hatfit.inference.estimate import Estimate
+from hatfit.inference.residuals import over_rows
 
 if TYPE_CHECKING:
     from hatfit.noise.model import FittedNoise
@@ -96,6 +99,18 @@ _ERROR_BARS = _Test(
     moot="There are no residual degrees of freedom to test sigma by.",
     level=STRICT_LEVEL,
 )
+_CORRELATED = (
+    ": look for a missing term, and cluster by the absorbed unit. A lag of the response among the "
+    "predictors is biased if the units have few rows."
+)
+_REMEDIES_WITH_EFFECTS = {
+    _EQUAL_VARIANCE.name: ': use clusters or cov="HC1", give weights, or transform the response.',
+    _INDEPENDENCE.name: _CORRELATED,
+    _LAGGED_RESIDUAL.name: _CORRELATED,
+    _NORMALITY.name: ": look for outliers, or transform the response.",
+    _OUTLIERS.name: ", and compare a fit without such rows.",
+}
+_NO_LEVERAGE = "This needs the leverages, for which the absorbed factors have too many levels."
 
 
 @dataclass(frozen=True, slots=True)
@@ -119,17 +134,27 @@ class Check:
 
 def check(estimate: Estimate) -> list[Check]:
     """Return all the checks. They read the rows three times, or more beside an extreme row."""
-    found = survey(estimate, _OUTLIERS.level)
+    found = survey(estimate, _OUTLIERS.level) if has_leverage(estimate) else None
     variance = _EQUAL_VARIANCE if estimate.sandwich is None else _EQUAL_VARIANCE_IF_ROBUST
     if estimate.df_resid <= 1 or not estimate.residual_norm:
         why = "The fit leaves too little residual to test."
         tests = variance, _INDEPENDENCE, _NORMALITY, _CURVATURE, _LAGGED_RESIDUAL, _OUTLIERS
         checks = [Check(test.name, nan, nan, None, why) for test in tests]
+    elif found is None:
+        unit = estimate.residual_norm
+        powers = over_rows(estimate, lambda visit: powers_of(visit.scaled(unit)), operator.add)
+        checks = [
+            _judged(variance, residual_tests.breusch_pagan(estimate)),
+            Check(_INDEPENDENCE.name, nan, nan, None, _NO_LEVERAGE),
+            _judged(_NORMALITY, residual_tests.normality(powers)),
+            _judged(_CURVATURE, residual_tests.curvature(estimate)),
+            *(Check(t.name, nan, nan, None, _NO_LEVERAGE) for t in (_LAGGED_RESIDUAL, _OUTLIERS)),
+        ]
     else:
         checks = [
             _judged(variance, residual_tests.breusch_pagan(estimate)),
             _judged(_INDEPENDENCE, residual_tests.durbin_watson(estimate, found)),
-            _judged(_NORMALITY, residual_tests.normality(found)),
+            _judged(_NORMALITY, residual_tests.normality(found.powers)),
             _judged(_CURVATURE, residual_tests.curvature(estimate)),
             _judged(_LAGGED_RESIDUAL, *residual_tests.breusch_godfrey(estimate, found)),
             _outliers(estimate, found),
@@ -137,6 +162,8 @@ def check(estimate: Estimate) -> list[Check]:
     checks += _knots(estimate)
     if estimate.noise is not None:
         checks = list(map(partial(_given_noise, estimate.noise), checks))
+    if estimate.absorbed is not None:
+        checks = [_given_effects(estimate, each) for each in checks]
     if estimate.known_noise:
         checks.append(_error_bars(estimate))
     if estimate.penalized:  # The verdicts are a guide, but their p-values ignore the penalty.
@@ -156,6 +183,18 @@ def _given_noise(noise: "FittedNoise", found: Check) -> Check:
         )
         return replace(found, advice=advice)
     return found
+
+
+def _given_effects(estimate: Estimate, found: Check) -> Check:
+    """Reword a check, where the usual advice is a noise model, which absorbed effects rule out."""
+    if found.ok is not False or "noise=" not in found.advice:
+        return found
+    finding = found.advice.partition(", and compare" if found.name == _OUTLIERS.name else ":")[0]
+    if found.name == _EQUAL_VARIANCE.name and estimate.sandwich is not None:
+        remedy = ": the covariance allows for that, but prediction intervals do not."
+    else:
+        remedy = _REMEDIES_WITH_EFFECTS[found.name]
+    return replace(found, advice=finding.partition(". If")[0] + remedy)
 
 
 def _judged(test: _Test, outcome: Outcome, second_opinion: Outcome | None = None) -> Check:
@@ -224,8 +263,10 @@ def _collinearity(estimate: Estimate) -> Check:
     return Check(name, inflation, nan, False, advice)
 
 
-def _influence(found: Survey) -> Check:
+def _influence(found: Survey | None) -> Check:
     name = "Influential rows"
+    if found is None:
+        return Check(name, nan, nan, None, _NO_LEVERAGE)
     if not found.influential:
         return Check(name, nan, nan, None, "The fit leaves no residual to measure influence by.")
     worst, place = found.influential[0].size, found.influential[0].place

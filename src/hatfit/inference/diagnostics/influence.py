@@ -47,11 +47,12 @@ class Influence:
     def of(estimate: Estimate, fit: OrthonormalFit | None = None) -> "Influence":
         """Prepare for a fit. An exact fit has no noise to measure residuals by."""
         fit = fit or OrthonormalFit.of_one(estimate)
-        return Influence(fit, Leverage.of(fit), estimate.scale or nan, estimate.model_df)
+        leverage = Leverage.of(fit, estimate.rows)
+        return Influence(fit, leverage, estimate.scale or nan, estimate.model_df)
 
     def __call__(self, visit: Visit) -> Deletion:
         """Return the measures of some rows."""
-        return self.given(visit, self.leverage(self.fit.predictors(visit.block)))
+        return self.given(visit, self.leverage(self.fit.predictors(visit.block), visit.batch))
 
     def given(self, visit: Visit, diagonal: Diagonal) -> Deletion:
         """Return the measures of some rows whose leverages are known."""
@@ -82,7 +83,7 @@ def over_deletions(
         measure = Influence.of(estimate, fit)
 
         def on_rows(visit: Visit) -> tuple[T, float]:
-            diagonal = measure.leverage(fit.predictors(visit.block))
+            diagonal = measure.leverage(fit.predictors(visit.block), visit.batch)
             return function(visit, measure.given(visit, diagonal), measure), diagonal.inflation
 
         return over_rows(
@@ -136,7 +137,8 @@ def studentised(estimate: Estimate, standard: Vector, positions: Callable[[], In
     # Beside a gross outlier, that subtraction leaves nothing but rounding.
     gross = np.flatnonzero(others < _LEAST_SHARE * df)
     student[gross[others[gross] < 1e-14 * df]] = nan
-    for row in gross[np.argsort(others[gross])][: 0 if estimate.solution.penalty else _MOST_REFITS]:
+    refits = 0 if estimate.solution.penalty or estimate.absorbed else _MOST_REFITS
+    for row in gross[np.argsort(others[gross])][:refits]:
         noise = _residual_norm_without(estimate, positions()[row]) / sqrt(df - 1)
         student[row] = standard[row] * (estimate.scale / noise if noise else inf)
     return student

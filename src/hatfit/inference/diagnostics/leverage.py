@@ -7,10 +7,14 @@ xᵢᵀ(ΦᵀWΦ)⁻¹xⱼ instead. They are in double-double, so that 1 − h k
 
 from dataclasses import dataclass
 from math import inf
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from hatfit.inference.estimate import Estimate, require_no_absorbed
+from hatfit.data.source import Batch
+from hatfit.engines.problem import Problem
+from hatfit.errors import HatfitError
+from hatfit.inference.estimate import Estimate
 from hatfit.inference.orthonormal_fit import OrthonormalFit, exact_roots
 from hatfit.inference.residuals import each_row
 from hatfit.numerics.arithmetic import (
@@ -34,6 +38,9 @@ from hatfit.numerics.gram import ROUNDING
 from hatfit.numerics.products import combinations, combine, matmul
 from hatfit.numerics.simd import LANES, broadcast
 from hatfit.numerics.types import Floats, Indices, Matrix, Vector
+
+if TYPE_CHECKING:
+    from hatfit.absorb.variance import EffectsVariance
 
 # A leverage that is surely this close to one counts as one, in a narrow and in a wide design.
 _NEGLIGIBLE, _NEGLIGIBLE_IF_WIDE = 1e-28, 1e-18
@@ -81,6 +88,8 @@ class Leverage:
         The basis or, if `squared`, the inverse of the Gram matrix.
     error
         The most rounding in a leverage.
+    effects
+        Gives the part of any absorbed effects.
     """
 
     fit: OrthonormalFit
@@ -88,27 +97,34 @@ class Leverage:
     squared: bool
     width: int
     error: float
+    effects: "EffectsVariance | None" = None
 
     @staticmethod
-    def of(fit: OrthonormalFit) -> "Leverage":
+    def of(fit: OrthonormalFit, problem: Problem) -> "Leverage":
         """Prepare for a fit, by the cheaper way if that loses no digits."""
         design, basis = fit.design, fit.basis
-        require_no_absorbed(design, "leverage, on which influence, HC2 and HC3 rest,")
+        if design.absorbed:
+            basis = basis.copy()
+            basis[:, :, 0] = 0.0  # The effects' part includes that of a constant.
+            return Leverage(fit, basis, False, fit.rank + 1, fit.basis_error, _effects(problem))
         dense = design.dense_size - len(design.response_names) + 1
         if fit.rank < 2 * dense + 8 or not fit.may_square:
             return Leverage(fit, basis, False, fit.rank + 1, fit.basis_error)
         inverse = matmul(Double.columns_of(basis, design.predictors).stacked(), basis)
         return Leverage(fit, inverse, True, dense, fit.basis_error + ROUNDING * fit.cancellation**2)
 
-    def __call__(self, block: Block) -> Diagonal:
+    def __call__(self, block: Block, batch: Batch) -> Diagonal:
         """Return each row's leverage."""
         fit, (high, low) = self.fit, self._products(block, 0)[:, 0, : block.rows]
         complement, errors = 1.0 - high - low, np.array(self.error)
         if fit.vector_errors is not None:
             own = np.abs(coordinates(block, fit.basis)) * fit.vector_errors
             errors = np.minimum(errors, own.sum(axis=1))
-        elif (least := float(complement.min())) > _MARGIN * self.error:
-            return Diagonal(high, complement, 1 / least, self.error / least)
+        if self.effects is not None:
+            own = self.effects.hat(batch)[0]
+            high, complement, errors = high + own, complement - own, errors + self.effects.error
+        if not errors.ndim and (least := float(complement.min())) > _MARGIN * errors:
+            return Diagonal(high, complement, 1 / least, float(errors) / least)
         alone = complement <= _MARGIN * errors
         inflations = 1 / np.where(alone, inf, complement)
         high[alone], complement[alone] = 1.0, 0.0
@@ -116,9 +132,10 @@ class Leverage:
         inflation = float(inflations.max(initial=1.0)) if is_sure else inf
         return Diagonal(high, complement, inflation, float((errors * inflations).max()))
 
-    def beside(self, block: Block) -> Vector:
+    def beside(self, block: Block, batch: Batch) -> Vector:
         """Return the entry between each row and the next."""
-        return self._products(block, 1)[HIGH, 0, : block.rows - 1]
+        entries = self._products(block, 1)[HIGH, 0, : block.rows - 1]
+        return entries if self.effects is None else entries + self.effects.hat(batch)[1, :-1]
 
     def _products(self, block: Block, lag: int) -> Stack:
         """Return the product of each row's coordinates with those `lag` rows later."""
@@ -140,10 +157,25 @@ class Leverage:
 def leverage(estimate: Estimate) -> Vector:
     """Return the diagonal of the hat matrix."""
     fit = OrthonormalFit.of_one(estimate)
-    of_rows = Leverage.of(fit)
+    of_rows = Leverage.of(fit, estimate.rows)
     return each_row(
-        estimate, lambda visit: of_rows(fit.predictors(visit.block)).leverage, width=of_rows.width
+        estimate, lambda v: of_rows(fit.predictors(v.block), v.batch).leverage, width=of_rows.width
     )
+
+
+def has_leverage(estimate: Estimate) -> bool:
+    """Tell whether the leverages can be found. Absorbed factors may have too many levels."""
+    problem = estimate.rows
+    try:
+        return estimate.absorbed is None or _effects(problem) is not None
+    except HatfitError:
+        return False
+
+
+def _effects(problem: Problem) -> "EffectsVariance":
+    from hatfit.absorb.absorption import absorption_of
+
+    return absorption_of(problem).variance
 
 
 @kernel

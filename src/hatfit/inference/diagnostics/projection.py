@@ -42,7 +42,12 @@ class Projection:
 
     def __call__(self, vectors: Matrix) -> Matrix:
         """Return H times each column."""
-        return self.vectors(self.coordinates(vectors))
+        found = self.vectors(self.coordinates(vectors))
+        if self.estimate.absorbed is None:
+            return found
+        from hatfit.absorb.absorption import absorption_of
+
+        return found + absorption_of(self.estimate.rows).projected(vectors)
 
     def transposed(self, vectors: Matrix) -> Matrix:
         """Return Hᵀ times each column, which is WHW⁻¹."""

@@ -1,11 +1,13 @@
 """Tests of what least squares assumes about the residuals. Each takes flat memory."""
 
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from math import asinh, cbrt, exp, inf, log1p, nan, sqrt
 
 import numpy as np
 
-from hatfit.inference import distributions
+from hatfit.absorb.absorption import absorption_of
+from hatfit.inference import distributions, residuals
 from hatfit.inference.auxiliary import on_fitted_rows, with_responses
 from hatfit.inference.diagnostics.influence import studentised
 from hatfit.inference.diagnostics.leverage import basis_rows, coordinates
@@ -17,6 +19,7 @@ from hatfit.numerics.arithmetic import HIGH
 from hatfit.numerics.block import ROOTS, Block
 from hatfit.numerics.double import Double
 from hatfit.numerics.products import combine, times_transposed
+from hatfit.numerics.types import Vector
 
 _LEAST_FOR_NORMALITY = 8
 _SMALL = 100_000  # So many coordinates may be held at once.
@@ -57,7 +60,7 @@ def _step_variance(estimate: Estimate, mean: float) -> float:
     A design that is not small is taken to leave them spread over 0 to 4 as a constant does.
     """
     n, rank, df = estimate.sample.rows, estimate.rank, estimate.df_resid
-    if n * rank > _SMALL or estimate.solution.penalty:
+    if n * rank > _SMALL or estimate.solution.penalty or estimate.absorbed:
         return 2 * (df - 1) / df
     basis = basis_rows(estimate)
     steps = np.diff(each_row(estimate, lambda visit: coordinates(visit.block, basis)), axis=0)
@@ -77,6 +80,8 @@ def breusch_godfrey(estimate: Estimate, found: Survey) -> tuple[Outcome, Outcome
     along = times_transposed(near.lagged, estimate.basis, m)[HIGH, 0, : estimate.rank]
     # Frisch-Waugh: only the part of the lagged residuals outside the model's columns counts.
     outside = 1 - (near.ends[1] ** 2 + float(np.square(along).sum())) / total
+    if estimate.absorbed:
+        outside -= _absorbed_share_of_lagged(estimate)
     if outside < 1e-10:
         return Outcome(), Outcome()
     correlation = near.products / total
@@ -85,6 +90,14 @@ def breusch_godfrey(estimate: Estimate, found: Survey) -> tuple[Outcome, Outcome
     f = share * (df - 1) / (1 - share) if share < 1 else inf
     usual = Outcome(statistic, float(distributions.chi2_p(statistic, 1)))
     return usual, Outcome(f, float(distributions.f_p(f, 1, df - 1)))
+
+
+def _absorbed_share_of_lagged(estimate: Estimate) -> float:
+    """Return the share of RSS that the absorbed effects explain of the residuals before."""
+    e = each_row(estimate, lambda visit: visit.scaled(estimate.residual_norm))
+    roots = residuals.roots(estimate)
+    lagged = np.append(0.0, e[:-1]) / roots
+    return length(absorption_of(estimate.rows).projected(lagged[:, None])[:, 0] * roots) ** 2
 
 
 def greatest_outlier(estimate: Estimate, found: Survey) -> Outcome:
@@ -98,10 +111,10 @@ def greatest_outlier(estimate: Estimate, found: Survey) -> Outcome:
     return Outcome(float(size[0]), float(np.minimum(p[0] * judged, 1.0)))
 
 
-def normality(found: Survey) -> Outcome:
+def normality(powers: Vector) -> Outcome:
     """Return D'Agostino and Pearson's K², which tests the skewness and the kurtosis together."""
-    n = float(found.powers[0])
-    _, mean, second, third, fourth = (found.powers / n).tolist()
+    n = float(powers[0])
+    _, mean, second, third, fourth = (powers / n).tolist()
     variance = second - mean**2
     if n < _LEAST_FOR_NORMALITY or variance <= 1e-6 * second:
         return Outcome()
@@ -135,9 +148,8 @@ def breusch_pagan(estimate: Estimate) -> Outcome:
     design, unit, n = estimate.design, estimate.residual_norm, estimate.sample.rows
 
     def squares(visit: Visit) -> Block:
-        block = with_responses(
-            visit.original.block, design, [Double(np.square(visit.scaled(unit)))]
-        )
+        given = design.block(visit.batch) if design.absorbed else visit.original.block
+        block = with_responses(given, design, [Double(np.square(visit.scaled(unit)))])
         return replace(block, weights=None, weighting=ROOTS)
 
     solution = on_fitted_rows(estimate, squares, intercept=True)
@@ -151,29 +163,22 @@ def breusch_pagan(estimate: Estimate) -> Outcome:
 
 def curvature(estimate: Estimate) -> Outcome:
     """Return Ramsey's RESET: the F test for adding the fitted values' squares and cubes."""
-    design, solution, m = estimate.design, estimate.solution, estimate.design.predictors
-    if (
-        estimate.rank == design.intercept
-        or solution.explained_norm < 1e-12 * solution.residual_norm
-    ):
+    design, unit, m = estimate.design, estimate.residual_norm, estimate.design.predictors
+    if estimate.rank == design.intercept or estimate.solution.explained_norm < 1e-12 * unit:
         return Outcome()
-    # Centred and scaled, the powers span the same space, and are far from collinear.
-    row, unit = solution.fitted_row(design.size), solution.residual_norm
-    centre = (
-        estimate.effects[0] / estimate.factorization.root[HIGH, 0, 0] if design.intercept else 0.0
-    )
-    spread = solution.explained_norm / exp(estimate.sample.log_weights / (2 * estimate.sample.rows))
+    powers = _absorbed_powers(estimate) if estimate.absorbed else _powers(estimate)
 
-    def powers(visit: Visit) -> Block:
-        x = (combine(visit.original.block, row)[:, 0] - float(centre)).high / spread
-        columns = x * x, x * x * x, visit.residuals.high / unit
+    def widened(visit: Visit) -> Block:
+        columns = *powers(visit), visit.residuals.high / unit
         return with_responses(visit.block, design, [*map(Double, columns)])
 
-    wider = on_fitted_rows(estimate, powers, intercept=design.intercept, extra=2)
+    wider = on_fitted_rows(estimate, widened, intercept=design.intercept, extra=2)
     assert wider.factorization is not None
-    added, df = (
-        int(wider.factorization.kept[m:].sum()),
-        estimate.sample.rows - wider.factorization.rank,
+    added = int(wider.factorization.kept[m:].sum())
+    df = (
+        estimate.nobs
+        - wider.factorization.rank
+        - (estimate.absorbed.df if estimate.absorbed else 0)
     )
     if not added or df < 1:
         return Outcome()
@@ -182,3 +187,36 @@ def curvature(estimate: Estimate) -> Outcome:
     ]
     statistic = (length(gain) / (wider.residual_norm or 1e-100)) ** 2 * df / added
     return Outcome(statistic, float(distributions.f_p(statistic, added, df)))
+
+
+def _spread(estimate: Estimate) -> float:
+    return estimate.explained_norm / exp(estimate.sample.log_weights / (2 * estimate.sample.rows))
+
+
+def _powers(estimate: Estimate) -> Callable[[Visit], Sequence[Vector]]:
+    """Centred and scaled, the powers span the same space, and are far from collinear."""
+    row, spread = estimate.solution.fitted_row(estimate.design.size), _spread(estimate)
+    root = estimate.factorization.root[HIGH, 0, 0]
+    centre = float(estimate.effects[0] / root) if estimate.design.intercept else 0.0
+
+    def powers(visit: Visit) -> Sequence[Vector]:
+        x = (combine(visit.original.block, row)[:, 0] - centre).high / spread
+        return x * x, x * x * x
+
+    return powers
+
+
+def _absorbed_powers(estimate: Estimate) -> Callable[[Visit], Sequence[Vector]]:
+    """Include the effects in the fitted values, and then absorb them from the powers."""
+    design, absorption = estimate.design, absorption_of(estimate.rows)
+    assert estimate.absorbed is not None
+    response = Double(np.eye(1, design.size, design.predictors + estimate.response)).stacked()
+    centre = estimate.absorbed.means[-1:]
+
+    def centred(visit: Visit) -> Vector:
+        return (combine(design.block(visit.batch), response)[:, 0] - visit.residuals - centre).high
+
+    powers = (each_row(estimate, centred)[:, None] / _spread(estimate)) ** np.array([2, 3])
+    left = powers - absorption.projected(powers)
+    left *= np.abs(left).max(axis=0) > 1e-9 * np.abs(powers).max(axis=0)  # The rest is rounding.
+    return lambda visit: list(left[absorption.rows_of(visit.batch)].T)

@@ -106,10 +106,9 @@ def survey(estimate: Estimate, outlier_level: float) -> Survey:
 
     def on_rows(visit: Visit, rows: Deletion, measure: Influence) -> Survey:
         e, sizes = visit.scaled(unit), np.abs(rows.rstandard)
-        squares, outliers = e * e, int(np.count_nonzero(sizes > limit))
-        sums = len(e), e.sum(), squares.sum(), (squares * e).sum(), (squares * squares).sum()
+        outliers = int(np.count_nonzero(sizes > limit))
         return Survey(
-            np.array(sums),
+            powers_of(e),
             _neighbours(visit, e, rows.leverage, measure),
             _extremes(visit, rows.cooks_distance, 1),
             _extremes(visit, sizes, min(max(outliers, 1), MOST_NAMED)),
@@ -118,6 +117,12 @@ def survey(estimate: Estimate, outlier_level: float) -> Survey:
         )
 
     return over_deletions(estimate, on_rows, Survey.merged)[0]
+
+
+def powers_of(e: Vector) -> Vector:
+    """Return the sums of the powers, from the 0th to the 4th."""
+    squares = e * e
+    return np.array([len(e), e.sum(), squares.sum(), (squares * e).sum(), (squares**2).sum()])
 
 
 def _outlier_limit(estimate: Estimate, level: float) -> float:
@@ -141,7 +146,7 @@ def _neighbours(visit: Visit, e: Vector, leverage: Vector, measure: Influence) -
         float((before * e).sum()),
         (float(e[0]), float(e[-1])),
         (float(leverage[0]), float(leverage[-1])),
-        float(measure.leverage.beside(measure.fit.predictors(block)).sum()),
+        float(measure.leverage.beside(measure.fit.predictors(block), visit.batch).sum()),
         len(e) - 1,
         sums[:, :1],
         sums[:, 1:],

@@ -27,6 +27,9 @@ def averages_of(estimate: Estimate) -> Averages:
             means = input_means(estimate)
     with suppress(HatfitError, OSError, RuntimeError):
         residuals = found.residuals if (found := smearing_of(estimate)) else None
+    if estimate.absorbed is not None and estimate.sandwich is not None:
+        with suppress(HatfitError, OSError, RuntimeError):
+            return Averages(means, residuals, estimate.mean_meat)
     return Averages(means, residuals)
 
 

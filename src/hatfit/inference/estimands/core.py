@@ -10,7 +10,7 @@ import numpy as np
 
 from hatfit.design.design import Design
 from hatfit.inference.estimands.multiplicity import Family
-from hatfit.inference.estimate import Estimate, require_no_absorbed
+from hatfit.inference.estimate import Estimate
 from hatfit.inference.prediction import Predictor
 from hatfit.numerics.arithmetic import HIGH, Stack
 from hatfit.numerics.block import Block
@@ -33,20 +33,25 @@ class Estimands:
     defects
         What each makes of every relation that held among the fitted columns. Unless all of these
         are zero, the data cannot determine it.
+    shares
+        With absorbed effects, how much of their average over the fitted rows each one has.
     """
 
     estimate: Estimate
     values: Double
     loadings: Double
     defects: Matrix
+    shares: Vector | None = None
 
     @staticmethod
     def of(estimate: Estimate, rows: Double) -> "Estimands":
         """Evaluate rows over the working columns."""
         m, predictor = estimate.design.predictors, Predictor.of(estimate)
         rows, constants = rows[:, :m], rows[:, m]
-        if rows.high[:, 0].any():
-            require_no_absorbed(estimate.design, "the level of the response")
+        given, shares = rows.high, None
+        if estimate.absorbed is not None and given[:, 0].any():  # That average is ȳ − x̄β.
+            means, shares = estimate.absorbed.means, given[:, 0]
+            rows, constants = rows - rows[:, :1] * means[:m], constants + rows[:, 0] * means[m:]
         combined, loadings = _times(rows, predictor.rows), _times(rows, estimate.basis)
         if (binding := estimate.solution.binding) and (free := binding.free.factorization):
             unbound = _times(rows, free.inverse[:, free.kept])
@@ -54,9 +59,9 @@ class Estimands:
             loadings = loadings.rearranged(lambda part: np.where(is_fixed[:, None], 0.0, part))
         defects = combined.high[:, :-1]
         if defects.size:
-            allowed = _sizes(estimate, rows.high)[:, None] * predictor.tolerances
+            allowed = _sizes(estimate, given)[:, None] * predictor.tolerances
             defects = np.where(np.abs(defects) > allowed, defects, 0.0)
-        return Estimands(estimate, combined[:, -1] + constants, loadings, defects)
+        return Estimands(estimate, combined[:, -1] + constants, loadings, defects, shares)
 
     @property
     def undetermined(self) -> Mask:
@@ -71,7 +76,13 @@ class Estimands:
     @property
     def se(self) -> Vector:
         """Their standard errors, under the fit's covariance."""
-        return np.where(np.isnan(self.estimates), nan, self.estimate.errors_of(self.loadings))
+        estimate, errors = self.estimate, self.estimate.errors_of(self.loadings)
+        if self.shares is not None and estimate.absorbed is not None and estimate.scale:
+            meat, own = estimate.mean_meat, self.shares / estimate.absorbed.root_weight
+            added = own * (2 * self.loadings.high @ meat[:-1] + own * meat[-1])
+            variances = np.maximum(np.square(errors / estimate.scale) + added, 0.0)
+            errors = estimate.scale * np.sqrt(variances)
+        return np.where(np.isnan(self.estimates), nan, errors)
 
 
 def inferred(

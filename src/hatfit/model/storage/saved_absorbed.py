@@ -27,6 +27,8 @@ def absorbed_to_json(absorbed: Absorbed) -> dict[str, Any]:
         "singletons": absorbed.singletons,
         "total_norm": absorbed.total_norm,
         "rounding": absorbed.rounding.tolist(),
+        "means": [absorbed.means.high.tolist(), np.asarray(absorbed.means.low).tolist()],
+        "root_weight": absorbed.root_weight,
     }
 
 
@@ -53,6 +55,8 @@ def absorbed_from_json(saved: dict[str, Any], design: Design) -> Absorbed:
         int(saved["singletons"]),
         float(saved["total_norm"]),
         np.array(saved["rounding"], float).reshape(design.predictors),
+        Double(*np.array(saved["means"], float).reshape(2, design.predictors + 1)),
+        float(saved["root_weight"]),
     )
 
 

@@ -37,6 +37,7 @@ def estimates_to_json(estimates: Sequence[Estimate]) -> dict[str, Any]:
             "absorbed": each.absorbed and absorbed_to_json(each.absorbed),
             "means": {name: numbers_of(mean) for name, mean in each.averages.means.items()},
             "residuals": None if (rule := each.averages.residuals) is None else numbers_of(rule),
+            "mean_meat": None if (row := each.averages.mean_meat) is None else numbers_of(row),
         }
         for each in estimates
     ]
@@ -65,6 +66,9 @@ def estimates_from_json(saved: dict[str, Any], design: Design) -> list[Estimate]
                 averages=Averages(
                     {name: float(mean) for name, mean in fit.get("means", {}).items()},
                     None if (rule := fit.get("residuals")) is None else floats_of(rule, 2, -1),
+                    None
+                    if (row := fit.get("mean_meat")) is None or factorization is None
+                    else floats_of(row, factorization.rank + 1),
                 ),
             )
         )
