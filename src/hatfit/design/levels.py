@@ -32,15 +32,18 @@ class LevelError(DataError):
 
 def as_labels(expression: Expression, batch: Batch, known: Mapping[Expression, Value]) -> Labels:
     """Evaluate an expression as categories, whatever its values are."""
-    return _labels(raw_values(expression, batch, known))
+    return labels_of(raw_values(expression, batch, known))
 
 
-def _labels(values: Array | Labels) -> Labels:
+def labels_of(values: Array | Labels) -> Labels:
+    """Return values as categories."""
     if isinstance(values, Labels):
         return values
     distinct, codes = distinct_values(values)
     if distinct.dtype.kind == "M":
         levels = np.datetime_as_string(distinct, unit="auto").tolist()
+    elif distinct.dtype.kind in "iu":
+        levels = list(map(str, distinct.tolist()))
     else:
         levels = [label_of(value) for value in python_numbers(distinct)]
     if len(distinct) and np.isnan(distinct[-1]):  # Missing values sort last.
@@ -102,9 +105,9 @@ class Seen:
         values = raw_values(expression, batch, known)
         if isinstance(values, np.ndarray) and isinstance(expression, Name):
             require_unrounded(values, f"the factor {expression}")
-        labels = _labels(values)
+        labels = labels_of(values)
         present = np.flatnonzero(np.bincount(labels.codes[labels.codes >= 0]))
-        levels = frozenset(labels.levels[code] for code in present[: MAX_LEVELS + 1].tolist())
+        levels = frozenset(map(labels.levels.__getitem__, present[: MAX_LEVELS + 1].tolist()))
         if len(batch) and is_boolean(labels):
             levels = frozenset(("FALSE", "TRUE"))
         numeric = isinstance(values, np.ndarray) and values.dtype.kind != "M"

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import repeat
 from typing import TypeAlias
 
 import numpy as np
@@ -12,15 +13,16 @@ from hatfit.data.source import Batch, Labels
 from hatfit.design.comparison import by_level, is_boolean
 from hatfit.design.conversion import Value
 from hatfit.design.evaluate import evaluate
-from hatfit.design.levels import LevelError, as_labels
+from hatfit.design.levels import LevelError, labels_of, raw_values
 from hatfit.errors import DataError
 from hatfit.formula.syntax import Expression, Name, columns_of
 from hatfit.numerics.double import Double
-from hatfit.numerics.types import Indices
+from hatfit.numerics.types import Array, Indices
 
 Known: TypeAlias = Mapping[Expression, Value]
 
 MISSING, _UNSEEN = -1, -2
+_TABLE_SLACK = 100  # A table of numbered levels may have so many entries for each.
 
 
 def numbers(expression: Expression, batch: Batch, known: Known) -> Double:
@@ -115,10 +117,40 @@ class Factor:
     def _numbering(self) -> dict[str, int]:
         return {level: number for number, level in enumerate(self.levels)}
 
+    @cached_property
+    def _by_number(self) -> tuple[int, Indices] | None:
+        """The least level and a table of places from it, if the levels are close whole numbers."""
+        try:
+            whole = list(map(int, self.levels))
+        except ValueError:
+            return None
+        least, most = min(whole, default=0), max(whole, default=0)
+        is_close = max(-least, most) < 2**31 and most - least < _TABLE_SLACK * len(whole)
+        if not is_close or tuple(map(str, whole)) != self.levels:
+            return None
+        table = np.full(most - least + 1, _UNSEEN)
+        table[np.subtract(whole, least)] = np.arange(len(whole))
+        return least, table
+
+    def _looked_up(self, values: Array) -> Indices | None:
+        """Return the places of numbers that are all levels, without spelling each as text."""
+        if values.dtype.kind not in "iuf" or not len(values) or self._by_number is None:
+            return None
+        least, table = self._by_number
+        if not least <= values.min().item() <= values.max().item() < least + len(table):
+            return None
+        whole = values.astype(np.int64)
+        codes: Indices = table.take(whole - least)
+        is_whole = values.dtype.kind != "f" or (whole == values).all()
+        return codes if is_whole and codes.min() != _UNSEEN else None
+
     def codes(self, batch: Batch, known: Known) -> Indices:
         """Return each row's place in `levels`, or `MISSING`."""
-        labels = as_labels(self.expression, batch, known)
-        places = [self._numbering.get(level, _UNSEEN) for level in labels.levels]
+        values = raw_values(self.expression, batch, known)
+        if not isinstance(values, Labels) and (found := self._looked_up(values)) is not None:
+            return found
+        labels = labels_of(values)
+        places = list(map(self._numbering.get, labels.levels, repeat(_UNSEEN)))
         codes: Indices = np.array([*places, MISSING]).take(labels.codes, mode="wrap")
         if _UNSEEN in places and codes.min() == _UNSEEN:
             raise self._unseen(labels, batch, int(codes.argmin()))
