@@ -94,6 +94,10 @@ def _first_pass(passes: Panels) -> _Found:
     size, screen, rows = len(passes.order), problem.screen, passes.slice_rows
     zeros, ones, known = np.zeros(size), np.ones(size), problem.sample
     inputs, sparse = design.inputs if known is None else (), Shape.of(problem).sparse
+    if sparse:  # Each slice costs some work for every column, so its entries must outnumber them.
+        rows = max(1, rows // 8, min(rows, 8 * size // passes.entries))
+    else:  # Hashing fewer rows than a packed block holds would take as long as a full one.
+        rows = max(rows, BLOCK_ROWS)
 
     def on_batch(batch: Batch) -> _Found:
         sums = np.zeros((size, 4))
@@ -105,8 +109,7 @@ def _first_pass(passes: Panels) -> _Found:
                 return None
             return design.block(used) if sparse else block  # The panel's lacks the entries.
 
-        # Hashing fewer rows than a packed block holds would take as long as a full one.
-        parts = batch.slices(max(1, rows // 8) if sparse else max(rows, BLOCK_ROWS))
+        parts = batch.slices(rows)
         return sums, screened_pass(design, screen, parts, add, inputs, hashed=known is None)
 
     found = passes.run(on_batch, lambda a, b: (a[0] + b[0], a[1].merged(b[1])))

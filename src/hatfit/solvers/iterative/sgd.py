@@ -23,10 +23,11 @@ from hatfit.solvers.iterative.objective import Objective, Point, curvature_betwe
 from hatfit.solvers.iterative.panels import scratch_for
 from hatfit.solvers.iterative.preconditioners import Diagonal
 from hatfit.solvers.iterative.sweeps import EpochState, descend, finish_epoch
-from hatfit.solvers.iterative.vectors import dot
+from hatfit.solvers.iterative.vectors import dot, norm
 
 _TEXTBOOK_EPOCHS = 100
 _BLOWN_UP = 1e4  # A loss so many times the first is not noise.
+_FALL = 100.0
 _TRAVEL = 4.0  # Where the curvature is one, steps that add up to this leave 2% of the error.
 
 
@@ -257,7 +258,7 @@ def _searching(epochs: Epochs, point: Point, longest: float) -> Iterator[Point]:
 
     So the loss never rises, and how far that is along the move tells whether the step suits.
     """
-    objective, step = epochs.objective, longest
+    objective, step, fresh = epochs.objective, longest, point
     if objective.is_orthonormal:  # Longer steps would only add noise.
         step = longest = min(longest, _TRAVEL * epochs.batch / objective.rows)
     earlier: tuple[Vector, Vector] | None = None
@@ -277,6 +278,12 @@ def _searching(epochs: Epochs, point: Point, longest: float) -> Iterator[Point]:
             conjugate = move - share * earlier[0], product - share * earlier[1]
             if dot(*conjugate) > 1e-8 * curvature:
                 move, product = conjugate
-        previous, earlier = point, (move, product)
-        point = objective.at(point.z - dot(move, point.gradient) / dot(move, product) * move)
+        previous, earlier, slope = point, (move, product), dot(move, point.gradient)
+        length = -slope / dot(move, product)
+        z, gradient = point.z + length * move, point.gradient + length * product
+        point = Point(z, gradient, point.loss + length * slope / 2)
+        # J is quadratic, so that needs no pass until the recurrence has cancelled a few digits.
+        is_sound = _FALL * point.loss > fresh.loss and _FALL * norm(gradient) > norm(fresh.gradient)
+        if objective.is_orthonormal or not is_sound:
+            point = fresh = objective.at(z)
         yield _reached(objective, previous, previous.z + moves, point)
