@@ -62,6 +62,16 @@ def test_means_average_the_effects_over_the_fitted_rows(data, cov, tmp_path):
         assert_allclose(model.means("g").iloc[:, 1:], expected.iloc[:, 1:], rtol=1e-10)
 
 
+def test_estimands_and_plots_do_not_take_an_absorbed_column_for_an_input():
+    fit = hf.fit("y ~ x + I(x^2) | worker + year", panel())
+    assert_allclose(fit.slopes("x", [0.0])["estimate"], fit.coef[0])
+    assert_allclose(fit.design({"x": [2]}), [[2, 4]])
+    assert len(fit.integral(0, 1)) == 1
+    for kind in ("fit", "slopes"):
+        assert [ax.get_xlabel() for ax in fit.plot(kind).axes] == ["x"]
+    assert fit.plot("residuals", x="year").axes[0].get_xlabel() == "year"
+
+
 def test_partial_effects_pass_through_the_means(data):
     data = data.dropna()
     fit = hf.fit("y ~ x + offset(z) | worker + firm", data, cov=hf.Cluster("worker"))

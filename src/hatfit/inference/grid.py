@@ -91,10 +91,10 @@ class ReferenceGrid:
     typical: Mapping[str, float]
 
     @staticmethod
-    def of(estimate: Estimate) -> "ReferenceGrid":
+    def of(estimate: Estimate, *, absorbed: bool = False) -> "ReferenceGrid":
         """Find the typical row, from a sample of the fitted ones."""
         sample = sample_of(estimate) if estimate.problem is not None else []
-        inputs = [_with_levels(each, sample) for each in inputs_of(estimate)]
+        inputs = [_with_levels(each, sample) for each in inputs_of(estimate, absorbed=absorbed)]
         for each in inputs:
             if each.extent is None and not each.levels:
                 raise HatfitError(
@@ -132,7 +132,17 @@ def places_of(names: object, known: Sequence[str], noun: str) -> list[int]:
 
 def has_grid(design: Design) -> bool:
     """Tell whether a model has inputs that can be varied one at a time."""
-    return bool(design.inputs) and "sparse" not in design.inputs.values()
+    inputs = without_effects(design).inputs
+    return bool(inputs) and "sparse" not in inputs.values()
+
+
+def without_effects(design: Design) -> Design:
+    """Return a design that reads no column which is only absorbed."""
+    if design.absorbed is None:
+        return design
+    parts = [x for term in design.terms for variable in term.variables for x in variable.inputs]
+    read = {name for x in (*parts, *design.offsets) for name in columns_of(x, design.inputs)}
+    return replace(design, inputs={n: kind for n, kind in design.inputs.items() if n in read})
 
 
 def partners(design: Design, x: Input, inputs: Sequence[Input]) -> list[Input]:
@@ -145,9 +155,10 @@ def partners(design: Design, x: Input, inputs: Sequence[Input]) -> list[Input]:
     return [each for each in inputs if each.name in shared]
 
 
-def inputs_of(estimate: Estimate) -> list[Input]:
-    """Return the inputs, in the order of the model."""
-    design, ranges = estimate.design, estimate.sample.ranges
+def inputs_of(estimate: Estimate, *, absorbed: bool = False) -> list[Input]:
+    """Return the inputs in the order of the model, and if asked those that are only absorbed."""
+    design = estimate.design if absorbed else without_effects(estimate.design)
+    ranges = estimate.sample.ranges
 
     def extent(key: str, place: int = 0) -> tuple[float, float] | None:
         known = key in ranges and design.inputs[key] not in ("text", "sparse")

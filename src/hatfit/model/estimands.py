@@ -16,6 +16,7 @@ from hatfit.data.source import Batch
 from hatfit.design.weights import Weights
 from hatfit.errors import OptionError
 from hatfit.inference.estimate import Averages, Estimate
+from hatfit.inference.grid import without_effects
 from hatfit.model.new_rows import conformed, source_of
 from hatfit.model.predicting import Predicting, flag_new_rows
 from hatfit.numerics.block import Block
@@ -174,7 +175,7 @@ class Estimating(Predicting):
         from hatfit.inference.estimands.core import inferred
         from hatfit.inference.estimands.slopes import Slope
 
-        estimate, design = self._estimate, self._estimate.design
+        estimate, design = self._estimate, without_effects(self._estimate.design)
         slope, source = Slope.of(estimate, x), source_of(design, new)
 
         def on_block(_: Block, batch: Batch) -> tuple[Matrix, Mask]:
@@ -227,7 +228,7 @@ class Estimating(Predicting):
 
     def _band(self, rows: Batch, level: float, noise: Weights | None = None) -> dict[str, Array]:
         """Return the intervals of a reference grid's rows, with absorbed effects at their mean."""
-        design = self._estimate.design
+        design = without_effects(self._estimate.design)
         if design.absorbed is None:
             return self._intervals(rows, level, noise, warn=False)
         rows = conformed(design, rows)

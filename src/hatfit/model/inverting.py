@@ -96,7 +96,7 @@ class Inverting(Predicting):
         return make_table(columns, pandas=self._pandas or index is not None, index=index)
 
     def _only_input(self) -> Input:
-        inputs = inputs_of(self._estimate)
+        inputs = inputs_of(self._estimate, absorbed=True)
         if len(inputs) != 1:
             names = ", ".join(repr(each.name) for each in inputs[:6])
             raise HatfitError(

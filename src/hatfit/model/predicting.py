@@ -18,6 +18,7 @@ from hatfit.engines.progress import tracked
 from hatfit.engines.threads import Threads
 from hatfit.errors import DataError, OptionError
 from hatfit.inference.distributions import critical_t
+from hatfit.inference.grid import without_effects
 from hatfit.inference.intervals import Uncertainty, extrapolated
 from hatfit.inference.prediction import Predictor
 from hatfit.machine import thread_limit, usable_cores
@@ -335,7 +336,7 @@ class Predicting(Results):
         >>> hf.fit([0, 1, 2, 3], [1, 2, 5, 9], basis=hf.Polynomial(2)).design([10])
         array([[  1.,  10., 100.]])
         """
-        design = self._estimate.design.plain
+        design = without_effects(self._estimate.design.plain)
 
         def on_block(block: Block, _: Batch) -> Matrix:
             return block.in_full()[:, design.shown]

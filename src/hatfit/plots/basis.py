@@ -13,7 +13,7 @@ from hatfit.design.variables import Expansion, Factor, Numeric
 from hatfit.errors import HatfitError
 from hatfit.formula.syntax import Name
 from hatfit.inference.estimate import Estimate
-from hatfit.inference.grid import Input, ReferenceGrid
+from hatfit.inference.grid import Input, ReferenceGrid, without_effects
 from hatfit.model.new_rows import conformed
 from hatfit.numerics.double import Double
 from hatfit.numerics.types import Matrix, Vector
@@ -34,7 +34,7 @@ _MOST_FUNCTIONS, _MOST_NAMED = 200, 8
 
 def picture(estimate: Estimate, view: View) -> Picture:
     """Return the basis functions of the inputs that a view names, or of those that have any."""
-    grid, design = ReferenceGrid.of(estimate), estimate.design
+    grid, design = ReferenceGrid.of(estimate), without_effects(estimate.design)
     numeric = [each for each in grid.inputs if each.extent is not None]
     default = [each for each in numeric if each.name not in design.direct] or numeric
     chosen = default[:MOST_PANELS] if view.x is None else grid.named(view.x)

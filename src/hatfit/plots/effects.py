@@ -14,7 +14,7 @@ from hatfit.errors import HatfitError
 from hatfit.inference import posterior
 from hatfit.inference.clouds import Cloud, Points, clouds
 from hatfit.inference.estimate import Estimate
-from hatfit.inference.grid import Input, ReferenceGrid, has_grid, partners
+from hatfit.inference.grid import Input, ReferenceGrid, has_grid, partners, without_effects
 from hatfit.inference.residuals import Visit, each_row
 from hatfit.model.fit import Fit
 from hatfit.model.new_rows import conformed
@@ -219,7 +219,8 @@ def _deviations(estimate: Estimate, rows: Batch, count: int) -> Matrix:
     """Return how far the curves of `Fit.sample` lie from the fitted one: a column for each."""
     if not count:
         return np.zeros((len(rows), 0))
-    design, normal = estimate.design, np.nan_to_num(posterior.deviations(estimate, count, 0))
+    design = without_effects(estimate.design)
+    normal = np.nan_to_num(posterior.deviations(estimate, count, 0))
     block = design.block(conformed(design, rows), responses=False)
     drawn = matmul(Double(normal).stacked(), estimate.basis)
     if estimate.absorbed is not None:  # The effects move with them, so the curves turn about x̄.

@@ -19,7 +19,7 @@ from hatfit.plots.panels import Picture
 def picture(estimate: Estimate, names: Any) -> Picture:
     """Return a panel for each named input."""
     unit = 1.0 if estimate.rows and estimate.solution.residual_norm else np.inf
-    chosen = ReferenceGrid.of(estimate).named(names)
+    chosen = ReferenceGrid.of(estimate, absorbed=True).named(names)
 
     def coordinates(visit: Visit) -> list[tuple[Vector, Vector]]:
         visit = visit.original if downweighted.scale_of(estimate) else visit
