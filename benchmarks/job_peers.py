@@ -27,6 +27,7 @@ class Inputs:
     interface: str
     data: object  # A frame, or the path of a file.
     names: list[str]
+    responses: tuple[str, ...] = ()
 
     @property
     def is_file(self):
@@ -43,7 +44,10 @@ class Inputs:
 
     def arrays(self, frame):
         order = "c" if self.interface in ("arrays", "estimator") else "fortran"
-        return frame.select(self.names).to_numpy(order=order), frame["y"].to_numpy()
+        X = frame.select(self.names).to_numpy(order=order)
+        if self.responses:
+            return X, frame.select(self.responses).to_numpy(order=order)
+        return X, frame["y"].to_numpy()
 
     def timed(self, prepare):
         """Return the call that `prepare` makes of the frame, reading a file within its time."""
@@ -201,6 +205,20 @@ def tuned_ridges(inputs):
         return lambda: RidgeCV(np.logspace(-3, 5, 50)).fit(X, y)
 
     return {"RidgeCV": on_arrays(scikit_learn)}
+
+
+def evidence(inputs):
+    def scikit_learn(X, y, _):
+        from sklearn.linear_model import BayesianRidge
+
+        return lambda: BayesianRidge().fit(X, y)
+
+    return {"BayesianRidge": on_arrays(scikit_learn)}
+
+
+def many_responses(inputs):
+    found = {"Ridge": on_arrays(peers.ridge), "scikit-learn": on_arrays(peers.scikit_learn)}
+    return found if inputs.is_small else found | {"intelex": on_arrays(peers.intelex)}
 
 
 def selectors(inputs):

@@ -23,6 +23,7 @@ class Job:
     then: Callable = lambda fit, new: fit.se
     fit_first: bool = False  # Whether only what follows the fit is timed.
     most_rows: int = 3_000_000
+    responses: tuple[str, ...] = ()  # If there are several.
 
     def formula(self, names):
         return self.template.format(" + ".join(names))
@@ -46,6 +47,7 @@ class Job:
         return partial(self.then, fit(), new) if self.fit_first else lambda: self.then(fit(), new)
 
 
+RESPONSES = tuple(f"y{k}" for k in range(100))
 EVERY_WIDTH = (1, 7, 33, 130, 400)
 JOBS = [
     Job("fit", ("arrays", "estimator", *TABLES, "command"), peers.fitters, EVERY_WIDTH),
@@ -77,6 +79,13 @@ JOBS = [
         then=lambda fit, _: fit.influence(), most_rows=1_000_000),
     Job("tuning", ("arrays", "Polars", "CSV"), peers.tuned_ridges, (7, 33),
         options={"ridge": "auto"}, then=lambda fit, _: fit.coef, most_rows=500_000),
+    Job("evidence", ("arrays", "pandas", "Polars", "Parquet"), peers.evidence, (7, 33),
+        options={"ridge": "evidence"}, then=lambda fit, _: fit.cov, most_rows=1_000_000),
+    # Under this prior the posterior mean is a ridge's. The peers give no covariance.
+    Job("prior", ("arrays", "pandas", "Polars", "Parquet"), peers.ridges, (7, 130),
+        options={"prior": hf.Prior(sd=1), "sigma": 1.0}, then=lambda fit, _: fit.cov),
+    Job("responses", ("arrays", "estimator", *TABLES), peers.many_responses, (7, 33), (),
+        f"cbind({', '.join(RESPONSES)}) ~ {{}}", most_rows=200_000, responses=RESPONSES),
     Job("select", ("arrays",), peers.selectors, (1,), function=hf.select,
         options={"candidates": list(map(hf.Polynomial, peers.DEGREES))},
         then=lambda choice, _: choice.best, most_rows=1_000_000),

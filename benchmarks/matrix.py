@@ -61,7 +61,9 @@ class Cell:
         return table(self.rows, self.columns)
 
     def frame(self):
-        return self.table().select(*self.inputs, *self.job.reads)
+        whole, rng = self.table(), np.random.default_rng(0)
+        responses = {name: whole["y"] + rng.normal(size=self.rows) for name in self.job.responses}
+        return whole.select(*self.inputs, *self.job.reads).with_columns(**responses)
 
     def path(self):
         kind = "parquet" if self.interface == "Parquet" else "csv"
@@ -75,7 +77,7 @@ class Cell:
             data = self.path()
         else:
             data = self.frame().to_pandas() if self.interface == "pandas" else self.frame()
-        return job_peers.Inputs(self.interface, data, self.inputs)
+        return job_peers.Inputs(self.interface, data, self.inputs, self.job.responses)
 
     def race(self):
         if self.interface == "command":

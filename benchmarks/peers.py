@@ -11,7 +11,8 @@ import numpy as np
 def _estimator(model, X, y, weights):
     def call():
         model.fit(X, y, sample_weight=weights)
-        return np.r_[model.intercept_, model.coef_] if model.fit_intercept else model.coef_
+        slopes = model.coef_.T
+        return np.concatenate([[model.intercept_], slopes]) if model.fit_intercept else slopes
 
     return call
 
