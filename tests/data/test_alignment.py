@@ -41,6 +41,9 @@ CALLS = {
     "folds": lambda other: hf.select(["y ~ x"], D, folds=other.g),
     "groups": lambda other: hf.select(D.x, D.y, [None], groups=other.g, folds=2),
     "time": lambda other: hf.select(["y ~ x"], D, time=other.w, folds=2),
+    "through": lambda other: hf.fit(
+        "y ~ x", D, constraints=hf.Through(D[:2], other.y[other.index < 2])
+    ),
     "accumulator": lambda other: accumulated(D[["x"]], D.y, other.w),
     "predict": lambda other: hf.fit("y ~ x + w", D).predict({"x": D.x, "w": other.w}),
     "interval": lambda other: FIT.interval(D, "prediction", weights=other.w),
@@ -118,3 +121,10 @@ def test_partitions_that_each_count_from_zero_are_paired_by_position(tmp_path):
     frame = dd.read_csv(tmp_path / "*.csv")
     assert_allclose(hf.fit(frame[["x"]], D.y).coef, FIT.coef)
     assert_allclose(hf.fit(D[["x"]], frame.y).coef, FIT.coef)
+
+
+def test_a_level_of_the_index_is_a_column_where_it_is_named():
+    panel = D.assign(t=np.arange(24) // 4).set_index(["g", "t"])
+    formula = "y ~ lag(x, time = t, by = g) | g"
+    assert_array_equal(hf.fit(formula, panel).coef, hf.fit(formula, panel.reset_index()).coef)
+    assert hf.fit("y ~ .", panel).names == ["(Intercept)", "x", "w"]

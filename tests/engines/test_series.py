@@ -1,6 +1,8 @@
 import numpy as np
 import pytest
+from scipy.signal import lfilter
 
+import hatfit as hf
 from hatfit.data.source import Batch, Labels
 from hatfit.engines.series import Series
 from hatfit.errors import DataError
@@ -34,3 +36,58 @@ def test_a_repeated_time_names_both_rows():
     with pytest.raises(DataError, match="time 3 twice in one series: in row 0 and in row 2"):
         Series.of(rows, "t")
     assert Series.of(rows, "t", ties=True).gaps.tolist() == [np.inf, 2, 0]
+
+
+MONTHS = np.datetime64("1990-01") + np.arange(90)
+SPELLINGS = {
+    "first days": lambda months: months.astype("M8[D]"),
+    "last days": lambda months: (months + 1).astype("M8[D]") - 1,
+    "last working days": lambda m: np.busday_offset((m + 1).astype("M8[D]") - 1, 0, "backward"),
+    "text": lambda months: list(map(str, months)),
+    "yyyymm": lambda months: [int(f"{month:%Y%m}") for month in months.tolist()],
+    "yyyymmdd": lambda months: [float(f"{month:%Y%m}15") for month in months.tolist()],
+    "counts as labels": lambda months: list(map(str, months.astype(int))),
+}
+
+
+@pytest.mark.parametrize("spelling", SPELLINGS)
+@pytest.mark.parametrize("step", [1, 3])
+def test_months_are_equal_steps_however_they_are_written(spelling, step):
+    rng, months = np.random.default_rng(0), MONTHS[0] + step * np.delete(np.arange(91), [7, 30])
+    y = lfilter([1], [1, 0.7], rng.normal(size=len(months) - 2))
+    counted, spelt = (
+        hf.fit("y ~ 1", {"y": y, "t": write(months[:-2])}, noise=hf.AR1("t"))
+        for write in (lambda m: m.astype(int), SPELLINGS[spelling])
+    )
+    assert spelt.noise.rho < 0
+    np.testing.assert_allclose([spelt.coef, spelt.se], [counted.coef, counted.se], rtol=1e-9)
+    np.testing.assert_allclose(
+        spelt.predict({"t": SPELLINGS[spelling](months[-2:])}, conditional=True),
+        counted.predict({"t": months[-2:].astype(int)}, conditional=True),
+    )
+
+
+def test_a_lag_crosses_the_end_of_a_year_that_is_written_as_digits():
+    data = {"t": SPELLINGS["yyyymm"](MONTHS), "x": np.arange(90.0) ** 2}
+    assert hf.fit('x ~ lag(x, "1mo", time = t)', data).nobs == 89
+
+
+@pytest.mark.parametrize("times", [200001 + np.arange(30), 200001 + 100 * np.arange(30)])
+def test_counters_that_begin_like_a_month_stay_numbers(times):
+    assert set(Series.of(batch(t=times), "t").gaps[1:]) == {times[1] - times[0]}
+
+
+def test_a_rolling_table_keeps_the_labels_that_were_fitted():
+    data = {"t": np.arange(9), "x": np.sin(np.arange(9)), "y": np.cos(np.arange(9))}
+    rolling = hf.fit_rolling("y ~ x", data, window=4, time="t")
+    data["t"][:] = 0
+    assert rolling.table()["t"].to_list() == list(range(9))
+
+
+def test_a_year_in_days_is_refused_as_a_period_of_seconds():
+    noons = np.datetime64("2020-01-01T12") + 24 * np.arange(400)
+    data = {"t": noons, "y": np.sin(2 * np.pi * np.arange(400) / 365.25)}
+    with pytest.raises(hf.HatfitError, match=r'"365\.25d"'):
+        hf.fit("y ~ fourier(t, 1, 365.25)", data)
+    assert hf.fit('y ~ fourier(t, 1, "365.25d")', data).r2 == pytest.approx(1)
+    assert hf.fit('y ~ fourier(t, 1, "365.25s")', data).r2 < 0.1

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from hatfit.arguments import invalid
+from hatfit.data.alignment import require_aligned
 from hatfit.data.arrays import as_numbers
 from hatfit.design.design import Design
 from hatfit.errors import DataError, OptionError
@@ -163,6 +164,7 @@ def _between_limits(part: Any, names: Sequence[str]) -> Iterator[_Condition]:
 
 def _points(through: Through, design: Design) -> Double:
     """Return each point's working columns, and then its offset less its value."""
+    require_aligned({"Through's points": through.new, "its y": through.y})
     source, m = source_of(design, through.new), design.predictors
     batches = [conformed(design, batch) for batch in source.batches(MOST_CONSTRAINTS + 1)]
     count, y = sum(map(len, batches)), Double.of(as_numbers(through.y, "y"))

@@ -25,6 +25,11 @@ def checked_period(name: str, period: Any, *, gaps: bool = False) -> Any:
 
 def period_in_units(period: Any, seconds: Sequence[float | None]) -> Any:
     """Turn a span into a number for each input, if all of them are times."""
+    if isinstance(period, float) and 365 <= period <= 366 and 1 in seconds:
+        raise OptionError(
+            f"the period {period:g} would count seconds, as the input has a time of day or a "
+            f'zone.\n  Write "{period:g}d" for days, or "{period:g}s" if seconds are meant.'
+        )
     if not is_span(period) or None in seconds:
         return period
     span = seconds_in("the period", period)

@@ -67,7 +67,7 @@ def _common_length(lengths: Mapping[str, int | None]) -> int:
 
 @dataclass(frozen=True, slots=True)
 class PandasTable:
-    """A pandas frame."""
+    """A pandas frame. The levels of its index serve as columns where they are named."""
 
     frame: Any
 
@@ -76,8 +76,13 @@ class PandasTable:
     ) -> MemorySource:
         """Return a source of the named columns."""
         frame, fetch = self.frame, _column_fetcher()
-        chosen = choose([str(name) for name in frame.columns.tolist()], names, rest=rest)
-        values = {name: fetch(frame, place) for name, place in chosen.items()}
+        header = [str(name) for name in frame.columns.tolist()]
+        levels = [name for name in frame.index.names if name in names and name not in header]
+        chosen = choose([*header, *levels], names, rest=rest)
+        values = {
+            name: frame.index.get_level_values(name) if name in levels else fetch(frame, place)
+            for name, place in chosen.items()
+        }
         return MemorySource(values, len(frame.index), frame.index, sliceable, frame)
 
 

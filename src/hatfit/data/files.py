@@ -26,6 +26,7 @@ _SIGNATURES = {
     "Parquet": rb"PAR1",
     "Arrow": rb"ARROW1\0\0|\xff\xff\xff\xff",
     "Feather 1": rb"FEA1\0",
+    "Zstandard": rb"\x28\xb5\x2f\xfd",
     _WORKBOOK: rb"PK\x03\x04|\xd0\xcf\x11\xe0",
     "Stata": rb"<stata_dta>|[\x68-\x73][\x01\x02]\x01",
     "SPSS": rb"\$FL[23]@",
@@ -107,6 +108,11 @@ class FileTable:
             from hatfit.data.statistical import StatisticalReader
 
             return partial(StatisticalReader, function=function, options=self.options, text=text)
+        if self._format == "Zstandard":
+            raise DataError(
+                f"{self.files[0].name} is compressed with Zstandard\n"
+                "  Unpack it, or pipe it in with zstdcat. gzip, bzip2 and xz are read as they are."
+            )
         raise DataError(
             f"{self.files[0].name} is {self._format}, which Arrow has retired\n"
             "  Save it again with a current version of Arrow, pandas or Polars."

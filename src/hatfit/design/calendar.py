@@ -85,6 +85,31 @@ def times_of(labels: Labels, source: Expression, form: str | None) -> Array:
     return values
 
 
+def packed_dates(numbers: Array) -> Array | None:
+    """Return the months or days that numbers such as 202012 or 20201231 spell, if they all do.
+
+    Examples
+    --------
+    >>> packed_dates(np.array([202012, 202101]))
+    array(['2020-12', '2021-01'], dtype='datetime64[M]')
+    """
+    if numbers.dtype.kind not in "iuf" or not len(numbers):
+        return None
+    scale = 1 if numbers[0] < 1e6 else 100
+    least, most = 1700_00 * scale, 2200_00 * scale
+    if not (least < numbers[0] < most and least < numbers.min() and numbers.max() < most):
+        return None
+    whole = numbers.astype(np.int64)
+    years, months = np.divmod(whole // scale, 100)
+    if (whole != numbers).any() or not ((months >= 1) & (months <= 12)).all():
+        return None
+    starts: Array = (12 * (years - 1970) + months - 1).astype("datetime64[M]")
+    if scale == 1:
+        return starts
+    days: Array = starts.astype("datetime64[D]") + (whole % 100 - 1)
+    return days if (days.astype(starts.dtype) == starts).all() else None
+
+
 def _not_a_date(text: str, source: Expression, form: str | None) -> DataError:
     remedy = (
         "Dates are read from text such as 2024-03-31, 2024-03 or 2024Q1. For another spelling, "

@@ -6,9 +6,11 @@ from functools import cached_property
 
 import numpy as np
 
+from hatfit.data.options import number_in
 from hatfit.data.rebatch import joined
 from hatfit.data.source import Batch, Column, Labels
-from hatfit.design.calendar import times_of
+from hatfit.design.calendar import packed_dates, times_of
+from hatfit.design.conversion import exact, parsed_labels
 from hatfit.design.screen import shown
 from hatfit.engines.grouping.keys import Keys, groups_of, keys_of
 from hatfit.engines.rows import Rows
@@ -31,12 +33,21 @@ def all_rows(rows: Rows) -> Batch:
 
 
 def time_column(column: Column, key: str) -> Array:
-    """Return a column of times as numbers, dates or durations. Text is read as dates."""
+    """Return a column of times as numbers, dates or durations.
+
+    Text is read as dates. So are numbers such as 202012 and 202101, which are not 89 apart.
+    """
     if isinstance(column, Labels):
+        if all(number_in(level) is not None for level in column.levels):
+            return time_column(exact(parsed_labels(column, Name(key))), key)
         return times_of(column, Name(key), None)
     if not isinstance(column, np.ndarray) or column.ndim != 1:
         raise DataError(f"{shown(key)} must hold one time for each row.")
-    return column
+    if (dates := packed_dates(column)) is None:
+        return column
+    # A counter could look like one year's months, or like one month of each year.
+    is_counter = not np.ptp(column // 100) or not (np.ptp(column % 100) or column[0] > 1e6)
+    return column if is_counter else dates
 
 
 @dataclass(frozen=True, eq=False)
@@ -118,6 +129,7 @@ class Series:
     def _repeated(self, batch: Batch, time: str, by: Sequence[str]) -> DataError:
         first, second = self.rows_at(np.argmin(self.gaps) + np.array([-1, 0])).tolist()
         value = time_column(batch.columns[time], time)[second]
+        value = int(value) if isinstance(value, float) and value.is_integer() else value
         remedy = "" if by else ", or name the column that tells the series apart with by="
         return DataError(
             f"{shown(time)} has the time {value} twice in one series: in {batch.place(first)} and "

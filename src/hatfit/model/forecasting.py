@@ -9,10 +9,12 @@ import numpy as np
 
 from hatfit.arguments import one_of
 from hatfit.data.rebatch import joined
-from hatfit.data.source import Batch, Source
+from hatfit.data.source import Batch, Labels, Source
+from hatfit.design.calendar import packed_dates
+from hatfit.design.units import UNITS
 from hatfit.design.weights import Weights
 from hatfit.engines.grouping.keys import complete, keys_of
-from hatfit.engines.series import Series
+from hatfit.engines.series import Series, time_column
 from hatfit.errors import DataError, OptionError
 from hatfit.inference.distributions import critical_t
 from hatfit.inference.estimate import Estimate
@@ -109,8 +111,13 @@ def _correlations(estimate: Estimate, part: Autoregression, batch: Batch) -> tup
         counted = Series.of(batch, None, part.by)
         gaps[counted.rows_at(np.arange(len(batch)))] = counted.times.high + 1
     else:
+        column: Any = batch.columns[part.time]
+        if isinstance(column, Labels) and part.kind not in UNITS:
+            column = time_column(column, part.time)
+        elif part.kind == "date" and isinstance(column, np.ndarray):
+            column = column if (dates := packed_dates(column)) is None else dates
         timed = replace(estimate.design, inputs={part.time: part.kind})
-        column: Any = conformed(timed, batch).columns[part.time]
+        column = conformed(timed, replace(batch, columns={part.time: column})).columns[part.time]
         gaps = (Double.of(column) - part.ends.times[series]).high
     if len(early := np.flatnonzero((series >= 0) & (gaps <= 0))):
         raise DataError(
@@ -118,5 +125,6 @@ def _correlations(estimate: Estimate, part: Autoregression, batch: Batch) -> tup
             "  conditional=True is for later times. For the others, leave it out."
         )
     steps, phi = np.where(series < 0, 1.0, gaps / part.decay.step), part.decay.per_step(part.theta)
+    steps = np.maximum(np.rint(steps), 1) if part.decay.is_in_months else steps
     a = abs(phi) ** steps * (np.cos(np.pi * steps) if phi < 0 else 1.0)
     return series, np.where(series >= 0, a, np.where(named, 0.0, np.nan))

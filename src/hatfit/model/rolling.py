@@ -1,6 +1,7 @@
 """The fits of the windows that end at each row."""
 
 from collections.abc import Mapping, Sequence
+from copy import deepcopy
 from dataclasses import dataclass
 from functools import cached_property
 from math import nan
@@ -9,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from hatfit.data.frames import make_table
+from hatfit.data.integers import is_pairs, python_numbers
 from hatfit.data.source import Column, Labels
 from hatfit.design.design import Design
 from hatfit.inference.statistics import Statistics
@@ -96,7 +98,8 @@ class RollingFit:
         index: Any,
     ) -> None:
         self._estimates, self._window, self._index = estimates, window, index
-        self._columns, self._by, self._time = columns, by, time
+        # A copy, since the user may sort the data in place before asking for the table.
+        self._columns, self._by, self._time = deepcopy(dict(columns)), by, time
 
     @property
     def names(self) -> list[str]:
@@ -169,4 +172,6 @@ class RollingFit:
 def _cells(column: Column) -> Any:
     if isinstance(column, Labels):
         return np.array([*column.levels, None], object)[column.codes].tolist()
-    return np.real(column) if column.dtype.kind == "c" else column  # type: ignore[union-attr, arg-type]
+    if is_pairs(values := np.asarray(column)):  # As text, long identifiers stay whole beside a gap.
+        return [None if each != each else str(each) for each in python_numbers(values)]
+    return values

@@ -31,6 +31,7 @@ T = TypeVar("T")
 
 _NEAREST_ONE = 1e-8  # How near to a random walk the noise may come.
 _MOST_TYPICAL_STEPS = 8  # If the usual gap is longer, the times are on no grid to speak of.
+_MONTH = 365.25 / 12  # In days.
 _NO_INFORMATION = 30.0  # A standard error beyond this says that the maximum is at an end.
 
 
@@ -89,6 +90,11 @@ class Decay:
         if self.step == 1:
             return gaps
         return np.rint(gaps / self.step) if self.on_grid else gaps / self.step
+
+    @property
+    def is_in_months(self) -> bool:
+        """Whether a step is some calendar months, whose own lengths are not to count."""
+        return self.on_grid and self.step % _MONTH == 0
 
     def per_step(self, theta: float) -> float:
         """Return the correlation of rows that are one step apart."""
@@ -169,6 +175,8 @@ class Autoregression(Part):
         found = [Parameter("rho", *map(self._per_unit, points))]
         if (step := self.decay.step) != 1:  # Over one unit it may be too near 0 or 1 to read.
             noun = {"date": " days", "time": " s", "duration": " s"}.get(self.kind, "")
+            if self.decay.is_in_months:
+                step, noun = step / _MONTH, " month" + "s" * (step > _MONTH)
             name = f"correlation {step:.6g}{noun} apart"
             found.append(Parameter(name, *map(self.decay.per_step, points)))
         return found
@@ -221,7 +229,22 @@ class Chain:
         on_grid = (np.abs(steps - np.rint(steps)) <= min(slack, 1e-4) * steps).all()
         if on_grid and typical <= _MOST_TYPICAL_STEPS * least:
             return Decay(float(np.median(gaps[gaps < 1.5 * least])), True)
-        return Decay(typical, False)
+        return self._in_months(typical) or Decay(typical, False)
+
+    def _in_months(self, typical: float) -> Decay | None:
+        """Return the grid of monthly, quarterly or yearly dates, whose gaps differ by some days."""
+        gaps = self.series.gaps[np.isfinite(self.series.gaps)]
+        months = np.rint(gaps / _MONTH)
+        if months.min() < 1 or np.abs(gaps - _MONTH * months).max() > 6 or self.kind != "date":
+            return None
+        step = _MONTH * float(np.gcd.reduce(months.astype(np.int64)))
+        return Decay(step, True) if typical <= _MOST_TYPICAL_STEPS * step else None
+
+    @cached_property
+    def kind(self) -> Kind:
+        """What the column of times holds."""
+        time = self.time
+        return kind_of(time_column(self.batch.columns[time], time)) if time else "whole"
 
     @cached_property
     def lags(self) -> Vector:
@@ -302,9 +325,8 @@ class Chain:
         residuals = combine(block, solution.residual_row(design.size, 0)).high[:, 0]
         times = self.series.times[self.series.bounds[1:] - 1]
         ends = Ends(labels_as_text(last, self.by), times, residuals * block.roots())
-        kind = kind_of(time_column(last.columns[self.time], self.time)) if self.time else "whole"
         error = error if 0 < error < _NO_INFORMATION else nan
-        return Autoregression(self.time, self.by, kind, self.decay, theta, error, ends)
+        return Autoregression(self.time, self.by, self.kind, self.decay, theta, error, ends)
 
 
 def labels_as_text(batch: Batch, by: Sequence[str]) -> list[tuple[str, ...]]:

@@ -5,6 +5,7 @@ import io
 import numpy as np
 import pytest
 
+import hatfit as hf
 from hatfit.data.files import read
 from hatfit.errors import DataError, OptionError
 from tests.data.reading import content
@@ -208,3 +209,56 @@ class TestTwoDigitYears:
     def test_recent_years_need_no_option(self, save):
         found = content(save(column(f"1/31/{year % 100:02}" for year in range(1970, 2050))))["x"]
         assert [day.year for day in found] == list(range(1970, 2050))
+
+
+DAYS = np.datetime64("2020-12-10") + np.arange(40)
+
+
+def written(days, form):
+    return column((day.strftime(form) for day in days.tolist()), "t")
+
+
+class TestDates:
+    @pytest.mark.parametrize("days", [DAYS, DAYS[::-1]])
+    @pytest.mark.parametrize("form", ["%y-%m-%d", "%y/%m/%d"])
+    def test_a_short_year_in_front_is_not_taken_for_the_day(self, save, days, form):
+        path = save(written(days, form))
+        with pytest.raises(DataError, match=r"two-digit year(?s:.*)as.Date"):
+            content(path)
+        fit = hf.fit(f'k ~ as.Date(t, "{form}")', read(path, text="t"))
+        assert fit.r2 == pytest.approx(1)
+
+    @pytest.mark.parametrize("form", ["%d/%m/%y", "%m/%d/%y"])
+    @pytest.mark.parametrize("step", [1, 31, 365])
+    def test_a_short_year_at_the_end_passes(self, save, form, step):
+        days = np.datetime64("2001-01-14") + step * np.arange(20)
+        assert content(save(written(days, form)))["t"] == days.tolist()
+
+    @pytest.mark.parametrize("zone", ["", "Z", "+00:00"])
+    def test_nanoseconds_are_kept(self, save, zone):
+        path = save(
+            column((f"2024-05-01T09:30:00.{3_700_037 * k:09}{zone}" for k in range(9)), "t")
+        )
+        assert hf.fit("k ~ t", path).coef[1] == pytest.approx(1e9 / 3_700_037, rel=1e-12)
+
+    @pytest.mark.parametrize("zones", [("", "+02:00"), ("Z", "")])
+    def test_times_with_and_without_a_zone_are_refused(self, save, zones):
+        path = save(column((f"2024-05-01 0{k}:30{zones[k > 4]}" for k in range(9)), "t"))
+        with pytest.raises(DataError, match=r"line 7 .* time zone"):
+            content(path)
+
+    def test_the_code_for_no_date_is_refused(self, save):
+        path = save(column([*DAYS[:5], "9999-12-31"], "t"))
+        with pytest.raises(DataError, match="na='9999-12-31'"):
+            content(path)
+        assert content(read(path, na="9999-12-31"))["t"][-1] is None
+
+
+@pytest.mark.parametrize(
+    "codes", [(1e20, 1e20), (-6999, -6999), (65535, 65535), (-(2**31), -(2**31)), (-999, -888)]
+)
+def test_codes_of_loggers_and_integer_types_are_refused(save, codes):
+    path = save(column([*range(20), *codes, *range(5)]))
+    with pytest.raises(DataError, match="far from its other values"):
+        content(path)
+    assert content(read(path, na=codes))["x"].count(None) == 2

@@ -27,6 +27,7 @@ from hatfit.errors import DataError
 from hatfit.numerics.types import Array
 
 _TOTALS = "If this is a totals row, remove it, or leave it out with footer=1."
+_YEAR_9999 = np.datetime64("9999-01-01", "us").astype(np.int64)
 
 
 def convert(cells: pl.Series, name: str, spelling: Spelling, place: Place) -> Column:
@@ -159,8 +160,10 @@ def _required(values: pl.Series, cells: pl.Series, name: str, place: Place, what
 
 
 def _dates(cells: pl.Series, name: str, spelling: Spelling, place: Place) -> Array:
-    day_first, first_year = spelling.day_first, spelling.first_year
-    moments, doubtful = dates.parse_moments(cells, day_first=day_first, first_year=first_year)
+    day_first = spelling.day_first
+    moments, doubtful = dates.parse_moments(
+        cells, day_first=day_first, first_year=spelling.first_year, unit=spelling.unit
+    )
     order = "" if day_first is None else f" with the {'day' if day_first else 'month'} first"
     values = _required(moments, cells, name, place, f"dates{order}").to_numpy()
     if doubtful is not None:
@@ -169,7 +172,15 @@ def _dates(cells: pl.Series, name: str, spelling: Spelling, place: Place) -> Arr
             "is in doubt\n  Give the first of the hundred years that two digits stand for, such as "
             "first_year=1930."
         )
+    if len(coded := np.flatnonzero(values.view(np.int64) >= _YEAR_9999)) and spelling.unit == "us":
+        cell = shown(cells[int(coded[0])])
+        raise DataError(
+            f"column {name!r} holds {cell} in {place(int(coded[0]))}, which databases write for "
+            f"no date\n  If it means missing, give na={cell}. To keep it, give text=[{name!r}] "
+            f"and write as.Date({name})."
+        )
     if spelling.kind == "moment":
+        _require_zones_alike(cells, name, spelling, place)
         return zoned(values) if spelling.zoned else values
     days = values.astype("datetime64[D]")
     if len(timed := np.flatnonzero(values > days)):
@@ -178,3 +189,13 @@ def _dates(cells: pl.Series, name: str, spelling: Spelling, place: Place) -> Arr
             "  Dates count days and times count seconds, so write the whole column one way."
         )
     return days
+
+
+def _require_zones_alike(cells: pl.Series, name: str, spelling: Spelling, place: Place) -> None:
+    """Refuse times with a zone beside times without, which would be taken for UTC."""
+    if len(odd := (cells.str.contains(dates.ZONED) != spelling.zoned).arg_true()):
+        has, others = ("no", "have one") if spelling.zoned else ("a", "have none")
+        raise DataError(
+            f"column {name!r} holds {shown(cells[odd[0]])} in {place(odd[0])}, which has {has} "
+            f"time zone, though its first times {others}\n  Write the whole column one way."
+        )

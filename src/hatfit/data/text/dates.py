@@ -2,8 +2,11 @@
 
 import re
 from collections.abc import Iterable
+from typing import Literal, TypeAlias
 
 import polars as pl
+
+TimeUnit: TypeAlias = Literal["us", "ns"]
 
 _MONTH = (
     "(?:jan(?:uary)?|feb(?:ruary)?|mar(?:ch)?|apr(?:il)?|may|june?|july?|aug(?:ust)?"
@@ -24,6 +27,7 @@ _MOMENT = (
     rf"(?i)^(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? )?(?P<date>{_DATE})(?:(?:t|,? +){_CLOCK})?$"
 )
 _ISO = r"^\d{4}-\d\d-\d\d(?:[T ]\d\d:\d\d:[0-5]\d(?:\.\d{1,9})?)?$"
+ZONED = r"(?i):\d\d.*(?:z|utc|gmt|[-+]\d\d(?::?\d\d)?)$"
 _DURATION = r"^(?P<days>-?\d+) days?(?: \+?(?P<hour>\d\d):(?P<minute>\d\d):(?P<second>[\d.]+))?$"
 
 _USUAL_FIRST_YEAR = 1970
@@ -43,7 +47,7 @@ def is_duration(cell: str) -> bool:
 
 def has_zone(cell: str) -> bool:
     """Tell whether a time ends with its zone."""
-    return bool(re.search(r"(?i):\d\d.*(?:z|utc|gmt|[-+]\d\d(?::?\d\d)?)$", cell))
+    return bool(re.search(ZONED, cell))
 
 
 def is_swappable(cell: str) -> bool:
@@ -60,8 +64,30 @@ def day_comes_first(cells: Iterable[str]) -> bool | None:
     return None
 
 
+def year_comes_first(cells: Iterable[str]) -> bool:
+    """Tell whether dates such as 20-12-31 are in order only if they start with the year."""
+    found = [re.findall(r"\d+", cell)[:3] for cell in cells]
+    if any(len(first) != 2 or len(last) != 2 for first, _, last in found):
+        return False
+    dates = list(dict.fromkeys(tuple(map(int, each)) for each in found))
+
+    def in_order(year: int, month: int, day: int) -> bool:
+        keys = [((d[year] - _USUAL_FIRST_YEAR) % 100, d[month], d[day]) for d in dates]
+        return all(m <= 12 and 0 < d <= 31 for _, m, d in keys) and sorted(keys) in (
+            keys,
+            keys[::-1],
+        )
+
+    return len(dates) > 5 and in_order(0, 1, 2) and not (in_order(2, 1, 0) or in_order(2, 0, 1))
+
+
+def has_nanoseconds(cell: str) -> bool:
+    """Tell whether a time has digits beyond the microsecond."""
+    return bool(re.search(r":\d\d\.\d{6}0*[1-9]", cell))
+
+
 def parse_moments(
-    cells: pl.Series, *, day_first: bool | None, first_year: int | None
+    cells: pl.Series, *, day_first: bool | None, first_year: int | None, unit: TimeUnit
 ) -> tuple[pl.Series, int | None]:
     """Return date-times in UTC, with null wherever a cell is not one.
 
@@ -69,7 +95,7 @@ def parse_moments(
     """
     if cells.str.contains(_ISO).all():
         for form in ("%Y-%m-%d", "%Y-%m-%d %H:%M:%S%.f", "%Y-%m-%dT%H:%M:%S%.f"):
-            moments = cells.str.to_datetime(form, time_unit="us", strict=False)
+            moments = cells.str.to_datetime(form, time_unit=unit, strict=False)
             if moments.null_count() == cells.null_count():
                 return moments, None
     parts = cells.str.to_lowercase().str.extract_groups(_MOMENT).struct.unnest()
@@ -78,7 +104,8 @@ def parse_moments(
     short = pl.when(~date.str.contains(r"\d{4}")).then(date.str.slice(-2))
     parts = parts.with_columns(year=first + (short.cast(pl.Int32, strict=False) - first) % 100)
     in_full = pl.coalesce(date.str.head(-2) + pl.col("year").cast(pl.String), date)
-    moment = _day(in_full, day_first=day_first) + _time_of_day()
+    moment = _day(in_full, day_first=day_first).cast(pl.Datetime(unit), strict=False)
+    moment += _time_of_day(unit)
     doubtful = (parts["year"] >= _DOUBTFUL_YEAR).arg_true()
     return parts.select(moment).to_series(), None if first_year else next(iter(doubtful), None)
 
@@ -109,20 +136,21 @@ def _day(date: pl.Expr, *, day_first: bool | None) -> pl.Expr:
         pl.when(words.str.contains(shape)).then(words).str.to_date(form, strict=False)
         for shape, form in forms.items()
     )
-    return pl.coalesce(days).cast(pl.Datetime("us"))
+    return pl.coalesce(days)
 
 
-def _time_of_day() -> pl.Expr:
+def _time_of_day(unit: TimeUnit) -> pl.Expr:
     half = pl.col("half")
     of_twelve = _part("hour") % 12 + 12 * (half == "pm").cast(pl.Int8)
     hour = pl.when(half.is_null()).then(_part("hour")).otherwise(of_twelve)
     ahead = pl.when(pl.col("sign") == "-").then(-1).otherwise(1)
     zone = ahead * (60 * _part("zone") + _part("zone_minute"))
-    return _duration(60 * hour + _part("minute") - zone)
+    return _duration(60 * hour + _part("minute") - zone, unit)
 
 
-def _duration(minutes: pl.Expr) -> pl.Expr:
-    return ((60 * minutes + _part("second")) * 1e6).round().cast(pl.Int64).cast(pl.Duration("us"))
+def _duration(minutes: pl.Expr, unit: TimeUnit = "us") -> pl.Expr:
+    ticks = (60 * minutes + _part("second")) * (1e6 if unit == "us" else 1e9)
+    return ticks.round().cast(pl.Int64).cast(pl.Duration(unit))
 
 
 def _part(name: str) -> pl.Expr:

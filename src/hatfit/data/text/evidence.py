@@ -177,6 +177,13 @@ class Evidence:
         swappable = [cell for cell in cells if dates.is_swappable(cell)]
         day_first = self.options.day_first
         if day_first is None and swappable:
+            if dates.year_comes_first(swappable):
+                raise DataError(
+                    f"column {name!r} holds dates such as {shown(swappable[0])} in "
+                    f"{locate(swappable[0])}, which seem to start with a two-digit year\n"
+                    f"  If so, give text=[{name!r}], and read them with a format, as in "
+                    f'as.Date({name}, "%y-%m-%d"). If not, give day_first=True or day_first=False.'
+                )
             day_first = dates.day_comes_first(swappable)
             if day_first is None and not final:
                 return None
@@ -192,6 +199,7 @@ class Evidence:
             self._missing(MISSING_NUMBER),
             day_first=day_first,
             zoned=kind == "moment" and dates.has_zone(next(c for c in cells if ":" in c)),
+            unit="ns" if kind == "moment" and any(map(dates.has_nanoseconds, cells)) else "us",
             first_year=self.options.first_year,
         )
 

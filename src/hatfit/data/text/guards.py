@@ -177,13 +177,14 @@ def numbers_as_labels(seen: Seen) -> Iterator[str]:
 
 
 def code_for_missing(seen: Seen) -> Iterator[str]:
-    """Look for a recurring code such as -999, far from the rest of its column."""
+    """Look for codes such as -999 that recur, far from the rest of their column."""
     for name, tally in seen.numbers.items() if seen.finished and seen.options.na != () else ():
-        for code, count in tally.codes.items():
-            if count > 1 and _is_far(code, tally) and not is_among(name, seen.options.numbers):
-                exact = repr(code).removesuffix(".0")
+        far = {code: count for code, count in tally.codes.items() if _is_far(code, tally)}
+        for code, count in far.items():
+            if sum(far.values()) > 1 and not is_among(name, seen.options.numbers):
+                exact, rows = repr(code).removesuffix(".0"), "row" + "s" * (count > 1)
                 yield (
-                    f"column {name!r} holds {spelt(code)} in {count:,} rows, first in "
+                    f"column {name!r} holds {spelt(code)} in {count:,} {rows}, first in "
                     f"{tally.where[code]()}, far from its other values ({tally.low:g} to "
                     f"{tally.high:g})\n  If it means missing, give na={exact!r}, with any other "
                     f"spelling of missing in the file. To keep it, give numbers=[{name!r}]."
@@ -212,7 +213,8 @@ def _is_far(code: float, tally: NumberTally) -> bool:
         return tally.low - code > 2 * width
     if code < 0:  # An amount that is otherwise never negative needs no distance.
         return tally.low - code > width / 2 or tally.low >= 0
-    price = _PRICE.fullmatch(f"{tally.high:g}")  # Beside 19 and 29, 99 is a price.
+    # Beside 19 and 29, 99 is a price.
+    price = _PRICE.fullmatch(f"{tally.high:g}") and _PRICE.fullmatch(spelt(code))
     return code - tally.high > 2 * width > 0 and tally.rows >= _ENOUGH_ROWS / 2 and not price
 
 

@@ -78,6 +78,8 @@ class Spelling:
         Whether the user said that the column is text, so that digits in it are no surprise.
     zoned
         Whether times state their zone.
+    unit
+        That of times. Nanoseconds reach only from 1678 to 2261, so they are not the default.
     """
 
     kind: Kind
@@ -87,6 +89,7 @@ class Spelling:
     day_first: bool | None = None
     trusted: bool = False
     zoned: bool = False
+    unit: dates.TimeUnit = "us"
     first_year: int | None = None
     missing_numbers: tuple[float, ...] = ()
 

@@ -18,9 +18,10 @@ from hatfit.numerics.types import Array
 Place: TypeAlias = Callable[[int], str]
 Where: TypeAlias = Callable[[], str]  # Naming a line reads the file again, so it is put off.
 
-# The numbers that surveys, loggers, well logs and netCDF write for a missing value.
+# The numbers that surveys, loggers, well logs, integer types and netCDF write for a missing value.
 _CODE = re.compile(
     r"-9(?:\.99+)?|-?99+(?:\.9+)?|-?99+[78]|-(?:77+|88+)(?:\.[78]+)?|777+|888+|-999\.25|-3276[78]"
+    r"|-?[67]999|65535|-?214748364[78]|4294967295|-?1e\+20"
     r"|-?9\.96921e\+36|-?3\.40282\d?e\+38|-?1e\+3\d|-?9\.9+e\+\d+|-?9{7,}"
 )
 _GENOTYPE = re.compile(r"(?:([a-z])/?\1)+", re.IGNORECASE)  # In AA, Aa and aa, case is the meaning.
