@@ -9,7 +9,7 @@ import pytest
 import hatfit as hf
 from tests import reference
 
-TOPICS = ["noise", "panel", "prior", "smooth"]
+TOPICS = ["constraint", "estimate", "noise", "panel", "prior", "smooth"]
 
 
 @pytest.mark.parametrize("topic", TOPICS)

@@ -9,7 +9,8 @@ from collections.abc import Collection
 # Other names for exactly the same thing.
 _SYNONYMS = {
     "weights": "w wt wts sample_weight sample_weights aweights aweight var_weights",
-    "counts": "freq_weights freq_weight freqs frequencies fweights fweight",
+    "counts": "freq_weights freq_weight frequency_weights freq freqs frequency frequencies "
+    "fweights fweight fw repeats",
     "sigma": "yerr y_err dy sy sigma_y sigmay y_sigma err",
     "intercept": "fit_intercept add_intercept add_constant constant const",
     "ridge": "lam lambda lambda_ lamb l2 penalty regularization",

@@ -21,6 +21,7 @@ from hatfit.data.rebatch import joined
 from hatfit.data.source import Batch, Labels, Source
 from hatfit.design.design import Design
 from hatfit.design.screen import Screen
+from hatfit.engines.cross_products import Sample
 from hatfit.engines.grouping.keys import Keys, groups_of
 from hatfit.engines.problem import Problem
 from hatfit.engines.progress import tracked
@@ -190,10 +191,11 @@ def absorb(problem: Problem) -> Problem:
 
     joins = design.absorbed.factors
     codes, keys = zip(*problem.parallel(lambda join: _numbered(join, batch), joins), strict=True)
-    levels, kept = Levels.of(codes, [len(own[0]) for own in keys]).without_singletons()
+    levels = Levels.of(codes, [len(own[0]) for own in keys])
     del codes
+    levels, kept = levels.without_singletons(repeats := levels.repeats(design.copies(batch)))
     factors = [
-        AbsorbedFactor(join, own, levels.counts[levels.span(k)])
+        AbsorbedFactor(join, own, levels.counts[levels.span(k)] + repeats[levels.span(k)])
         for k, (join, own) in enumerate(zip(joins, keys, strict=True))
     ]
     if kept is not None:
@@ -204,8 +206,7 @@ def absorb(problem: Problem) -> Problem:
     raw = Problem(design, Rows(held, threads), Screen((), weights=problem.screen.weights))
     sums = raw.cross_products()
     assert sums.gram is not None
-    sample = sums.full_sample(design)
-    sample = sample._replace(incomplete=screened.incomplete, zero_weight=screened.zero_weight)
+    sample = sums.full_sample(design).merged(Sample.left_out_of(screened))
     (means, sds), root = sums.gram.moments()[:, 1:], sums.gram.matrix[HIGH, 0, 0]
     sizes = np.hypot(means, sds)
     learned = learn(
@@ -236,9 +237,9 @@ def _numbered(join: Joined, batch: Batch) -> tuple[Indices, Keys]:
 
 def relative_weights(design: Design, batch: Batch) -> tuple[Vector | None, float]:
     """Return each row's weight as a share of the greatest, and the root of that."""
-    if (weights := design.weights) is None:
+    if (block := design.weighted(Block(len(batch), []), batch)).weights is None:
         return None, 1.0
-    roots = Block(len(batch), [], weights.values(batch), weights.weighting).roots()
+    roots = block.roots()
     return np.square(roots / roots.max()), float(roots.max())
 
 

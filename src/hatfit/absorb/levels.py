@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from hatfit.numerics.compile import inline, kernel
-from hatfit.numerics.types import Array, Indices, Mask
+from hatfit.numerics.types import Array, Indices, Mask, Vector
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -49,14 +49,24 @@ class Levels:
         """Tell which of a factor's levels have rows."""
         return self.counts[self.span(factor)] > 0
 
-    def without_singletons(self) -> tuple["Levels", Indices | None]:
-        """Drop rows that are alone in a level, until none is. Return the rows left, if not all."""
-        if not (self.counts == 1).any():
+    def repeats(self, copies: Vector | None) -> Indices:
+        """Return how many copies of its rows each level has beyond the first of each."""
+        repeats = np.zeros_like(self.counts)
+        if copies is not None:
+            np.add.at(repeats, self.codes, copies.astype(np.int64)[:, None] - 1)
+        return repeats
+
+    def without_singletons(self, repeats: Indices | int = 0) -> tuple["Levels", Indices | None]:
+        """Drop rows that are alone in a level, until none is. Return the rows left, if not all.
+
+        A row that has `repeats` is never alone.
+        """
+        if not ((counts := self.counts + repeats) == 1).any():
             return self, None
-        counts, kept = self.counts.copy(), np.ones(len(self.codes), bool)
+        kept = np.ones(len(self.codes), bool)
         _peel(self.codes, counts, np.zeros_like(counts), np.empty_like(counts), kept)
         rows = np.flatnonzero(kept)
-        return Levels(self.codes.take(rows, axis=0), self.bounds, counts), rows
+        return Levels(self.codes.take(rows, axis=0), self.bounds, counts - repeats), rows
 
     def is_nested(self, factor: int, groups: Indices) -> bool:
         """Tell whether each level of a factor lies within one of the rows' groups."""

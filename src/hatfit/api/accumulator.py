@@ -1,22 +1,26 @@
 """Fitting rows that arrive in chunks, and are seen only once."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, replace
 from threading import Lock
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 
 from hatfit.api.combinations import require_compatible
+from hatfit.api.constraints import ConstraintList
 from hatfit.api.formulas import TableModel
-from hatfit.api.options import RowOptions, engine_of
+from hatfit.api.options import RowOptions, engine_of, refuse_unknown
 from hatfit.api.pipeline import fit_or_fits
 from hatfit.api.priors import prior_of
 from hatfit.api.problems import array_model
+from hatfit.arguments import invalid, is_number
 from hatfit.basis.base import Basis, Functions, Scan
 from hatfit.basis.polynomial import Monomials, Polynomial
 from hatfit.data.containers import is_table
+from hatfit.design.counts import Fading
 from hatfit.design.design import Design
+from hatfit.engines.cross_products import Sample
 from hatfit.engines.threads import Threads
 from hatfit.errors import DataError, OptionError
 from hatfit.inference.estimate import Estimate
@@ -26,17 +30,23 @@ from hatfit.solvers.running import RunningSums
 from hatfit.solvers.solution import Solution
 from hatfit.solvers.stacked import StackedSolutions
 
+_BATCH_ROWS = 1 << 16
+_NEED_ROWS = ("cov", "noise", "solver")
+
 
 class Accumulator:
     """A fit that is built up from chunks, in memory that does not grow with the rows.
 
     Any split of the rows, in any order or merged from parts, gives the same fit. Threads may
-    share one.
+    share one. With a half-life the order matters, but the split still does not.
 
     Parameters
     ----------
     basis
         As in `fit`. Nothing can be learned from the data, so centres, widths and knots are given.
+    halflife
+        The number of rows after which a row counts half as much, as in `fit_rolling`. An old row
+        is a fraction of an observation, also in the fit's `nobs` and degrees of freedom.
     intercept, missing, threads
         As in `fit`.
 
@@ -55,10 +65,17 @@ class Accumulator:
         self,
         *,
         basis: Any = None,
+        halflife: float | None = None,
         intercept: bool = True,
         missing: str | None = None,
         threads: int | None = None,
+        **unknown: Any,
     ) -> None:
+        if unknown:
+            _refuse(Accumulator, unknown)
+        if halflife is not None and not (is_number(halflife, 0) and halflife > 0):
+            raise invalid("halflife", "a positive number of rows, or None", halflife)
+        self._halflife = None if halflife is None else float(halflife)
         listed = basis if isinstance(basis, list | tuple) else [basis]
         fixed = [_Fixed(each) if isinstance(each, Basis) else each for each in listed]
         self._basis = None if basis is None else fixed
@@ -70,16 +87,33 @@ class Accumulator:
         return {name: value for name, value in vars(self).items() if name != "_lock"}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state, _lock=Lock())
+        vars(self).update({"_halflife": None} | state, _lock=Lock())
 
     @property
     def nobs(self) -> int:
-        """The number of rows so far."""
-        return 0 if self._state is None else self._state.sums.panels[0].sample.rows
+        """The number of rows so far, with their copies. It takes no account of a half-life."""
+        sample = Sample() if self._state is None else self._state.sums.panels[0].sample
+        return sample.rows if self._halflife else int(sample.nobs)
 
-    def update(self, X: Any, y: Any, weights: Any = None) -> None:
-        """Add a chunk of rows. If it is refused, the accumulator stays as it was."""
-        options = RowOptions.of(self._engine, weights, None, self._missing)
+    def update(
+        self,
+        X: Any,
+        y: Any,
+        weights: Any = None,
+        *,
+        sigma: Any = None,
+        counts: Any = None,
+        **unknown: Any,
+    ) -> None:
+        """Add a chunk of rows. If it is refused, the accumulator stays as it was.
+
+        `weights`, `sigma` and `counts` are as in `fit`. Give `sigma` for every chunk, or for none.
+        """
+        if unknown:
+            _refuse(self.update, unknown)
+        if counts is not None and self._halflife:
+            require_compatible(["counts=", "halflife="])
+        options = RowOptions.of(self._engine, weights, sigma, self._missing, counts=counts)
         if isinstance(X, str) and "~" in X:
             raise OptionError("an Accumulator takes no formula. Give it X and y, as numbers.")
         if _is_empty(X) and _is_empty(y):
@@ -99,34 +133,52 @@ class Accumulator:
                 f"column {text[0]!r} holds categories, whose levels one chunk cannot tell.\n"
                 "  Turn it into numbers, or give hf.fit a formula and the files, which it streams."
             )
+        if halflife := self._halflife:
+            source = problem.rows.source
+            rows = source.rows or sum(map(len, source.batches(_BATCH_ROWS)))
+            fading = Fading(f"halved every {halflife:g} rows", halflife=halflife, last=rows - 1)
+            problem = replace(problem, design=replace(design, counts=fading), device=None)
         sums = RunningSums.read(problem, self._state.sums if self._state else None)
         return _State(sums, is_table(y), problem.from_pandas)
 
     def merge(self, other: "Accumulator") -> None:
-        """Add all the rows of another accumulator, which stays as it is."""
+        """Add all the rows of another accumulator, which stays as it is.
+
+        With a half-life, they follow this one's rows, which age by their number.
+        """
         if not isinstance(other, Accumulator):
             raise OptionError(f"only an Accumulator can be merged, not a {type(other).__name__}.")
         if (other._basis, other._intercept) != (self._basis, self._intercept):
             raise OptionError("the two accumulators differ in their basis or their intercept.")
+        if other._halflife != self._halflife:
+            raise OptionError("the two accumulators differ in their half-life.")
         if other._state is not None:
             self._add(other._state)
 
     def _add(self, new: "_State") -> None:
         with self._lock:
-            self._state = new if self._state is None else self._state.merged(new)
+            if (state := self._state) is not None and self._halflife:
+                sample = new.sums.panels[0].sample
+                state = state.aged(sample.rows + sample.left_out, self._halflife)
+            self._state = new if state is None else state.merged(new)
 
-    def fit(self, *, ridge: Any = 0.0, prior: Any = None) -> Any:
+    def fit(
+        self, *, ridge: Any = 0.0, prior: Any = None, constraints: Any = None, **unknown: Any
+    ) -> Any:
         """Return the `Fit` of the rows so far, or `Fits` for several responses.
 
-        `ridge` and `prior` are as in `fit`, but ``"auto"`` means generalised cross-validation.
+        The options are as in `fit`, but ``ridge="auto"`` means generalised cross-validation.
         """
+        if unknown:
+            _refuse(self.fit, unknown)
         penalty, state = penalty_of(ridge), self._state
         if state is None:
             raise DataError("the accumulator has no rows. Call update(X, y) first.")
         used = {"smooths": state.sums.design.smooths, "ridge=": penalty, "prior=": prior}
         require_compatible([name for name, option in used.items() if option])
         rows = None if prior is None else prior_of(prior)
-        estimates = running_estimates(state.sums, penalty, self._engine, rows)
+        bounds = None if constraints is None else ConstraintList.of(constraints)
+        estimates = running_estimates(state.sums, penalty, self._engine, rows, bounds)
         return fit_or_fits(estimates, numbered=not state.named, pandas=state.pandas)
 
 
@@ -143,6 +195,15 @@ def running_estimates(
     if len(solutions) == 1:
         return [Estimate(sums.design, sample, solutions[0], threads=threads)]
     return Responses(sums.design, sample, StackedSolutions.of(solutions), None, None, threads)
+
+
+def _refuse(function: Callable[..., Any], unknown: Collection[str]) -> NoReturn:
+    if wanting := [name for name in unknown if name in _NEED_ROWS]:
+        raise OptionError(
+            f"{wanting[0]}= needs the rows again, and an Accumulator sees them only once.\n"
+            "  Keep the rows in files, and give those to hf.fit, which streams them."
+        )
+    refuse_unknown(function, unknown)
 
 
 def _is_empty(rows: Any) -> bool:
@@ -162,8 +223,17 @@ class _State:
     pandas: bool
     in_seconds: "_State | None" = None
 
+    def aged(self, rows: int, halflife: float) -> "_State":
+        twin = self.in_seconds and self.in_seconds.aged(rows, halflife)
+        return replace(self, sums=self.sums.aged(rows, halflife), in_seconds=twin)
+
     def merged(self, other: "_State") -> "_State":
         ours, theirs = self.sums.design, other.sums.design
+        if len({bool(each.weights and each.weights.known) for each in (ours, theirs)}) > 1:
+            raise OptionError(
+                "sigma= was given for some rows and not for others, but the noise is either known "
+                "or estimated.\n  Give sigma for every chunk, or weights = 1 / sigma² in its place."
+            )
         if _times(ours) != _times(theirs) and (self.in_seconds or other.in_seconds):
             return (self.in_seconds or self).merged(other.in_seconds or other)
         if _columns(ours) != _columns(theirs):

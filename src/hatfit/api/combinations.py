@@ -30,6 +30,22 @@ REFUSED: dict[frozenset[str], str] = {
         ("smooths", "ridge=", "A smooth has a penalty of its own. For a fixed basis, use bs()."),
         ("noise=", "an iterative solver", "Only the direct solver whitens the rows."),
         ("hf.Covariance", "fit_groups", "Fit each group with its own block of C."),
+        *(
+            ("counts=", ordered, "Copies of a row have no order in time. Use weights=.")
+            for ordered in ("hf.AR1", "hf.NeweyWest", "lag() or diff()", "halflife=")
+        ),
+        (
+            "counts=",
+            "hf.Covariance",
+            "C would need a row for each copy. Repeat the rows.",
+        ),
+        (
+            "counts=",
+            "random folds",
+            'They would hold out all the copies of a row at once. Use criterion="loo", which holds '
+            "out one, or give groups=.",
+        ),
+        ("counts=", "hf.SGD", 'It would step once for all the copies of a row. Use "gd" or "cg".'),
         ("an M-estimate", "sigma=", "It estimates the scale. Give weights = 1 / sigma²."),
         *(
             ("an M-estimate", penalty, "Its standard errors hold only without a penalty.")

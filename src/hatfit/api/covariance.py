@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from reprlib import repr as brief
 from typing import TYPE_CHECKING, Any
 
+from hatfit.api.combinations import require_compatible
 from hatfit.api.options import RowOptions
 from hatfit.arguments import invalid, is_count, one_of
 from hatfit.data.containers import is_scalar
@@ -98,6 +99,7 @@ def covariance_of(cov: object, options: RowOptions) -> "CovarianceEstimator | No
     if isinstance(cov, NeweyWest):
         from hatfit.inference.covariance.newey_west import Autocorrelated
 
+        require_compatible(["hf.NeweyWest", *["counts="] * bool(options.counts)])
         time = None if cov.time is None else options.add_labels("time", cov.time)
         return Autocorrelated(None if cov.lag is None else int(cov.lag), time)
     kind = one_of("cov", cov, _WORDS, "hf.Cluster(groups)", "hf.NeweyWest(lag)")

@@ -28,6 +28,8 @@ def fit(
     intercept: bool = True,
     weights: Any = None,
     sigma: Any = None,
+    counts: Any = None,
+    subset: Any = None,
     ridge: Any = 0.0,
     prior: Any = None,
     constraints: Any = None,
@@ -62,6 +64,12 @@ def fit(
     sigma
         The known standard deviation of the noise: one number, one for each row, or a column's
         name. Nothing is rescaled, tests use z in place of t, and the fit has a `chi2`.
+    counts
+        Frequency weights: how many times each row occurred, given as `weights` are. Every
+        statistic equals that of the repeated rows.
+    subset
+        The rows to fit: a condition such as ``"age >= 18"``, or a boolean for each row. Lags are
+        formed first. Everything else, such as levels and knots, is learned from these rows alone.
     ridge
         The λ in Σ w r² + λ‖β‖², which leaves out the intercept. ``"auto"`` chooses it by
         leave-one-out error, and ``"evidence"`` by marginal likelihood. `Ridge` can put it on
@@ -107,7 +115,9 @@ def fit(
     if unknown:
         refuse_unknown(fit, unknown)
     engine = engine_of(threads, progress)
-    options = RowOptions.of(engine, weights, sigma, missing, client, separate=True)
+    options = RowOptions.of(
+        engine, weights, sigma, missing, client, separate=True, subset=subset, counts=counts
+    )
     pipeline = Pipeline.of(
         options,
         solver=solver,

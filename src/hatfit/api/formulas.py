@@ -4,13 +4,14 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from hatfit.api.combinations import require_compatible
 from hatfit.api.options import RowOptions
 from hatfit.data.source import Source, Table
 from hatfit.data.tables import open_table
 from hatfit.design.builder import design_of
 from hatfit.design.outline import ModelPlan, Outline, model_plan
 from hatfit.design.units import time_kinds
-from hatfit.engines.lags import Lagging
+from hatfit.engines.lags import Lagging, has_lags
 from hatfit.engines.problem import Problem
 from hatfit.engines.rows import Rows
 from hatfit.errors import DataError
@@ -40,6 +41,8 @@ def formula_models(texts: Sequence[str], data: Any, options: RowOptions) -> list
     options.look_in(table)
     rule = options.rule(table=True)
     plan, header = model_plan(texts, None, rule), None
+    if rule.counts is not None and has_lags(plan.columns):
+        require_compatible(["counts=", "lag() or diff()"])
     source = _select(table, plan)
     if not plan.outlines:
         plan = model_plan(texts, header := tuple(source.names), rule)

@@ -44,6 +44,8 @@ def fit_groups(
     *,
     weights: Any = None,
     sigma: Any = None,
+    counts: Any = None,
+    subset: Any = None,
     ridge: Any = 0.0,
     prior: Any = None,
     constraints: Any = None,
@@ -66,8 +68,10 @@ def fit_groups(
         As in `fit`, with one response.
     by
         The name of a column, a list of names, or an array with a label for each row.
-    weights, sigma, ridge, prior, constraints, noise, cov, missing, threads, progress, client
+    weights, sigma, counts, subset, ridge, prior, constraints, noise, cov, missing
         As in `fit`. They apply within each group.
+    threads, progress, client
+        As in `fit`.
 
     Returns
     -------
@@ -90,7 +94,9 @@ def fit_groups(
         isinstance(data, str) and "~" not in formula and "~" in data
     ):
         raise OptionError("the formula comes first: hf.fit_groups(formula, data, by=...).")
-    options = RowOptions.of(engine_of(threads, progress), weights, sigma, missing, client)
+    options = RowOptions.of(
+        engine_of(threads, progress), weights, sigma, missing, client, subset=subset, counts=counts
+    )
     keys = _keys(by, options)
     pipeline = Pipeline.of(
         options,
@@ -111,7 +117,9 @@ def fit_groups(
         labels, members = _labels(data, keys, own), Groups(problem, keys, own, sums.sizes[used])
         estimates, wanting = _together(rows, members, pipeline)
         estimates.amend(_marking_refusals(estimates, members, wanting, pipeline))
-    empty = _in_order(sums.keys, complete(sums.keys) & (sums.rows == 0))
+    empty = _in_order(
+        sums.keys, complete(sums.keys) & (sums.rows == 0) & (sums.sizes > sums.excluded)
+    )
     return GroupFits(
         labels,
         keys,
@@ -177,7 +185,7 @@ def _summed(problem: Problem, by: tuple[str, ...]) -> Summed:
     split = ByKeys(problem.design, problem.screen, by)
     sums = sum_groups(problem, split)
     if not sums.rows.any():
-        raise no_rows()
+        raise no_rows(problem.screen.emptiest(problem.rows.head))
     return Summed(problem, split, sums, _in_order(sums.keys, sums.rows > 0))
 
 
@@ -194,7 +202,9 @@ def _stackable(pipeline: Pipeline, design: Design) -> bool:
     if pipeline.noise is not None or design.smooths or design.absorbed:
         return False
     is_fixed = restrictions.ridge is None or not isinstance(restrictions.ridge.strength, str)
-    return is_fixed and (robust is None or isinstance(robust, Heteroskedastic))
+    return is_fixed and (
+        robust is None or (isinstance(robust, Heteroskedastic) and not design.counts)
+    )
 
 
 def _together(rows: Summed, members: Members, pipeline: Pipeline) -> tuple[GroupEstimates, Indices]:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from inspect import Parameter, signature
 from numbers import Integral
-from typing import Any, NoReturn
+from typing import Any, NoReturn, TypeVar
 
 from hatfit.arguments import invalid, is_count, one_of, unknown_option
 from hatfit.data.columns import column_of
@@ -14,12 +14,16 @@ from hatfit.data.containers import header_of, is_table, is_tabular
 from hatfit.data.per_row import PerRow, attached
 from hatfit.data.remembered import Remembered
 from hatfit.data.source import Source, Table
+from hatfit.design.counts import Counts, counts_of
 from hatfit.design.outline import RowRule
+from hatfit.design.subset import Subset, subset_of
 from hatfit.design.weights import Weights, weights_of
 from hatfit.engines.dates import with_dates
 from hatfit.engines.rows import Rows
 from hatfit.engines.threads import Threads
 from hatfit.errors import DataError
+
+R = TypeVar("R", bound=Weights | Subset)
 
 _MOST_THREADS = 1024
 _ALL_CORES = Threads()
@@ -73,6 +77,8 @@ class RowOptions:
     read: tuple[str, ...] = ()
     client: Any = None
     dates: bool = True
+    subset: Subset | None = None
+    counts: Counts | None = None
     _on_exit: list[Callable[[], None]] | None = None
 
     def __enter__(self) -> "RowOptions":
@@ -93,6 +99,8 @@ class RowOptions:
         client: Any = None,
         *,
         separate: bool = False,
+        subset: Any = None,
+        counts: Any = None,
     ) -> "RowOptions":
         """Check the options. With `separate`, each response may have its own rows and weights."""
         if client is not None and not (hasattr(client, "gather") and hasattr(client, "get")):
@@ -101,18 +109,27 @@ class RowOptions:
         if missing is not None:
             options.missing = one_of("missing", missing, ("drop", "error", "each")[: 2 + separate])
         if weights is not None or sigma is not None:
-            options.weights, options.per_row = weights_of(weights, sigma, per_response=separate)
-            if not options.per_row and options.weights.expression is None:
-                options.named = options.weights.columns
+            options.weights = options._taken(*weights_of(weights, sigma, per_response=separate))
+        if subset is not None:
+            options.subset = options._taken(*subset_of(subset))
+        if counts is not None:
+            options.counts = options._taken(*counts_of(counts))
         return options
 
+    def _taken(self, rule: R, values: Mapping[str, PerRow]) -> R:
+        """Note an option's values, or the columns that it names."""
+        self.per_row.update(values)
+        if not values and rule.expression is None:
+            self.named += rule.columns
+        return rule
+
     def look_in(self, table: Table) -> None:
-        """Take weights that read as an expression for a column's name, if a table has that one."""
-        if (weights := self.weights) is not None and weights.expression is not None:
-            with suppress(DataError):
-                table.select([str(weights.source)])
-                self.weights = replace(weights, expression=None)
-                self.named += self.weights.columns
+        """Take an option that reads as an expression for a column's name, if a table has one."""
+        for option in ("weights", "subset", "counts"):
+            if (rule := getattr(self, option)) is not None and rule.expression is not None:
+                with suppress(DataError):
+                    table.select([rule.source])
+                    setattr(self, option, self._taken(replace(rule, expression=None), {}))
 
     def add_labels(self, option: str, given: Any) -> str:
         """Take a column's name or a label for each row, such as its cluster. Return its key."""
@@ -126,16 +143,15 @@ class RowOptions:
 
     def rule(self, *, table: bool) -> RowRule:
         """Return the options without their values. By default, only tables may have gaps."""
-        if not (self.missing or self.weights or self.others or self.read):
+        if not (
+            self.missing or self.weights or self.others or self.read or self.subset or self.counts
+        ):
             return _DEFAULT_RULES[table]
         missing = self.missing or ("drop" if table else "error")
-        computed = self.weights.columns if self.weights and self.weights.expression else ()
+        computing = [each for each in (self.weights, self.counts) if each and each.expression]
+        read = (*self.read, *(name for each in computing for name in each.columns)) if table else ()
         return RowRule(
-            self.weights,
-            missing,
-            self.named,
-            self.others,
-            read=(*self.read, *computed) if table else (),
+            self.weights, missing, self.named, self.others, read, self.subset, self.counts
         )
 
     def require_order_of(self, responses: Sequence[str]) -> None:

@@ -67,7 +67,11 @@ class Pipeline(NamedTuple):
             from hatfit.api.noise import noise_of
 
             noise = noise_of(noise, options)
-        return Pipeline(restrictions, solver_of(solver), covariance_of(cov, options), noise=noise)
+            require_compatible([*["counts="] * bool(options.counts), *noise.features])
+        solver = solver_of(solver)
+        if options.counts is not None and not isinstance(solver, str):
+            require_compatible(["counts=", f"hf.{type(solver).__name__}"])
+        return Pipeline(restrictions, solver, covariance_of(cov, options), noise=noise)
 
     def opened(self, open_model: Callable[[Any], T], basis: Any = None) -> T | Problem:
         """Open a model with this basis. It keeps what was learned by any fit that is its prior."""

@@ -89,6 +89,7 @@ class Earlier:
                 )
         outline, absorbed = model.outline, earlier.absorbed and Absorbing(earlier.absorbed.factors)
         design = replace(earlier, title=outline.title, weights=outline.weights, absorbed=absorbed)
+        design = replace(design, counts=outline.screen.counts, subset=outline.screen.subset)
         return Problem(design, model.rows, outline.screen)
 
 

@@ -75,9 +75,9 @@ def _array_problem(x: Any, y: Any, basis: Any, intercept: bool, options: RowOpti
     rows = options.rows_of(lead, response, "X", timeless=timeless)
     times = () if timeless else time_kinds(rows.head.columns)
     model = Inputs(int(shape[1]) if len(shape) == 2 else ("x",), responses, intercept)
-    if computed := rule.weights is not None and rule.weights.expression is not None:
+    if computed := rule.computes:
         names = Numbered("x", model.array)[:] if isinstance(model.array, int) else ("x",)
-        rule = rule._replace(weights=rule.weights and rule.weights.in_array(names))
+        rule = rule.in_array(names)
     (outline,) = model_plan(model, None, rule, times).outlines
     if basis is None:
         design = design_of_numbers(outline, (kind,)) if timeless else design_of(outline, rows)
@@ -103,8 +103,7 @@ def _table_model(
         table = x.to_frame(name) if is_dask(x) else {name: x}
     options.look_in(table := open_table(table))
     rule = options.rule(table=True)
-    named = (y, *rule.named) if isinstance(y, str) else rule.named
-    source = table.select((*named, *rule.read), rest=True)
+    source = table.select((y, *rule.needed) if isinstance(y, str) else rule.needed, rest=True)
     if flat and isinstance(source, MemorySource):
         source.labels, source.origin = index_of(x), x
     responses, response, _ = (

@@ -13,6 +13,7 @@ from hatfit.api.options import RowOptions, engine_of, refuse_unknown
 from hatfit.arguments import invalid, is_count, is_number
 from hatfit.data.source import Batch
 from hatfit.design.design import Design, kind_of
+from hatfit.design.screen import Screen
 from hatfit.design.units import UNITS
 from hatfit.engines.cross_products import not_finite
 from hatfit.engines.grouping.keys import complete, keys_of
@@ -44,6 +45,7 @@ def fit_rolling(
     *,
     weights: Any = None,
     sigma: Any = None,
+    subset: Any = None,
     missing: str | None = None,
     threads: int | None = None,
     **unknown: Any,
@@ -64,6 +66,8 @@ def fit_rolling(
         A column, or a list of columns, whose values tell several series apart.
     min_rows
         The fewest complete rows that give a result. By default the window must be full.
+    subset
+        As in `fit`. The windows are made of its rows alone, and the other rows get NaN.
     weights, sigma, missing, threads
         As in `fit`.
 
@@ -82,7 +86,7 @@ def fit_rolling(
     if not isinstance(formula, str):
         raise OptionError("the formula comes first: hf.fit_rolling(formula, data, window=...).")
     _check(window, halflife, time, min_rows)
-    options = RowOptions.of(engine_of(threads, False), weights, sigma, missing)
+    options = RowOptions.of(engine_of(threads, False), weights, sigma, missing, subset=subset)
     clock = None if time is None else options.add_labels("time", time)
     listed = isinstance(by, list | tuple) and all(isinstance(name, str) for name in by)
     names = () if by is None else by if listed else [by]
@@ -93,7 +97,7 @@ def fit_rolling(
     design = problem.design
     _require_plain(design)
     labels = (*keys, *filter(None, [clock]))
-    series, order = _sorted(batch, clock, keys)
+    series, order = _sorted(batch, clock, keys, problem.screen)
     values, precisions = _columns(problem, batch)
     if order is not None:
         values, precisions = np.ascontiguousarray(values[:, :, order]), precisions[order]
@@ -112,14 +116,16 @@ def fit_rolling(
     return RollingFit(estimates, title, columns, keys, clock, problem.rows.source.index(None))
 
 
-def _sorted(batch: Batch, time: str | None, by: Sequence[str]) -> tuple[Series, Indices | None]:
-    """Sort the rows that have a series and a time. Return them too, unless that is all in order."""
+def _sorted(
+    batch: Batch, time: str | None, by: Sequence[str], screen: Screen
+) -> tuple[Series, Indices | None]:
+    """Sort the included rows that have a series and a time. Return them, unless all is in order."""
     labels = keys_of(batch, [*by, *filter(None, [time])])
-    if not labels or (placed := complete(labels)).all():
+    if (placed := screen.included(batch) & (complete(labels) if labels else True)).all():
         series = Series.of(batch, time, by)
         return series, series.order
     if not len(rows := np.flatnonzero(placed)):
-        raise no_rows()
+        raise no_rows(screen.emptiest(batch))
     series = Series.of(batch[rows], time, by)
     return series, rows[series.rows_at(np.arange(len(rows)))]
 

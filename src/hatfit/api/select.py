@@ -49,6 +49,8 @@ def select(
     intercept: bool = True,
     weights: Any = None,
     sigma: Any = None,
+    counts: Any = None,
+    subset: Any = None,
     cov: Any = "classical",
     missing: str | None = None,
     threads: int | None = None,
@@ -87,7 +89,7 @@ def select(
         predicted from earlier rows alone.
     one_se
         Whether to take the simplest candidate within one standard error of the lowest score.
-    basis, intercept, weights, sigma, cov, missing, threads, progress, client
+    basis, intercept, weights, sigma, counts, subset, cov, missing, threads, progress, client
         As in `fit`. `basis` is for candidates that are penalties.
 
     Returns
@@ -112,7 +114,9 @@ def select(
         ridge = reading.priors_of(prior)
     if not isinstance(one_se, bool):
         raise invalid("one_se", "True or False", one_se)
-    options = RowOptions.of(engine_of(threads, progress), weights, sigma, missing, client)
+    options = RowOptions.of(
+        engine_of(threads, progress), weights, sigma, missing, client, subset=subset, counts=counts
+    )
     robust, splitter = covariance_of(cov, options), _Splitter(folds, seed, groups, time, options)
     if criterion != "cv" and splitter.given:
         raise OptionError(f'{splitter.given[0]}= is for criterion="cv", not {criterion!r}.')
@@ -243,6 +247,7 @@ class _Splitter:
         if self._kind == "time":
             return rules.in_order(problem, self._key, self._count)
         if self._key is None:
+            require_compatible(["random folds", *["counts="] * bool(problem.design.counts)])
             return rules.shuffled(self._count, self._seed)
         if self._kind == "groups":
             return rules.grouped(problem, self._key, self._count, self._seed)

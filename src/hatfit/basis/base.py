@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from typing import Protocol, TypeVar
 
 from hatfit.numerics.double import Double
-from hatfit.numerics.types import Indices, Matrix
+from hatfit.numerics.types import Indices, Matrix, Vector
 
 T = TypeVar("T")
 
@@ -23,6 +23,18 @@ class Scan(Protocol):
         It is given finite values, rows by inputs and never empty, and each row's position in the
         source. Every call reads the data again.
         """
+
+
+def with_counts(
+    scan: Scan, function: Callable[[Matrix, Indices, Vector | None], T], merge: Callable[[T, T], T]
+) -> T:
+    """Make a pass in which a function is also told how many copies each row stands for.
+
+    Only a scan with the method ``counted`` has such counts. Any other gives None.
+    """
+    if (counted := getattr(scan, "counted", None)) is not None:
+        return counted(function, merge)  # type: ignore[no-any-return]
+    return scan(lambda rows, positions: function(rows, positions, None), merge)
 
 
 class Functions(ABC):

@@ -27,15 +27,17 @@ class Moments:
     beside: Vector
 
     @staticmethod
-    def of(x: Vector, degree: int) -> "Moments":
-        """Summarise some values, up to the power ``2 * degree + 1``."""
+    def of(x: Vector, degree: int, counts: Vector | None = None) -> "Moments":
+        """Summarise some values, each perhaps repeated, up to the power ``2 * degree + 1``."""
         least, greatest = float(x.min()), float(x.max())
         with np.errstate(over="ignore"):  # Any origin within the range will do.
-            origin = min(max(float(x.mean()), least), greatest)
+            origin = min(max(float(np.average(x, weights=counts)), least), greatest)
         unit = _unit(greatest - least)
         scaled = (x - origin) / unit
-        diagonal, beside = _lanczos(lambda v: scaled * v, np.ones(len(x)), degree)
-        return Moments(len(x), least, greatest, origin, unit * diagonal, unit * beside)
+        start = np.ones(len(x)) if counts is None else np.sqrt(counts)
+        diagonal, beside = _lanczos(lambda v: scaled * v, start, degree)
+        count = len(x) if counts is None else int(counts.sum())
+        return Moments(count, least, greatest, origin, unit * diagonal, unit * beside)
 
     def merge(self, other: "Moments") -> "Moments":
         """Summarise both sets of values. Each matrix stands in for the values that it came from."""
@@ -53,7 +55,7 @@ class Moments:
             return product
 
         start = np.zeros(2 * size)
-        start[::size] = np.sqrt([self.count, other.count])
+        start[::size] = np.sqrt([float(self.count), float(other.count)])
         diagonal, beside = _lanczos(times, start, size - 1)
         return Moments(count, least, greatest, origin, unit * diagonal, unit * beside)
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from hatfit.basis import checks
-from hatfit.basis.base import Basis, Scan
+from hatfit.basis.base import Basis, Scan, with_counts
 from hatfit.basis.inputs import EachInput, numbered
 from hatfit.basis.moments import Moments
 from hatfit.errors import DataError, OptionError
@@ -52,11 +52,11 @@ class Orthogonal(Basis):
             )
         name, needed = scan.inputs[0], self.degree + 1
 
-        def summarize(rows: Matrix, _: Indices) -> tuple[Moments, Vector]:
-            return Moments.of(rows[:, 0], self.degree), _some_distinct(rows[:, 0], needed)
+        def summarize(rows: Matrix, _: Indices, counts: Vector | None) -> tuple[Moments, Vector]:
+            return Moments.of(rows[:, 0], self.degree, counts), _some_distinct(rows[:, 0], needed)
 
-        moments, distinct = scan(
-            summarize, lambda a, b: (a[0].merge(b[0]), np.union1d(a[1], b[1])[:needed])
+        moments, distinct = with_counts(
+            scan, summarize, lambda a, b: (a[0].merge(b[0]), np.union1d(a[1], b[1])[:needed])
         )
         if len(distinct) < needed:
             raise DataError(

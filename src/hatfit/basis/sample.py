@@ -5,14 +5,17 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from hatfit.basis.base import Scan
+from hatfit.basis.base import Scan, with_counts
 from hatfit.numerics.types import Indices, Matrix, Vector
 
 Keys: TypeAlias = NDArray[np.uint64]
 
 
 class Survey(NamedTuple):
-    """Some of the `total` rows with their `keys`, and the least values above the greatest."""
+    """Some of the `total` rows with their `keys`, and the least values above the greatest.
+
+    The total includes the copies of a row that has a count.
+    """
 
     keys: Keys
     rows: Matrix
@@ -38,7 +41,11 @@ def survey(scan: Scan, size: int) -> Survey:
         keys, rows = np.concatenate([a.keys, b.keys]), np.concatenate([a.rows, b.rows])
         return smallest(keys, rows, np.vstack([a.extent, b.extent]), a.total + b.total)
 
-    return scan(lambda rows, at: smallest(scrambled(at), rows, rows, len(rows)), merge)
+    def of(rows: Matrix, positions: Indices, counts: Vector | None) -> Survey:
+        count = len(rows) if counts is None else int(counts.sum())
+        return smallest(scrambled(positions), rows, rows, count)
+
+    return with_counts(scan, of, merge)
 
 
 def sample(scan: Scan, size: int) -> Matrix:

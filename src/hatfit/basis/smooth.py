@@ -10,7 +10,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from hatfit.basis import checks
-from hatfit.basis.base import Basis, Scan
+from hatfit.basis.base import Basis, Scan, with_counts
 from hatfit.basis.centers import SAMPLE_ROWS, distinct, even_quantiles
 from hatfit.basis.margin import Margin
 from hatfit.basis.periods import checked_period, numeric_period, period_in_units
@@ -162,13 +162,16 @@ def learn_together(smooths: Sequence[tuple[Smooth, int]], scan: Scan) -> list[Sm
         for (smooth, _), at in zip(smooths, places, strict=True)
     ]
 
-    def totals(rows: Matrix, _: object = None) -> list[Vector]:
-        return [functions.totals(rows[:, at]) for functions, at in placed]
+    def totals(rows: Matrix, _: object, counts: Vector | None) -> list[Vector]:
+        count = np.array(len(rows) if counts is None else counts.sum())
+        return [count, *(functions.totals(rows[:, at], counts) for functions, at in placed)]
 
-    is_whole = len(found.rows) == found.total
-    sums = totals(found.rows) if is_whole else scan(totals, lambda a, b: list(map(np.add, a, b)))
+    if len(found.rows) == found.total:
+        count, *sums = totals(found.rows, None, None)
+    else:
+        count, *sums = with_counts(scan, totals, lambda a, b: list(map(np.add, a, b)))
     return [
-        replace(functions, centered=True, means=own / found.total)
+        replace(functions, centered=True, means=own / count)
         for (functions, _), own in zip(placed, sums, strict=True)
     ]
 

@@ -132,12 +132,16 @@ class Smooths(Functions):
         values = reduce(_products, map(Margin.values, self.margins, high, low))
         return values if means is None else np.subtract(values, means[:, None], out=values)
 
-    def totals(self, rows: Matrix) -> Vector:
-        """Return the sum of each uncentred function over some rows."""
-        if len(self.parts) == len(self.knots):
+    def totals(self, rows: Matrix, counts: Vector | None = None) -> Vector:
+        """Return the sum of each uncentred function over some rows, each perhaps repeated."""
+        if len(self.parts) == len(self.knots) and counts is None:
             return np.concatenate(list(map(Margin.totals, self.margins, rows.T)))
         step, functions = max(256, _SLICE_VALUES // self.width), self.uncentred()
-        parts = (functions(Double(rows[i : i + step])).high for i in range(0, len(rows), step))
+        cuts = [slice(i, i + step) for i in range(0, len(rows), step)]
+        parts = (
+            functions(Double(rows[at])).high * (1.0 if counts is None else counts[at, None])
+            for at in cuts
+        )
         return np.asarray(sum(part.sum(axis=0) for part in parts))
 
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from hatfit.basis import checks
-from hatfit.basis.base import Basis, Scan
+from hatfit.basis.base import Basis, Scan, with_counts
 from hatfit.basis.inputs import EachInput, numbered
 from hatfit.basis.moments import Moments
 from hatfit.numerics.types import Matrix, Vector
@@ -50,8 +50,9 @@ class Standardized(Basis):
         scales = np.full(inputs, float(self.scale or 1))
         if self.center is not True and self.scale is not True:
             return Standardization(origins, offsets, scales)
-        moments = scan(
-            lambda rows, _: [Moments.of(column, 1) for column in rows.T],
+        moments = with_counts(
+            scan,
+            lambda rows, _, counts: [Moments.of(column, 1, counts) for column in rows.T],
             lambda first, second: list(map(Moments.merge, first, second)),
         )
         for k, found in enumerate(moments):

@@ -134,7 +134,7 @@ def _with_flags(message: str) -> str:
     """Write the library's options, such as ``footer=1``, as the flags that set them."""
     names = [field.name for field in fields(Reading)]
     names += ["weights", "sigma", "missing", "solver", "ridge", "max_iter", "tol", "step"]
-    names += ["cov", "criterion", "folds", "groups", "time"]
+    names += ["cov", "criterion", "folds", "groups", "time", "subset", "counts"]
     for call, flag in _CALLS.items():
         message = message.replace(call, flag)
     value = r"'[^']*'|\"[^\"]*\"|-?\w+(?:\.\d+)?"

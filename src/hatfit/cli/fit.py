@@ -6,7 +6,16 @@ from typing import Annotated
 from typer import Argument
 
 import hatfit as hf
-from hatfit.cli.flags import CovFlags, Reading, Running, Solving, WeightFlags, flag, number_or_name
+from hatfit.cli.flags import (
+    CovFlags,
+    Reading,
+    RowFlags,
+    Running,
+    Solving,
+    WeightFlags,
+    flag,
+    number_or_name,
+)
 from hatfit.cli.noise import NoiseFlags
 from hatfit.cli.outputs import Outputs
 from hatfit.cli.presenting import Presentation
@@ -34,6 +43,7 @@ def fit(
     side_by_side: SideBySide,
     markup: Markup,
     weighting: WeightFlags,
+    rows: RowFlags,
     by: Annotated[list[str] | None, flag("Fit each group apart; repeatable.", "COLUMN")] = None,
     ridge: Annotated[str | None, flag("The ridge penalty.", "NUMBER|auto|evidence")] = None,
     standardize: Standardize = False,
@@ -69,7 +79,7 @@ def fit(
     inputs = [*table.paths, *filter(None, [noise.noise_covariance])]
     presentation.check(inputs, len(set(formulas)))
     options = weighting.options() | covariance.options() | solving.options() | running.options()
-    options |= prior.options() | noise.options()
+    options |= rows.options() | prior.options() | noise.options()
     if ridge is not None:
         options["ridge"] = hf.Ridge(number_or_name(ridge), standardize=standardize)
     if constraint:

@@ -101,6 +101,23 @@ class WeightFlags:
         return {k: list(v) if len(v) > 1 else number_or_name(v[0]) for k, v in named.items()}
 
 
+SUBSET = flag("Fit only the rows that meet this, such as 'age >= 18'.", "CONDITION")
+
+
+@dataclass(frozen=True)
+class RowFlags:
+    """Which rows are fitted, and how often each occurred."""
+
+    subset: Annotated[str | None, SUBSET] = None
+    counts: Annotated[
+        str | None, flag("Frequency weights: how many times each row occurred.", "COLUMN")
+    ] = None
+
+    def options(self) -> dict[str, Any]:
+        """Return the library's options."""
+        return given(**asdict(self))
+
+
 @dataclass(frozen=True)
 class Running:
     """Which rows are used, and where the work runs."""

@@ -7,7 +7,7 @@ from typer import Argument
 
 import hatfit as hf
 from hatfit.cli.fit import Data, check_request
-from hatfit.cli.flags import Reading, WeightFlags, flag, given, number_or_name
+from hatfit.cli.flags import SUBSET, Reading, WeightFlags, flag, given, number_or_name
 from hatfit.cli.outputs import Outputs, check_targets
 from hatfit.data.atomic import replacing
 
@@ -26,6 +26,7 @@ def rolling(
     ] = None,
     plot: Annotated[Path | None, flag("Draw the coefficients.", "FILE.png")] = None,
     weighting: WeightFlags,
+    subset: Annotated[str | None, SUBSET] = None,
     reading: Reading,
 ) -> None:
     """Fit a formula to the window that ends at each row.
@@ -42,7 +43,7 @@ def rolling(
     check_targets([output] if output else [], [*table.paths, *filter(None, [plot])])
     options = given(window=_length(window), halflife=_length(halflife), min_rows=min_rows)
     result = hf.fit_rolling(
-        formula, table, time=time, by=by or None, **options, **weighting.options()
+        formula, table, time=time, by=by or None, subset=subset, **options, **weighting.options()
     )
     if output:
         with replacing(output) as file:

@@ -8,7 +8,16 @@ from typer import Argument
 
 import hatfit as hf
 from hatfit.cli.fit import Data, Standardize, check_request
-from hatfit.cli.flags import CovFlags, Reading, Running, WeightFlags, flag, given, number_or_name
+from hatfit.cli.flags import (
+    CovFlags,
+    Reading,
+    RowFlags,
+    Running,
+    WeightFlags,
+    flag,
+    given,
+    number_or_name,
+)
 from hatfit.cli.outputs import Outputs, check_targets, print_json, record_of
 from hatfit.cli.priors import PriorFlags
 from hatfit.cli.questions import Answer
@@ -106,6 +115,7 @@ def select(
     outputs: Outputs,
     markup: Markup,
     weighting: WeightFlags,
+    rows: RowFlags,
     covariance: CovFlags,
     reading: Reading,
     running: Running,
@@ -123,7 +133,7 @@ def select(
     check_targets(filter(None, [markup.output]), [*table.paths, *outputs.files])
     markup.check(as_json=outputs.as_json)
     options = scoring.options() | weighting.options() | covariance.options() | running.options()
-    options |= prior.options()
+    options |= rows.options() | prior.options()
     if ridge is not None:
         strengths = map(number_or_name, ridge.split(","))
         options["ridge"] = [hf.Ridge(each, standardize=standardize) for each in strengths]

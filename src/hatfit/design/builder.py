@@ -109,6 +109,8 @@ def _assembled(
         outline.separate,
         outline.response_kinds,
         absorbed=Absorbing(formula.absorbed) if formula.absorbed else None,
+        counts=outline.screen.counts,
+        subset=outline.screen.subset,
     )
 
 

@@ -18,8 +18,10 @@ import numpy as np
 
 from hatfit.data.source import Batch, Column, Compressed, Labels
 from hatfit.design.centring import about_zero, lone_powers
+from hatfit.design.counts import Counts, all_copies
 from hatfit.design.responses import Numbered, some_responses
 from hatfit.design.smooths import SmoothTerm, smooths_of
+from hatfit.design.subset import Subset
 from hatfit.design.terms import Term, sparse_of_compressed, sparse_of_entries
 from hatfit.design.variables import (
     Expansion,
@@ -113,6 +115,8 @@ class Design:
         What the columns of dates, times or durations that the responses read held.
     absorbed
         Any absorbed factors. They have no columns here, and leave none of the others sparse.
+    counts, subset
+        How many copies each row stands for, and the rows that the fit was confined to.
     """
 
     title: str
@@ -128,6 +132,8 @@ class Design:
     separate: bool = False
     response_kinds: Mapping[str, Kind] = field(default_factory=dict)
     absorbed: Absorbing | None = None
+    counts: Counts | None = None
+    subset: Subset | None = None
 
     @cached_property
     def array_input(self) -> str | None:
@@ -242,15 +248,14 @@ class Design:
     def is_raw(self) -> bool:
         """Whether all the columns are the data's own, so that a NaN can only be a missing value."""
         columns = (*(term.column for term in self.terms), *(y.column for y in self.responses))
-        return all(columns) and not (self.indirect or self.offsets or self.weights)
+        return all(columns) and not (self.indirect or self.offsets or self.weights or self.counts)
 
     @cached_property
     def reads(self) -> frozenset[str]:
         """All the columns of the data that a block with responses is made of."""
         responses = (name for y in self.responses for name in columns_of(y.expression))
-        return frozenset(
-            [*self.inputs, *responses, *(self.weights.columns if self.weights else ())]
-        )
+        weights = (name for each in (self.weights, self.counts) if each for name in each.columns)
+        return frozenset([*self.inputs, *responses, *weights])
 
     @cached_property
     def indirect(self) -> tuple[str, ...]:
@@ -380,6 +385,15 @@ class Design:
             for response in self.responses:
                 y = response.values(batch, known)
                 dense.append(y if offset is None else y - offset)
-            if self.weights is not None:
-                block.weights, block.weighting = self.weights.values(batch), self.weights.weighting
+            return self.weighted(block, batch)
         return block
+
+    def weighted(self, block: Block, batch: Batch) -> Block:
+        """Give a block the weights of its rows, each times its count."""
+        if self.weights is not None:
+            block.weights, block.weighting = self.weights.values(batch), self.weights.weighting
+        return block if self.counts is None else all_copies(block, self.counts.values(batch))
+
+    def copies(self, batch: Batch) -> Vector | None:
+        """Return how many copies each row stands for, or None if there are no counts."""
+        return None if self.counts is None else self.counts.values(batch)

@@ -36,7 +36,7 @@ from hatfit.formula.syntax import (
     ungrouped,
 )
 from hatfit.numerics.double import Double
-from hatfit.numerics.types import Indices, Matrix
+from hatfit.numerics.types import Indices, Matrix, Vector
 
 T = TypeVar("T")
 
@@ -108,7 +108,7 @@ class Learner:
     def _scan(self, inputs: tuple[Expression, ...], names: Sequence[str], like_r: bool) -> "_Scan":
         screen = self.screen
         if like_r or not screen.drop:
-            screen = Screen.of(inputs, self.reader.head.columns, screen.weights, drop=screen.drop)
+            screen = screen.of_inputs(inputs, self.reader.head.columns)
         return _Scan(self, screen, inputs, names)
 
     def _in_units(self, basis: Basis, inputs: tuple[Expression, ...], columns: int) -> Any:
@@ -207,7 +207,8 @@ class Learner:
             return request
         read = [request.expression]
         if (levels := request.levels) is None:
-            screen = Screen.of(read, self.reader.head.columns, None, drop=True)
+            screen = replace(self.screen, weights=None, drop=True)
+            screen = screen.of_inputs(read, self.reader.head.columns)
             find = partial(_seen, read, self.inner)
             (seen,) = self.reader.scan(screen, find, _merged, placeless=True)
             levels = seen.order or tuple(seen.in_order())
@@ -252,7 +253,12 @@ class _Scan:
     inputs: Sequence[str]
 
     def __call__(self, function: Callable[[Matrix, Indices], T], merge: Callable[[T, T], T]) -> T:
-        inner, expressions = self.learner.inner, self.expressions
+        return self.counted(lambda values, positions, _: function(values, positions), merge)
+
+    def counted(
+        self, function: Callable[[Matrix, Indices, Vector | None], T], merge: Callable[[T, T], T]
+    ) -> T:
+        inner, expressions, counts = self.learner.inner, self.expressions, self.screen.counts
 
         def on_batch(batch: Batch) -> T:
             known = inner_values(inner.items(), batch)
@@ -260,7 +266,8 @@ class _Scan:
             for expression, part in zip(expressions, parts, strict=True):
                 if not isinstance(expression, Name):
                     require_finite(str(expression), part.high, batch)
-            return function(Double.side_by_side(parts).high, batch.position_array())
+            copies = None if counts is None else counts.values(batch)
+            return function(Double.side_by_side(parts).high, batch.position_array(), copies)
 
         return self.learner.reader.scan(self.screen, on_batch, merge)
 

@@ -4,14 +4,16 @@ In ``fit(X, y)``, an array is one variable with several columns, as a matrix is 
 """
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property, lru_cache
 from typing import Any, NamedTuple, TypeAlias
 
+from hatfit.design.counts import Counts
 from hatfit.design.design import X_KEY, Y_KEY, Design, Kind
 from hatfit.design.responses import Numbered
 from hatfit.design.screen import Screen, is_transform, walk
-from hatfit.design.units import in_common_units
+from hatfit.design.subset import Subset
+from hatfit.design.units import in_common_units, measured
 from hatfit.design.weights import Weights
 from hatfit.formula.absorbed import parts_of
 from hatfit.formula.syntax import Expression, Name, columns_of
@@ -45,6 +47,27 @@ class RowRule(NamedTuple):
     named: Names = ()
     others: Names = ()
     read: Names = ()
+    subset: Subset | None = None
+    counts: Counts | None = None
+
+    @property
+    def needed(self) -> Names:
+        """The columns of a table that the options read."""
+        condition = self.subset.columns if self.subset and self.subset.expression else ()
+        return (*self.named, *self.read, *condition)
+
+    def in_array(self, names: Sequence[str]) -> "RowRule":
+        """Return the rule of a model whose X has these columns."""
+        return self._replace(
+            weights=self.weights and self.weights.in_array(names),
+            subset=self.subset and self.subset.in_array(names),
+            counts=self.counts and self.counts.in_array(names),
+        )
+
+    @property
+    def computes(self) -> bool:
+        """Whether any option is an expression of the columns."""
+        return any(each and each.expression for each in (self.weights, self.subset, self.counts))
 
 
 @dataclass(frozen=True, eq=False)
@@ -119,9 +142,12 @@ def model_plan(
 
     `times` lists the columns that hold dates, times or durations, with their kinds.
     """
+    if times and rule.subset and rule.subset.expression:
+        condition = measured(rule.subset.expression, dict(times))[0]
+        rule = rule._replace(subset=replace(rule.subset, expression=condition))
     if isinstance(model, Inputs):
         return ModelPlan((), (), True, (_of_inputs(model, header or (), rule, times),))
-    needed = (*rule.named, *rule.read)
+    needed = rule.needed
     columns, with_pi = (
         tuple(dict.fromkeys([*(n for t in model for n in formula_columns(t, known)), *needed]))
         for known in ((), ("pi",))
@@ -170,8 +196,10 @@ def _screen(
         weights.require_count(responses)
         parts += () if each else map(Name, weights.columns)
         header, weights = (*header, *weights.columns), None
-    others = (*rule.others, *rule.read)
-    screen = Screen.of(parts, header, weights, drop=rule.missing != "error", others=others)
+    others, drop = (*rule.others, *rule.read), rule.missing != "error"
+    screen = Screen.of(
+        parts, header, weights, drop=drop, others=others, subset=rule.subset, counts=rule.counts
+    )
     return screen, each or weights is not rule.weights
 
 

@@ -1,4 +1,4 @@
-"""Which rows take part in a fit: those with a weight, and with no value missing."""
+"""Which rows take part in a fit: those of any subset that have a weight and no value missing."""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
@@ -6,8 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from hatfit.data.source import Batch, Column, Compressed, Labels
+from hatfit.design.counts import Counts
 from hatfit.design.cutting import is_even_cut
 from hatfit.design.evaluate import evaluate
+from hatfit.design.subset import SUBSET_KEY, Subset
 from hatfit.design.weights import Weights
 from hatfit.errors import DataError
 from hatfit.formula.syntax import (
@@ -32,6 +34,7 @@ class Screened:
     batch: Batch
     incomplete: int = 0
     zero_weight: int = 0
+    excluded: int = 0
 
 
 @dataclass(frozen=True, slots=True)
@@ -46,6 +49,9 @@ class Screen:
         Further such columns that the design does not read, such as clusters.
     drop
         Whether an incomplete row is left out, or is an error.
+    subset, counts
+        A row outside the subset, or with a count of zero, is excluded: it is as if it were not in
+        the data, so none of its other values is checked.
     """
 
     columns: tuple[str, ...]
@@ -53,6 +59,8 @@ class Screen:
     weights: Weights | None = None
     drop: bool = False
     others: tuple[str, ...] = ()
+    subset: Subset | None = None
+    counts: Counts | None = None
 
     @staticmethod
     def of(
@@ -62,6 +70,8 @@ class Screen:
         *,
         drop: bool,
         others: tuple[str, ...] = (),
+        subset: Subset | None = None,
+        counts: Counts | None = None,
     ) -> "Screen":
         """Return the screen of a model that reads these expressions."""
         names, columns, lenient = frozenset(available), list[str](), list[Expression]()
@@ -70,13 +80,38 @@ class Screen:
                 lenient.append(part)
             else:
                 columns += (name for name in columns_of(part, names) if name in names)
-        columns += () if weights is None else weights.columns
-        return Screen(tuple(dict.fromkeys(columns)), tuple(lenient), weights, drop, others)
+        columns += (name for each in (weights, counts) if each for name in each.columns)
+        distinct = tuple(dict.fromkeys(columns))
+        return Screen(distinct, tuple(lenient), weights, drop, others, subset, counts)
+
+    def of_inputs(self, expressions: Iterable[Expression], available: Iterable[str]) -> "Screen":
+        """Return the screen that looks for gaps in these expressions, and not in the others."""
+        return Screen.of(
+            expressions,
+            available,
+            self.weights,
+            drop=self.drop,
+            subset=self.subset,
+            counts=self.counts,
+        )
+
+    @property
+    def excludes(self) -> bool:
+        """Whether there is a subset or there are counts."""
+        return self.subset is not None or self.counts is not None
+
+    def included(self, batch: Batch) -> Mask:
+        """Tell which rows are not excluded, and refuse an invalid count."""
+        included = np.ones(len(batch), bool) if self.subset is None else self.subset.holds(batch)
+        return included if self.counts is None else included ^ self.counts.zeros(batch, included)
 
     def apply(self, batch: Batch) -> Screened:
         """Leave out rows, and refuse an infinite value or an invalid weight."""
-        zeros = np.zeros(len(batch), bool) if self.weights is None else self.weights.zeros(batch)
-        kept = ~zeros
+        kept = self.included(batch)
+        weighted = included = int(np.count_nonzero(kept))
+        if self.weights is not None:
+            kept ^= self.weights.zeros(batch, kept)
+            weighted = int(np.count_nonzero(kept))
         suspects = [n for n in self.columns + self.others if not is_clean(batch.columns[n])]
         for name in suspects:
             if not self.drop:
@@ -91,13 +126,18 @@ class Screen:
         for name in suspects:
             if not isinstance(column := batch.columns[name], Labels):
                 _refuse(batch, name, np.isinf(_cells(column)), kept, "an infinite value")
-        count, zero_weight = int(np.count_nonzero(kept)), int(np.count_nonzero(zeros))
-        if count == len(batch):
+        if (count := int(np.count_nonzero(kept))) == len(batch):
             return Screened(batch)
-        return Screened(batch[np.flatnonzero(kept)], len(batch) - count - zero_weight, zero_weight)
+        left_out = weighted - count, included - weighted, len(batch) - included
+        return Screened(batch[np.flatnonzero(kept)], *left_out)
 
     def emptiest(self, batch: Batch) -> str | None:
-        """Return the column of a table that makes the most rows incomplete, if any does."""
+        """Return the column of a table that makes the most rows incomplete, if any does.
+
+        If all the rows are excluded, return the key of the subset.
+        """
+        if self.excludes and not len(batch := batch[np.flatnonzero(self.included(batch))]):
+            return SUBSET_KEY
         columns = {n: batch.columns[n] for n in self.columns + self.others if not _is_array(n)}
         gaps = {name: int(_by_row(c, _missing(c)).sum()) for name, c in columns.items()}
         return max(filter(gaps.get, gaps), key=gaps.__getitem__, default=None)

@@ -5,7 +5,7 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from math import inf
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -63,16 +63,16 @@ class Weights:
         """Return the weights in one named column, or in one for each response."""
         return Weights(names[0], known, len(names), names=tuple(names) if len(names) > 1 else ())
 
-    @staticmethod
-    def of_text(text: str, known: bool) -> "Weights":
+    @classmethod
+    def of_text(cls, text: str, known: bool) -> Self:
         """Read an expression of some columns, or else a column's name."""
         if not text.isidentifier():
             with suppress(FormulaError):
                 if (expression := parse_expression(text)) != Name(text) and columns_of(expression):
-                    return Weights(text, known, expression=expression)
-        return Weights(text, known)
+                    return cls(text, known, expression=expression)
+        return cls(text, known)
 
-    def in_array(self, names: Sequence[str]) -> "Weights":
+    def in_array(self, names: Sequence[str]) -> Self:
         """Return the weights of a model whose X has these columns."""
         if self.expression is None:
             return self
@@ -140,21 +140,29 @@ class Weights:
         with np.errstate(all="ignore"):
             return float(np.log(values).sum()) * (-2.0 if self.known else 1.0)
 
-    def zeros(self, batch: Batch) -> Mask:
-        """Return the rows that a zero weight removes, and refuse any invalid value."""
+    def logs(self, values: Vector) -> Vector:
+        """Return each log w."""
+        return np.log(values) * (-2.0 if self.known else 1.0)
+
+    def zeros(self, batch: Batch, among: Mask | bool = True) -> Mask:
+        """Return the rows `among` some that a zero weight removes, and refuse any invalid value."""
         values = self.values(batch)
-        invalid = ((values <= 0) if self.known else (values < 0)) | np.isinf(values)
+        invalid, rule = self._invalid(values)
         if self.expression is not None and (gaps := np.isnan(values)).any():
             for column in filter(batch.columns.__contains__, self.columns):
                 gaps &= _is_present(batch.columns[column])
             invalid |= gaps
-        if invalid.any():
-            row, rule = int(invalid.argmax()), "positive" if self.known else "zero or positive"
+        if (invalid := invalid & among).any():
+            row = int(invalid.argmax())
             raise DataError(
-                f"{self.option} is {values[row]:g} in {batch.place(row)}. "
-                f"It must be finite, and {rule}."
+                f"{self.option} is {values[row]:g} in {batch.place(row)}. It must be {rule}."
             )
-        return np.equal(values, 0)
+        return np.equal(values, 0) & among
+
+    def _invalid(self, values: Array) -> tuple[Mask, str]:
+        """Mark the values that break the rule, and state it."""
+        invalid = ((values <= 0) if self.known else (values < 0)) | np.isinf(values)
+        return invalid, "finite, and " + ("positive" if self.known else "zero or positive")
 
 
 def _is_present(column: Column) -> Mask | bool:
@@ -189,7 +197,7 @@ def weights_of(
         return Weights.of_columns(given, known), {}
     if type(given) is np.ndarray and given.ndim == 1 and given.dtype.kind == "f":
         return _IN_ARRAYS[known], {key: PerRow(given, np.asarray, given)}
-    convert = partial(_values, name=key.strip("()"), matrix=per_response, on_host=on_host)
+    convert = partial(one_for_each_row, name=key.strip("()"), matrix=per_response, on_host=on_host)
     if is_dask(given) and given.ndim:
         count = int(given.shape[1]) if per_response and given.ndim == 2 else 1
         return Weights(key, known, count), {key: PerRow(given, convert, None)}
@@ -202,7 +210,8 @@ def weights_of(
     return Weights(value, known), {}
 
 
-def _values(given: Any, name: str, matrix: bool, on_host: bool) -> Array:
+def one_for_each_row(given: Any, name: str, matrix: bool, on_host: bool) -> Array:
+    """Convert an option's numbers. They may be a `matrix`, or a single one."""
     values = (as_numbers if on_host else as_rows)(given, name, allow_masked=True)
     if values.ndim < 2 or (matrix and values.shape[1] > 1):
         return values

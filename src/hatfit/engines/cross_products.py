@@ -8,10 +8,11 @@ import numpy as np
 
 from hatfit.basis.custom import CustomFunctions
 from hatfit.data.source import Batch, Labels
+from hatfit.design.counts import as_count, total
 from hatfit.design.design import Design
 from hatfit.design.learning import require_finite
 from hatfit.design.levels import LevelError
-from hatfit.design.screen import Screen, is_clean
+from hatfit.design.screen import Screen, Screened, is_clean
 from hatfit.design.variables import numbers
 from hatfit.engines.sparse_ranges import MOST_COLUMNS, sparse_ranges
 from hatfit.errors import DataError
@@ -38,6 +39,10 @@ class Sample(NamedTuple):
         For each numeric input, a row of least values above a row of greatest ones.
     fingerprint
         Of the rows that were used, or None if it was not taken.
+    excluded
+        How many rows were outside the subset, or had a count of zero.
+    copies
+        The sum of the used rows' counts, or zero if they have none.
     """
 
     rows: int = 0
@@ -46,6 +51,31 @@ class Sample(NamedTuple):
     log_weights: float = 0.0
     ranges: Mapping[str, Matrix] = {}
     fingerprint: Fingerprint | None = None
+    excluded: int = 0
+    copies: float = 0
+
+    @staticmethod
+    def left_out_of(screened: Screened) -> "Sample":
+        """Return the account of the rows that a screen left out."""
+        return Sample(0, screened.incomplete, screened.zero_weight, excluded=screened.excluded)
+
+    @property
+    def nobs(self) -> int:
+        """The number of observations: the rows that were used, with all their copies.
+
+        It is a fraction only in an accumulator that forgets.
+        """
+        return self.copies or self.rows  # type: ignore[return-value]
+
+    @property
+    def is_counted(self) -> bool:
+        """Whether the rows stand for some other number of observations."""
+        return self.nobs != self.rows
+
+    @property
+    def left_out(self) -> int:
+        """The number of rows that were not used, for any reason."""
+        return self.incomplete + self.zero_weight + self.excluded
 
     def merged(self, later: "Sample") -> "Sample":
         """Return the account of these rows and of some later ones."""
@@ -61,6 +91,8 @@ class Sample(NamedTuple):
             self.log_weights + later.log_weights,
             ranges,
             ours.followed_by(theirs) if ours and theirs else ours or theirs,
+            self.excluded + later.excluded,
+            (self.copies or later.copies) and self.nobs + later.nobs,
         )
 
 
@@ -70,7 +102,7 @@ class CrossProducts(NamedTuple):
     Attributes
     ----------
     gram
-        None if no row was used.
+        None if no row was used. Its `rows` include the copies that counts stand for.
     sample
         It has only the ranges that the Gram matrix does not. See `full_sample`.
     exact
@@ -94,7 +126,7 @@ class CrossProducts(NamedTuple):
         extent = gram.extent()
         ranges = {name: extent[:, at] for name, at in design.direct.items()}
         ranges.update(sample.ranges)
-        return Sample(*sample[:4], ranges, sample.fingerprint)
+        return Sample(*sample[:4], ranges, *sample[5:])
 
 
 def hashing(design: Design) -> Fingerprint | None:
@@ -120,7 +152,9 @@ def merged_grams(a: Gram | None, b: Gram | None) -> Gram | None:
 
 def _may_trust(design: Design, screen: Screen) -> bool:
     """Tell whether every gap that the screen looks for would show as NaN in the design."""
-    return not (screen.expressions or screen.others) and design.reads.issuperset(screen.columns)
+    if screen.expressions or screen.others or screen.subset or design.counts:
+        return False
+    return design.reads.issuperset(screen.columns)
 
 
 def sum_up(
@@ -151,7 +185,9 @@ def sum_up(
 
     parts = batch.slices(design.slice_rows(copied=True))
     sample = screened_pass(design, screen, parts, add, design.indirect, hashed=False)
-    return CrossProducts(builder.finish(), sample._replace(fingerprint=builder.fingerprint), exact)
+    if (gram := builder.finish()) is not None:
+        gram.rows = max(sample.rows, int(sample.nobs))
+    return CrossProducts(gram, sample._replace(fingerprint=builder.fingerprint), exact)
 
 
 def screened_pass(
@@ -170,7 +206,7 @@ def screened_pass(
     sample, like = Sample(), hashing(design)
     for part in parts:
         screened = screen.apply(part)
-        sample = sample.merged(Sample(0, screened.incomplete, screened.zero_weight))
+        sample = sample.merged(Sample.left_out_of(screened))
         if len(used := screened.batch):
             if (block := add(used)) is None:
                 raise not_finite(design, used)
@@ -212,9 +248,13 @@ def _account(design: Design, block: Block, batch: Batch, inputs: Iterable[str]) 
             ranges[name] = np.array([np.fmin.reduce(values), np.fmax.reduce(values)])
         elif name == design.sparse_input and block.sparse.width <= MOST_COLUMNS:
             ranges[name] = sparse_ranges(block.sparse)
-    if design.weights is None or block.weights is None:
+    weights = design.weights
+    if (counts := design.copies(batch)) is not None:
+        logs = 0.0 if weights is None else float(total(weights.logs(weights.values(batch)), counts))
+        return Sample(block.rows, 0, 0, logs, ranges, copies=as_count(counts.sum()))
+    if weights is None or block.weights is None:
         return Sample(block.rows, 0, 0, 0.0, ranges)
-    return Sample(block.rows, 0, 0, design.weights.log_total(block.weights), ranges)
+    return Sample(block.rows, 0, 0, weights.log_total(block.weights), ranges)
 
 
 def not_finite(design: Design, batch: Batch) -> DataError:

@@ -34,6 +34,11 @@ _OPENINGS = tuple(f"{function}(" for function in LAGS)
 _MONTHS = {"mo": 1, "q": 3, "y": 12}
 
 
+def has_lags(names: Sequence[str]) -> bool:
+    """Tell whether any of some columns is made from other rows."""
+    return any(name.startswith(_OPENINGS) for name in names)
+
+
 @dataclass(frozen=True, slots=True)
 class Lagging:
     """A table that also has the columns that ``lag(...)`` and ``diff(...)`` name."""
@@ -44,7 +49,7 @@ class Lagging:
         self, names: Sequence[str], *, rest: bool = False, text: Sequence[str] = ()
     ) -> Source:
         """Return a source of the named columns. A table's own column of such a name comes first."""
-        if not any(name.startswith(_OPENINGS) for name in names):
+        if not has_lags(names):
             return self.table.select(names, rest=rest, text=text)
         with suppress(DataError):
             return self.table.select(names, rest=rest, text=text)

@@ -52,8 +52,7 @@ def screened(problem: Problem) -> tuple[Problem, Sample]:
     if not len(found.batch):  # The first pass will say so.
         return problem, Sample()
     kept = Rows(_Kept(rows.source, found.batch), rows.engine)
-    left_out = Sample(0, found.incomplete, found.zero_weight)
-    return replace(problem, rows=kept, screen=Screen(()), device=None), left_out
+    return replace(problem, rows=kept, screen=Screen(()), device=None), Sample.left_out_of(found)
 
 
 @dataclass(frozen=True, slots=True)

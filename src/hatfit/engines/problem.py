@@ -135,6 +135,8 @@ class Problem:
         design, screen, before = self.design, self.screen, self.sample
         if self.row_map is not None:
             gram = self.gram or self._gram()
+            if before is not None and before.is_counted:
+                gram = replace(gram, rows=before.nobs)
             return CrossProducts(gram, before or Sample(gram.rows))
         like = (before and before.fingerprint) or hashing(design)
         found = self._run(
@@ -231,7 +233,7 @@ class Problem:
     ) -> T:
         """Like `reduce`, for a function that carries state across all the blocks of one task."""
         design, screen, sample, row_map = self.design, self.screen, self.sample, self.row_map
-        all_used = sample is not None and not sample.incomplete and not sample.zero_weight
+        all_used = sample is not None and not sample.left_out
         rows = design.slice_rows(copied=not all_used, width=width)
         like = sample.fingerprint if sample and (self.watched or not self.in_memory) else None
         merged = skipping_none(merge)

@@ -8,6 +8,7 @@ from typing import Generic, TypeVar
 
 from hatfit.data.source import Batch, Source
 from hatfit.design.screen import Screen, shown
+from hatfit.design.subset import SUBSET_KEY
 from hatfit.engines.threads import Engine
 from hatfit.errors import DataError
 
@@ -37,6 +38,11 @@ class Placeless(Generic[T]):
 
 def no_rows(emptiest: str | None = None) -> DataError:
     """Return the error for data in which every row is left out."""
+    if emptiest == SUBSET_KEY:
+        return DataError(
+            "no rows are left to fit: each is outside the subset, has a count of zero, or has a "
+            "missing value.\n  Check the condition, and the spelling of any level that it names."
+        )
     message = "no rows are left to fit: each has a missing value or a weight of zero."
     if emptiest is not None:
         message += f"\n  In the first rows, {shown(emptiest)} has the most gaps."

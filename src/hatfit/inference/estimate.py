@@ -171,8 +171,8 @@ class Estimate(Statistics):
 
     @property
     def nobs(self) -> int:
-        """The number of rows."""
-        return self.sample.rows
+        """The number of rows, with all their copies."""
+        return self.sample.nobs
 
     @property
     def log_weights(self) -> float:

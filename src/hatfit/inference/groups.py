@@ -70,10 +70,10 @@ class GroupEstimates(Estimates):
     ) -> tuple["GroupEstimates", Mask]:
         """Solve all at once, perhaps with an HC covariance. Also tell which results are settled."""
         problem, sums, groups = rows.problem, rows.sums, rows.groups
-        found = solver.solve(sums.grams, sums.rows, groups, problem.parallel, inverses=bool(robust))
+        found = solver.solve(sums.grams, sums.nobs, groups, problem.parallel, inverses=bool(robust))
         design, threads = problem.design, local(problem.rows.engine)
         fits = GroupEstimates(design, rows.split, solver, sums, groups, rows, members, threads)
-        fits.nobs, fits.log_weights = sums.rows[groups], sums.log_weights[groups]
+        fits.nobs, fits.log_weights = sums.nobs[groups], sums.log_weights[groups]
         fits.coef, fits.negated = found.coef[:, design.shown], found.negated.transpose(1, 0, 2)
         fits.residual_norm, fits.explained_norm = found.residual_norm, found.explained_norm
         fits.model_df, fits.robust_df = found.model_df, None
@@ -116,7 +116,7 @@ class GroupEstimates(Estimates):
         sums, group = self.sums, int(self.groups[k])
         design, solution = (
             self.split.design_of(k),
-            self.solver.solution(sums.grams, sums.rows, group),
+            self.solver.solution(sums.grams, sums.nobs, group),
         )
         sandwich = None if self.sandwiches is None else self.sandwiches[k]
         return Estimate(design, sums.of(group).full_sample(design), solution, sandwich=sandwich)
@@ -193,4 +193,4 @@ class SeparateEstimates(Listed):
         values = per_row.residuals if residuals else per_row.fitted
         parts = ((per_row.positions(each), k, values(each)) for k, each in enumerate(self.each))
         first = self.each[0].sample
-        return _side_by_side(parts, first.rows + first.incomplete + first.zero_weight, len(self))
+        return _side_by_side(parts, first.rows + first.left_out, len(self))

@@ -103,7 +103,7 @@ class OrthonormalFit:
         return OrthonormalFit(
             problem.design,
             responses,
-            first.sample.rows,
+            first.nobs,
             basis,
             basis,
             rows,

@@ -57,7 +57,7 @@ class Predictor:
         null = np.zeros((2, len(aliased), fitted.shape[2]))
         null[:, :, :m] = factorization.inverse[:, aliased, :m]
         # A new row is allowed the rounding that the rank rule allowed the fitted rows together.
-        n = estimate.sample.rows
+        n = estimate.nobs
         lengths = np.hypot.reduce(factorization.root[HIGH, :, :m], axis=0)
         absorbed = estimate.absorbed
         rounding = design.precision[:m] * lengths if absorbed is None else absorbed.rounding

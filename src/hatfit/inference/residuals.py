@@ -2,12 +2,13 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import TypeVar
 
 import numpy as np
 
 from hatfit.data.source import Batch
+from hatfit.design.counts import one_copy
 from hatfit.engines.problem import data_changed
 from hatfit.inference.estimate import Estimate
 from hatfit.numerics.block import Block
@@ -22,12 +23,21 @@ T = TypeVar("T")
 
 @dataclass(frozen=True)
 class Visit:
-    """Some of the fitted rows as they were summed, with their unweighted residuals."""
+    """Some of the fitted rows as they were summed, with their unweighted residuals.
+
+    If there are `counts`, each row of the block weighs as much as all its copies.
+    """
 
     block: Block
     batch: Batch
     residuals: Double
     restore: "Callable[[Batch], Visit] | None" = None
+    counts: Vector | None = None
+
+    @property
+    def single(self) -> Block:
+        """The block with one copy of each row."""
+        return one_copy(self.block, self.counts)
 
     @property
     def original(self) -> "Visit":
@@ -40,10 +50,10 @@ class Visit:
         return self.restore(self.batch) if self.restore else None
 
     def scaled(self, unit: float) -> Vector:
-        """Return √w r, in some unit."""
+        """Return √w r for one copy of each row, in some unit."""
         with np.errstate(all="ignore"):
             relative = self.residuals.high / unit
-            return relative if self.block.weights is None else relative * self.block.roots()
+            return relative if self.block.weights is None else relative * self.single.roots()
 
 
 def visitor(estimate: Estimate) -> Callable[[Block, Batch], Visit]:
@@ -51,11 +61,12 @@ def visitor(estimate: Estimate) -> Callable[[Block, Batch], Visit]:
     row = estimate.solution.residual_row(estimate.design.size, estimate.response)
     design = estimate.design
 
-    def as_given(batch: Batch) -> Visit:
-        return Visit(block := design.block(batch), batch, combine(block, row)[:, 0])
+    def visit(block: Block, batch: Batch, restore: Callable[[Batch], Visit] | None = None) -> Visit:
+        return Visit(block, batch, combine(block, row)[:, 0], restore, design.copies(batch))
 
-    restore = None if estimate.noise is None else as_given
-    return lambda block, batch: Visit(block, batch, combine(block, row)[:, 0], restore)
+    if estimate.noise is None:
+        return visit
+    return partial(visit, restore=lambda batch: visit(design.block(batch), batch))
 
 
 def over_rows(
@@ -76,7 +87,8 @@ def over_rows(
     def on_block(block: Block, batch: Batch) -> tuple[T, float]:
         visit = visit_of(block, batch)
         relative = visit.scaled(unit)
-        return function(visit), float(np.einsum("i,i", relative, relative))
+        repeated = relative if visit.counts is None else relative * visit.counts
+        return function(visit), float(np.einsum("i,i", relative, repeated))
 
     result, squares = problem.reduce(
         on_block, lambda a, b: (merge(a[0], b[0]), a[1] + b[1]), width=width, ordered=ordered
@@ -114,14 +126,14 @@ def each_row(estimate: Estimate, function: Callable[[Visit], Array], *, width: i
 def positions(estimate: Estimate) -> Indices:
     """Return where each fitted row stands in the data."""
     sample = estimate.sample
-    dropped = sample.incomplete or sample.zero_weight or estimate.absorbed
+    dropped = sample.left_out or estimate.absorbed
     if estimate.problem is not None and not dropped:
         return np.arange(sample.rows)
     return each_row(estimate, lambda visit: visit.batch.position_array())
 
 
 def roots(estimate: Estimate) -> Vector:
-    """Return √w."""
+    """Return √w, where w includes any count."""
     return each_row(estimate, lambda visit: visit.block.roots())
 
 

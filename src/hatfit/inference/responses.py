@@ -109,8 +109,8 @@ class Responses(Estimates, Sequence[Estimate]):
 
     @property
     def nobs(self) -> int:
-        """The number of rows."""
-        return self.sample.rows
+        """The number of rows, with all their copies."""
+        return self.sample.nobs
 
     @property
     def log_weights(self) -> float:
@@ -165,7 +165,7 @@ class Responses(Estimates, Sequence[Estimate]):
     def row_values(self, *, residuals: bool) -> Matrix:
         """Return the residuals or the fitted values of all the responses, from one pass."""
         solutions, design, negated = self.solutions, self.design, self.negated
-        bare = replace(design, terms=(), weights=None)
+        bare = replace(design, terms=(), weights=None, counts=None)
         units = unit_of(solutions)
 
         def on_block(block: Block, batch: Batch) -> tuple[list[Matrix], Vector]:

@@ -2,6 +2,8 @@
 
 import re
 
+from hatfit.design.counts import COUNTS_KEY
+from hatfit.design.subset import SUBSET_KEY
 from hatfit.design.weights import SIGMA_KEY, WEIGHTS_KEY
 from hatfit.inference.estimate import Estimate
 
@@ -45,9 +47,10 @@ def settings(estimate: Estimate) -> dict[str, str]:
     """Return the options that were used, other than the covariance, each with its value."""
     found, weights, solution = {}, estimate.design.weights, estimate.solution
     if weights is not None and not (estimate.noise and estimate.noise.is_given):
-        source = weights.source if isinstance(weights.source, str) else f"{weights.source:g}"
-        given = "by row" if source in (WEIGHTS_KEY, SIGMA_KEY) else source
-        found["sigma" if weights.known else "weights"] = given
+        found[weights.option] = _as_given(weights.source)
+    for option, rule in ("counts", estimate.design.counts), ("subset", estimate.design.subset):
+        if rule is not None:
+            found[option] = _as_given(rule.source)
     if estimate.noise and estimate.noise.parts:
         found["noise"] = estimate.noise.description
     if solution.ridge:
@@ -58,6 +61,12 @@ def settings(estimate: Estimate) -> dict[str, str]:
         names = solution.binding.names
         found["constraints"] = ", ".join(names) if len(names) <= 3 else f"{len(names):,}"
     return found
+
+
+def _as_given(source: str | float) -> str:
+    if not isinstance(source, str):
+        return f"{source:g}"
+    return "by row" if source in (WEIGHTS_KEY, SIGMA_KEY, COUNTS_KEY, SUBSET_KEY) else source
 
 
 def whole_model(estimate: Estimate) -> str:

@@ -81,15 +81,16 @@ class Diagnosis(Results):
 
     def _per_row(self, v: Any) -> Floats:
         values = np.asarray(as_numbers(v, "v"), np.float64)
-        if values.shape[:1] != (self.nobs,) or not values.size:
+        rows = self._estimate.sample.rows
+        if values.shape[:1] != (rows,) or not values.size:
             raise DataError(
-                f"v has shape {values.shape}, but needs a row for each of the {self.nobs:,} rows "
+                f"v has shape {values.shape}, but needs a row for each of the {rows:,} rows "
                 "that the fit used."
             )
         if not np.isfinite(values).all():
             row = np.argwhere(~np.isfinite(values))[0, 0]
             raise DataError(f"v has a missing or infinite value in row {row}. Fill it in.")
-        return values.reshape(self.nobs, -1)
+        return values.reshape(rows, -1)
 
     @cached_property
     def hat(self) -> Any:
@@ -101,7 +102,7 @@ class Diagnosis(Results):
         def transposed(v: Floats) -> Floats:
             return projection.transposed(self._per_row(v))
 
-        shape = self.nobs, self.nobs
+        shape = (self._estimate.sample.rows,) * 2
         return LinearOperator(shape, self.project, transposed, self.project, float, transposed)
 
     def influence(self) -> Any:

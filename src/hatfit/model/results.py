@@ -200,8 +200,8 @@ class Results:
 
     @property
     def nobs(self) -> int:
-        """The number of rows that were used."""
-        return self._estimate.sample.rows
+        """The number of rows that were used, with all the copies that `counts` stand for."""
+        return self._estimate.nobs
 
     @property
     def n_dropped(self) -> int:

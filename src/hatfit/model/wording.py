@@ -6,6 +6,7 @@ from math import inf, isnan
 
 import numpy as np
 
+from hatfit.design.subset import SUBSET_KEY
 from hatfit.design.units import unit_note
 from hatfit.inference.diagnostics.collinearity import nearly_aliased, tied_to_aliased
 from hatfit.inference.diagnostics.listing import listed
@@ -105,10 +106,16 @@ def _freedom(df: float) -> str:
 
 def _subtitle(fit: Results) -> str:
     sample, weights = fit._estimate.sample, fit._estimate.design.weights
-    left_out = [f"{sample.incomplete:,} dropped for missing values"] * bool(sample.incomplete)
+    subset, counts = fit._estimate.design.subset, fit._estimate.design.counts
+    why = ["outside the subset"] * bool(subset) + ["with a count of zero"] * bool(counts)
+    left_out = [f"{sample.excluded:,} {' or '.join(why)}"] * bool(sample.excluded)
+    left_out += [f"{sample.incomplete:,} dropped for missing values"] * bool(sample.incomplete)
     left_out += [f"{sample.zero_weight:,} dropped for zero weight"] * bool(sample.zero_weight)
     left_out += [_counted(fit.n_singletons, "singleton") + " dropped"] * bool(fit.n_singletons)
-    parts = [_counted(fit.nobs, "row") + (f" ({', '.join(left_out)})" if left_out else "")]
+    rows = _counted(fit.nobs, "observation") + " in " if counts else ""
+    parts = [
+        rows + _counted(sample.rows, "row") + (f" ({', '.join(left_out)})" if left_out else "")
+    ]
     if weights is not None:
         parts.append("known sigma" if weights.known else "weighted")
     parts.append(f"{fit.solver} solver")
@@ -122,6 +129,8 @@ def _subtitle(fit: Results) -> str:
 
 def _figures(fit: Results) -> Iterator[tuple[str, str]]:
     estimate = fit._estimate
+    if (subset := estimate.design.subset) is not None and subset.source != SUBSET_KEY:
+        yield "Subset", subset.source
     for factor in estimate.absorbed.factors if estimate.absorbed else ():
         yield "Absorbed", f"{factor.name}, {_counted(factor.size, 'level')}"
     if estimate.known_noise:

@@ -23,6 +23,8 @@ def median(problem: Problem, values: Values, guess: float, margin: float) -> flo
     """Return the median. It takes one pass if it lies within a narrow margin of a guess."""
     assert problem.sample is not None
     n = problem.sample.rows
+    if problem.sample.is_counted:
+        return float(quantiles(_Scan(problem, values), np.array([0.5]))[0, 0])
     if n <= CAPACITY:
         return float(
             np.median(problem.reduce(lambda *rows: values(*rows), np.append, ordered=False))
@@ -54,9 +56,15 @@ class _Scan:
     inputs = ("residual",)
 
     def __call__(self, function: Callable[[Matrix, Indices], T], merge: Callable[[T, T], T]) -> T:
-        values = self.values
+        return self.counted(lambda values, positions, _: function(values, positions), merge)
+
+    def counted(
+        self, function: Callable[[Matrix, Indices, Vector | None], T], merge: Callable[[T, T], T]
+    ) -> T:
+        values, design = self.values, self.problem.design
 
         def on_block(block: Block, batch: Batch) -> T:
-            return function(values(block, batch)[:, None], batch.position_array())
+            own = values(block, batch)[:, None]
+            return function(own, batch.position_array(), design.copies(batch))
 
         return self.problem.reduce(on_block, merge, ordered=False)

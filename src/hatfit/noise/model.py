@@ -153,7 +153,7 @@ class Pilot:
     def nobs(self) -> int:
         """The number of rows."""
         assert self.problem.sample is not None
-        return self.problem.sample.rows
+        return self.problem.sample.nobs
 
     def require_residuals(self, parameters: int) -> None:
         """Refuse a fit that leaves too little noise to learn a scale and so many parameters."""

@@ -12,6 +12,8 @@ import numpy as np
 
 from hatfit.arguments import invalid, is_number
 from hatfit.data.source import Batch
+from hatfit.design.counts import one_copy, total
+from hatfit.design.design import Design
 from hatfit.engines.problem import Problem
 from hatfit.errors import ConvergenceError, DataError
 from hatfit.noise.median import median
@@ -155,8 +157,11 @@ class RobustScale(Part):
         return self.estimator.weight(residuals / self.scale)
 
 
-def _weighted(block: Block, residuals: Double) -> Vector:
-    return residuals.high if block.weights is None else residuals.high * block.roots()
+def _weighted(design: Design, block: Block, batch: Batch, residuals: Double) -> Vector:
+    """Return √w r for one copy of each row."""
+    if block.weights is None:
+        return residuals.high
+    return residuals.high * one_copy(block, design.copies(batch)).roots()
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -170,21 +175,22 @@ class _State:
 
     def moments(self) -> Vector:
         """Return the sums of ψ′ and of its square, and the count of weights below a half."""
-        estimator, row, scale = self.estimator, self.row, self.scale
+        estimator, design, row, scale = self.estimator, self.problem.design, self.row, self.scale
 
-        def on_block(block: Block, _: Batch) -> Vector:
-            u = _weighted(block, combine(block, row)[:, 0]) / scale
-            slopes, light = estimator.slope(u), np.count_nonzero(estimator.weight(u) < 0.5)
-            return np.array([slopes.sum(), np.square(slopes).sum(), light])
+        def on_block(block: Block, batch: Batch) -> Vector:
+            u = _weighted(design, block, batch, combine(block, row)[:, 0]) / scale
+            slopes, counts = estimator.slope(u), design.copies(batch)
+            terms = slopes, np.square(slopes), estimator.weight(u) < 0.5
+            return np.array([total(each, counts) for each in terms])
 
         return self.problem.reduce(on_block, np.add, width=4, ordered=False)
 
     def reweighted(self) -> Problem:
         """Return the problem of one step of iteratively reweighted least squares."""
-        estimator, row, scale = self.estimator, self.row, self.scale
+        estimator, design, row, scale = self.estimator, self.problem.design, self.row, self.scale
 
-        def on_block(block: Block, _: Batch) -> Block:
-            u = _weighted(block, combine(block, row)[:, 0]) / scale
+        def on_block(block: Block, batch: Batch) -> Block:
+            u = _weighted(design, block, batch, combine(block, row)[:, 0]) / scale
             # A trace of weight is left, so that a level whose rows are all rejected stays defined.
             roots = np.maximum(np.sqrt(estimator.weight(u)), 2.0**-40 / (1.0 + np.abs(u)))
             return replace(block, weights=roots * block.roots(), weighting=ROOTS)
@@ -193,11 +199,15 @@ class _State:
 
     def pseudo_observations(self, factor: float) -> Problem:
         """Return the problem whose response is ŷ + factor s ψ(r / s)."""
-        estimator, row, scale = self.estimator, self.row, self.scale
+        estimator, design, row, scale = self.estimator, self.problem.design, self.row, self.scale
 
-        def on_block(block: Block, _: Batch) -> Block:
+        def on_block(block: Block, batch: Batch) -> Block:
             residuals = combine(block, row)[:, 0]
-            pull = factor * estimator.weight(_weighted(block, residuals) / scale) * residuals.high
+            pull = (
+                factor
+                * estimator.weight(_weighted(design, block, batch, residuals) / scale)
+                * residuals.high
+            )
             fitted = block.dense[-1].rearranged(np.ravel) - residuals
             return replace(block, dense=[*block.dense[:-1], fitted + Double(pull)])
 
@@ -243,9 +253,10 @@ def _iterated(estimator: MEstimator, pilot: Pilot, solve: Solver) -> tuple[Solut
 
 def _scale(problem: Problem, row: Stack, last: float, move: float) -> float:
     """Return the scale, which was `last` before the fitted values moved by so much."""
+    design = problem.design
 
-    def sizes(block: Block, _: Batch) -> Vector:
-        return np.abs(_weighted(block, combine(block, row)[:, 0]))
+    def sizes(block: Block, batch: Batch) -> Vector:
+        return np.abs(_weighted(design, block, batch, combine(block, row)[:, 0]))
 
     return median(problem, sizes, last * _QUARTILE, 2 * move + 1e-4 * last) / _QUARTILE
 

@@ -10,6 +10,7 @@ import numpy as np
 from hatfit.arguments import invalid, one_of
 from hatfit.data.source import Batch
 from hatfit.design.builder import design_of
+from hatfit.design.counts import all_copies, one_copy
 from hatfit.design.design import X_KEY, Design
 from hatfit.design.named import array_places, with_named
 from hatfit.design.outline import RowRule, model_plan
@@ -231,7 +232,9 @@ class Covariates:
         def with_logs(block: Block, batch: Batch) -> Block:
             own = terms.block(batch, _fitted(design, mean, block, batch))
             _require_finite(terms, own, batch)
-            sizes = np.abs(combine(block, residual).high[:, 0] * block.roots()) / unit
+            roots = one_copy(block, counts := design.copies(batch)).roots()
+            own = own if counts is None else all_copies(own, counts)
+            sizes = np.abs(combine(block, residual).high[:, 0] * roots) / unit
             logs = Double(np.log(np.maximum(sizes, 0.2 / root)))  # Less is the fit's own error.
             places = (
                 own.places if own.places is None else np.insert(own.places, m - own.sparse.width, m)

@@ -94,10 +94,12 @@ def given(problem: Problem, key: str) -> Folds:
 
 
 def _sizes(problem: Problem, key: str) -> Counter[str]:
+    design = problem.design
+
     def count(batch: Batch) -> Counter[str]:
         labels = as_labels(Name(key), batch, {})
-        counts = np.bincount(labels.codes, minlength=len(labels.levels)).tolist()
-        return +Counter(dict(zip(labels.levels, counts, strict=True)))
+        counts = np.bincount(labels.codes, design.copies(batch), len(labels.levels))
+        return +Counter(dict(zip(labels.levels, map(int, counts), strict=True)))
 
     return problem.rows.scan(problem.screen, count, Counter.__add__)
 
@@ -111,11 +113,12 @@ def _looked_up(key: str, fold_of: Mapping[str, int], batch: Batch) -> Indices:
 
 def in_order(problem: Problem, key: str | None, count: int) -> Folds:
     """Cut the rows into `count` + 1 stretches of time, or of position. Ties stay together."""
-    rows = problem.rows.scan(problem.screen, len, int.__add__)
+    times = _Times(problem, key)
+    rows = times.counted(lambda x, _, n: len(x) if n is None else int(n.sum()), int.__add__)
     if rows <= count:
         raise DataError(f"{count} folds in time order need more than {rows} rows. Use fewer folds.")
     firsts = rows - rows // (count + 1) * np.arange(count, 0, -1)
-    edges = quantiles(_Times(problem, key), (firsts - 0.5) / (rows - 1))[0]
+    edges = quantiles(times, (firsts - 0.5) / (rows - 1))[0]
     return Folds(count, lambda batch: edges.searchsorted(_times(key, batch), "right") - 1, True)
 
 
@@ -136,9 +139,15 @@ class _Times:
     inputs: tuple[str, ...] = ("time",)
 
     def __call__(self, function: Callable[[Matrix, Indices], T], merge: Callable[[T, T], T]) -> T:
-        key = self.key
+        return self.counted(lambda times, positions, _: function(times, positions), merge)
+
+    def counted(
+        self, function: Callable[[Matrix, Indices, Vector | None], T], merge: Callable[[T, T], T]
+    ) -> T:
+        key, design = self.key, self.problem.design
 
         def on_batch(batch: Batch) -> T:
-            return function(_times(key, batch)[:, None], batch.position_array())
+            times = _times(key, batch)[:, None]
+            return function(times, batch.position_array(), design.copies(batch))
 
         return self.problem.rows.scan(self.problem.screen, on_batch, merge)

@@ -8,6 +8,8 @@ from typing import TypeAlias
 
 import numpy as np
 
+from hatfit.data.source import Batch
+from hatfit.design.counts import one_copy, total
 from hatfit.engines.problem import Problem
 from hatfit.engines.subset import subset
 from hatfit.inference import posterior
@@ -222,10 +224,13 @@ class _Model:
         noises = [1.0 if each.known_noise else each.residual_norm / sqrt(n) for each in estimates]
         matrix = np.hstack([each.solution.residual_row(size, 0) for each in estimates])
 
-        def powers(block: Block, _: object) -> Matrix:
+        design = problem.design
+
+        def powers(block: Block, batch: Batch) -> Matrix:
+            roots = one_copy(block, counts := design.copies(batch)).roots()
             with np.errstate(all="ignore"):
-                terms = np.square(combine(block, matrix).high / noises * block.roots()[:, None])
-                return np.array([terms.sum(axis=0), np.square(terms).sum(axis=0)])
+                terms = np.square(combine(block, matrix).high / noises * roots[:, None]).T
+                return np.array([total(terms, counts), total(np.square(terms), counts)])
 
         sums = problem.reduce(powers, lambda a, b: a + b, width=len(estimates), ordered=False)
         with np.errstate(all="ignore"):
@@ -247,5 +252,5 @@ def _information(estimate: Estimate, criterion: str) -> float:
 
 def _score(estimate: Estimate, penalty: Shrinkage, value: float, se: float, unit: float) -> Score:
     norm = estimate.residual_norm / unit
-    training, value = norm * norm / estimate.sample.rows, inf if isnan(value) else float(value)
+    training, value = norm * norm / estimate.nobs, inf if isnan(value) else float(value)
     return Score(value, float(se), training, float(estimate.model_df), penalty, unit)

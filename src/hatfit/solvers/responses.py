@@ -133,7 +133,7 @@ def _shared(problem: Problem, ridge: Ridge | None, *, trusting: bool) -> Solved 
     few, first, sample = solved.problem, solved.solutions[0], solved.problem.sample
     assert sample is not None
     assert first.factorization is not None
-    if trusting and sample.incomplete + sample.zero_weight:
+    if trusting and sample.left_out:
         return None
     if not _suits(few, first.factorization.unscaled_se):
         return None if trusting else by_panels(problem, lambda panel, _: _directly(panel, ridge))

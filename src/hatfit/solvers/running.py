@@ -2,15 +2,20 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from decimal import Context, Decimal
 
 import numpy as np
 
+from hatfit.design.counts import COUNTS_KEY, OLDEST, Counts
 from hatfit.design.design import Design
+from hatfit.design.weights import SIGMA_KEY, WEIGHTS_KEY, Weights
 from hatfit.engines.cross_products import CrossProducts, Sample
 from hatfit.engines.panels import in_panels, panels
 from hatfit.engines.problem import Problem
 from hatfit.engines.rows import no_rows
 from hatfit.errors import DataError
+from hatfit.numerics.double import Double
+from hatfit.numerics.scaling import NOISE
 from hatfit.numerics.types import Vector
 from hatfit.solvers import direct
 from hatfit.solvers.direct import NormalEquations
@@ -19,6 +24,7 @@ from hatfit.solvers.penalty import PenaltyBlock, PriorRows, Ridge
 from hatfit.solvers.solution import Solution
 
 _LEAST_DIGITS = 6
+_TINY = 5e-324  # A sample with no copies at all would count each row once.
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,11 +63,28 @@ class RunningSums:
         if (later.precision > self.precision).any():
             design = replace(other, title=design.title, responses=design.responses)
             other = self.design
-        if design.weights is None and other.weights is not None:
-            design = replace(design, weights=other.weights)
+        if (weights := design.weights or other.weights) and design.weights != other.weights:
+            key = SIGMA_KEY if weights.known else WEIGHTS_KEY  # No one rule serves a new row.
+            design = replace(design, weights=Weights(key, weights.known))
+        if (counts := design.counts or other.counts) and (
+            not (design.counts and other.counts) or counts.source != other.counts.source
+        ):
+            design = replace(design, counts=Counts(COUNTS_KEY))
         sums = list(map(CrossProducts.merged, self.panels, later.panels))
         precision = np.maximum(self.precision, later.precision)
         return RunningSums(design, sums, precision, self.whole and later.whole)
+
+    def aged(self, rows: int, halflife: float) -> "RunningSums":
+        """Return the sums as they count after so many more rows."""
+        context = Context(
+            prec=40
+        )  # The factors of many updates multiply, and so would their errors.
+        exponent = max(context.divide(-rows, Decimal(halflife)), Decimal(-OLDEST))
+        exact = context.power(2, context.divide(exponent, 2))
+        root = Double(
+            np.array(high := float(exact)), np.array(float(context.subtract(exact, Decimal(high))))
+        )
+        return replace(self, panels=[_faded(panel, root) for panel in self.panels])
 
     @property
     def sample(self) -> Sample:
@@ -99,13 +122,31 @@ class RunningSums:
             return direct.solve(equations)
         from hatfit.solvers.penalized import evidence, ridge
 
+        if (nobs := sums.sample.nobs) < sums.gram.rows:  # Strengths are tuned to the faded rows.
+            rows = min(max(nobs, design.predictors), sums.gram.rows)  # It also caps the rank.
+            equations = equations._replace(gram=replace(sums.gram, rows=rows))
         if penalty is None or isinstance(penalty, PenaltyBlock):
             return evidence.solve(design, equations, penalty)
         return ridge.from_sums_alone(equations, penalty, known=evidence.knows_sigma(design))
 
 
+def _faded(sums: CrossProducts, root: Double) -> CrossProducts:
+    """Multiply every row's count by the square of `root`."""
+    if sums.gram is None:
+        return sums
+    gram, sample, share = sums.gram.copy(), sums.sample, root * root
+    for at, factor in (slice(1), root), (slice(1, None), share):  # The top row holds a root.
+        part = Double(*gram.matrix[:, at]) * factor
+        gram.matrix[:, at] = part.high, part.low
+    gram.facts[NOISE] *= share.high
+    copies, logs = (float((share * each).high) for each in (sample.nobs, sample.log_weights))
+    return sums._replace(
+        gram=gram, sample=sample._replace(copies=copies or _TINY, log_weights=logs)
+    )
+
+
 def _is_whole(problem: Problem) -> bool:
-    if problem.design.weights is not None:
+    if problem.design.weights or problem.design.counts:
         return False
     for batch in problem.rows.source.batches(problem.design.slice_rows(copied=True)):
         for part in batch[:8], batch:  # Other data shows itself at once.

@@ -88,7 +88,7 @@ class SharedFactor:
         if self._by_responses(len(chosen)):  # There must be enough of them to share out.
             widest = min(widest, max(128, len(chosen) // 16))
         width = widest // TILE_WIDTH * TILE_WIDTH
-        bare = replace(self.design, terms=(), weights=None)
+        bare = replace(self.design, terms=(), weights=None, counts=None)
         for first in range(0, len(chosen), width):
             own = chosen[first : first + width]
             at = slice(own[0], own[-1] + 1) if own[-1] - own[0] < len(own) else own

@@ -34,8 +34,13 @@ def placed(problem: Problem, columns: Mapping[str, Any]) -> Problem:
     design, x, weights = problem.design, columns[X_KEY], problem.design.weights
     if not isinstance(x, DeviceColumn) or not is_plain(design) or not x.device.has_float64:
         return problem
-    if problem.screen.others or any(
-        column.dtype.kind not in "fiub" or column.dtype.itemsize > 8 for column in columns.values()
+    if (
+        problem.screen.others
+        or problem.screen.excludes
+        or any(
+            column.dtype.kind not in "fiub" or column.dtype.itemsize > 8
+            for column in columns.values()
+        )
     ):
         return problem
     own = columns[weights.source] if weights and isinstance(weights.source, str) else None

@@ -2,13 +2,14 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 from typing import TypeAlias, TypeVar
 
 import numpy as np
 
 from hatfit.data.rebatch import Rebatched, joined_column
 from hatfit.data.source import Batch
+from hatfit.design.counts import one_copy
 from hatfit.design.design import Design
 from hatfit.engines.cross_products import CrossProducts, Sample, hashing
 from hatfit.engines.grouping.keys import Keys, groups_of, places_among
@@ -28,17 +29,22 @@ T = TypeVar("T")
 _Visitor: TypeAlias = Callable[["GroupSums"], Callable[[Piece], T]]
 
 _NO_ROWS = Fingerprint()
+_TALLIES = "sizes", "rows", "zero_weight", "excluded", "repeats"
 _FILE_VALUES = 8 << 20  # A task holds no more of a file.
 
 
-@dataclass(frozen=True, slots=True, eq=False)
+@dataclass(frozen=True, eq=False)
 class GroupSums:
     """The `CrossProducts` of each group, in arrays with a row for each.
 
     Attributes
     ----------
-    sizes, rows, zero_weight
-        Its rows in all, those that are used, and those with weight zero.
+    sizes
+        Its rows in all.
+    rows, zero_weight, excluded, log_weights
+        As in `Sample`.
+    repeats
+        The copies that the used rows' counts stand for, beyond the first of each.
     ranges
         For each input whose range the Gram matrix does not know, its least and greatest values.
     order
@@ -50,6 +56,8 @@ class GroupSums:
     sizes: Indices
     rows: Indices
     zero_weight: Indices
+    excluded: Indices
+    repeats: Indices
     log_weights: Vector
     ranges: dict[str, Floats]
     fingerprints: Indices
@@ -61,9 +69,20 @@ class GroupSums:
         count = len(keys[0])
         _require_memory(count, size)
         ranges = {name: np.full((count, 2, width), np.nan) for name, width in widths.items()}
-        sizes, rows, zero_weight = np.zeros((3, count), np.int64)
+        sizes, rows, zero_weight, excluded, repeats = np.zeros((5, count), np.int64)
         grams, hashes = Grams.zeros(count, size), np.tile(fingerprint, (count, 1))
-        return GroupSums(keys, grams, sizes, rows, zero_weight, np.zeros(count), ranges, hashes)
+        return GroupSums(
+            keys,
+            grams,
+            sizes,
+            rows,
+            zero_weight,
+            excluded,
+            repeats,
+            np.zeros(count),
+            ranges,
+            hashes,
+        )
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -71,17 +90,25 @@ class GroupSums:
     @property
     def incomplete(self) -> Indices:
         """Each group's rows that have a missing value."""
-        return self.sizes - self.rows - self.zero_weight
+        return self.sizes - self.rows - self.zero_weight - self.excluded
+
+    @cached_property
+    def nobs(self) -> Indices:
+        """Each group's observations, once all its rows are summed."""
+        return self.rows + self.repeats
 
     def of(self, group: int) -> CrossProducts:
         """Return the sums of one group."""
-        size, rows, zero_weight = (int(n[group]) for n in (self.sizes, self.rows, self.zero_weight))
+        size, rows, zero_weight, excluded, repeats = (
+            int(getattr(self, n)[group]) for n in _TALLIES
+        )
         ranges = {name: extents[group] for name, extents in self.ranges.items()}
         logs, fingerprint = self.log_weights[group], Fingerprint.read(self.fingerprints[group])
+        incomplete, copies = size - rows - zero_weight - excluded, repeats and rows + repeats
         sample = Sample(
-            rows, size - rows - zero_weight, zero_weight, float(logs), ranges, fingerprint
+            rows, incomplete, zero_weight, float(logs), ranges, fingerprint, excluded, copies
         )
-        return CrossProducts(self.grams.gram(group, rows), sample)
+        return CrossProducts(self.grams.gram(group, sample.nobs), sample)
 
     def _widen(self, name: str, groups: Indices, least: Floats, greatest: Floats) -> None:
         extents = self.ranges[name]
@@ -91,7 +118,7 @@ class GroupSums:
     def _absorb(self, later: "GroupSums", groups: Indices) -> None:
         if self.grams.size:
             self.grams.absorb(later.grams, groups)
-        for name in ("sizes", "rows", "zero_weight", "log_weights"):
+        for name in (*_TALLIES, "log_weights"):
             getattr(self, name)[groups] += getattr(later, name)
         for name, extents in later.ranges.items():
             self._widen(name, groups, extents[:, 0], extents[:, 1])
@@ -122,9 +149,14 @@ def _add(split: Split, design: Design, sums: GroupSums, piece: Piece) -> None:
         sums._widen(
             name, groups, np.fmin.reduceat(values, starts), np.fmax.reduceat(values, starts)
         )
-    if design.weights is not None and block.weights is not None:
-        logs = np.add.reduceat(np.log(block.weights), starts)
-        sums.log_weights[groups] += -2.0 * logs if design.weights.known else logs
+    if (counts := design.copies(batch)) is not None:
+        counts = counts[rows]
+        sums.repeats[groups] += np.add.reduceat(counts.astype(np.int64) - 1, starts)
+    if design.weights is not None and (weights := one_copy(block, counts).weights) is not None:
+        logs = design.weights.logs(weights)
+        sums.log_weights[groups] += np.add.reduceat(
+            logs if counts is None else logs * counts, starts
+        )
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -205,9 +237,10 @@ def _over_pieces(
     )
 
     def on_batch(batch: Batch) -> tuple[list[GroupSums], list[T]]:
-        keys, sizes, zero_weight, tasks, order = split.divided(batch, parallel)
+        keys, sizes, zero_weight, excluded, tasks, order = split.divided(batch, parallel)
         sums = replace(GroupSums.empty(keys, size, widths, start), order=order)
-        sums.sizes[:], sums.zero_weight[:], visit = sizes, zero_weight, visitor(sums)
+        sums.sizes[:], sums.zero_weight[:], sums.excluded[:] = sizes, zero_weight, excluded
+        visit = visitor(sums)
 
         def on_piece(piece: Piece) -> T:
             sums.rows[piece.groups] += np.diff(piece.bounds)

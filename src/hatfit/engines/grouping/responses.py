@@ -43,8 +43,10 @@ class ByResponse:
         step = max(1, _PIECE_VALUES // (len(batch) * (design.dense_size - count + 1)))
         starts = range(0, count if len(shared) else 0, step)
         tasks = [partial(self._pieces, shared, slice(k, k + step)) for k in starts]
-        zero_weight = np.broadcast_to(_zeros(design, batch).sum(axis=0), count)
-        return Division([np.arange(count)], np.full(count, len(batch)), zero_weight, tasks)
+        included = self.screen.included(batch)
+        zero_weight = np.broadcast_to(_zeros(design, batch, included).sum(axis=0), count)
+        sizes, excluded = np.full(count, len(batch)), np.full(count, np.count_nonzero(~included))
+        return Division([np.arange(count)], sizes, zero_weight, excluded, tasks)
 
     def _pieces(self, batch: Batch, responses: slice) -> Iterator[Piece]:
         design = self.design.of_responses(responses)
@@ -80,6 +82,7 @@ class Responses:
         # As `others`, these are looked at even where the design reads only a part of them.
         others = shared.columns + shared.others
         screen = _OwnScreen((), others=others, shared=shared, design=design, response=response)
+        screen = replace(screen, subset=shared.subset, counts=shared.counts)
         return Problem(design, self.whole.rows, screen)
 
     def problems(self, responses: Indices) -> Iterator[Problem]:
@@ -100,8 +103,9 @@ class _OwnScreen(Screen):
         used = self._narrowed(batch, rows)
         if len(rows):
             used = self._narrowed(batch, rows[_own_rows(self.design, used)[:, 0]])
-        zero_weight = int(_zeros(self.design, batch).sum())
-        return Screened(used, len(batch) - len(used) - zero_weight, zero_weight)
+        included = self.included(batch)
+        count, zero_weight = int(included.sum()), int(_zeros(self.design, batch, included).sum())
+        return Screened(used, count - len(used) - zero_weight, zero_weight, len(batch) - count)
 
     def _narrowed(self, batch: Batch, rows: Indices) -> Batch:
         """Copy some rows. In a matrix with a column for each response, its own stands for all."""
@@ -115,16 +119,16 @@ class _OwnScreen(Screen):
         return replace(batch, columns=columns, positions=batch.position_array()[rows])
 
 
-def _zeros(design: Design, batch: Batch) -> Mask:
-    """Tell which weights are zero, with a column for each response or one for all."""
+def _zeros(design: Design, batch: Batch, included: Mask) -> Mask:
+    """Tell which included rows have weight zero, with a column for each response or one for all."""
     if (weights := design.weights) is None:
         return np.zeros((len(batch), 1), bool)
     values = weights.values(batch).reshape(len(batch), -1)
     for k in np.flatnonzero(
         ((values < 0) | np.isinf(values) | weights.known & (values == 0)).any(0)
     ):
-        weights.of_responses(slice(k, k + 1)).zeros(batch)  # This refuses them.
-    return np.equal(values, 0)
+        weights.of_responses(slice(k, k + 1)).zeros(batch, included)  # This refuses them.
+    return np.equal(values, 0) & included[:, None]
 
 
 def _own_rows(design: Design, batch: Batch) -> Mask:

@@ -59,8 +59,8 @@ class Division(NamedTuple):
 
     Attributes
     ----------
-    sizes, zero_weight
-        Each group's rows, used or not, and how many of them have weight zero.
+    sizes, zero_weight, excluded
+        Each group's rows, used or not, and how many of them have weight zero or are excluded.
     tasks
         Each yields the pieces of some groups that are in no other task.
     order
@@ -70,6 +70,7 @@ class Division(NamedTuple):
     keys: Keys
     sizes: Indices
     zero_weight: Indices
+    excluded: Indices
     tasks: Sequence[Callable[[], Iterator[Piece]]]
     order: Fingerprint = Fingerprint()
 
@@ -117,9 +118,14 @@ class ByKeys:
         codes, keys = groups_of(keys_of(batch, self.by))
         count, step = len(keys[0]), design.slice_rows(copied=True)
         left_out = np.flatnonzero(~passing(screen, batch, 4 * step))
-        unused, zero_weight = np.bincount(codes[left_out], minlength=count), np.zeros(count, int)
-        if len(left_out) and screen.weights is not None:
-            zero_weight = np.bincount(codes[screen.weights.zeros(batch)], minlength=count)
+        unused = np.bincount(codes[left_out], minlength=count)
+        zero_weight, excluded = np.zeros((2, count), int)
+        if len(left_out):
+            included = screen.included(batch)
+            excluded = np.bincount(codes[~included], minlength=count)
+            if screen.weights is not None:
+                zeros = screen.weights.zeros(batch, included)
+                zero_weight = np.bincount(codes[zeros], minlength=count)
         codes[left_out] = count
         runs = Runs.of(codes, count + 1)
         bounds = runs.bounds[:-1]
@@ -137,7 +143,7 @@ class ByKeys:
         others = (each for name, each in columns.items() if name not in design.inputs)
         response = [Double.of(each) for each in others if isinstance(each, np.ndarray)]
         order = fingerprint_of(Block(len(batch), response))
-        return Division(keys, np.diff(bounds) + unused, zero_weight, tasks, order)
+        return Division(keys, np.diff(bounds) + unused, zero_weight, excluded, tasks, order)
 
 
 def _sorted(batch: Batch, runs: Runs, parallel: ParallelMap) -> Callable[[slice], Batch]:

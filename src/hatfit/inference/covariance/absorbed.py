@@ -81,6 +81,9 @@ class RobustEffects:
         effects, levels, basis = absorption.variance, absorption.levels, basis_rows(estimate)
         scores = residuals.each_row(estimate, lambda visit: visit.scaled(estimate.scale or np.inf))
         scores *= np.sqrt(sandwich.correction) / ((1 - leverage(estimate)) ** power if power else 1)
+        counts = estimate.design.copies(absorption.batch)
+        if counts is not None and isinstance(sandwich.estimator, Clustered):
+            scores *= np.sqrt(counts)  # A row's copies share its cluster. Its weight has the rest.
         rows = residuals.each_row(estimate, lambda v: coordinates(v.block, basis), width=len(basis))
         own = _totals(clusters, np.arange(len(rows))[:, None], scores, len(rows)) @ rows
         weights = np.ones(len(rows)) if absorption.weights is None else absorption.weights

@@ -8,6 +8,7 @@ from math import inf
 import numpy as np
 
 from hatfit.data.source import Batch
+from hatfit.design.counts import one_copy
 from hatfit.engines.problem import Piece, Problem, data_changed
 from hatfit.errors import DataError
 from hatfit.inference.covariance.meat import FAR, Meat, Products
@@ -80,6 +81,8 @@ class Heteroskedastic:
                 far = np.flatnonzero(complement < 1 / FAR) if found.inflation > FAR else None
                 divisors = complement ** LEVERAGE_POWERS[self.kind]
                 factors = (1.0 if roots is None else roots) / divisors
+            if (counts := fit.design.copies(batch)) is not None:
+                roots = one_copy(block, counts).roots()  # Each copy has a score of its own.
             rows = rows if fit.may_square else transformed(rows, fit.dual)
             for k, residuals in enumerate(fit.residuals(block)):
                 # A row only adds to each variance, so float64 is enough for its weight.

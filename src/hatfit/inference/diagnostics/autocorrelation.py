@@ -38,6 +38,8 @@ def autocorrelation(estimate: Estimate) -> Autocorrelation:
     """Hold the residuals, and correlate them."""
     if not estimate.residual_norm:
         raise HatfitError("the fit is exact, so its residuals have no autocorrelation.")
+    if estimate.sample.is_counted:
+        raise HatfitError("rows with counts have no order, so they have no autocorrelation.")
     noise, unit, n = estimate.noise, estimate.residual_norm, estimate.nobs
     mixed, weights_of = noise is not None and noise.mixes_rows, noise_weights(estimate)
 

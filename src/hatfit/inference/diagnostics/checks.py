@@ -142,7 +142,7 @@ def check(estimate: Estimate) -> list[Check]:
         checks = [Check(test.name, nan, nan, None, why) for test in tests]
     elif found is None:
         unit = estimate.residual_norm
-        powers = over_rows(estimate, lambda visit: powers_of(visit.scaled(unit)), operator.add)
+        powers = over_rows(estimate, lambda v: powers_of(v.scaled(unit), v.counts), operator.add)
         checks = [
             _judged(variance, residual_tests.breusch_pagan(estimate)),
             Check(_INDEPENDENCE.name, nan, nan, None, _NO_LEVERAGE),
@@ -159,6 +159,10 @@ def check(estimate: Estimate) -> list[Check]:
             _judged(_LAGGED_RESIDUAL, *residual_tests.breusch_godfrey(estimate, found)),
             _outliers(estimate, found),
         ]
+    if estimate.sample.is_counted:
+        why = "Rows with counts have no order, so there is no test."
+        ordered = _INDEPENDENCE.name, _LAGGED_RESIDUAL.name
+        checks = [Check(c.name, nan, nan, None, why) if c.name in ordered else c for c in checks]
     checks += _knots(estimate)
     if estimate.noise is not None:
         checks = list(map(partial(_given_noise, estimate.noise), checks))

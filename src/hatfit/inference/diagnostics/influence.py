@@ -148,7 +148,8 @@ def _residual_norm_without(estimate: Estimate, position: int) -> float:
     design = estimate.design
 
     def without(visit: Visit) -> Block:
-        roots = visit.block.roots() * (visit.batch.position_array() != position)
+        left_out, counts = visit.batch.position_array() == position, visit.counts
+        roots = visit.single.roots() * np.sqrt((1.0 if counts is None else counts) - left_out)
         block = with_responses(visit.block, design, [visit.residuals])
         return replace(block, weights=roots, weighting=ROOTS)
 
@@ -167,7 +168,7 @@ def dfbetas(estimate: Estimate) -> Matrix:
         unit = estimate.loadings() / Double(errors[:, None])
         directions = matmul(unit.rearranged(np.nan_to_num).stacked(), fit.dual)
         table = each_row(
-            estimate, lambda v: coordinates(fit.predictors(v.block), directions), width=len(kept)
+            estimate, lambda v: coordinates(fit.predictors(v.single), directions), width=len(kept)
         )
         table *= (student / np.sqrt(rows.complement))[:, None]
     table[:, ~kept] = nan

@@ -27,12 +27,14 @@ def lack_of_fit(estimate: Estimate) -> list[Outcome]:
     edges = [_edges(smooth, estimate.nobs) for smooth in design.smooths]
 
     def sums(visit: Visit) -> list[Matrix]:
-        known, scores = design.known(visit.batch), visit.scaled(unit) * visit.block.roots()
+        known, scores = design.known(visit.batch), visit.scaled(unit) * visit.single.roots()
         found: list[Matrix] = []
         for smooth, own in zip(design.smooths, edges, strict=True):
             cells, count = _cells(smooth, own, visit, known), prod(len(e) + 1 for e in own)
             terms = scores * _multiplier(smooth, visit, known)
-            found.append(np.array([np.bincount(cells, t, count) for t in (terms, terms**2)], float))
+            repeated = terms if visit.counts is None else terms * visit.counts
+            powers = repeated, repeated * terms
+            found.append(np.array([np.bincount(cells, each, count) for each in powers], float))
         return found
 
     totals = over_rows(estimate, sums, lambda a, b: list(map(np.add, a, b)), ordered=False)

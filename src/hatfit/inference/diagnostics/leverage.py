@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from hatfit.data.source import Batch
+from hatfit.design.counts import one_copy
 from hatfit.engines.problem import Problem
 from hatfit.errors import HatfitError
 from hatfit.inference.estimate import Estimate
@@ -114,14 +115,15 @@ class Leverage:
         return Leverage(fit, inverse, True, dense, fit.basis_error + ROUNDING * fit.cancellation**2)
 
     def __call__(self, block: Block, batch: Batch) -> Diagonal:
-        """Return each row's leverage."""
+        """Return each row's leverage: that of one copy, if it has a count."""
+        block = one_copy(block, counts := self.fit.design.copies(batch))
         fit, (high, low) = self.fit, self._products(block, 0)[:, 0, : block.rows]
         complement, errors = 1.0 - high - low, np.array(self.error)
         if fit.vector_errors is not None:
             own = np.abs(coordinates(block, fit.basis)) * fit.vector_errors
             errors = np.minimum(errors, own.sum(axis=1))
         if self.effects is not None:
-            own = self.effects.hat(batch)[0]
+            own = self.effects.hat(batch)[0] / (1.0 if counts is None else counts)
             high, complement, errors = high + own, complement - own, errors + self.effects.error
         if not errors.ndim and (least := float(complement.min())) > _MARGIN * errors:
             return Diagonal(high, complement, 1 / least, float(errors) / least)

@@ -16,7 +16,7 @@ from hatfit.inference.estimate import Estimate
 from hatfit.inference.hypothesis.subspace import length
 from hatfit.inference.residuals import Visit, each_row
 from hatfit.numerics.arithmetic import HIGH
-from hatfit.numerics.block import ROOTS, Block
+from hatfit.numerics.block import ROOTS, WEIGHTS, Block
 from hatfit.numerics.double import Double
 from hatfit.numerics.products import combine, times_transposed
 from hatfit.numerics.types import Vector
@@ -38,7 +38,7 @@ def durbin_watson(estimate: Estimate, found: Survey) -> Outcome:
 
     The p-value is from the beta distribution that has the statistic's mean and variance.
     """
-    n, df, near = estimate.sample.rows, estimate.df_resid, found.neighbours
+    n, df, near = estimate.nobs, estimate.df_resid, found.neighbours
     statistic = near.steps / float(found.powers[2])
     # The steps of the basis vectors are lost to the residuals.
     lost = 2 * estimate.model_df - sum(near.end_leverages) - 2 * _overlap(estimate, near)
@@ -51,7 +51,7 @@ def durbin_watson(estimate: Estimate, found: Survey) -> Outcome:
 
 def _overlap(estimate: Estimate, near: Neighbours) -> float:
     """Return Σ hᵢ,ᵢ₊₁. Pairs that straddle two blocks are taken to be like the others."""
-    return near.overlap * (estimate.sample.rows - 1) / max(near.pairs, 1)
+    return near.overlap * (estimate.nobs - 1) / max(near.pairs, 1)
 
 
 def _step_variance(estimate: Estimate, mean: float) -> float:
@@ -59,7 +59,7 @@ def _step_variance(estimate: Estimate, mean: float) -> float:
 
     A design that is not small is taken to leave them spread over 0 to 4 as a constant does.
     """
-    n, rank, df = estimate.sample.rows, estimate.rank, estimate.df_resid
+    n, rank, df = estimate.nobs, estimate.rank, estimate.df_resid
     if n * rank > _SMALL or estimate.solution.penalty or estimate.absorbed:
         return 2 * (df - 1) / df
     basis = basis_rows(estimate)
@@ -75,7 +75,7 @@ def breusch_godfrey(estimate: Estimate, found: Survey) -> tuple[Outcome, Outcome
     The first outcome is the usual N R². Fitting leaves some correlation in the residuals of even
     independent noise, and much if a factor has many short runs. The second is an F test without it.
     """
-    n, df, near = estimate.sample.rows, estimate.df_resid, found.neighbours
+    n, df, near = estimate.nobs, estimate.df_resid, found.neighbours
     total, m = float(found.powers[2]), estimate.design.predictors
     along = times_transposed(near.lagged, estimate.basis, m)[HIGH, 0, : estimate.rank]
     # Frisch-Waugh: only the part of the lagged residuals outside the model's columns counts.
@@ -107,7 +107,7 @@ def greatest_outlier(estimate: Estimate, found: Survey) -> Outcome:
     row = found.outlying[0]
     size = studentised(estimate, np.array([row.size]), lambda: np.array([row.position]))
     p = distributions.two_sided_p(size, inf if estimate.known_noise else estimate.df_resid - 1)
-    judged = estimate.sample.rows - found.alone
+    judged = estimate.nobs - found.alone
     return Outcome(float(size[0]), float(np.minimum(p[0] * judged, 1.0)))
 
 
@@ -145,12 +145,14 @@ def _kurtosis_z(kurtosis: float, n: float) -> float:
 
 def breusch_pagan(estimate: Estimate) -> Outcome:
     """Return N R² of the squared weighted residuals on the model's columns and a constant."""
-    design, unit, n = estimate.design, estimate.residual_norm, estimate.sample.rows
+    design, unit, n = estimate.design, estimate.residual_norm, estimate.nobs
 
     def squares(visit: Visit) -> Block:
         given = design.block(visit.batch) if design.absorbed else visit.original.block
         block = with_responses(given, design, [Double(np.square(visit.scaled(unit)))])
-        return replace(block, weights=None, weighting=ROOTS)
+        return replace(
+            block, weights=visit.counts, weighting=ROOTS if visit.counts is None else WEIGHTS
+        )
 
     solution = on_fitted_rows(estimate, squares, intercept=True)
     assert solution.factorization is not None
@@ -190,7 +192,7 @@ def curvature(estimate: Estimate) -> Outcome:
 
 
 def _spread(estimate: Estimate) -> float:
-    return estimate.explained_norm / exp(estimate.sample.log_weights / (2 * estimate.sample.rows))
+    return estimate.explained_norm / exp(estimate.sample.log_weights / (2 * estimate.nobs))
 
 
 def _powers(estimate: Estimate) -> Callable[[Visit], Sequence[Vector]]:

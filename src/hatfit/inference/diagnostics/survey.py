@@ -5,6 +5,7 @@ from math import inf, sqrt
 
 import numpy as np
 
+from hatfit.design.counts import total
 from hatfit.inference import distributions
 from hatfit.inference.auxiliary import with_responses
 from hatfit.inference.diagnostics.influence import Deletion, Influence, over_deletions
@@ -108,7 +109,7 @@ def survey(estimate: Estimate, outlier_level: float) -> Survey:
         e, sizes = visit.scaled(unit), np.abs(rows.rstandard)
         outliers = int(np.count_nonzero(sizes > limit))
         return Survey(
-            powers_of(e),
+            powers_of(e, visit.counts),
             _neighbours(visit, e, rows.leverage, measure),
             _extremes(visit, rows.cooks_distance, 1),
             _extremes(visit, sizes, min(max(outliers, 1), MOST_NAMED)),
@@ -119,15 +120,16 @@ def survey(estimate: Estimate, outlier_level: float) -> Survey:
     return over_deletions(estimate, on_rows, Survey.merged)[0]
 
 
-def powers_of(e: Vector) -> Vector:
+def powers_of(e: Vector, counts: Vector | None) -> Vector:
     """Return the sums of the powers, from the 0th to the 4th."""
     squares = e * e
-    return np.array([len(e), e.sum(), squares.sum(), (squares * e).sum(), (squares**2).sum()])
+    powers = np.ones(len(e)), e, squares, squares * e, squares**2
+    return np.array([total(each, counts) for each in powers])
 
 
 def _outlier_limit(estimate: Estimate, level: float) -> float:
     """Return the |rstandard| whose rstudent is at Bonferroni's limit."""
-    confidence, df = 1 - max(level / estimate.sample.rows, 1e-15), estimate.df_resid
+    confidence, df = 1 - max(level / estimate.nobs, 1e-15), estimate.df_resid
     if estimate.known_noise:
         return distributions.critical_t(confidence, inf)
     if not df > 1:

@@ -6,7 +6,6 @@ import numpy as np
 
 from hatfit.basis.moments import Moments
 from hatfit.data.source import Batch
-from hatfit.design.design import Design
 from hatfit.errors import HatfitError
 from hatfit.inference.estimands.smearing import Inverse, Smearing
 from hatfit.inference.estimate import Averages, Estimate
@@ -55,17 +54,12 @@ def _residual_rule(estimate: Estimate) -> Matrix:
     """Return the Gaussian quadrature of the residuals' distribution, by Golub and Welsch."""
 
     def on_rows(visit: Visit) -> Moments:
-        return Moments.of(visit.original.residuals.high, _NODES - 1)
+        return Moments.of(visit.original.residuals.high, _NODES - 1, visit.counts)
 
     found = over_rows(estimate, on_rows, Moments.merge, ordered=False)
     nodes, vectors = np.linalg.eigh(np.diag(found.diagonal) + np.diag(found.beside, -1))
     nodes = np.clip(nodes + found.origin, found.least, found.greatest)
     return np.array([nodes, np.square(vectors[0])])
-
-
-def counts_of(design: Design, batch: Batch) -> Vector | None:
-    """Return how many observations each row stands for, or None if it is one."""
-    return None
 
 
 def input_means(estimate: Estimate) -> dict[str, float]:
@@ -79,7 +73,7 @@ def input_means(estimate: Estimate) -> dict[str, float]:
     origins = [x.extent[0] if x.extent else 0.0 for x in inputs]  # Sums about them keep digits.
 
     def on_block(_: Block, batch: Batch) -> Vector:
-        counts = counts_of(design, batch)
+        counts = design.copies(batch)
         values = (x.positions(batch) - origin for x, origin in zip(inputs, origins, strict=True))
         sums = [np.nansum(own if counts is None else own * counts) for own in values]
         return np.array([*sums, len(batch) if counts is None else counts.sum()])

@@ -136,6 +136,6 @@ def _sizes(estimate: Estimate, rows: Matrix) -> Vector:
     sample, absorbed = estimate.sample, estimate.absorbed
     lengths = np.hypot.reduce(estimate.factorization.root[HIGH, :, : rows.shape[1]], axis=0)
     lengths = lengths if absorbed is None else absorbed.rounding * 2.0**52
-    typical = lengths / (sqrt(sample.rows) * exp(sample.log_weights / (2 * sample.rows)))
+    typical = lengths / (sqrt(sample.nobs) * exp(sample.log_weights / (2 * sample.nobs)))
     shares = np.divide(np.abs(rows), typical, out=np.zeros(rows.shape), where=typical > 0)
     return np.asarray(shares.max(axis=1))

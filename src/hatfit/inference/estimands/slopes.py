@@ -11,7 +11,6 @@ from hatfit.design.derivatives import Differentiator
 from hatfit.design.levels import as_labels
 from hatfit.errors import DataError, OptionError
 from hatfit.formula.syntax import Expression, Name, columns_of
-from hatfit.inference.estimands.averages import counts_of
 from hatfit.inference.estimands.margins import factors_of, listed, resolved
 from hatfit.inference.estimands.totals import Placed, placed_terms, totals
 from hatfit.inference.estimate import Estimate
@@ -66,7 +65,7 @@ class Slope:
     ) -> Double:
         design = self.differentiator.design
         known = {} if self.is_constant else self.differentiator.known(batch)
-        weights = counts_of(design, batch) if counted else None
+        weights = design.copies(batch) if counted else None
         with np.errstate(all="ignore"):
             found = totals(
                 self.terms, batch, known, groups, (count, design.predictors + 1), weights

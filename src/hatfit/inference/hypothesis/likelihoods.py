@@ -15,7 +15,7 @@ from hatfit.noise.model import FittedNoise
 
 def _difference(*both: Estimate) -> str | None:
     """Name what two fits do not share. Their weights may differ, as a likelihood counts them."""
-    if both[0].nobs != both[1].nobs:
+    if len({(each.sample.rows, each.nobs) for each in both}) > 1:
         return "rows"
     same_name = len({each.design.response_names[each.response] for each in both}) == 1
     if not all(each.problem for each in both):

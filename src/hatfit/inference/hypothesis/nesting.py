@@ -77,7 +77,7 @@ class Candidate:
 def difference(a: Candidate, b: Candidate) -> str | None:
     """Name what two fits do not share: their rows, their responses or their weights."""
     first, second = a.estimate, b.estimate
-    if first.sample.rows != second.sample.rows:
+    if (first.sample.rows, first.nobs) != (second.sample.rows, second.nobs):
         return "rows"
     if first.known_noise != second.known_noise:
         return "weights"
@@ -98,7 +98,7 @@ def _have_rows(*candidates: Candidate) -> bool:
 
 def _table_rows(estimate: Estimate) -> int:
     sample, singletons = estimate.sample, estimate.absorbed.singletons if estimate.absorbed else 0
-    return sample.rows + sample.incomplete + sample.zero_weight + singletons
+    return sample.rows + sample.left_out + singletons
 
 
 def _response_name(estimate: Estimate) -> str:

@@ -15,8 +15,10 @@ from hatfit.basis.smooths import Smooths
 from hatfit.basis.spline import Splines
 from hatfit.basis.standard import Standardization
 from hatfit.design.contrasts import Contrasts
+from hatfit.design.counts import Counts
 from hatfit.design.design import X_KEY, Absorbing, Design, Kind
 from hatfit.design.indicators import Indicators
+from hatfit.design.subset import Subset
 from hatfit.design.terms import Term
 from hatfit.design.variables import Expansion, Factor, Numeric, Variable
 from hatfit.design.weights import Weights
@@ -60,6 +62,8 @@ def design_to_json(design: Design) -> dict[str, Any]:
         "offsets": list(map(_written, design.offsets)),
         "absorbed": design.absorbed and [list(map(_written, f)) for f in design.absorbed.factors],
         "weights": weights and _weights_to_json(weights),
+        "counts": design.counts and design.counts.source,
+        "subset": design.subset and design.subset.source,
         "array_names": list(design.array_names),
         "positional": design.positional,
         "inner": [[_written(call), _variable_to_json(variable)] for call, variable in design.inner],
@@ -96,6 +100,8 @@ def design_from_json(saved: dict[str, Any]) -> Design:
         tuple((_read(call), _expansion(each, names)) for call, each in saved["inner"]),
         response_kinds=response_kinds,
         absorbed=Absorbing(absorbed) if absorbed else None,
+        counts=Counts(saved["counts"]) if saved.get("counts") else None,
+        subset=Subset(str(saved["subset"])) if saved.get("subset") else None,
     )
 
 

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from hatfit.design.counts import as_count
 from hatfit.design.design import Design
 from hatfit.engines.cross_products import Sample
 from hatfit.inference.covariance.sandwich import Sandwich
@@ -212,6 +213,8 @@ def _sample_to_json(sample: Sample) -> dict[str, Any]:
         "rows": int(sample.rows),
         "incomplete": int(sample.incomplete),
         "weightless": int(sample.zero_weight),
+        "excluded": int(sample.excluded),
+        "copies": sample.copies,
         "log_weights": numbers_of(sample.log_weights),
         "ranges": {name: numbers_of(extent) for name, extent in sample.ranges.items()},
     }
@@ -223,7 +226,10 @@ def _sample_from_json(saved: dict[str, Any], design: Design) -> Sample:
         for name, extent in saved["ranges"].items()
     }
     rows, incomplete, zero_weight = (int(saved[k]) for k in ("rows", "incomplete", "weightless"))
-    return Sample(rows, incomplete, zero_weight, float(saved["log_weights"]), ranges)
+    logs, excluded, copies = saved["log_weights"], saved.get("excluded", 0), saved.get("copies", 0)
+    return Sample(
+        rows, incomplete, zero_weight, float(logs), ranges, None, int(excluded), as_count(copies)
+    )
 
 
 def _sandwich_to_json(sandwich: Sandwich) -> dict[str, Any]:

@@ -125,7 +125,7 @@ class Panels:
     @property
     def _all_used(self) -> bool:
         sample = self.problem.sample
-        return sample is not None and not sample.incomplete and not sample.zero_weight
+        return sample is not None and not sample.left_out
 
     @cached_property
     def _copied(self) -> int:

@@ -87,7 +87,7 @@ class ResponseProblem:
         """N."""
         sample = self.problem.sample
         assert sample is not None
-        return sample.rows
+        return sample.nobs
 
     @property
     def strength(self) -> float:

@@ -57,7 +57,7 @@ def scales_of(passes: Panels, gram: Gram | None = None) -> tuple[Scales, Panels]
         sums, sample = _first_pass(passes)
         if passes.problem.sample is None:
             passes = Panels(passes.problem.counted(sample), design, passes.basis)
-        found = _measured(passes, sums, sample.rows)
+        found = _measured(passes, sums, sample.nobs)
     found.deviations[found.deviations <= 32 * design.precision * np.abs(found.means)] = 0.0
     return found, passes
 

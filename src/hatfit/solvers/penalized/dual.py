@@ -11,6 +11,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from hatfit.data.memory import MemorySource
+from hatfit.design.counts import COUNTS_KEY, Counts
 from hatfit.design.design import Design
 from hatfit.design.screen import Screen
 from hatfit.design.terms import Term
@@ -134,9 +135,9 @@ class _Differences:
         return np.concatenate(parts)
 
 
-def _problem(wide: Problem, x: Double, y: Double, weights: Vector | None) -> Problem:
+def _problem(wide: Problem, x: Double, y: Double, weights: dict[str, Vector]) -> Problem:
     """Return the problem of columns in double-double, which a source holds as pairs."""
-    arrays: dict[str, Array] = {} if weights is None else {WEIGHTS_KEY: weights}
+    arrays: dict[str, Array] = dict(weights)
 
     def variable(key: str, values: Double) -> Numeric:
         arrays[key] = np.asfortranarray(
@@ -147,4 +148,5 @@ def _problem(wide: Problem, x: Double, y: Double, weights: Vector | None) -> Pro
     term, response, given = Term((variable("x", x),), (False,)), variable("y", y), wide.design
     weighted = given.weights and replace(given.weights, source=WEIGHTS_KEY)
     design = Design(given.title, {}, (term,), given.intercept, (response,), (), weighted)
+    design = replace(design, counts=given.counts and Counts(COUNTS_KEY))
     return Problem(design, Rows(MemorySource(arrays, len(x.high)), wide.rows.engine), Screen(()))

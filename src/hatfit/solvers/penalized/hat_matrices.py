@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from hatfit.data.source import Batch
+from hatfit.design.counts import one_copy
 from hatfit.numerics.arithmetic import HIGH, Stack
 from hatfit.numerics.block import NO_SPARSE, SIGMAS, Block
 from hatfit.numerics.double import Double
@@ -60,9 +61,14 @@ class HatMatrix:
     residuals: Stack
     least_complement: float | Matrix
 
-    def error_sums(self, block: Block, batch: Batch, keep: bool) -> ErrorSums:
-        """Sum up a block. With `keep`, its rows' residuals are kept too."""
-        parts = self._complements_and_residuals(block)
+    def error_sums(
+        self, block: Block, batch: Batch, keep: bool, counts: Vector | None = None
+    ) -> ErrorSums:
+        """Sum up a block. With `keep`, its rows' residuals are kept too.
+
+        If its rows have `counts`, one copy is left out at a time.
+        """
+        parts = self._complements_and_residuals(one_copy(block, counts))
         complements, high_leverage = next(parts), []
         if complements.min() < np.max(self.least_complement):
             unresolved = complements < self.least_complement
@@ -76,8 +82,10 @@ class HatMatrix:
             for residuals in parts:
                 errors = np.divide(residuals, complements, out=residuals)
                 kept += [errors.copy()] if keep else []
-                squares.append(np.square(errors, out=errors).sum(axis=1))
-                fourths.append(np.einsum("ij,ij->i", errors, errors))
+                np.square(errors, out=errors)
+                repeated = errors if counts is None else errors * counts
+                squares.append(repeated.sum(axis=1))
+                fourths.append(np.einsum("ij,ij->i", errors, repeated))
         kept = [np.stack(kept, axis=1)] if keep else []
         return ErrorSums(
             block.rows, np.transpose(squares), np.transpose(fourths), high_leverage, kept

@@ -6,14 +6,15 @@ Omitting a row only divides its residual by 1 − h, where h is its leverage. Th
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
 
 import numpy as np
 
+from hatfit.data.source import Batch
 from hatfit.engines.problem import Problem
 from hatfit.engines.subset import subset
 from hatfit.errors import DataError
 from hatfit.numerics.arithmetic import Stack
+from hatfit.numerics.block import Block
 from hatfit.numerics.gram import Gram
 from hatfit.numerics.products import combine
 from hatfit.numerics.types import Matrix, Vector
@@ -159,9 +160,12 @@ class LeaveOneOut:
     ) -> LeftOut:
         keep, units = self.keep, units_of(self.solutions)
         width = 2 * (hat.basis.shape[1] + count)
-        sums = self.problem.reduce(
-            partial(hat.error_sums, keep=keep), ErrorSums.merged, width=width, ordered=keep
-        )
+        design = self.problem.design
+
+        def on_block(block: Block, batch: Batch) -> ErrorSums:
+            return hat.error_sums(block, batch, keep, design.copies(batch))
+
+        sums = self.problem.reduce(on_block, ErrorSums.merged, width=width, ordered=keep)
         residuals = np.concatenate(sums.residuals, axis=2) if keep else None
         squares, fourths, undetermined = sums.squares, sums.fourths, False
         counts = np.zeros(count, int)
@@ -184,7 +188,7 @@ class LeaveOneOut:
             if residuals is not None:
                 residuals[unresolved, :, row] = errors
         residuals = None if residuals is None else residuals * units[:, None]
-        return LeftOut(sums.rows, units, squares, fourths, residuals, undetermined)
+        return LeftOut(self.gram.rows, units, squares, fourths, residuals, undetermined)
 
     def _require_few(self, rows: int, refits: int) -> None:
         size = self.gram.size

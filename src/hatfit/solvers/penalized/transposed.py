@@ -6,7 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from hatfit.data.source import Batch
+from hatfit.design.counts import COUNTS_KEY, one_copy
 from hatfit.design.design import Design
+from hatfit.design.weights import WEIGHTS_KEY
 from hatfit.engines.cross_products import Sample, screened_pass
 from hatfit.engines.problem import Problem
 from hatfit.engines.rows import no_rows
@@ -26,28 +28,30 @@ class Transposed:
     design: Design
     blocks: list[Block]
     sample: Sample
+    counts: list[Vector | None]
 
     @staticmethod
     def of(problem: Problem) -> "Transposed":
         """Read the rows."""
         design, screen = problem.design, problem.screen
 
-        def read(batch: Batch) -> tuple[list[Block], Sample]:
-            blocks: list[Block] = []
+        def read(batch: Batch) -> tuple[list[tuple[Block, Vector | None]], Sample]:
+            parts: list[tuple[Block, Vector | None]] = []
 
             def add(used: Batch) -> Block | None:
-                blocks.append(block := design.block(used))
+                parts.append((block := design.block(used), design.copies(used)))
                 values = [block.sparse.values, *(part.high for part in block.dense)]
                 return block if all(np.isfinite(part).all() for part in values) else None
 
-            return blocks, screened_pass(design, screen, [batch], add, design.inputs)
+            return parts, screened_pass(design, screen, [batch], add, design.inputs)
 
         found = problem.rows.engine.reduce(
             problem.rows.source, _SLICE_ROWS, read, lambda a, b: (a[0] + b[0], a[1].merged(b[1]))
         )
         if found is None or not found[0]:
-            raise no_rows()
-        return Transposed(design, *found)
+            raise no_rows(screen.emptiest(problem.rows.head))
+        blocks, counts = map(list, zip(*found[0], strict=True))
+        return Transposed(design, blocks, found[1], counts)
 
     def responses(self) -> Double:
         """Return Y, as rows by responses."""
@@ -55,10 +59,15 @@ class Transposed:
         parts = [Double.side_by_side(block.dense[-count:]) for block in self.blocks]
         return _transposed(parts).rearranged(np.transpose)
 
-    def weights(self) -> Vector | None:
-        """Return each row's weight or sigma, as the user gave it."""
-        parts = [block.weights for block in self.blocks if block.weights is not None]
-        return np.concatenate(parts) if parts else None
+    def weights(self) -> dict[str, Vector]:
+        """Return each row's weight or sigma and its count, as the user gave them, by their keys."""
+        found = {}
+        if self.design.weights is not None:
+            blocks = map(one_copy, self.blocks, self.counts)
+            found[WEIGHTS_KEY] = np.concatenate([np.asarray(block.weights) for block in blocks])
+        if self.design.counts is not None:
+            found[COUNTS_KEY] = np.concatenate(list(map(np.asarray, self.counts)))
+        return found
 
     def roots(self) -> Vector:
         """Return each row's √w."""
