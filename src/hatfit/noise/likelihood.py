@@ -15,7 +15,7 @@ import numpy as np
 
 from hatfit.errors import ConvergenceError
 from hatfit.noise.model import Pilot
-from hatfit.noise.products import weighted_products
+from hatfit.noise.products import lagged_products, weighted_products
 from hatfit.numerics.arithmetic import Stack
 from hatfit.numerics.types import Floats, Matrix, Vector
 from hatfit.solvers.newton import Quadratic, minimise
@@ -82,35 +82,30 @@ def sums_of(
     columns: Matrix, g: Matrix, gamma: Vector, lagged: Lagged | None, restricted: bool
 ) -> Sums:
     """Sum over rows, which run along the last axis. log σ is ``gamma @ g``, and averages zero."""
-    counted = slice(0 if restricted else -1, None)
-
-    def dots(a: Matrix, b: Matrix) -> Vector:
-        return np.einsum("ji,ji->i", a[counted], b[counted])  # type: ignore[no-any-return]
-
-    logs = np.einsum("k,ki->i", gamma, g)
+    logs = (gamma[:, None] * g).sum(axis=0)
     extent = float(logs.min()), float(logs.max())
     if lagged is None:
         weights = np.exp(-2.0 * logs)
         every = weighted_products(columns, np.vstack([weights, -2.0 * weights * g]))
-        hessian = weighted_products(g, 4.0 * (weights * dots(columns, columns))[None])[0]
+        counted = columns if restricted else columns[-1:]
+        squares = np.einsum("ji,ji->i", counted, counted)
+        hessian = weighted_products(g, 4.0 * (weights * squares)[None])[0]
         return Sums(every[0], every[1:], np.zeros(3), hessian, *extent)
     (a, s, slope, bend), h = lagged.correlations, lagged.covariates
-    before = lagged.columns * np.exp(-np.einsum("k,ki->i", gamma, h))
-    x = (columns * np.exp(-logs) - a * before) / s
     # Each derivative of a whitened row x is c x + e times the row before.
     c, e = np.vstack([-g, slope * a]), np.vstack([(h - g) * (a / s), -slope * s])
-    halves = np.array([(ck * x + ek * before) @ x.T for ck, ek in zip(c, e, strict=True)])
-    xx, xb = dots(x, x), dots(x, before)
+    scales = np.exp(-np.array([logs, (gamma[:, None] * h).sum(axis=0)]))
+    every, (xx, xb, bb) = lagged_products(columns, lagged.columns, scales, a, s, c, e, restricted)
     own, mixed = xx + a / s * xb, (c * xb) @ e.T
-    hessian = (c * xx) @ c.T + mixed + mixed.T + (e * dots(before, before)) @ e.T
+    hessian = (c * xx) @ c.T + mixed + mixed.T + (e * bb) @ e.T
     hessian[:-1, :-1] += (g * own) @ g.T - (h * (a / s * xb)) @ h.T
     hessian[:-1, -1] += h @ (slope * xb / s) - g @ (slope * a * own)
     hessian[-1, :-1] = hessian[:-1, -1]
     hessian[-1, -1] += np.sum(slope**2 * xx + bend * (a * xx - s * xb))
     logs = np.array([np.log(s), -a * slope, -np.square(slope * s) - a * bend])
     log_determinant = 2.0 * (logs * lagged.counts).sum(axis=1)
-    slopes = halves + halves.transpose(0, 2, 1)
-    return Sums(x @ x.T, slopes, log_determinant, 2.0 * hessian, *extent)
+    slopes = every[1:] + every[1:].transpose(0, 2, 1)
+    return Sums(every[0], slopes, log_determinant, 2.0 * hessian, *extent)
 
 
 class CollapseError(Exception):

@@ -6,9 +6,11 @@ root c, in double-double. Rounding the root only scales the whole row, which cos
 
 import numpy as np
 
+from hatfit.numerics.arithmetic import add, product
 from hatfit.numerics.block import NO_SPARSE, ROOTS, Block, Sparse
+from hatfit.numerics.compile import kernel
 from hatfit.numerics.double import Double
-from hatfit.numerics.types import Indices, Vector
+from hatfit.numerics.types import Indices, Matrix, Vector
 
 
 def differenced(block: Block, before: Block, a: Vector, s: Vector) -> Block:
@@ -19,18 +21,35 @@ def differenced(block: Block, before: Block, a: Vector, s: Vector) -> Block:
     ones = 1.0 - Double(share)
     own = 1.0 / ones
     other = own * Double(-share)
-    dense = [
-        x * _spread(own, x) + y * _spread(other, x)
-        for x, y in zip(block.dense, before.dense, strict=True)
-    ]
+    factors = np.array([own.high, own.low, other.high, other.low])
+    dense = [_mixed(x, y, factors) for x, y in zip(block.dense, before.dense, strict=True)]
     sparse = block.sparse
     if sparse is not NO_SPARSE:
         sparse = _sparse_sum(sparse, own, before.sparse, other)
     return Block(block.rows, dense, roots * ones.high / s, ROOTS, sparse, block.places)
 
 
-def _spread(factors: Double, columns: Double) -> Double:
-    return factors if columns.high.ndim == 1 else factors[:, None]
+def _mixed(x: Double, y: Double, factors: Matrix) -> Double:
+    """Return a x + b y, given the high and low parts of each row's a and b."""
+    shape = x.high.T.shape
+    parts = [
+        np.zeros(shape) if part is None else np.ascontiguousarray(part.T, np.float64)
+        for part in (x.high, x.low, y.high, y.low)
+    ]
+    high, low = np.empty(shape), np.empty(shape)
+    _mix(factors, *(part.reshape(-1, shape[-1]) for part in (*parts, high, low)))
+    return Double(high.T, low.T)
+
+
+@kernel
+def _mix(
+    factors: Matrix, x: Matrix, x_low: Matrix, y: Matrix, y_low: Matrix, high: Matrix, low: Matrix
+) -> None:
+    for j in range(len(x)):
+        for r in range(x.shape[1]):
+            first = product((x[j, r], x_low[j, r]), (factors[0, r], factors[1, r]))
+            second = product((y[j, r], y_low[j, r]), (factors[2, r], factors[3, r]))
+            high[j, r], low[j, r] = add(first, second)
 
 
 def _entries(sparse: Sparse, factors: Double) -> tuple[Indices, Double]:
