@@ -86,10 +86,21 @@ def test_centres_at_quantiles_predict_all_over_skewed_data(family):
     x = rng.lognormal(0, 1.5, 300)
     y, new = np.log(x) + rng.normal(0, 0.2, 300), np.linspace(0.1, x.max(), 200)
     with pytest.warns(UserWarning, match='placement="quantiles"'):
-        assert np.isnan(hf.fit(x, y, basis=family(20)).predict(new)).any()
-    basis = family(20, placement="quantiles")
-    assert_allclose(learn(basis, x).centers.ravel(), np.quantile(x, np.linspace(0, 1, 20)))
-    assert_allclose(hf.fit(x, y, basis=basis).predict(new), np.log(new), atol=0.3)
+        assert np.isnan(hf.fit(x, y, basis=family(20, placement="even")).predict(new)).any()
+    for basis in family(20), family(20, placement="quantiles"):
+        assert_allclose(learn(basis, x).centers.ravel(), np.quantile(x, np.linspace(0, 1, 20)))
+        assert_allclose(hf.fit(x, y, basis=basis).predict(new), np.log(new), atol=0.3)
+
+
+@pytest.mark.parametrize("family", [Gaussian, hf.Sigmoid])
+@pytest.mark.parametrize("batch", [1, 7, 1000])
+def test_centres_stay_even_until_a_gap_is_two_spacings_wide(family, batch):
+    x, even = np.random.default_rng(0).permutation(np.linspace(0, 10, 201)), np.arange(11.0)
+    narrow, wide = x[np.abs(x - 5.3) > 0.99], x[np.abs(x - 5.3) > 1.01]
+    assert_allclose(learn(family(11), narrow, batch).centers.ravel(), even)
+    assert_allclose(learn(family(11), wide, batch).centers.ravel(), np.quantile(wide, even / 10))
+    assert_allclose(learn(family(11, 1.0), wide, batch).centers.ravel(), even)
+    assert_allclose(learn(family(11), [0, 1, 2, 10], batch).centers.ravel(), even)
 
 
 @pytest.mark.parametrize("inputs", [1, 3])

@@ -7,11 +7,15 @@ from hatfit.basis.base import Scan
 from hatfit.basis.checks import require_spread
 from hatfit.basis.sample import survey
 from hatfit.errors import DataError, OptionError
-from hatfit.numerics.types import Indices, Matrix, Vector
+from hatfit.numerics.compile import kernel
+from hatfit.numerics.types import Indices, Mask, Matrix, Vector
 
 SAMPLE_ROWS = 1 << 15  # Longer data has its quantiles taken from a sample.
 _ROUNDS = 5
 _ROUNDING = 2.0**-50
+# Across a gap in the data of over two spacings of even centres, their fit goes wild. The margin
+# keeps rounding from deciding for data on a grid.
+_WIDEST_GAP = 2.001
 
 
 def extent(scan: Scan) -> tuple[Vector, Vector]:
@@ -48,31 +52,73 @@ def even_quantiles(values: Vector, count: int) -> Vector:
 
 def check_placement(name: str, placement: object, centers: object) -> None:
     """Check the option that says where a number of centres go."""
-    placement = one_of(f"{name}'s placement", placement, ("even", "quantiles"))
-    if placement != "even" and not isinstance(centers, int):
+    placement = one_of(f"{name}'s placement", placement, ("auto", "even", "quantiles"))
+    if placement == "quantiles" and not isinstance(centers, int):
         raise OptionError(f"{name}'s placement is for a number of centres, not for positions.")
 
 
-def along_each_input(scan: Scan, centers: object, placement: str = "even") -> Matrix:
-    """Return centres, inputs by functions: those given, or so many along each input."""
+def along_each_input(scan: Scan, centers: object, placement: str) -> tuple[Matrix, Vector | float]:
+    """Return centres, inputs by functions, and each one's gap to its neighbours over the mean gap.
+
+    They are those given, or so many along each input.
+    """
+    inputs = len(scan.inputs)
     if not isinstance(centers, int):
-        return np.tile(np.ravel(np.asarray(centers, dtype=np.float64)), (len(scan.inputs), 1))
-    if placement == "quantiles":  # Of the distinct values, so that no two centres coincide.
-        found = survey(scan, SAMPLE_ROWS)
-        _require_range(scan, *found.extent)
-        columns = map(found.values, range(len(scan.inputs)))
-        return np.array([even_quantiles(distinct(x), centers) for x in columns])
-    least, greatest = extent(scan)
-    if centers == 1:
-        return (least / 2 + greatest / 2)[:, None]
-    return np.linspace(least, greatest, centers, axis=1)
+        return np.tile(np.ravel(np.asarray(centers, dtype=np.float64)), (inputs, 1)), 1.0
+    line, uneven = np.empty((inputs, centers)), np.full(inputs, placement == "quantiles")
+    if placement != "quantiles":
+        least, greatest, uneven = _range_and_gaps(scan, centers if placement == "auto" else 1)
+        line[:] = np.linspace(least, greatest, centers, axis=1)
+        if centers == 1:
+            line[:, 0] = least / 2 + greatest / 2
+    if not uneven.any():
+        return line, 1.0
+    found, gaps = survey(scan, SAMPLE_ROWS), np.ones(line.shape)
+    _require_range(scan, *found.extent)
+    for k in np.flatnonzero(uneven).tolist():
+        values = distinct(found.values(k))  # So that no two centres coincide.
+        # Among few values, gaps are no sign of skew.
+        if placement == "quantiles" or len(values) >= 2 * centers:
+            line[k] = even_quantiles(values, centers)
+            gaps[k] = np.gradient(line[k]) / np.ptp(line[k]) * (centers - 1) if centers > 1 else 1.0
+    return line, gaps.ravel() if (gaps != 1).any() else 1.0
 
 
-def relative_gaps(centers: Matrix) -> Matrix:
-    """Return each centre's mean distance to its neighbours, over the mean gap along its input."""
-    if (count := centers.shape[1]) == 1:
-        return np.ones(centers.shape)
-    return np.asarray(np.gradient(centers, axis=1) / np.ptp(centers, axis=1)[:, None] * (count - 1))
+def _range_and_gaps(scan: Scan, centers: int) -> tuple[Vector, Vector, Mask]:
+    """Return each input's extent, and whether it has a gap too wide for so many even centres."""
+    if centers - 1 <= _WIDEST_GAP:
+        return *extent(scan), np.zeros(len(scan.inputs), bool)
+
+    def thinned(values: Matrix) -> Matrix:
+        ends = np.empty((len(values), 2 * centers))
+        _ends_of_cells(np.ascontiguousarray(values), ends)
+        return ends
+
+    ends = np.sort(scan(lambda rows, _: thinned(rows.T), lambda a, b: thinned(np.hstack([a, b]))))
+    least, greatest = ends[:, 0], ends[:, -1]
+    _require_range(scan, least, greatest)
+    widest = np.diff(ends).max(axis=1)
+    return least, greatest, widest / (greatest - least) * (centers - 1) > _WIDEST_GAP
+
+
+@kernel
+def _ends_of_cells(values: Matrix, ends: Matrix) -> None:
+    """Cut each input's range into cells, and keep the least and the greatest value in each.
+
+    That leaves every gap that is wider than a cell as it was, however the rows are batched.
+    """
+    cells = ends.shape[1] // 2
+    for k in range(len(values)):
+        least = greatest = values[k, 0]
+        for x in values[k]:
+            least, greatest = min(least, x), max(greatest, x)
+        for j in range(cells):  # What an empty cell keeps is a value of the data too.
+            ends[k, j], ends[k, cells + j] = greatest, least
+        scale = cells / (greatest - least)
+        for x in values[k]:
+            place = (x - least) * scale
+            j = int(place) if place < cells else cells - 1
+            ends[k, j], ends[k, cells + j] = min(ends[k, j], x), max(ends[k, cells + j], x)
 
 
 def spacing(scan: Scan, centers: Matrix) -> Vector:

@@ -8,14 +8,7 @@ import numpy as np
 
 from hatfit.basis import checks
 from hatfit.basis.base import Basis, Functions, Scan
-from hatfit.basis.centers import (
-    along_each_input,
-    among,
-    check_placement,
-    reach,
-    relative_gaps,
-    spacing,
-)
+from hatfit.basis.centers import along_each_input, among, check_placement, reach, spacing
 from hatfit.basis.inputs import EXPONENT_LIMIT, by_input, numbered
 from hatfit.basis.sample import sample
 from hatfit.errors import OptionError
@@ -38,14 +31,15 @@ class Gaussian(Basis):
     ----------
     centers
         How many centres μⱼ to place, or their positions: a list for one input, a row per centre
-        for several. They are placed evenly over the range of one input, and by k-means in several.
+        for several. They are placed along the range of one input, and by k-means in several.
     width
         The width s, or one for each input. By default it follows the spacing of the centres, with
         each input measured in its own standard deviations.
     placement
         ``"even"`` or ``"quantiles"``, which suits skewed data. The centres then lie at even
         quantiles of the distinct values, and by default each width follows its own neighbours.
-        It is for one input.
+        It is for one input. ``"auto"`` is even, unless no width is given and that would leave
+        several centres in a gap of the data.
     stretch
         A factor on the default width, which `select` can tune.
 
@@ -58,7 +52,7 @@ class Gaussian(Basis):
     centers: checks.Centers
     width: float | Sequence[float] | None = None
     _: KW_ONLY
-    placement: str = "even"
+    placement: str = "auto"
     stretch: float = 1.0
 
     def __post_init__(self) -> None:
@@ -85,12 +79,12 @@ class Gaussian(Basis):
         if centers is not None and widths is not None:
             return Gaussians(centers, widths)
         if len(scan.inputs) == 1:
-            line = along_each_input(scan, self.centers, self.placement)
+            is_even = widths is not None and self.placement == "auto"
+            line, gaps = along_each_input(scan, self.centers, "even" if is_even else self.placement)
             if widths is not None:
                 return Gaussians(line.T, widths)
-            own = relative_gaps(line)[0] if self.placement == "quantiles" else 1.0
-            return Gaussians(line.T, self.stretch * spacing(scan, line), own)
-        if self.placement != "even":
+            return Gaussians(line.T, self.stretch * spacing(scan, line), gaps)
+        if self.placement == "quantiles":
             raise OptionError(
                 "Gaussian's placement is for one input. In several, k-means follows the data."
             )

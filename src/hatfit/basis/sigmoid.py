@@ -7,7 +7,7 @@ import numpy as np
 
 from hatfit.basis import checks
 from hatfit.basis.base import Basis, Scan
-from hatfit.basis.centers import along_each_input, check_placement, relative_gaps, spacing
+from hatfit.basis.centers import along_each_input, check_placement, spacing
 from hatfit.basis.inputs import EXPONENT_LIMIT, EachInput, numbered
 from hatfit.numerics.types import Matrix, Vector
 
@@ -27,6 +27,8 @@ class Sigmoid(Basis):
     placement
         ``"even"`` or ``"quantiles"``, which suits skewed data. The centres then lie at even
         quantiles of the distinct values, and by default each scale follows its own neighbours.
+        ``"auto"`` is even, unless no scale is given and that would leave several centres in a gap
+        of the data.
 
     Examples
     --------
@@ -37,7 +39,7 @@ class Sigmoid(Basis):
     centers: checks.Centers
     scale: float | None = None
     _: KW_ONLY
-    placement: str = "even"
+    placement: str = "auto"
 
     def __post_init__(self) -> None:
         centers = checks.count_or_centers("Sigmoid's centers", self.centers, dimensions=1)
@@ -55,10 +57,10 @@ class Sigmoid(Basis):
 
     def learn(self, scan: Scan) -> "Sigmoids":
         """Place the centres and choose the scale, where they are not given."""
-        centers = along_each_input(scan, self.centers, self.placement)
+        is_even = self.scale is not None and self.placement == "auto"
+        centers, gaps = along_each_input(scan, self.centers, "even" if is_even else self.placement)
         if self.scale is None:
-            own = relative_gaps(centers).ravel() if self.placement == "quantiles" else 1.0
-            return Sigmoids(centers, spacing(scan, centers) / 2, own)
+            return Sigmoids(centers, spacing(scan, centers) / 2, gaps)
         return Sigmoids(centers, np.full(len(centers), self.scale))
 
 
