@@ -1,12 +1,13 @@
-"""Draw the manual's pictures: one from the CO2 record, and the others from simulated data."""
+"""Draw the manual's pictures. Those of the gallery and the textbook come from their pages' code."""
 
+import re
 from contextlib import chdir
 from io import BytesIO
 from pathlib import Path
-from runpy import run_path
 from tempfile import TemporaryDirectory
 
 import numpy as np
+from matplotlib import rc_context
 from matplotlib.figure import Figure
 from PIL import Image
 
@@ -14,6 +15,7 @@ import hatfit as hf
 from hatfit.plots.style import dressed
 
 HERE = Path(__file__).resolve().parent
+EXAMPLES = HERE.parents[1] / "examples"
 
 
 def save(figure: Figure, name: str) -> None:
@@ -28,6 +30,17 @@ def shrink(image: Image.Image, path: Path) -> None:
     image.convert("RGB").quantize(256, Image.Quantize.MAXCOVERAGE).save(path, optimize=True)
 
 
+def draw_page(page: str) -> dict:
+    """Run a page's samples, keep the pictures that they write, and return their variables."""
+    text, names = (HERE.parent / f"{page}.md").read_text(encoding="utf-8"), {}
+    code = "".join(re.findall(r"^```python\n(.*?)^```", text, re.MULTILINE | re.DOTALL))
+    with TemporaryDirectory() as folder, chdir(folder):
+        exec(code.replace('"examples/', f'"{EXAMPLES.as_posix()}/'), names)
+        for picture in Path().glob("*.png"):
+            shrink(Image.open(picture), HERE / page / picture.name)
+    return names
+
+
 rng = np.random.default_rng(3)
 dose, age = rng.uniform(0, 10, 120), rng.uniform(20, 70, 120)
 site = rng.choice(["north", "south", "west"], 120)
@@ -39,37 +52,22 @@ time, sigma = np.linspace(0, 10, 40), rng.uniform(0.08, 0.25, 40)
 signal = np.exp(-time / 6) * np.sin(time) + sigma * rng.normal(size=40)
 one = hf.fit("signal ~ bs(time, df = 7)", {"time": time, "signal": signal}, sigma=sigma)
 
-record = Path(__file__).parents[2] / "examples" / "co2.csv"
-co2 = hf.fit("co2 ~ poly(year, 2) + fourier(year, 2, 1)", record).plot()
-co2.set_size_inches(9.5, 4)
-
 rng = np.random.default_rng(1)
 hour, dose, age = rng.uniform(0, [24, 10, 60], (400, 3)).T
 level = np.exp(np.cos(hour * np.pi / 12 - 4)) + 3 * dose / (1 + dose) + age / 40
 daily = {"level": level + rng.normal(0, 0.3, 400), "hour": hour, "dose": dose, "age": age}
 
-save(hf.fit("level ~ s(hour, period = 24) + s(dose) + s(age)", daily).plot(), "smooths")
-east, north = rng.uniform(0, 10, (2, 300))
-height = np.sin(east / 2) * np.cos(north / 3) + east / 10 + 0.15 * rng.normal(size=300)
-land = hf.fit("height ~ te(east, north)", {"east": east, "north": north, "height": height})
-
-save(land.plot(), "surface")
-field = hf.fit(
-    "harvest ~ variety * (nitrogen + soil) + I(nitrogen^2)", record.with_name("trial.csv")
-)
+smooths = hf.fit("level ~ s(hour, period = 24) + s(dose) + s(age)", daily)
+save(smooths.plot(), "smooths")
+field = hf.fit("harvest ~ variety * (nitrogen + soil) + I(nitrogen^2)", EXAMPLES / "trial.csv")
 both = Figure(figsize=(9.5, 3.8), layout="constrained")
 left, right = map(dressed, both.subplots(1, 2))
 field.plot("interaction", left, x=["soil", "variety"])
 save(field.plot("slopes", right, x="nitrogen"), "estimands")
-save(co2, "co2")
 save(one.plot(), "fit")
 save(several.plot(), "effects")
 save(several.plot("diagnostics"), "diagnostics")
 save(one.plot("projection"), "projection")
-
-formula = "sales ~ i(year, refitted, ref = 2017) + staff | store + region^year"
-study = hf.fit(formula, record.with_name("stores.csv"), cov=hf.Cluster("store"))
-save(study.plot("coefficients", keep="year::"), "event_study")
 
 rng = np.random.default_rng(0)
 day, market = np.datetime64("2022-01-01") + np.arange(900), rng.normal(size=900)
@@ -77,7 +75,23 @@ stock = np.linspace(0.5, 1.5, 900) * market + rng.normal(0, 0.5, 900)
 prices = {"day": day, "market": market, "stock": stock}
 save(hf.fit_rolling("stock ~ market", prices, "90d", time="day").plot(x="market"), "rolling")
 
-with TemporaryDirectory() as folder, chdir(folder):
-    run_path(str(HERE.parents[1] / "examples" / "textbook.py"))
-    for picture in Path().glob("*.png"):
-        shrink(Image.open(picture), HERE / "textbook" / picture.name)
+draw_page("textbook")
+with rc_context({"figure.figsize": (6.4, 3.6), "savefig.dpi": 90}):
+    jobs = draw_page("gallery")
+
+overview = Figure(figsize=(11, 5.6), layout="constrained")
+titles = ["Smooths", "Fixed effects", "Surfaces", "Noise models", "Robust fits", "Adjusted means"]
+panels = [dressed(ax) for ax in overview.subplots(2, 3).flat]
+smooths.plot(ax=panels[0], x="hour")
+jobs["study"].plot("coefficients", panels[1], keep="year::")
+jobs["land"].plot(ax=panels[2])
+jobs["curve"].plot(ax=panels[3])
+jobs["robust"].plot(ax=panels[4])
+jobs["trial"].plot("interaction", panels[5], x=["soil", "variety"])
+for ax, title in zip(panels, titles, strict=True):
+    ax.set_title(title, loc="left", weight="bold", pad=16)
+    if legend := ax.get_legend():
+        legend.remove()
+        ax.autoscale(axis="y")
+panels[1].set_ylabel("effect on sales")
+save(overview, "overview")
