@@ -45,17 +45,23 @@ nav:
   - Start:
       - Overview: index.md
       - tutorial.md
+      - gallery.md
       - coming-from.md
       - textbook.md
-      - mathematics.md
   - Describe a model:
       - formulas.md
       - bases.md
       - smooths.md
+      - panels.md
+      - noise.md
+      - ridge.md
+      - constraints.md
+  - Fit it:
       - files.md
       - groups.md
-      - panels.md
       - rolling.md
+      - selection.md
+      - solvers.md
   - Use a fit:
       - inference.md
       - estimands.md
@@ -63,12 +69,6 @@ nav:
       - plots.md
       - tables.md
       - saved-format.md
-  - Choose and solve:
-      - ridge.md
-      - constraints.md
-      - noise.md
-      - selection.md
-      - solvers.md
   - Scale up:
       - accumulator.md
       - clusters.md
@@ -77,6 +77,7 @@ nav:
       - command-line.md
       - scikit-learn.md
       - api.md
+      - mathematics.md
       - limits.md
       - benchmarks.md
   - Inside:
