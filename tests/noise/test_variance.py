@@ -113,6 +113,8 @@ def test_running_out_of_rounds_is_an_error(monkeypatch):
         ("y ~ x", "~ 0 + g", "an intercept"),
         ("y ~ x", "~ log(t)", r"log\(t\) is not finite in row 0"),
         ("y ~ x", "~ size", "size"),
+        ("log(y) ~ x", "~ y", "cannot depend on the response 'y'"),
+        ("y ~ x", "~ s(x)", r"cannot choose the smoothness of s\(x\)"),
         ("y ~ x", "~ factor(t)", "too few"),
         ("y ~ 0 + t", "fitted", "collapses to zero in row 0"),
         ("I(2 * x) ~ x", "~ x", "fits every row exactly"),
@@ -121,3 +123,14 @@ def test_running_out_of_rounds_is_an_error(monkeypatch):
 def test_bad_input_is_named(formula, variance, message):
     with pytest.raises(hf.HatfitError, match=message):
         hf.fit(formula, growing(), noise=hf.Variance(variance))
+
+
+def test_a_reading_has_no_interval_where_the_noise_has_no_size():
+    found = hf.fit("y ~ x", growing(), noise=hf.Variance("~ log(x)")).invert([-4.0, 20.0])
+    assert_allclose(found["x"], [-2, 6], atol=0.3)
+    assert np.isnan(found["lower", "upper"].to_numpy()).tolist() == [[True, True], [False, False]]
+
+
+def test_select_says_why_it_takes_no_noise():
+    with pytest.raises(hf.OptionError, match=r"use hf\.compare"):
+        hf.select(["y ~ x", "y ~ g"], growing(), noise=hf.Variance("~ x"))

@@ -29,6 +29,10 @@ REFUSED: dict[frozenset[str], str] = {
         ("smooths", "prior=", "A smooth has a prior of its own. For a fixed basis, use bs()."),
         ("smooths", "ridge=", "A smooth has a penalty of its own. For a fixed basis, use bs()."),
         ("noise=", "an iterative solver", "Only the direct solver whitens the rows."),
+        *(
+            ("select", option, "It scores ordinary fits. Fit each candidate, and use hf.compare.")
+            for option in ("noise=", "constraints=")
+        ),
         ("hf.Covariance", "fit_groups", "Fit each group with its own block of C."),
         *(
             ("counts=", ordered, "Copies of a row have no order in time. Use weights=.")

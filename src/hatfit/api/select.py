@@ -107,6 +107,7 @@ def select(
     ('Polynomial(3)', ['(Intercept)', 'x', 'x^2', 'x^3'])
     """
     if unknown:
+        require_compatible(["select", *(f"{option}=" for option in unknown)])
         refuse_unknown(select, unknown)
     criterion = one_of("criterion", criterion, ("cv", "loo", "aic", "bic", "evidence"))
     if prior is not None:

@@ -131,6 +131,8 @@ class Calibration:
             return np.asarray(np.abs(_gap(mean, y[of, None])) <= reach)
 
         grid, refuted, limits = self._grid, ~plausible(*self._on_grid, slice(None)), []
+        # A modelled noise may have no size at a root, as a power of x has none below zero.
+        unknown = np.isnan(critical * noise[owner] * self.spread(x))
         for side in (-1, 1):
             # With the measurements' rows end to end, one search finds each root's next refutation.
             points, row = grid[::side], owner * len(grid)
@@ -142,7 +144,7 @@ class Calibration:
             stop = np.where(bounded, points[first], start)
             edge = boundary(lambda at: plausible(*self._at(at)), start, stop)[0]
             limit = np.where(bounded, edge, side * np.inf)
-            limits.append(np.where(np.isnan(critical * noise[owner]), np.nan, limit))
+            limits.append(np.where(unknown, np.nan, limit))
         return limits
 
     def _standard_errors(self, x: Vector, noise: Vector) -> Vector:

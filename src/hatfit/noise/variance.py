@@ -19,6 +19,7 @@ from hatfit.design.units import time_kinds
 from hatfit.engines.problem import Problem, RowMap
 from hatfit.engines.rows import Rows
 from hatfit.errors import DataError, FormulaError
+from hatfit.formula.syntax import columns_of
 from hatfit.formula.terms import expand, formula_columns, uses_dot
 from hatfit.noise.likelihood import Maximum
 from hatfit.noise.model import Parameter, Part, Pilot
@@ -108,6 +109,7 @@ class Terms:
         times, rule = time_kinds(reader.head.columns), RowRule(missing="drop")
         (outline,) = model_plan((variance.text,), header, rule, times).outlines
         design = design_of(replace(outline, screen=problem.screen), reader).plain
+        _require_predictors(design, problem.design)
         return Terms(replace(design, title=" ".join(variance.formula.split())), places)
 
     @property
@@ -283,6 +285,21 @@ class Covariates:
 
 def _fitted(design: Design, mean: Stack | None, block: Block, batch: Batch) -> Vector | None:
     return None if mean is None else design.with_offset(combine(block, mean)[:, 0], batch)
+
+
+def _require_predictors(own: Design, model: Design) -> None:
+    """Refuse terms of log σ whose likelihood would be none, or would lack its penalty."""
+    if own.smooths:
+        raise FormulaError(
+            f"Variance cannot choose the smoothness of {own.smooths[0].name}.\n"
+            "  Give it a curve with few columns, such as ns(x, 3)."
+        )
+    response = set(columns_of(model.responses[0].expression)) - set(model.inputs)
+    if response and response <= set(own.inputs):
+        raise FormulaError(
+            f"Variance cannot depend on the response {min(response)!r}, whose own noise would bias "
+            'the fit.\n  For noise that grows with the signal, use hf.Variance("fitted").'
+        )
 
 
 def _require_finite(terms: Terms, block: Block, batch: Batch) -> None:
