@@ -16,10 +16,15 @@ from benchmarks.selection import grid_search
 
 CENTERS, WIDTH = np.linspace(-3, 3, 13), 0.5
 DEGREES = range(1, 7)
-SCRIPTS = {
-    "pandas + statsmodels": "import sys, pandas, statsmodels.formula.api as smf\n"
-    "print(smf.ols(sys.argv[2], pandas.read_csv(sys.argv[1])).fit().summary())",
-}
+
+
+def script(model, method="fit"):
+    text = "import sys, pandas, statsmodels.formula.api as smf\n"
+    text += f"print(smf.{model}(sys.argv[2], pandas.read_csv(sys.argv[1])).{method}().summary())"
+    return {"pandas + statsmodels": text}
+
+
+SCRIPTS = script("ols")
 
 
 @dataclass(frozen=True)
@@ -219,6 +224,58 @@ def evidence(inputs):
 def many_responses(inputs):
     found = {"Ridge": on_arrays(peers.ridge), "scikit-learn": on_arrays(peers.scikit_learn)}
     return found if inputs.is_small else found | {"intelex": on_arrays(peers.intelex)}
+
+
+def additive(_):
+    def pygam(X, y, _):
+        from pygam import LinearGAM
+
+        return lambda: LinearGAM().fit(X, y)
+
+    return {"pyGAM, for a single λ": on_arrays(pygam)}
+
+
+def by_statsmodels(fit):
+    def statsmodels(X, y, _):
+        import statsmodels.api as sm
+
+        return lambda: fit(sm, y, np.column_stack([np.ones(len(X)), X])).bse
+
+    return on_arrays(statsmodels)
+
+
+def autoregressive(_):
+    return {"GLSAR": by_statsmodels(lambda sm, y, X: sm.GLSAR(y, X, rho=1).iterative_fit())}
+
+
+def m_estimates(_):
+    def scikit_learn(X, y, _):
+        from sklearn.linear_model import HuberRegressor
+        from sklearn.preprocessing import scale
+
+        return lambda: HuberRegressor().fit(scale(X), y)  # It does not converge unscaled.
+
+    found = {"RLM": by_statsmodels(lambda sm, y, X: sm.RLM(y, X).fit())}
+    return found | {"HuberRegressor": on_arrays(scikit_learn)}
+
+
+def variance_functions(_):
+    """No Python library maximises this likelihood, so the peer takes a single step of Harvey's."""
+
+    def two_step(sm, y, X):
+        logs = np.log(sm.OLS(y, X).fit().resid ** 2)
+        return sm.WLS(y, X, np.exp(-sm.OLS(logs, X[:, :2]).fit().fittedvalues)).fit()
+
+    return {"statsmodels, two steps": by_statsmodels(two_step)}
+
+
+def nonnegative(_):
+    def scikit_learn(X, y, _):
+        from sklearn.linear_model import LinearRegression
+
+        return lambda: LinearRegression(positive=True).fit(X, y)
+
+    return {"scikit-learn": on_arrays(scikit_learn)}
 
 
 def selectors(inputs):

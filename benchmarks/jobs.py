@@ -24,9 +24,12 @@ class Job:
     fit_first: bool = False  # Whether only what follows the fit is timed.
     most_rows: int = 3_000_000
     responses: tuple[str, ...] = ()  # If there are several.
+    term: str = "{}"
+    flags: tuple[str, ...] = ()  # The options, on the command line.
+    scripts: dict = field(default_factory=lambda: peers.SCRIPTS)
 
     def formula(self, names):
-        return self.template.format(" + ".join(names))
+        return self.template.format(" + ".join(map(self.term.format, names)))
 
     def ours(self, inputs):
         new, options = inputs.data, dict(self.options)
@@ -39,12 +42,19 @@ class Job:
                 options["weights"] = inputs.data["w"].to_numpy()
             fit = partial(self.function, new, y, **options)
         if inputs.interface == "estimator":
-            from hatfit.sklearn import LinearRegression, Ridge
-
-            model = Ridge(options["ridge"]) if "ridge" in options else LinearRegression()
-            fit = partial(model.fit, new, y, sample_weight=options.get("weights"))
+            fit = partial(estimator(options).fit, new, y, sample_weight=options.get("weights"))
             return partial(fit().predict, new) if self.fit_first else fit
         return partial(self.then, fit(), new) if self.fit_first else lambda: self.then(fit(), new)
+
+
+def estimator(options):
+    from hatfit.sklearn import LinearRegression, Ridge, SmoothRegressor
+
+    if "ridge" in options:
+        return Ridge(options["ridge"])
+    if "basis" in options:
+        return SmoothRegressor()
+    return LinearRegression(positive="constraints" in options)
 
 
 RESPONSES = tuple(f"y{k}" for k in range(100))
@@ -86,6 +96,18 @@ JOBS = [
         options={"prior": hf.Prior(sd=1), "sigma": 1.0}, then=lambda fit, _: fit.cov),
     Job("responses", ("arrays", "estimator", *TABLES), peers.many_responses, (7, 33), (),
         f"cbind({', '.join(RESPONSES)}) ~ {{}}", most_rows=200_000, responses=RESPONSES),
+    Job("smooths", ("arrays", "estimator", "pandas", "Parquet"), peers.additive, (1, 7),
+        term="s({})", options={"basis": hf.Smooth()}, most_rows=300_000),
+    Job("AR1", ("arrays", "pandas", "Parquet", "command"), peers.autoregressive, (1, 7, 33),
+        options={"noise": hf.AR1()}, most_rows=1_000_000, flags=("--ar1",),
+        scripts=peers.script("glsar", "iterative_fit")),
+    Job("Huber", ("arrays", "Polars", "CSV", "command"), peers.m_estimates, (1, 7, 33),
+        options={"noise": hf.Huber()}, most_rows=500_000, flags=("--robust", "huber"),
+        scripts=peers.script("rlm")),
+    Job("Variance", ("pandas", "Polars", "Parquet"), peers.variance_functions, (1, 7, 33),
+        options={"noise": hf.Variance("~ x0")}, most_rows=1_000_000),
+    Job("nonnegative", ("arrays", "estimator", "pandas", "CSV"), peers.nonnegative, (7, 33, 130),
+        options={"constraints": "nonnegative"}, most_rows=1_000_000),
     Job("select", ("arrays",), peers.selectors, (1,), function=hf.select,
         options={"candidates": list(map(hf.Polynomial, peers.DEGREES))},
         then=lambda choice, _: choice.best, most_rows=1_000_000),

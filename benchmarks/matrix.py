@@ -95,10 +95,9 @@ class Cell:
             command = [sys.executable, *arguments]
             return lambda: partial(subprocess.run, command, check=True, capture_output=True)
 
-        peers = {
-            name: python("-c", text, path, formula) for name, text in job_peers.SCRIPTS.items()
-        }
-        return Race(python("-m", "hatfit", "fit", path, formula), peers, 1)
+        scripts, flags = self.job.scripts, self.job.flags
+        peers = {name: python("-c", text, path, formula) for name, text in scripts.items()}
+        return Race(python("-m", "hatfit", "fit", path, formula, *flags), peers, 1)
 
 
 def cells(folder):
