@@ -162,6 +162,8 @@ def _sorted(batch: Batch, runs: Runs, parallel: ParallelMap) -> Callable[[slice]
             return replace(column, codes=runs.arranged(column.codes))
         return runs.arranged(column)
 
+    if len(batch) < _LEAST_SPLIT:  # Handing a column to a thread would take longer.
+        parallel = map
     positions, *columns = parallel(arranged, [batch.position_array(), *batch.columns.values()])
     return Batch(
         dict(zip(batch.columns, columns, strict=True)), positions, batch.locate

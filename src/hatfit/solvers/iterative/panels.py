@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
-from functools import cached_property, reduce
+from functools import cached_property, partial, reduce
 from math import log2
 from operator import add
 from typing import TypeVar
@@ -202,7 +202,7 @@ class Panels:
         def on_panels(panels: Iterable[Held]) -> Floats:
             out, dense_out = np.zeros((len(pairs) + 1, 2)), np.zeros((2, dense))
             for panel, _block in panels:
-                scratch = np.tile(scratch_for(panel), (3, 1))
+                scratch = np.tile(scratch_for(panel), (4, 1))
                 add_two_gradients(
                     panel, shifts, shifted, dense_v, pairs.ravel(), scratch, dense_out, out.ravel()
                 )
@@ -226,5 +226,10 @@ class Panels:
             if generator is not None:
                 generator.shuffle(order)
             batch = Batch(batch.columns, batch.position_array(), batch.locate)
-            for start in range(0, len(order), rows):
-                yield reader.panel(batch[order[start : start + rows]])
+            # Gathering scattered rows takes longer than the steps on them, and can run ahead.
+            parts = (order[start : start + rows] for start in range(0, len(order), rows))
+            yield from self.problem.parallel(partial(_gathered, reader, batch), parts)
+
+
+def _gathered(reader: Reader, batch: Batch, rows: Indices) -> Held:
+    return reader.panel(batch[rows])

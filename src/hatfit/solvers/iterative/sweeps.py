@@ -213,17 +213,18 @@ def _sparse_rows(
 ) -> float:  # fmt: skip
     """Complete each residual in r and weight it, and add its products with the row's entries."""
     squares, starts, weights = 0.0, panel.starts, panel.weights
-    for i in range(np.uintp(top), np.uintp(top + rows)):
-        first = last = 0
+    at, one = np.uintp(top), np.uintp(1)
+    for k in range(np.uintp(rows)):
+        residual = r[k]
         if len(starts):
-            first, last = starts[i], starts[i + np.uintp(1)]
-        residual = r[i - np.uintp(top)]
-        for a in range(first, last):
-            j, x = _value(panel, a, shifts, shifted)
-            residual = fma(x, v[j], residual)
-        weighted = residual * weights[i] if len(weights) else residual
-        r[i - np.uintp(top)], squares = weighted, squares + weighted * residual
-        for a in range(first, last):
+            for a in range(starts[at + k], starts[at + k + one]):
+                j, x = _value(panel, a, shifts, shifted)
+                residual = fma(x, v[j], residual)
+        r[k] = weighted = residual * weights[at + k] if len(weights) else residual
+        squares += weighted * residual
+    for k in range(np.uintp(rows * (len(starts) > 0))):
+        weighted = r[k]
+        for a in range(starts[at + k], starts[at + k + one]):
             j, x = _value(panel, a, shifts, shifted)
             out[j] = fma(x, weighted, out[j])
     return squares
@@ -266,25 +267,26 @@ def _sparse_pairs(
     out: Vector,
 ) -> float:  # fmt: skip
     """Do as `_sparse_rows` for two interleaved vectors, which share each miss of the cache."""
-    squares, starts, weights, one = 0.0, panel.starts, panel.weights, np.uintp(1)
-    both = r[2]
-    for i in range(np.uintp(top), np.uintp(top + rows)):
-        first = last = 0
-        if len(starts):
-            first, last = starts[i], starts[i + one]
-        k = i - np.uintp(top)
-        both[0], both[1] = r[0, k], r[1, k]
-        pair = load(both, (0,), 2)
-        for a in range(first, last):
+    squares, starts, weights, both = 0.0, panel.starts, panel.weights, r[2:].reshape(-1)
+    at, one = np.uintp(top), np.uintp(1)
+    # Each stage has a loop of its own, since a pair that is read just after its halves are written
+    # stalls the processor.
+    for k in range(np.uintp(rows * (len(starts) > 0))):
+        pair = broadcast(0.0, 2)
+        for a in range(starts[at + k], starts[at + k + one]):
             j, x = _value(panel, a, shifts, shifted)
             pair = fma(load(v, (j + j,), 2), x, pair)
-        store(both, (0,), pair)
-        weight, p, q = weights[i] if len(weights) else 1.0, both[0], both[1]
+        store(both, (k + k,), pair)
+    for k in range(np.uintp(rows)):
+        p, q, weight = r[0, k], r[1, k], weights[at + k] if len(weights) else 1.0
+        if len(starts):
+            p, q = p + both[k + k], q + both[k + k + one]
         squares += p * weight * p
-        r[0, k] = both[0] = p * weight
-        r[1, k] = both[1] = q * weight
-        pair = load(both, (0,), 2)
-        for a in range(first, last):
+        r[0, k] = both[k + k] = p * weight
+        r[1, k] = both[k + k + one] = q * weight
+    for k in range(np.uintp(rows * (len(starts) > 0))):
+        pair = load(both, (k + k,), 2)
+        for a in range(starts[at + k], starts[at + k + one]):
             j, x = _value(panel, a, shifts, shifted)
             store(out, (j + j,), fma(pair, x, load(out, (j + j,), 2)))
     return squares
@@ -298,7 +300,7 @@ def add_two_gradients(
     """Do as `add_gradient` for two vectors, but for the second's Σ w r².
 
     The dense columns have a row for each vector, and the sparse ones have them interleaved. `r` is
-    scratch: a row of residuals for each vector, and a third row.
+    scratch: a row of residuals for each vector, and two more.
     """
     squares = 0.0
     for top in range(0, panel.rows, r.shape[1]):
