@@ -371,3 +371,35 @@ def test_dummies_nested_in_the_clusters_point_to_absorbing(tmp_path):
     assert str(hf.load(tmp_path / "model.json")) == str(dummied)
     assert "nested in the clusters" in str(hf.fit("y ~ x + firm", data, cov=hf.Cluster("sector")))
     assert "nested in the clusters" not in str(hf.fit("y ~ x + firm", data, cov=cov))
+
+
+@pytest.mark.parametrize(
+    "options", [{}, {"cov": "HC1"}, {"ridge": 3.0}, {"constraints": "z = -2"}, {"weights": "w"}]
+)
+def test_powers_of_a_far_input_are_centred_as_with_dummies(options):
+    data = panel().assign(x=lambda d: d["x"] + 1e9)
+    right = "poly(x, 3, raw = TRUE) + z"
+    fit = hf.fit(f"y ~ {right} | worker", data, **options)
+    if "ridge" in options:  # It leaves the effects free, as a flat prior does.
+        scale = fit.residual_sd / 3**0.5
+        prior = hf.Prior(sd=[np.inf, *[scale] * 4, *[np.inf] * 39])
+        options = {"prior": prior, "sigma": fit.residual_sd}
+    expected = hf.fit(f"y ~ {right} + factor(worker)", data, **options)
+    assert_allclose(fit.coef, expected.coef[1:5], rtol=1e-11)
+    assert_allclose(fit.se, expected.se[1:5], rtol=1e-11)
+    assert_allclose(fit.predict(data), expected.predict(data), atol=1e-11)
+    effects = expected.coef[0] + np.append(0, expected.coef[5:])
+    assert_allclose(fit.fixed_effects["worker"]["effect"], effects, rtol=1e-11)
+
+
+def test_a_table_labels_the_clusters():
+    fit = hf.fit("y ~ x | worker", panel(), cov=hf.Cluster("worker", "firm"))
+    assert "clustered by Person and firm" in str(hf.compare(fit, labels={"worker": "Person"}))
+
+
+def test_the_repair_of_two_way_clusters_is_the_same_for_centred_powers():
+    data, cov = panel().assign(x=lambda d: d["x"] + 50), hf.Cluster("year", "sector")
+    rights = "poly(x, 2, raw = TRUE)", "x + I(x^2)"
+    a, b = (hf.fit(f"y ~ {right} + z | worker + firm", data, cov=cov) for right in rights)
+    assert "negative eigenvalues" in str(a)
+    assert_allclose(a.se, b.se, rtol=1e-9)

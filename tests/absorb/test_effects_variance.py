@@ -72,6 +72,18 @@ def test_estimands_and_plots_do_not_take_an_absorbed_column_for_an_input():
     assert fit.plot("residuals", x="year").axes[0].get_xlabel() == "year"
 
 
+def test_an_absorbed_column_leaves_the_other_curves_to_be_drawn():
+    x, school = hf.fit("y ~ x + school | worker", panel()).plot().axes
+    assert np.isfinite(x.lines[0].get_ydata()).all()
+    assert "does not determine" in school.texts[0].get_text()
+
+
+def test_periods_are_drawn_in_order_and_keep_implies_the_coefficients():
+    fit = hf.fit("y ~ i(year, ref = 2002) | worker", panel())
+    assert [t.get_text() for t in fit.plot().axes[0].get_xticklabels()][:2] == ["2000", "2001"]
+    assert fit.plot(keep="year").axes[0].get_ylabel().startswith("coefficient")
+
+
 def test_partial_effects_pass_through_the_means(data):
     data = data.dropna()
     fit = hf.fit("y ~ x + offset(z) | worker + firm", data, cov=hf.Cluster("worker"))

@@ -9,6 +9,7 @@ import numpy as np
 
 from hatfit.absorb.levels import Link
 from hatfit.data.source import Batch
+from hatfit.design.design import Design
 from hatfit.design.levels import raw_values
 from hatfit.design.outline import plain_name
 from hatfit.engines.grouping.keys import (
@@ -22,7 +23,9 @@ from hatfit.engines.grouping.keys import (
 from hatfit.errors import DataError
 from hatfit.formula.absorbed import Joined, name_of
 from hatfit.numerics.double import Double
+from hatfit.numerics.products import matmul
 from hatfit.numerics.types import Indices, Mask, Vector
+from hatfit.solvers.solution import Solution
 
 
 def keys_of(factor: Joined, batch: Batch) -> Keys:
@@ -123,7 +126,7 @@ class Absorbed:
         combinations.high[missing] = np.nan
         return combinations, undetermined & ~missing
 
-    def tables(self) -> dict[str, dict[str, Any]]:
+    def tables(self, design: Design, solution: Solution) -> dict[str, dict[str, Any]]:
         """Return each factor's fitted levels in order, with their effects and their rows.
 
         The first factor has the constant. Each other is zero at the first level of each component.
@@ -132,6 +135,11 @@ class Absorbed:
         orders = [o[f.counts[o] > 0] for o, f in zip(orders, self.factors, strict=True)]
         spans = map(slice, self._bounds, self._bounds[1:])
         effects = [self.effects[span, -1] for span in spans]
+        if (expansion := design.expansion) is not None:  # Centred powers hold part of the constant.
+            plain = matmul(
+                solution.fitted_row(design.predictors), expansion[:, : design.predictors]
+            )
+            effects[0] += Double.rows_of(plain, 1)[0]
         for k, parent, components, parent_components in reversed(self.links):
             anchors = np.zeros(len(components), np.int64)
             present, firsts = np.unique(components[orders[k]], return_index=True)

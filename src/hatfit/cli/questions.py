@@ -78,7 +78,8 @@ class Questions:
             options = given(adjust=self.adjust, control=self.control) | common
             how = self.adjust or "tukey"
             how = "sidak" if how == "tukey" and self.control else how
-            title = f"Differences{limits} (adjustment: {how})"
+            fitted = " on the fitted scale" * (self.scale == "original")
+            title = f"Differences{fitted}{limits} (adjustment: {how})"
             yield "pairs", title, lambda fit: fit.pairs(self.pairs, **options)
         if self.slopes:
             yield "slopes", f"Average slopes{limits}", lambda fit: self._slopes(fit, level)

@@ -98,7 +98,7 @@ def _assembled(
     return Design(
         outline.title,
         inputs,
-        centred_where_possible(terms, formula.intercept),
+        centred_where_possible(terms, formula.intercept or bool(formula.absorbed)),
         formula.intercept,
         tuple(_numeric(outline, y, plain_name(y)) for y in formula.responses),
         formula.offsets,

@@ -30,5 +30,5 @@ def about_zero(term: Term) -> Term:
 
 
 def centred_where_possible(terms: Iterable[Term], intercept: bool) -> tuple[Term, ...]:
-    """Centring a polynomial adds a constant to it, which only an intercept can take back."""
+    """Centring a polynomial adds a constant to it, which an intercept or effects take back."""
     return tuple(t if intercept and len(t.variables) == 1 else about_zero(t) for t in terms)

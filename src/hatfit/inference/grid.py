@@ -176,7 +176,11 @@ def inputs_of(estimate: Estimate, *, absorbed: bool = False) -> list[Input]:
 
 def _levels(design: Design) -> dict[str, tuple[str, ...]]:
     factors = (factor_in(variable) for term in design.terms for variable in term.variables)
-    return {f.expression.name: f.levels for f in factors if f and isinstance(f.expression, Name)}
+    return {
+        f.expression.name: getattr(f, "order", f.levels)  # i() puts its reference first.
+        for f in factors
+        if f and isinstance(f.expression, Name)
+    }
 
 
 def _with_levels(x: Input, sample: Sequence[Batch]) -> Input:

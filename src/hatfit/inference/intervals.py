@@ -9,6 +9,7 @@ import numpy as np
 
 from hatfit.data.source import Batch, Compressed
 from hatfit.design.weights import Weights
+from hatfit.errors import HatfitError
 from hatfit.inference.estimate import Estimate
 from hatfit.numerics.arithmetic import Stack
 from hatfit.numerics.block import Block
@@ -54,6 +55,11 @@ class Uncertainty:
             from hatfit.absorb.absorption import absorption_of
             from hatfit.inference.covariance.absorbed import RobustEffects
 
+            if estimate.problem is None:
+                raise HatfitError(
+                    "an interval at given absorbed levels needs the fitted rows, which a saved "
+                    "model does not hold.\n  Fit it again, or use predict or means."
+                )
             robust = None if sandwich is None else RobustEffects.of(estimate)
             effects = absorption_of(estimate.rows).variance
             return Uncertainty(basis, basis.shape[1], estimate.scale, None, effects, robust)

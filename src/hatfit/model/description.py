@@ -1,6 +1,7 @@
 """A model in a few words: its whole formula, and the options that change its numbers."""
 
 import re
+from collections.abc import Callable
 
 from hatfit.design.counts import COUNTS_KEY
 from hatfit.design.subset import SUBSET_KEY
@@ -8,7 +9,9 @@ from hatfit.design.weights import SIGMA_KEY, WEIGHTS_KEY
 from hatfit.inference.estimate import Estimate
 
 _ABBREVIATED = re.compile(r"…|[~+(]\s*\.(?![\w.])")
-_CLUSTER_COUNT = re.compile(r",? [\d,]+ clusters by ")
+_CLUSTER_COUNT = re.compile(
+    r"(,| and) [\d,]+ clusters by (.+?)(?= and [\d,]+ clusters|, negative|$)"
+)
 
 
 def response_name(estimate: Estimate) -> str:
@@ -32,10 +35,11 @@ def whole_formula(estimate: Estimate) -> str:
     return f"{response_name(estimate)} ~ {' + '.join(terms) or 1}{absorbed}"
 
 
-def error_kind(estimate: Estimate) -> str:
+def error_kind(estimate: Estimate, label: Callable[[str], str] = str) -> str:
     """Say where the standard errors come from, in few enough words for a column."""
     if estimate.sandwich is not None:
-        return _CLUSTER_COUNT.sub(" by ", estimate.sandwich.name)
+        name, joins = estimate.sandwich.name, {",": " by ", " and": " and "}
+        return _CLUSTER_COUNT.sub(lambda way: joins[way[1]] + label(way[2]), name)
     if estimate.penalized:
         return "posterior"
     if estimate.noise and estimate.noise.parts:

@@ -19,6 +19,7 @@ from hatfit.inference.estimate import Averages, Estimate
 from hatfit.inference.grid import without_effects
 from hatfit.model.new_rows import conformed, source_of
 from hatfit.model.predicting import Predicting, flag_new_rows
+from hatfit.numerics.arithmetic import HIGH
 from hatfit.numerics.block import Block
 from hatfit.numerics.double import Double
 from hatfit.numerics.types import Array, Mask, Matrix, Vector
@@ -228,12 +229,17 @@ class Estimating(Predicting):
 
     def _band(self, rows: Batch, level: float, noise: Weights | None = None) -> dict[str, Array]:
         """Return the intervals of a reference grid's rows, with absorbed effects at their mean."""
-        design = without_effects(self._estimate.design)
-        if design.absorbed is None:
+        estimate, design = self._estimate, without_effects(self._estimate.design)
+        if estimate.absorbed is None:
             return self._intervals(rows, level, noise, warn=False)
         rows = conformed(design, rows)
         offsets = design.with_offset(Double(np.zeros(len(rows))), rows)
-        matrix = np.column_stack([design.block(rows, responses=False).in_full(), offsets])
+        matrix = design.block(rows, responses=False).in_full()
+        # A column that the effects absorb is part of them, unless the grid varies it.
+        absorbed = ~estimate.factorization.root[HIGH, :, : design.predictors].any(axis=0)
+        held = absorbed & (matrix == matrix[0]).all(axis=0)
+        means = estimate.absorbed.means.high[:-1]
+        matrix = np.column_stack([np.where(held, means, matrix), offsets])
         columns = self._columns(self._estimands(Double(matrix)), level)
         return columns | {"fit": columns["estimate"]}
 

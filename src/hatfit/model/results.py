@@ -159,7 +159,8 @@ class Results:
         >>> hf.fit("y ~ x | firm", data).fixed_effects["firm"].rows()
         [('a', 1.0, 2), ('b', 11.0, 2)]
         """
-        tables = self._estimate.absorbed.tables() if self._estimate.absorbed else {}
+        estimate, absorbed = self._estimate, self._estimate.absorbed
+        tables = absorbed.tables(estimate.design, estimate.solution) if absorbed else {}
         return {name: make_table(own, pandas=self._pandas) for name, own in tables.items()}
 
     @property

@@ -50,6 +50,8 @@ _KINDS_OF_OPTION = {
 def plot(fit: Fit, kind: object, ax: Any, view: View) -> Figure:
     """Draw one kind of plot."""
     estimate = fit._estimate
+    if view.keep is not None and kind == "fit":  # That is the default kind.
+        kind = "coefficients"
 
     def of_residuals() -> Picture:
         if view.x is None:

@@ -21,7 +21,8 @@ def repaired(products: Products, fit: OrthonormalFit) -> Products | None:
         return None
     loadings, expansion = fit.basis[HIGH, :, :m], fit.design.expansion
     if expansion is not None:
-        loadings = loadings @ expansion[HIGH, :m, :m]
+        first = int(fit.design.absorbed is not None)  # The effects take the constant of powers.
+        loadings = np.c_[loadings[:, :first], loadings @ expansion[HIGH, :m, first:m]]
     loadings = loadings / np.abs(loadings).max()
     high, low, noise = sums.high.copy(), np.array(sums.low), products.noise.copy()
     for k in np.flatnonzero(negative):

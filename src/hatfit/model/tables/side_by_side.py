@@ -77,7 +77,8 @@ def _methods(fits: Sequence[Results], layout: Layout) -> Iterator[Row]:
     used = [settings(fit._estimate) for fit in fits]
     for option in dict.fromkeys(option for own in used for option in own):
         yield [option.capitalize(), *(layout.label(own.get(option, "")) for own in used)]
-    yield ["Standard errors", *(layout.label(error_kind(fit._estimate)) for fit in fits)]
+    kinds = (error_kind(fit._estimate, layout.label) for fit in fits)
+    yield ["Standard errors", *map(layout.label, kinds)]
 
 
 def _share(value: float) -> str:
