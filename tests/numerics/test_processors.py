@@ -13,11 +13,10 @@ ROOT = Path(__file__).parents[2]
 
 SCRIPT = """
 import sys
-from numba.core import caching
+from hatfit.numerics import cache
 
-def refuse(self):
-    raise PermissionError
-caching._CacheLocator.ensure_cache_path = refuse  # As in an install where nothing is writable.
+cache.folders = list  # As in an install where nothing is writable.
+cache.SHIPPED /= "nothing"
 
 import numba
 from unittest.mock import patch
