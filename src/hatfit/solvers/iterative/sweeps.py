@@ -271,16 +271,16 @@ def _sparse_pairs(
     at, one = np.uintp(top), np.uintp(1)
     # Each stage has a loop of its own, since a pair that is read just after its halves are written
     # stalls the processor.
+    for k in range(np.uintp(rows)):
+        both[k + k], both[k + k + one] = r[0, k], r[1, k]
     for k in range(np.uintp(rows * (len(starts) > 0))):
-        pair = broadcast(0.0, 2)
+        pair = load(both, (k + k,), 2)
         for a in range(starts[at + k], starts[at + k + one]):
             j, x = _value(panel, a, shifts, shifted)
             pair = fma(load(v, (j + j,), 2), x, pair)
         store(both, (k + k,), pair)
     for k in range(np.uintp(rows)):
-        p, q, weight = r[0, k], r[1, k], weights[at + k] if len(weights) else 1.0
-        if len(starts):
-            p, q = p + both[k + k], q + both[k + k + one]
+        p, q, weight = both[k + k], both[k + k + one], weights[at + k] if len(weights) else 1.0
         squares += p * weight * p
         r[0, k] = both[k + k] = p * weight
         r[1, k] = both[k + k + one] = q * weight
