@@ -58,6 +58,7 @@ nav:
       - constraints.md
   - Fit it:
       - files.md
+      - rows.md
       - groups.md
       - rolling.md
       - selection.md

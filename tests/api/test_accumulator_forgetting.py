@@ -12,7 +12,7 @@ import hatfit as hf
 @pytest.fixture(scope="module")
 def stream():
     rng = np.random.default_rng(17)
-    X = rng.normal(size=(400, 2)) + [0, 1e8]
+    X = rng.normal(size=(400, 2)) + np.array([0, 1e8])
     y = (X - [0, 1e8]) @ [2, -3] + np.linspace(0, 5, 400) + rng.normal(size=400)
     return X, y, rng.uniform(0.5, 2, 400)
 

@@ -1,5 +1,7 @@
 """Frequency weights, against the fit to the rows when they are physically repeated."""
 
+from contextlib import suppress
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -7,6 +9,7 @@ from scipy import sparse
 
 import hatfit as hf
 from hatfit.basis import quantiles
+from hatfit.cli.app import run
 
 STATISTICS = "coef se p nobs df_resid rss r2 adj_r2 residual_sd loglik aic bic mse rank".split()  # noqa: SIM905
 
@@ -212,6 +215,23 @@ def test_selection(table, options):
     choice, oracle = both(formulas, table, hf.select, weights="w", **options)
     close(choice.table(), oracle.table(), 1e-6)
     same(choice.best, oracle.best, 1e-6)
+
+
+def test_plots_follow_the_copies(table):
+    fit, oracle = both("y ~ x + z", table)
+    ours, theirs = (each.plot("residuals").axes[0].lines[-1].get_xydata() for each in (fit, oracle))
+    close(ours, theirs, 1e-9)
+    ours, theirs = (each.plot("effects").axes[0].lines[0].get_xydata() for each in (fit, oracle))
+    close(ours, theirs, 1e-9)
+
+
+def test_the_command_takes_counts_and_a_subset(table, tmp_path, capsys, monkeypatch):
+    table.to_csv(path := tmp_path / "rows.csv", index=False)
+    arguments = ["fit", str(path), "y ~ x", "--counts", "n", "--subset", "g == 'a'"]
+    monkeypatch.setattr("sys.argv", ["hatfit", *arguments])
+    with suppress(SystemExit):
+        run()
+    assert f"{table.n[table.g == 'a'].sum()} observations in" in capsys.readouterr().out
 
 
 def test_huge_counts_cost_nothing():

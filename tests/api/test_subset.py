@@ -147,6 +147,7 @@ def test_selection(table):
         ("x > 99", "outside the subset"),
         ("height > 1", "height"),
         ("x >", "in subset"),
+        ("x > 1 and z < 0", "Write & for and"),
         (True, "a boolean for each row"),
         (slice(3), "a boolean for each row"),
         ([0, 5, 7], "subset has 3"),

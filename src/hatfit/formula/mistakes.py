@@ -22,7 +22,7 @@ _HINTS = {
     "~": "Write one ~, between the response and the predictors. Negation is !.",
     ",": "Join terms with +, and responses with cbind(a, b). Decimals take a point.",
     "$": "Name the column alone, without its table.",
-    "[": "Rows cannot be chosen here: filter the data first. " + _ODD_NAME,
+    "[": "Rows cannot be chosen here: give subset=. " + _ODD_NAME,
     "%": "The remainder is %%, the quotient %/% and membership %in%. " + _ODD_NAME,
 }
 
@@ -47,6 +47,8 @@ def _hint(token: str, before: str, after: str, lacks_tilde: bool) -> str:
         return "An operator such as + is missing before it."
     if token == ":" and before.endswith(":"):
         return "Only functions of base::, stats:: and splines:: take a prefix."
+    if token in ("and", "or", "not", "in") or before.split()[-1:] == ["not"]:
+        return "Write & for and, | for or, ! for not, and g %in% c('a', 'b') for membership."
     if token in _HINTS:
         return _HINTS[token]
     follows_operand = _OPERAND_END.search(before.rstrip()[-1:])

@@ -20,10 +20,16 @@ _SAMPLE_ROWS = 2000
 
 @dataclass(frozen=True, slots=True)
 class Points:
-    """A point for each row."""
+    """A point for each row, and how many `copies` it stands for."""
 
     x: Vector
     y: Vector
+    copies: Vector | None = None
+
+    @property
+    def counts(self) -> Vector:
+        """The observations at each point."""
+        return np.ones(len(self.x)) if self.copies is None else self.copies
 
 
 @dataclass(frozen=True, slots=True)
@@ -48,7 +54,10 @@ def clouds(estimate: Estimate, coordinates: Coordinates, *, width: int = 1) -> l
         rows = each_row(
             estimate, lambda v: np.array(coordinates(v)).transpose(2, 0, 1), width=width
         )
-        return [Points(x, y) for x, y in np.moveaxis(rows, 0, 2)]
+        copies = (
+            each_row(estimate, lambda v: np.asarray(v.counts)) if estimate.design.counts else None
+        )
+        return [Points(x, y, copies) for x, y in np.moveaxis(rows, 0, 2)]
 
     def extents_of(visit: Visit) -> Array:
         return np.array([[_extent(x), _extent(y)] for x, y in coordinates(visit)])
@@ -60,7 +69,10 @@ def clouds(estimate: Estimate, coordinates: Coordinates, *, width: int = 1) -> l
 
     def counts_of(visit: Visit) -> Array:
         return np.array(
-            [_counts(*xy, *own) for xy, own in zip(coordinates(visit), edges, strict=True)]
+            [
+                _counts(*xy, *own, copies=visit.counts)
+                for xy, own in zip(coordinates(visit), edges, strict=True)
+            ]
         )
 
     counts = over_rows(estimate, counts_of, lambda a, b: a + b, width=width, ordered=False)
@@ -84,9 +96,12 @@ def _centres(edges: Vector) -> Vector:
     return edges[:-1] / 2 + edges[1:] / 2
 
 
-def _counts(x: Vector, y: Vector, x_edges: Vector, y_edges: Vector) -> Array:
+def _counts(
+    x: Vector, y: Vector, x_edges: Vector, y_edges: Vector, *, copies: Vector | None
+) -> Array:
     cells = _cell(y, y_edges) * _ACROSS + _cell(x, x_edges)
-    counts = np.bincount(cells[cells >= 0].astype(np.intp), minlength=_ACROSS * _UP)
+    copies = None if copies is None else copies[cells >= 0]
+    counts = np.bincount(cells[cells >= 0].astype(np.intp), copies, _ACROSS * _UP)
     return counts.reshape(_UP, _ACROSS)
 
 
@@ -102,11 +117,13 @@ def scattered(batch: Batch) -> Vector:
 
 
 def sample_of(estimate: Estimate) -> list[Batch]:
-    """Return a few thousand of the fitted rows, from all over the data."""
-    share = _SAMPLE_ROWS / estimate.sample.rows
+    """Return a few thousand of the fitted rows, from all over the data and among all copies."""
+    share = min(1.0, _SAMPLE_ROWS / estimate.nobs)
 
     def chosen(visit: Visit) -> list[Batch]:
-        rows = np.flatnonzero(scattered(visit.batch) <= share)
+        expected = share * (1.0 if visit.counts is None else visit.counts)
+        times = np.ceil(expected - scattered(visit.batch)).astype(np.intp)
+        rows = np.repeat(np.arange(len(times)), times)
         return [visit.batch[rows]] if len(rows) else []
 
     return over_rows(estimate, chosen, list.__add__)
@@ -115,7 +132,7 @@ def sample_of(estimate: Estimate) -> list[Batch]:
 def trend(cloud: Cloud) -> Points:
     """Return a smooth curve through a cloud: local lines, each fitted to the rows nearby."""
     if isinstance(cloud, Points):
-        x, y, counts = cloud.x, cloud.y, np.ones(len(cloud.x))
+        x, y, counts = cloud.x, cloud.y, cloud.counts
     else:
         x, counts = cloud.x, cloud.counts.sum(axis=0)
         y = np.divide(cloud.y @ cloud.counts, counts, out=np.full(len(x), np.nan), where=counts > 0)
@@ -143,8 +160,9 @@ def normal_quantiles(cloud: Cloud) -> Points:
     from scipy.special import ndtri
 
     if isinstance(cloud, Points):
-        heights = np.sort(cloud.y[np.isfinite(cloud.y)])
-        counts = np.ones(len(heights))
+        order = np.argsort(cloud.y)
+        order = order[np.isfinite(cloud.y[order])]
+        heights, counts = cloud.y[order], cloud.counts[order]
     else:
         counts = cloud.counts.sum(axis=1)
         heights, counts = cloud.y[counts > 0], counts[counts > 0]

@@ -289,11 +289,20 @@ class Fits(Mapping[Any, Fit]):
     def _heading(self) -> list[str]:
         """Return the lines above the table."""
         first, (fewest, most) = self._first, (self.nobs.min(), self.nobs.max())
-        account = f"{len(self):,} responses; {fewest:,}{f' to {most:,}' * int(most > fewest)} rows"
+        account = f"{len(self):,} responses; {fewest:,}{f' to {most:,}' * int(most > fewest)}"
+        account += self._rows_in_words
         if fewest == most and first.n_dropped:
             account += f", {first.n_dropped:,} dropped for missing values"
         left, tilde, right = self._estimates.design.title.partition(" ~")
         return [shorten(left, _LONGEST_LEFT, placeholder=" ...)") + tilde + right, account]
+
+    @property
+    def _rows_in_words(self) -> str:
+        """What follows the number of observations."""
+        design = self._estimates.design
+        return (" observations" if design.counts else " rows") + " in the subset" * bool(
+            design.subset
+        )
 
     def _key_cells(self, count: int) -> dict[str, list[str]]:
         """Return the columns that name the first fits."""

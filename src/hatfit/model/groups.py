@@ -165,7 +165,7 @@ class GroupFits(Fits):
         dropped = f", {self.n_dropped:,} dropped for missing values" * bool(self.n_dropped)
         return [
             f"{self._estimates.design.title}, by {', '.join(self.by)}",
-            f"{', '.join(groups)}; {self.nobs.sum():,} rows{dropped}",
+            f"{', '.join(groups)}; {self.nobs.sum():,}{self._rows_in_words}{dropped}",
         ]
 
     def _key_cells(self, count: int) -> dict[str, list[str]]:

@@ -290,8 +290,9 @@ def _draw_points(ax: Axes, effect: _Effect, points: Points) -> None:
         if effect.sigmas is not None:
             bars = {"ecolor": colour, "elinewidth": 0.8, "alpha": 0.7 * look["alpha"]}
             ax.errorbar(x, y, effect.sigmas[own], fmt="none", zorder=1, **bars)
-        if effect.weights is not None:
-            look["s"] *= np.clip(effect.weights[own] / np.median(effect.weights), 0.15, 8)
+        if effect.weights is not None or points.copies is not None:
+            weights = points.counts * (1.0 if effect.weights is None else effect.weights)
+            look["s"] *= panels.relative_areas(weights)[own]
         ax.scatter(x, y, color=colour, marker=style.marker(number), **look)
         if effect.marked is not None:
             downweighted.mark(ax, x, y, effect.marked[own])

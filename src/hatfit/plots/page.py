@@ -85,7 +85,8 @@ def _contents(
     estimate = fit._estimate
     if has_grid(estimate.design):
         caption = f"The fitted mean along each input, with its {100 * level:g}% confidence band."
-        mark = "Darker cells hold more rows" if fit.nobs > MOST_POINTS else "Each point is a row"
+        is_dense = estimate.sample.rows > MOST_POINTS
+        mark = "Darker cells hold more rows" if is_dense else "Each point is a row"
         caption += f" {mark}, placed off the curve by the residual." * has_rows
         yield "Fit", caption, lambda: surface.whole(fit, View(level=level))
     if has_rows:

@@ -172,10 +172,18 @@ def dot_style(count: int) -> dict[str, Any]:
     return {"s": float(size), "alpha": float(alpha), "linewidths": 0}
 
 
+def relative_areas(values: Vector) -> Vector:
+    """Return how much larger each point is than usual, given its weight or its count."""
+    return np.asarray(np.clip(values / np.median(values), 0.15, 8))
+
+
 def draw_cloud(ax: Axes, cloud: Cloud, shown: Callable[[Vector], Array] = np.asarray) -> None:
     """Draw each row, or their density. `shown` turns x into what the axis displays."""
     if isinstance(cloud, Points):
-        ax.scatter(shown(cloud.x), cloud.y, color=style.SLATE, **dot_style(len(cloud.x)))
+        look = dot_style(len(cloud.x))
+        if cloud.copies is not None:
+            look["s"] *= relative_areas(cloud.copies)
+        ax.scatter(shown(cloud.x), cloud.y, color=style.SLATE, **look)
     elif cloud.counts.any():
         counts, norm = np.ma.masked_equal(cloud.counts, 0), LogNorm(1, max(2, cloud.counts.max()))
         mesh = ax.pcolormesh(
