@@ -17,6 +17,7 @@ T = TypeVar("T")
 Values: TypeAlias = Callable[[Block, Batch], Vector]
 # How many values lie below a window, and those within it, unless they are too many to keep.
 _Window: TypeAlias = tuple[int, list[Vector] | None]
+_FEW = 2_048  # So few values are selected among faster than they are sifted.
 
 
 def median(problem: Problem, values: Values, guess: float, margin: float) -> float:
@@ -25,11 +26,8 @@ def median(problem: Problem, values: Values, guess: float, margin: float) -> flo
     n = problem.sample.rows
     if problem.sample.is_counted:
         return float(quantiles(_Scan(problem, values), np.array([0.5]))[0, 0])
-    if n <= CAPACITY:
-        return float(
-            np.median(problem.reduce(lambda *rows: values(*rows), np.append, ordered=False))
-        )
-    if margin * n < CAPACITY * guess < inf:
+    ranks = np.array([(n - 1) // 2, n // 2])
+    if n > _FEW and margin * n < min(n / 8, CAPACITY) * guess < inf:
 
         def on_block(block: Block, batch: Batch) -> _Window:
             own = values(block, batch)
@@ -37,10 +35,17 @@ def median(problem: Problem, values: Values, guess: float, margin: float) -> flo
             return int(np.count_nonzero(below)), [own[~below & (own <= guess + margin)]]
 
         below, kept = problem.reduce(on_block, _merged, width=4, ordered=False)
-        ranks = np.array([(n - 1) // 2, n // 2]) - below
-        if kept and 0 <= ranks[0] <= ranks[1] < sum(map(len, kept)):
-            return float(np.partition(np.concatenate(kept), ranks)[ranks].mean())
+        if kept and below <= ranks[0] and ranks[1] < below + sum(map(len, kept)):
+            return _middle(kept, ranks - below)
+    if n <= CAPACITY:
+        parts = problem.reduce(lambda *rows: [values(*rows)], list.__add__, ordered=False)
+        return _middle(parts, ranks)
     return float(quantiles(_Scan(problem, values), np.array([0.5]))[0, 0])
+
+
+def _middle(parts: list[Vector], ranks: Indices) -> float:
+    least, most = np.partition(np.concatenate(parts), ranks)[ranks].tolist()
+    return float(least + most) / 2
 
 
 def _merged(a: _Window, b: _Window) -> _Window:

@@ -6,7 +6,7 @@ That has the M-estimate as its coefficients, and Huber's covariance as its class
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, replace
-from math import exp, inf, sqrt
+from math import exp, hypot, inf, sqrt
 
 import numpy as np
 
@@ -16,6 +16,7 @@ from hatfit.design.counts import one_copy, total
 from hatfit.design.design import Design
 from hatfit.engines.problem import Problem
 from hatfit.errors import ConvergenceError, DataError
+from hatfit.noise.anderson import Anderson
 from hatfit.noise.median import median
 from hatfit.noise.model import FittedNoise, Parameter, Part, Pilot, Solver
 from hatfit.numerics.arithmetic import HIGH, Stack
@@ -28,7 +29,9 @@ from hatfit.solvers.solution import Solution, Solved
 _QUARTILE = 0.6745  # Of the normal distribution, rounded as is usual.
 _SCALE_ERROR = 1.166  # That of the logarithm of the scale, times √N, under normal noise.
 _MOST_STEPS = 1000
-_SETTLED = 1e-10  # The last move of the fitted values, in units of the scale.
+# The last move of the fitted values, in units of the scale: for an answer, and for a start.
+_SETTLED, _NEARLY_SETTLED = 1e-10, 1e-5
+_NEAR = 0.02  # Only steps so short are accelerated, lest a leap reach another solution.
 _ROWS_PER_COLUMN = 500  # From here the mean of ψ′ gives nearly Newton's step.
 
 
@@ -130,7 +133,7 @@ class Bisquare(MEstimator):
         return (1.0 - (squares := self._squares(u))) * (1.0 - 5.0 * squares)
 
     def start(self, pilot: Pilot, solve: Solver) -> Solution:  # noqa: D102
-        return _iterated(Huber(), pilot, solve)[0]
+        return _iterated(Huber(), pilot, solve, _NEARLY_SETTLED)[0]
 
 
 @dataclass(frozen=True, eq=False)
@@ -214,35 +217,44 @@ class _State:
         return self.problem.mapped(on_block)
 
 
-def _iterated(estimator: MEstimator, pilot: Pilot, solve: Solver) -> tuple[Solution, _State]:
+def _iterated(
+    estimator: MEstimator, pilot: Pilot, solve: Solver, tolerance: float = _SETTLED
+) -> tuple[Solution, _State]:
     """Find the scale and the coefficients in turn, until they settle.
 
     Long data takes steps on pseudo-observations while they converge fast. Reweighting is slower,
-    but always descends.
+    but always descends. Either converges linearly, and so gains by acceleration.
     """
     problem, n, m = pilot.problem, pilot.nobs, pilot.problem.design.predictors
 
-    def size(row: Stack) -> float:
-        """Return the root mean square of a combination of the weighted [1 Φ]."""
-        components = times_transposed(row, pilot.factorization.root, m)[HIGH, 0]
-        return float(np.hypot.reduce(components)) / sqrt(n)
+    def components(row: Stack) -> Vector:
+        """Return coordinates of a combination of the weighted [1 Φ], whose norm is its RMS."""
+        return times_transposed(row, pilot.factorization.root, m)[HIGH, 0] / sqrt(n)
 
     solution, scales, move = estimator.start(pilot, solve), [inf], inf
-    fast, factor = n >= _ROWS_PER_COLUMN * m, 1.0
-    for step in range(_MOST_STEPS):
-        row = solution.residual_row(m + 1, 0)
+    fast, factor, anderson = n >= _ROWS_PER_COLUMN * m, 1.0, Anderson()
+    row = solution.residual_row(m + 1, 0)
+    settled = False
+    for count in range(_MOST_STEPS):
         state = _State(estimator, problem, row, _scale(problem, row, scales[-1], move))
         scales.append(state.scale)
-        if state.scale <= max(2.0**-49 * size(row), 1e-150 * scales[1]):
+        if state.scale <= max(2.0**-49 * hypot(*components(row)), 1e-150 * scales[1]):
             raise _collapsed()
-        if move <= _SETTLED * state.scale + 2.0**-53 * solution.explained_norm / sqrt(n):
+        if settled:
             return solution, state
-        if fast and step < 3:  # After that, the mean of ψ′ hardly changes.
+        if fast and count < 3:  # After that, the mean of ψ′ hardly changes.
             factor = n / max(float(state.moments()[0]), n / 2)
         mapped = state.pseudo_observations(factor) if fast else state.reweighted()
         (solution,) = solve(mapped).solutions
-        last, move = move, size(added(solution.fitted_row(m + 1), row))
-        fast = fast and (step < 2 or move < last / 2)
+        image = solution.residual_row(m + 1, 0)
+        step = components(added(image, -row))
+        last, move = move, hypot(*step)
+        settled = move <= tolerance * state.scale + 2.0**-53 * solution.explained_norm / sqrt(n)
+        is_near = not settled and move <= _NEAR * state.scale
+        row = anderson.next(image, step / scales[1]) if is_near else image
+        if fast and count >= 2 and move >= last / 2:
+            fast = False
+            anderson.restart()
     if scales[-1] < scales[_MOST_STEPS // 2] / 2:
         raise _collapsed()
     raise ConvergenceError(
