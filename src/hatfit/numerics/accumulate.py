@@ -18,9 +18,25 @@ from hatfit.numerics.arithmetic import (
 )
 from hatfit.numerics.block import COMPLETE, ROOTS, take_roots
 from hatfit.numerics.compile import inline, kernel, routine, variable
-from hatfit.numerics.fingerprint import add_hashes, drop_skipped, hash_rows
+from hatfit.numerics.fingerprint import (
+    add_hashes,
+    covers,
+    drop_skipped,
+    start_hashes,
+    stir_into,
+    stir_sparse,
+)
 from hatfit.numerics.gaps import skip_gaps
-from hatfit.numerics.packing import ROW_STRIDE, clear, list_upcoming, pack
+from hatfit.numerics.packing import (
+    ROW_STRIDE,
+    SPARE,
+    Share,
+    clear,
+    list_upcoming,
+    next_share,
+    pace_for,
+    pack,
+)
 from hatfit.numerics.scaling import (
     FIRST_SCALE,
     HIGHEST,
@@ -42,11 +58,12 @@ from hatfit.numerics.simd import (
     lane_sum,
     load,
     peek_strided,
+    prefetch,
     sqrt,
     store,
 )
-from hatfit.numerics.tiles import add_products
-from hatfit.numerics.types import Floats, Indices, Matrix
+from hatfit.numerics.tiles import add_products, count_tiles
+from hatfit.numerics.types import Floats, Indices, Matrix, Vector
 
 # How products are summed: in float64 within a block, exactly, or exactly and with low parts.
 PLAIN, EXACT, EXACT_WITH_LOW = range(3)
@@ -75,20 +92,20 @@ def accumulate(
     It stops early at a row so heavy that the shifts no longer suit the weighted means, and
     returns `NOT_FINITE` at a value that is not.
     """
-    block, hashes = aligned(scratch, width + LANES), scratch[-BLOCK_ROWS:]
-    for part in range(2):  # Tiles overhang the last column, so zeros follow it.
-        clear(block, variable(part), width, width + LANES, min(count, BLOCK_ROWS))
-    for j in range(width, width + LANES):
+    block = aligned(scratch, width + SPARE + 1)
+    hashes, unwanted = block[HIGH, width + SPARE], block[LOW, width + SPARE]
+    for part in range(2):
+        clear(block, variable(part), width, width + SPARE, min(count - start, BLOCK_ROWS))
+    for j in range(width, width + SPARE):
         store(block, (HIGH, j, BLOCK_ROWS), broadcast(0.0))
     unweighted, has_ones = table[0, ROW_STRIDE] == 0 and weighting == ROOTS, False
+    pace = pace_for(table, width, width + count_tiles(width, precision != PLAIN))
     while start < count:
         rows, with_low = min(BLOCK_ROWS, count - start), precision == EXACT_WITH_LOW
         has_ones &= rows == BLOCK_ROWS and facts[SCALE, 0] == 1.0  # They stay from block to block.
         pack(table, start, rows, block, with_low, variable(has_ones))
         skipped = skip_gaps(block, rows, width, with_low) if weighting == COMPLETE else 0
-        hash_rows(block, rows, width, starts[start:], columns, values, fingerprint, hashes)
-        if skipped:
-            drop_skipped(block, rows, hashes)
+        start_hashes(block, rows, fingerprint, hashes)
         heaviest = facts[SHIFT, 0] if has_ones else take_roots(block, rows, weighting)
         has_ones = unweighted
         if facts[SCALE, 0] == 0.0:
@@ -97,8 +114,14 @@ def accumulate(
             break
         # Rows that only fill the last register have weight zero.
         rounded, weighted = False, not unweighted or heaviest != 1.0 or rows % LANES != 0
+        list_upcoming(table, start + rows, ahead)
+        position = variable(0)
         for j in range(width - 1, -1, -1):  # The roots in column 0 weight the others first.
-            squares, inexact = _shift_and_weight(block, j, rows, weighted, with_low, facts)
+            own = hashes if j > 0 and covers(fingerprint, j) else unwanted
+            upcoming, position = next_share(ahead, position, pace)
+            squares, inexact = _shift_and_weight(
+                block, j, rows, weighted, with_low, facts, own, upcoming
+            )
             if not (facts[SCALE, j] == 1.0 and squares < LARGEST * LARGEST):
                 squares = _rescale(block, j, rows, sums, facts)
                 if not squares < inf:
@@ -108,12 +131,14 @@ def accumulate(
         if rounded and precision == EXACT:
             precision = EXACT_WITH_LOW
             continue
-        list_upcoming(table, start + rows, ahead)
-        add_products(block, rows, width, precision != PLAIN, with_low, sums, ahead)
+        add_products(block, rows, width, precision != PLAIN, with_low, sums, ahead, position, pace)
         if len(starts) and not _add_sparse(
             block, rows, width, with_low, starts[start:], columns, values, sums, facts
         ):
             return NOT_FINITE
+        stir_sparse(rows, starts[start:], columns, values, hashes)
+        if skipped:
+            drop_skipped(block, rows, hashes)
         add_hashes(hashes, rows - skipped, fingerprint)
         facts[SKIPPED, 0] += skipped
         start += rows
@@ -157,7 +182,14 @@ def _round_shift(centre: float, spread: float, exact: bool) -> float:
 
 @routine
 def _shift_and_weight(
-    block: Stack, j: int, rows: int, weighted: bool, with_low: bool, facts: Matrix
+    block: Stack,
+    j: int,
+    rows: int,
+    weighted: bool,
+    with_low: bool,
+    facts: Matrix,
+    hashes: Vector,
+    upcoming: Share,
 ) -> tuple[float, bool]:
     """Replace x by √w (x - shift). Return its sum of squares, and whether the shift may round."""
     shift = facts[SHIFT, j]
@@ -165,8 +197,10 @@ def _shift_and_weight(
     squares = other = broadcast(0.0)
     lowest, highest = broadcast(inf), broadcast(-inf)
     for r in range(0, rows, LANES):
+        prefetch(upcoming[0] + upcoming[1] * r)
         z = load(block, (HIGH, j, r))
         lowest, highest = min(lowest, z), max(highest, z)
+        stir_into(hashes, r, z)
         if with_low and not untouched:
             z, low = two_sum(z, -shift)
             z, low = multiply((z, low + load(block, (LOW, j, r))), entries(block, 0, r))

@@ -27,7 +27,7 @@ from hatfit.numerics.double import Double
 from hatfit.numerics.error_bounds import appraise_into
 from hatfit.numerics.factor import eliminate, unscale
 from hatfit.numerics.fetching import lines_for, list_columns
-from hatfit.numerics.fingerprint import NO_ROWS, add_hashes, hash_rows
+from hatfit.numerics.fingerprint import NO_ROWS
 from hatfit.numerics.gram import (
     EXACT_ERROR,
     ROUNDING,
@@ -38,7 +38,7 @@ from hatfit.numerics.gram import (
     reorder,
     uncentre,
 )
-from hatfit.numerics.packing import pack, scratch_for
+from hatfit.numerics.packing import scratch_for
 from hatfit.numerics.products import combine_block, matmul_into
 from hatfit.numerics.scaling import FACTS, HIGHEST, LOWEST, NOISE, SCALE
 from hatfit.numerics.simd import BLOCK_ROWS, LANES, SPAN, aligned, broadcast, store
@@ -166,15 +166,6 @@ class Grams:
 def no_fingerprints(count: int) -> Indices:
     """Return a row for each group, with the fields of the `Fingerprint` of no rows."""
     return np.tile(NO_ROWS, (count, 1))
-
-
-def hash_runs(block: Block, bounds: Indices, fingerprints: Indices) -> None:
-    """Add each run of rows to its fingerprint, as `Grams.add` does on its way."""
-    (table, width), sparse = block.table(weighted=True), block.sparse
-    _hash_runs(
-        table, width, bounds, sparse.starts, sparse.columns, sparse.values,
-        scratch_for(width), fingerprints,
-    )  # fmt: skip
 
 
 def combine_each(block: Block, groups: Indices, combinations: Floats) -> Double:
@@ -399,27 +390,6 @@ def _products(
                 out[0, k, a, b], out[1, k, a, b] = out[0, k, b, a], out[1, k, b, a] = add(
                     total, (0.0, 0.0)
                 )
-
-
-@kernel
-def _hash_runs(
-    table: Indices,
-    width: int,
-    bounds: Indices,
-    starts: Indices,
-    columns: Indices,
-    values: Floats,
-    scratch: Floats,
-    fingerprints: Indices,
-) -> None:
-    block, hashes = aligned(scratch, width), scratch[-BLOCK_ROWS:]
-    for run in range(len(bounds) - 1):
-        state = fingerprints[run]
-        for start in range(bounds[run], bounds[run + 1], BLOCK_ROWS):
-            rows = min(BLOCK_ROWS, bounds[run + 1] - start)
-            pack(table, start, rows, block, width < 0, variable(0))
-            hash_rows(block, rows, width, starts[start:], columns, values, state, hashes)
-            add_hashes(hashes, rows, state)
 
 
 @kernel

@@ -10,11 +10,21 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hatfit.numerics.arithmetic import HIGH, Stack
+from hatfit.numerics.arithmetic import HIGH, LOW, Stack
 from hatfit.numerics.block import Block
 from hatfit.numerics.compile import inline, kernel, routine, variable
 from hatfit.numerics.packing import pack, scratch_for
-from hatfit.numerics.simd import BLOCK_ROWS, LANES, aligned, bits, broadcast, load, stir, store
+from hatfit.numerics.simd import (
+    BLOCK_ROWS,
+    LANES,
+    Lanes,
+    aligned,
+    bits,
+    broadcast,
+    load,
+    stir,
+    store,
+)
 from hatfit.numerics.types import Floats, Indices, Vector
 
 _MODULUS = 1 << 64
@@ -67,54 +77,74 @@ def start_of(like: Fingerprint | None) -> Indices:
 
 def fingerprint_of(block: Block, like: Fingerprint | None = None) -> Fingerprint:
     """Hash a block, as `GramBuilder` does on its way."""
-    (table, width), sparse, state = block.table(weighted=True), block.sparse, start_of(like)
-    _hash(
-        table, width, block.rows, sparse.starts, sparse.columns, sparse.values,
-        scratch_for(width), state,
-    )  # fmt: skip
+    state = start_of(like)
+    hash_runs(block, np.array([0, block.rows]), state[None])
     return Fingerprint.read(state)
 
 
+def hash_runs(block: Block, bounds: Indices, states: Indices) -> None:
+    """Add each run of rows, from one of the `bounds` to the next, to its own fingerprint."""
+    (table, width), sparse = block.table(weighted=True), block.sparse
+    _hash_runs(
+        table, width, bounds, sparse.starts, sparse.columns, sparse.values,
+        scratch_for(width), states,
+    )  # fmt: skip
+
+
 @kernel
-def _hash(
+def _hash_runs(
     table: Indices,
     width: int,
-    count: int,
+    bounds: Indices,
     starts: Indices,
     columns: Indices,
     values: Floats,
     scratch: Floats,
-    state: Indices,
+    states: Indices,
 ) -> None:
-    block, hashes = aligned(scratch, width), scratch[-BLOCK_ROWS:]
-    for start in range(0, count, BLOCK_ROWS):
-        rows = min(BLOCK_ROWS, count - start)
-        pack(table, start, rows, block, count < 0, variable(0))
-        hash_rows(block, rows, width, starts[start:], columns, values, state, hashes)
-        add_hashes(hashes, rows, state)
+    block = aligned(scratch, width)
+    hashes = block[LOW, 0]  # Low parts are not hashed, so this column is free.
+    for run in range(len(bounds) - 1):
+        state = states[run]
+        for start in range(bounds[run], bounds[run + 1], BLOCK_ROWS):
+            rows = min(BLOCK_ROWS, bounds[run + 1] - start)
+            pack(table, start, rows, block, width < 0, variable(0))
+            start_hashes(block, rows, state, hashes)
+            for j in range(width - 1, 0, -1):
+                for r in range(0, rows if covers(state, j) else 0, LANES):
+                    stir_into(hashes, r, load(block, (HIGH, j, r)))
+            stir_sparse(rows, starts[start:], columns, values, hashes)
+            add_hashes(hashes, rows, state)
+
+
+@inline
+def covers(state: Indices, j: int) -> bool:
+    """Tell whether a dense column is part of a fingerprint."""
+    return state[FIRST] <= j < state[STOP]  # type: ignore[no-any-return]
+
+
+@inline
+def start_hashes(block: Stack, rows: int, state: Indices, hashes: Vector) -> None:
+    """Start each row's hash from its weight. The dense columns follow, from the last one back."""
+    for r in range(0, rows, LANES):
+        store(
+            hashes,
+            (r,),
+            load(block, (HIGH, 0, r)) if covers(state, variable(0)) else broadcast(0.0),
+        )
+
+
+@inline
+def stir_into(hashes: Vector, r: int, values: Lanes) -> None:
+    """Stir one register of a column into the hashes of its rows."""
+    store(hashes, (r,), stir(load(hashes, (r,)), values))
 
 
 @routine
-def hash_rows(
-    block: Stack,
-    rows: int,
-    width: int,
-    starts: Indices,
-    columns: Indices,
-    values: Floats,
-    state: Indices,
-    hashes: Vector,
+def stir_sparse(
+    rows: int, starts: Indices, columns: Indices, values: Floats, hashes: Vector
 ) -> None:
-    """Stir the values in each row of a packed block, and its sparse entries, into `hashes`."""
-    for r in range(0, rows, 4 * LANES):  # Four registers at once hide the latency.
-        a = b = c = d = broadcast(0.0)
-        for j in range(state[FIRST], min(state[STOP], width)):
-            a = stir(a, load(block, (HIGH, j, r)))
-            b = stir(b, load(block, (HIGH, j, r + LANES)))
-            c = stir(c, load(block, (HIGH, j, r + 2 * LANES)))
-            d = stir(d, load(block, (HIGH, j, r + 3 * LANES)))
-        for k, lanes in enumerate((a, b, c, d)):
-            store(hashes, (r + k * LANES,), lanes)
+    """Stir the sparse entries of each row into its hash."""
     for r in range(rows if len(starts) else 0):
         for k in range(starts[r], starts[r + 1]):
             if columns[k] >= 0:

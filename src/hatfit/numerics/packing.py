@@ -7,7 +7,7 @@ Row j of a packed block holds column j of the data.
 
 from collections.abc import Iterable
 from ctypes import c_size_t
-from typing import Protocol
+from typing import Protocol, TypeAlias
 
 import numpy as np
 
@@ -27,6 +27,10 @@ from hatfit.numerics.types import Floats, Indices
 
 # The fields of a line of the table. The first two are the addresses of the high and low parts.
 ROW_STRIDE, COLUMN_STRIDE, WIDTH = 2, 3, 4
+STRETCH = 8 * BLOCK_ROWS  # The bytes of one column of a block.
+SPARE = max(LANES, 3)  # Tiles overhang the last column, so this many columns of zeros follow it.
+
+Share: TypeAlias = tuple[int, int]  # An address to prefetch from, and the bytes for each row.
 
 _HEADER = object.__basicsize__
 _ONE = np.ones(1)
@@ -74,8 +78,8 @@ def address_table(parts: Iterable[Parts | None]) -> tuple[Indices, int]:
 
 
 def scratch_for(width: int) -> Floats:
-    """Return memory for a packed block, a register's worth of spare columns, and its hashes."""
-    return np.empty(2 * (width + LANES) * PITCH + 8 + BLOCK_ROWS)
+    """Return memory for a packed block, its spare columns, and one more for its hashes."""
+    return np.empty(2 * (width + SPARE + 1) * PITCH + 8)
 
 
 @inline
@@ -147,9 +151,27 @@ def list_upcoming(table: Indices, start: int, ahead: Indices) -> None:
             table[line, COLUMN_STRIDE],
             table[line, WIDTH],
         )
-        step = across if down == 8 else 8 * BLOCK_ROWS
+        step = across if down == 8 else STRETCH
         for j in range(width if down else 0):
             ahead[first] = table[line, 0] + start * down + j * step
             first += 1
     for j in range(first, len(ahead)):
         ahead[j] = ahead[0]
+
+
+@inline
+def pace_for(table: Indices, width: int, loops: int) -> int:
+    """Return the bytes for each row that spread the next block over so many loops down this one.
+
+    Memory is then busy throughout, and never so busy that the arithmetic must wait for it.
+    """
+    stretches = width - (table[0, ROW_STRIDE] == 0)
+    return min(4, 8 * stretches // loops + 1)
+
+
+@inline
+def next_share(ahead: Indices, position: int, pace: int) -> tuple[Share, int]:
+    """Return one loop's share of the stretches in `ahead`, and the position after it."""
+    stretch, done = divmod(position, STRETCH)
+    address = ahead[min(stretch, len(ahead) - 1)] + done
+    return (address, pace), position + min(pace * BLOCK_ROWS, STRETCH - done)

@@ -235,15 +235,15 @@ def zero_tile(_: Any, count: Any) -> Any:
 
 
 @_instruction
-def over_tile(
-    typing: Any, step: Any, block: Any, corner: Any, tiles: Any, width: Any, parts: Any
-) -> Any:
+def over_tile(typing: Any, step: Any, block: Any, corner: Any, tiles: Any, width: Any) -> Any:
     """Update each register of some tiles by ``step(*sums, *a, *b)``, and return the tiles.
 
     With `corner` (i, j, r), a runs down the packed columns from i, and b across those from j, at
-    row r. Each has one part or two. Taking one b and one sum at a time keeps AVX2 from spilling.
+    row r. Each has one part or two, as the step asks. Taking one b and one sum at a time keeps
+    AVX2 from spilling.
     """
-    one, across, count = _LanesType(), width.literal_value, parts.literal_value
+    one, across = _LanesType(), width.literal_value
+    count = (step.dispatcher.py_func.__code__.co_argcount - len(tiles)) // 2
     call = step.get_call_type(typing, (one,) * (len(tiles) + 2 * count), {})
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
@@ -264,7 +264,7 @@ def over_tile(
                 sums[k] = tuple(unpack(each)[0] for each in unpack(results))
         return pack([pack(tile) for tile in zip(*sums, strict=True)])
 
-    return tiles(step, block, types.UniTuple(types.intp, 3), tiles, width, parts), generate
+    return tiles(step, block, types.UniTuple(types.intp, 3), tiles, width), generate
 
 
 @_instruction

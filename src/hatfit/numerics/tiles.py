@@ -3,8 +3,11 @@
 Lanes run down the rows, so a narrow block wastes none of them.
 """
 
+from typing import Any
+
 from hatfit.numerics.arithmetic import HIGH, LOW, Pair, Stack, two_sum
 from hatfit.numerics.compile import inline, routine, variable
+from hatfit.numerics.packing import Share, next_share
 from hatfit.numerics.simd import (
     BLOCK_ROWS,
     LANES,
@@ -44,23 +47,35 @@ _PANEL = 96 if REGISTERS == 32 else 48
 _CACHED_SUMS = 192  # With more columns, the sums do not stay there from one block to the next.
 
 
+@inline
+def count_tiles(width: int, exact: bool) -> int:
+    """Return how many tiles cover the upper triangle, or a few more."""
+    down, across = (EXACT, EXACT) if exact else (PLAIN_HEIGHT, PLAIN_WIDTH)
+    panels = (width + across - 1) // across
+    return (panels * (panels + 1) // 2 * across + panels * (down - 1) * (across > down)) // down
+
+
 @routine
 def add_products(
-    block: Stack, rows: int, width: int, exact: bool, with_low: bool, sums: Stack, ahead: Indices
+    block: Stack,
+    rows: int,
+    width: int,
+    exact: bool,
+    with_low: bool,
+    sums: Stack,
+    ahead: Indices,
+    position: int,
+    pace: int,
 ) -> None:
     """Add the block's Gram matrix to the upper triangle of `sums`.
 
-    Meanwhile memory would be idle, so the tiles fetch the stretches that start at `ahead`. The
-    more tiles there are, the slower the `pace`, in bytes for each row, so that none waits for it.
+    Meanwhile each tile fetches its share of the next block, from a `position` in `ahead` on.
     """
     down, across = (EXACT, EXACT) if exact else (PLAIN_HEIGHT, PLAIN_WIDTH)
-    pace, fetched = 8 if width < 4 * down * across else 4 if width < 6 * down * across else 2, 0
     for panel in range(0, width, _PANEL):
         for j in range(panel, width, across):
             for i in range(panel, min(j + across, width, panel + _PANEL), down):
-                stretch, done = fetched >> 3, fetched & 7
-                upcoming = ahead[min(stretch, len(ahead) - 1)] + done * BLOCK_ROWS, pace
-                fetched += pace
+                upcoming, position = next_share(ahead, position, pace)
                 if width > _CACHED_SUMS and not exact:
                     _prefetch_sums(sums, i, j + across - 1)
                 overhangs = j + across // 2 >= width
@@ -85,30 +100,39 @@ def add_products(
 
 
 @inline
-def _exact_tile(
-    block: Stack, rows: int, i: int, j: int, with_low: bool, upcoming: tuple[int, int]
-) -> Pair:
+def _exact_tile(block: Stack, rows: int, i: int, j: int, with_low: bool, upcoming: Share) -> Pair:
+    if with_low:
+        return _anchored(_add_with_low, block, rows, i, j, upcoming)
+    return _anchored(_add_exactly, block, rows, i, j, upcoming)
+
+
+@inline
+def _anchored(step: Any, block: Stack, rows: int, i: int, j: int, upcoming: Share) -> Pair:
     # The register after each packed column holds its norm. By Cauchy-Schwarz, a sum that starts
     # at the anchor stays within a third of it, so the difference of two successive sums is exact,
     # and a second fma recovers what the first one rounded away.
     zero = zero_tile(_EXACT_SUMS)
-    anchor = over_tile(_add_plainly, block, (i, j, BLOCK_ROWS), (zero,), EXACT, 1)[0] * 3.0
-    sums = anchor, zero
-    for r in range(0, rows, LANES):
+    anchor = over_tile(_add_plainly, block, (i, j, BLOCK_ROWS), (zero,), EXACT)[0] * 3.0
+    sums = other = anchor, zero
+    unrolled = rows - rows % (4 * LANES) if REGISTERS == 32 else 0
+    # Four sums are too few to hide the latency, so where there is room, two sets take turns.
+    for first in range(0, unrolled, 4 * LANES):
+        prefetch(upcoming[0] + upcoming[1] * first)
+        prefetch(upcoming[0] + upcoming[1] * first + 64)
+        for k in range(4):
+            sums, other = other, over_tile(step, block, (i, j, first + k * LANES), sums, EXACT)
+    for r in range(unrolled, rows, LANES):
         prefetch(upcoming[0] + upcoming[1] * r)
-        if with_low:
-            sums = over_tile(_add_with_low, block, (i, j, r), sums, EXACT, 2)
-        else:
-            sums = over_tile(_add_exactly, block, (i, j, r), sums, EXACT, 1)
-    return sums[0] - anchor, sums[1]
+        sums = over_tile(step, block, (i, j, r), sums, EXACT)
+    return (sums[0] - anchor) + (other[0] - anchor), sums[1] + other[1]
 
 
 @inline
-def _plain_tile(block: Stack, rows: int, i: int, j: int, upcoming: tuple[int, int]) -> Lanes:
+def _plain_tile(block: Stack, rows: int, i: int, j: int, upcoming: Share) -> Lanes:
     sums = (zero_tile(_PLAIN_SUMS),)
     for r in range(0, rows, LANES):
         prefetch(upcoming[0] + upcoming[1] * r)
-        sums = over_tile(_add_plainly, block, (i, j, r), sums, PLAIN_WIDTH, 1)
+        sums = over_tile(_add_plainly, block, (i, j, r), sums, PLAIN_WIDTH)
     return sums[0]
 
 

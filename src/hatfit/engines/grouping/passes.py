@@ -18,10 +18,10 @@ from hatfit.engines.problem import Problem, data_changed, rows_moved
 from hatfit.engines.rows import Placeless
 from hatfit.errors import DataError
 from hatfit.machine import usable_memory
-from hatfit.numerics.batched import Grams, hash_runs, no_fingerprints
+from hatfit.numerics.batched import Grams, no_fingerprints
 from hatfit.numerics.block import Block
 from hatfit.numerics.double import Double
-from hatfit.numerics.fingerprint import CONTENT, NEXT_POWER, ORDER, Fingerprint, start_of
+from hatfit.numerics.fingerprint import CONTENT, NEXT_POWER, ORDER, Fingerprint, hash_runs, start_of
 from hatfit.numerics.types import Floats, Indices, ParallelMap, Vector
 
 T = TypeVar("T")
