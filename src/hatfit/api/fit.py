@@ -11,6 +11,7 @@ from hatfit.api.pipeline import (
     with_levels,
 )
 from hatfit.api.problems import array_model
+from hatfit.api.small import quick_when_small
 from hatfit.data.containers import is_table
 from hatfit.engines.problem import Problem
 from hatfit.errors import OptionError
@@ -18,6 +19,7 @@ from hatfit.inference.estimate import Estimate
 from hatfit.inference.estimates import Estimates, Listed
 
 
+@quick_when_small
 def fit(
     X: Any = None,
     y: Any = None,

@@ -123,10 +123,13 @@ class CrossProducts(NamedTuple):
         sample, gram = self.sample, self.gram
         if gram is None:
             return sample
-        extent = gram.extent()
-        ranges = {name: extent[:, at] for name, at in design.direct.items()}
-        ranges.update(sample.ranges)
-        return Sample(*sample[:4], ranges, *sample[5:])
+        return Sample(*sample[:4], {**direct_ranges(design, gram), **sample.ranges}, *sample[5:])
+
+
+def direct_ranges(design: Design, gram: Gram) -> dict[str, Matrix]:
+    """Return the ranges of the inputs that are columns of the design as they stand."""
+    extent = gram.extent()
+    return {name: extent[:, at] for name, at in design.direct.items()}
 
 
 def hashing(design: Design) -> Fingerprint | None:

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import cache
-from itertools import chain
+from itertools import chain, islice
 from typing import Protocol, TypeVar
 
 from hatfit.data.source import Batch, Source
@@ -54,9 +54,8 @@ class Threads:
 
     def map(self, function: Callable[[Item], T], items: Iterable[Item]) -> Iterator[T]:
         """Yield the results in order, with only a few items under way at any time."""
-        count, rest = usable_cores(self.count), iter(items)
-        first = [item for _, item in zip(range(2), rest, strict=False)]
-        if count == 1 or len(first) < 2:
+        first = list(islice(rest := iter(items), 2))
+        if len(first) < 2 or (count := usable_cores(self.count)) == 1:
             yield from map(function, chain(first, rest))
             return
         pool, pending = _pool(count), deque[Future[T]]()

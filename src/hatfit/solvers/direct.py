@@ -254,7 +254,8 @@ def _solutions(factor: Factor, user_inverse: Stack, found: Matrix) -> list[Solut
 
 def _require_in_range(coef: Vector, factorization: Factorization, spread: float) -> None:
     """Refuse coefficients that overflowed or underflowed: the residuals depend on them."""
-    if all(_SMALLEST < abs(each) < inf for each in coef.tolist()):
+    sizes = list(map(abs, coef.tolist()))
+    if min(sizes) > _SMALLEST and sum(sizes) < inf:  # A NaN spoils the sum.
         return  # The usual case, which a small fit must not pay microseconds for.
     finest = float(np.fmin.reduce(factorization.unscaled_se, initial=inf, where=factorization.kept))
     lost = np.count_nonzero(np.isfinite(coef)) < factorization.rank or finest == inf
