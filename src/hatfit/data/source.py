@@ -97,7 +97,7 @@ class Batch:
 
     def __getitem__(self, rows: slice | Indices) -> "Batch":
         positions = self.positions[rows] if isinstance(rows, slice) else self.position_array()[rows]
-        columns = {name: column[rows] for name, column in self.columns.items()}
+        columns = {name: _rows_of(column, rows) for name, column in self.columns.items()}
         return Batch(columns, positions, self.locate)
 
     def slices(self, rows: int) -> Iterator["Batch"]:
@@ -188,3 +188,10 @@ class Table(Protocol):
         With `rest`, it has every column, in the table's order. A file's columns in `text` are
         read as labels, whatever they look like. A missing column raises `DataError`.
         """
+
+
+def _rows_of(column: Column, rows: slice | Indices) -> Column:
+    # `take` is faster and lets other threads run, but would first copy an array not in C order.
+    if type(column) is np.ndarray and type(rows) is np.ndarray and rows.dtype.kind == "i":
+        return column.take(rows, axis=0) if column.flags.c_contiguous else column[rows]
+    return column[rows]
