@@ -16,7 +16,7 @@ from distributed import Client, LocalCluster, wait
 import hatfit as hf
 from benchmarks import timing
 from benchmarks.timing import Race
-from hatfit.data.dask.graphs import Scheduler
+from hatfit.data.task_graphs import Scheduler
 
 COLUMNS, CHUNK = 10, 500_000
 COEF = np.arange(1.0, COLUMNS + 1)

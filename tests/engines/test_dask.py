@@ -20,7 +20,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import hatfit as hf
 from hatfit.data.dask import collections
-from hatfit.data.dask.graphs import Scheduler
+from hatfit.data.task_graphs import Scheduler
 from tests import exact, hard_problems
 
 ROWS = 3000

@@ -37,7 +37,7 @@ def computed(values: Any) -> Any:
     """Return a Dask collection's values in this process, and anything else as it is."""
     if not is_dask(values):
         return values
-    from hatfit.data.dask.graphs import gathered
+    from hatfit.data.task_graphs import gathered
 
     return gathered(values)
 

@@ -13,7 +13,6 @@ from dask.task_spec import DataNode, Task, TaskRef
 
 from hatfit.data.containers import is_table
 from hatfit.data.dask import collections
-from hatfit.data.dask.graphs import Graph, Scheduler, fused, simplified
 from hatfit.data.dask.mapping import mapped
 from hatfit.data.dask.parcels import Parcel
 from hatfit.data.dask.partition import Partition, UncountedError
@@ -21,6 +20,7 @@ from hatfit.data.dask.partitioned import Partitioned
 from hatfit.data.per_row import PerRow, attached
 from hatfit.data.rebatch import Rebatched
 from hatfit.data.source import Batch, Labels, Source
+from hatfit.data.task_graphs import Graph, Scheduler, fused, simplified
 from hatfit.design.levels import MAX_LEVELS
 from hatfit.engines.progress import with_bar
 from hatfit.engines.rows import Placeless, Rows, skipping_none

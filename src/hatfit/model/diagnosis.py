@@ -19,8 +19,8 @@ from hatfit.model.results import Results, frozen
 from hatfit.numerics.types import Floats, Vector
 
 if TYPE_CHECKING:
-    from hatfit.inference.diagnostics.projection import Projection
     from hatfit.inference.hypothesis.wald import WaldTest
+    from hatfit.inference.projection import Projection
     from hatfit.model.checks import Checks
     from hatfit.model.noise_results import Noise
 
@@ -50,13 +50,13 @@ class Diagnosis(Results):
     @cached_property
     def leverage(self) -> Vector:
         """The diagonal of the hat matrix: how much each row's response decides its fitted value."""
-        from hatfit.inference.diagnostics.leverage import leverage
+        from hatfit.inference.leverage import leverage
 
         return frozen(leverage(self._estimate))
 
     @cached_property
     def _projection(self) -> "Projection":
-        from hatfit.inference.diagnostics.projection import Projection
+        from hatfit.inference.projection import Projection
 
         return Projection.of(self._estimate)
 

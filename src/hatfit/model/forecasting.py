@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -18,7 +18,7 @@ from hatfit.engines.series import Series, time_column
 from hatfit.errors import DataError, OptionError
 from hatfit.inference.distributions import critical_t
 from hatfit.inference.estimate import Estimate
-from hatfit.inference.intervals import extrapolated
+from hatfit.inference.intervals import Uncertainty, extrapolated
 from hatfit.inference.residuals import each_row
 from hatfit.model.new_rows import conformed
 from hatfit.model.observations import interval_rows, observation_sd
@@ -27,9 +27,6 @@ from hatfit.numerics.double import Double
 from hatfit.numerics.products import combine
 from hatfit.numerics.types import Array, Indices, Matrix, Vector
 
-if TYPE_CHECKING:
-    from hatfit.model.predicting import Predicting
-
 _BATCH_ROWS = 1 << 20
 
 
@@ -37,27 +34,32 @@ class Forecast:
     """Some new rows, each with its correlation `a` with the last fitted row of its series."""
 
     def __init__(
-        self, fit: "Predicting", select: Callable[[Sequence[str]], Source], weights: Any, sigma: Any
+        self,
+        estimate: Estimate,
+        predict: Callable[[Batch], Vector],
+        select: Callable[[Sequence[str]], Source],
+        weights: Any,
+        sigma: Any,
     ) -> None:
-        self.fit, estimate = fit, fit._estimate
+        self.estimate, self.predict = estimate, predict
         self.part = part = correlation_of(estimate)
         select = partial(with_series, estimate, select)
         noise, self.source = interval_rows(estimate, select, "prediction", weights, sigma)
         if noise is None or not (batches := list(self.source.batches(_BATCH_ROWS))):
             raise DataError("the new data has no rows.")
         self.batch = conformed(estimate.design, joined(batches))
-        self.means = fit._predict(self.batch)
+        self.means = predict(self.batch)
         self.series, self.a = _correlations(estimate, part, self.batch)
         self.sd = observation_sd(estimate, noise, self.batch, self.means)
 
     def values(self) -> Vector:
         """Return the mean of each new observation, given that last residual."""
-        standardised = self.part.ends.residuals[self.series] / self.fit._estimate.scale
+        standardised = self.part.ends.residuals[self.series] / self.estimate.scale
         return np.asarray(self.means + np.where(self.a, self.a * self.sd * standardised, 0.0))
 
     def intervals(self, kind: str, level: float) -> dict[str, Array]:
         """Return the columns of `Fit.interval`. The last residual shares the fit's error."""
-        estimate, part, uncertainty = self.fit._estimate, self.part, self.fit._uncertainty
+        estimate, part, uncertainty = self.estimate, self.part, Uncertainty.of(self.estimate)
         design = estimate.design
 
         def coordinates(batch: Batch) -> Matrix:
@@ -67,7 +69,7 @@ class Forecast:
         each_row(estimate, lambda _: np.zeros(0))  # The fitted rows must be as they were.
         last = Chain.of(estimate.rows, part.time, part.by).last_rows()
         own = design.weights or Weights(1.0, known=False)
-        before = np.reshape(observation_sd(estimate, own, last, self.fit._predict(last)), (-1, 1))
+        before = np.reshape(observation_sd(estimate, own, last, self.predict(last)), (-1, 1))
         shared = (self.a * self.sd)[:, None] * (coordinates(last) / before)[self.series]
         se = estimate.scale * np.hypot.reduce(coordinates(self.batch) - shared, axis=1)
         if one_of("kind", kind, ("confidence", "prediction")) == "prediction":

@@ -301,7 +301,8 @@ class Predicting(Results):
     def _forecast(self, new: Any, weights: Any = None, sigma: Any = None) -> "Forecast":
         from hatfit.model.forecasting import Forecast
 
-        return Forecast(self, partial(source_of, self._estimate.design, new), weights, sigma)
+        select = partial(source_of, self._estimate.design, new)
+        return Forecast(self._estimate, self._predict, select, weights, sigma)
 
     def _intervals(
         self, source: Source | Batch, level: float, noise: Weights | None, *, warn: bool = True

@@ -9,8 +9,8 @@ from matplotlib.axes import Axes
 
 from hatfit.inference.clouds import Cloud, Points, clouds, normal_quantiles, trend
 from hatfit.inference.diagnostics.influence import Influence
-from hatfit.inference.diagnostics.leverage import has_leverage
 from hatfit.inference.estimate import Estimate
+from hatfit.inference.leverage import has_leverage
 from hatfit.inference.residuals import Visit, fitted_values, positions
 from hatfit.numerics.types import Vector
 from hatfit.plots import downweighted, style

@@ -14,13 +14,13 @@ from dask.task_spec import DataNode
 
 from hatfit.data.adapters import PandasTable
 from hatfit.data.containers import is_dask, is_series, is_sparse
-from hatfit.data.dask.graphs import Scheduler, keys_of, lengths_of, optimised
 from hatfit.data.dask.parcels import Parcel
 from hatfit.data.dask.partitioned import Partitioned, Strand
 from hatfit.data.memory import MemorySource
 from hatfit.data.names import choose
 from hatfit.data.per_row import JoinedSource, PerRow
 from hatfit.data.source import Batch, Column, Source
+from hatfit.data.task_graphs import Scheduler, keys_of, lengths_of, optimised
 from hatfit.errors import DataError
 from hatfit.numerics.types import Indices
 

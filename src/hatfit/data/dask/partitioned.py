@@ -12,12 +12,12 @@ from uuid import uuid4
 from dask.task_spec import DataNode, Task, TaskRef
 
 from hatfit.data.containers import index_of
-from hatfit.data.dask.graphs import Graph, Scheduler, fused
 from hatfit.data.dask.parcels import Parcel
 from hatfit.data.dask.partition import Partition, UncountedError, counting_within
 from hatfit.data.dates import Dated
 from hatfit.data.per_row import PerRow, unequal_rows
 from hatfit.data.source import Batch, Column, Source
+from hatfit.data.task_graphs import Graph, Scheduler, fused
 from hatfit.numerics.types import Indices
 
 _ROWS_GUESS = 1 << 18  # For a partition that has not been counted.

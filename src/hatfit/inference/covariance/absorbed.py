@@ -19,8 +19,8 @@ from hatfit.errors import HatfitError
 from hatfit.inference import residuals
 from hatfit.inference.covariance.clusters import Clustered
 from hatfit.inference.covariance.heteroskedastic import LEVERAGE_POWERS, Heteroskedastic
-from hatfit.inference.diagnostics.leverage import basis_rows, coordinates, leverage
 from hatfit.inference.estimate import Estimate
+from hatfit.inference.leverage import basis_rows, coordinates, leverage
 from hatfit.inference.orthonormal_fit import OrthonormalFit
 from hatfit.numerics.arithmetic import HIGH, Stack
 from hatfit.numerics.block import Block

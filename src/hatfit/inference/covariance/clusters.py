@@ -15,8 +15,8 @@ from hatfit.errors import DataError
 from hatfit.inference.covariance.cluster_totals import Backlog, Scores, gathered
 from hatfit.inference.covariance.meat import Meat, Products
 from hatfit.inference.covariance.repair import repaired
-from hatfit.inference.covariance.symmetric import diagonals
 from hatfit.inference.orthonormal_fit import OrthonormalFit
+from hatfit.inference.symmetric import diagonals
 from hatfit.numerics.block import Block
 from hatfit.numerics.double import Double
 from hatfit.numerics.gram import Gram

@@ -12,7 +12,7 @@ from hatfit.design.counts import one_copy
 from hatfit.engines.problem import Piece, Problem, data_changed
 from hatfit.errors import DataError
 from hatfit.inference.covariance.meat import FAR, Meat, Products
-from hatfit.inference.diagnostics.leverage import Diagonal, Leverage
+from hatfit.inference.leverage import Diagonal, Leverage
 from hatfit.inference.orthonormal_fit import OrthonormalFit
 from hatfit.numerics.block import ROOTS
 from hatfit.numerics.gram import Gram, GramBuilder

@@ -12,9 +12,9 @@ import numpy as np
 
 from hatfit.engines.problem import Problem
 from hatfit.inference.covariance.sandwich import Sandwich, normalised
-from hatfit.inference.covariance.symmetric import diagonals, quadratic_forms, rotated
 from hatfit.inference.estimate import Estimate
 from hatfit.inference.orthonormal_fit import OrthonormalFit, to_full_accuracy
+from hatfit.inference.symmetric import diagonals, quadratic_forms, rotated
 from hatfit.numerics.arithmetic import Stack
 from hatfit.numerics.double import Double
 from hatfit.numerics.gram import ROUNDING, Gram

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from hatfit.inference.covariance.symmetric import cholesky, congruent, quadratic_forms
+from hatfit.inference.symmetric import cholesky, congruent, quadratic_forms
 from hatfit.numerics.arithmetic import HIGH, Stack
 from hatfit.numerics.double import Double
 from hatfit.numerics.products import times_transposed

@@ -12,11 +12,11 @@ from hatfit.inference import distributions
 from hatfit.inference.diagnostics import residual_tests
 from hatfit.inference.diagnostics.collinearity import log_inflation
 from hatfit.inference.diagnostics.knots import lack_of_fit
-from hatfit.inference.diagnostics.leverage import has_leverage
 from hatfit.inference.diagnostics.listing import listed
 from hatfit.inference.diagnostics.residual_tests import Outcome
 from hatfit.inference.diagnostics.survey import Survey, powers_of, survey
 from hatfit.inference.estimate import Estimate
+from hatfit.inference.leverage import has_leverage
 from hatfit.inference.residuals import over_rows
 
 if TYPE_CHECKING:

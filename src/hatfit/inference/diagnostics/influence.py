@@ -9,8 +9,8 @@ import numpy as np
 
 from hatfit.inference import residuals
 from hatfit.inference.auxiliary import on_fitted_rows, with_responses
-from hatfit.inference.diagnostics.leverage import Diagonal, Leverage, coordinates
 from hatfit.inference.estimate import Estimate
+from hatfit.inference.leverage import Diagonal, Leverage, coordinates
 from hatfit.inference.orthonormal_fit import OrthonormalFit, to_full_accuracy
 from hatfit.inference.residuals import Visit, each_row, over_rows
 from hatfit.numerics.block import ROOTS, Block

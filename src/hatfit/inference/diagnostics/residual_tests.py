@@ -10,10 +10,10 @@ from hatfit.absorb.absorption import absorption_of
 from hatfit.inference import distributions, residuals
 from hatfit.inference.auxiliary import on_fitted_rows, with_responses
 from hatfit.inference.diagnostics.influence import studentised
-from hatfit.inference.diagnostics.leverage import basis_rows, coordinates
 from hatfit.inference.diagnostics.survey import Neighbours, Survey
 from hatfit.inference.estimate import Estimate
 from hatfit.inference.hypothesis.subspace import length
+from hatfit.inference.leverage import basis_rows, coordinates
 from hatfit.inference.residuals import Visit, each_row
 from hatfit.numerics.arithmetic import HIGH
 from hatfit.numerics.block import ROOTS, WEIGHTS, Block

@@ -8,10 +8,10 @@ from math import hypot, isclose
 import numpy as np
 
 from hatfit.inference import distributions, residuals
-from hatfit.inference.diagnostics.projection import Projection
 from hatfit.inference.estimate import Estimate
 from hatfit.inference.hypothesis import subspace, wald
 from hatfit.inference.hypothesis.subspace import length
+from hatfit.inference.projection import Projection
 from hatfit.inference.residuals import Visit
 from hatfit.numerics.double import Double
 from hatfit.numerics.products import combine, times_transposed

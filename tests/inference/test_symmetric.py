@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from hatfit.inference.covariance.symmetric import quadratic_forms
+from hatfit.inference.symmetric import quadratic_forms
 from hatfit.numerics.double import Double
 from tests.inference.rational_fit import fractions
 

@@ -9,8 +9,8 @@ import numpy as np
 from hatfit.errors import HatfitError
 from hatfit.inference import residuals
 from hatfit.inference.auxiliary import with_responses
-from hatfit.inference.diagnostics.leverage import basis_rows
 from hatfit.inference.estimate import Estimate
+from hatfit.inference.leverage import basis_rows
 from hatfit.inference.residuals import Visit, each_row, over_rows
 from hatfit.numerics.arithmetic import HIGH, Stack
 from hatfit.numerics.double import Double
