@@ -13,6 +13,7 @@ import typer
 from typer.core import TyperCommand
 
 from hatfit import __version__
+from hatfit.cli.compile import compile
 from hatfit.cli.fit import fit, show
 from hatfit.cli.flags import Reading, with_groups
 from hatfit.cli.predict import predict
@@ -83,7 +84,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
-for _command in (fit, predict, select, rolling, show):
+for _command in (fit, predict, select, rolling, show, compile):
     app.command(cls=_Command)(with_groups(_command))
 
 
