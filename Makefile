@@ -10,10 +10,10 @@ help: ## List the tasks
 demo: $(VENV)/.base ## Fit a trend and a yearly cycle to the CO2 record of Mauna Loa
 	$(BIN)/hatfit fit examples/co2.csv "co2 ~ poly(year, 2, raw = TRUE) + fourier(year, 2, 1)"
 
-test: $(VENV)/.with-test ## Run the tests, except those on large problems
+test: $(VENV)/.compiled ## Run the tests, except those on large problems
 	$(BIN)/pytest -n auto $(ARGS)
 
-test-all: $(VENV)/.with-test ## Run all the tests
+test-all: $(VENV)/.compiled ## Run all the tests
 	$(BIN)/pytest -n auto -m "" $(ARGS)
 
 lint: $(VENV)/.with-test $(VENV)/.with-lint ## Check style, types and layers
@@ -44,4 +44,9 @@ $(VENV)/.base: pyproject.toml | $(BIN)/python
 
 $(VENV)/.with-%: pyproject.toml | $(BIN)/python
 	$(BIN)/python -m pip install --quiet --editable ".[$*]"
+	@touch $@
+
+# Otherwise every test worker would compile the same kernels at the same time.
+$(VENV)/.compiled: $(VENV)/.with-test $(wildcard src/hatfit/numerics/*.py)
+	$(BIN)/hatfit compile
 	@touch $@
