@@ -15,7 +15,7 @@ from typing import Any
 import numpy as np
 
 import hatfit as hf
-from hatfit.inference.covariance.symmetric import quadratic_forms
+from hatfit.inference.symmetric import quadratic_forms
 from hatfit.machine import usable_cores
 from hatfit.numerics import cache
 from hatfit.numerics.batched import Grams
