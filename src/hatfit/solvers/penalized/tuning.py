@@ -16,7 +16,7 @@ from hatfit.solvers.penalized.spectrum import Spectrum
 _FINE_STEPS = 17
 # These were set on the held-out errors of some hundreds of real tables.
 _COLLINEAR, _NEARLY_SINGULAR = 1e2, 1e5  # Condition numbers.
-_IMPLAUSIBLE = 15.0  # A loss of log evidence.
+_IMPLAUSIBLE = 22.0  # A loss of log evidence.
 _CLEAR_GAIN = 4.0  # A ratio of scores.
 
 Scores = Callable[[Vector], tuple[Matrix, Matrix]]  # Penalties by responses, with standard errors.
