@@ -11,6 +11,7 @@ import numpy as np
 import polars as pl
 
 from benchmarks import peers
+from benchmarks import rolling as windows
 from benchmarks.inference import influence_table
 from benchmarks.selection import grid_search
 
@@ -24,7 +25,19 @@ def script(model, method="fit"):
     return {"pandas + statsmodels": text}
 
 
+def pyfixest_script(clusters):
+    text = "import sys, polars, pyfixest\n"
+    text += f"pyfixest.feols(sys.argv[2], polars.read_csv(sys.argv[1]), {{'CRV1': {clusters!r}}})"
+    return {"Polars + pyfixest": text + ".summary()"}
+
+
 SCRIPTS = script("ols")
+ABSORBED, CURVED, WINDOW = "y ~ {} | unit + k", "y ~ {} + x0:h + x0:x1", 60
+ROLLING_SCRIPTS = {
+    "polars-ds": "import sys, polars, polars_ds\nrows = polars.read_csv(sys.argv[1])\n"
+    "print(rows.select(polars_ds.rolling_lin_reg(*rows.columns[:-1], target='y', "
+    f"window_size={WINDOW}, add_bias=True)))"
+}
 
 
 @dataclass(frozen=True)
@@ -276,6 +289,35 @@ def nonnegative(_):
         return lambda: LinearRegression(positive=True).fit(X, y)
 
     return {"scikit-learn": on_arrays(scikit_learn)}
+
+
+def absorbing(inputs):
+    return {"pyfixest": by_formula("pyfixest", ABSORBED, vcov={"CRV1": "unit"}, lean=True)}
+
+
+def rolling(inputs):
+    def contender(peer):
+        return lambda inputs: inputs.timed(lambda frame: peer(frame, WINDOW, inputs.names))
+
+    return {"polars-ols": contender(windows.polars_ols), "polars-ds": contender(windows.polars_ds)}
+
+
+def average_slopes(inputs):
+    def statsmodels(frame):
+        """The derivative is written out by hand, which spares it a second design matrix."""
+        from statsmodels.formula.api import ols
+
+        fit = ols(CURVED.format(" + ".join(inputs.names)), frame).fit()
+        row = {"x0": 1.0, "x0:x1": frame["x1"].mean()}
+        row |= {f"x0:h[T.{level}]": (frame["h"] == level).mean() for level in ("low", "mid")}
+        return fit.t_test([row.get(name, 0.0) for name in fit.params.index])
+
+    def contender(inputs):
+        if inputs.interface == "pandas":
+            return partial(statsmodels, inputs.data)
+        return inputs.timed(lambda frame: lambda: statsmodels(frame.to_pandas()))
+
+    return {"statsmodels": contender}
 
 
 def selectors(inputs):

@@ -25,6 +25,7 @@ class Job:
     most_rows: int = 3_000_000
     responses: tuple[str, ...] = ()  # If there are several.
     term: str = "{}"
+    command: str = "fit"
     flags: tuple[str, ...] = ()  # The options, on the command line.
     scripts: dict = field(default_factory=lambda: peers.SCRIPTS)
 
@@ -108,6 +109,19 @@ JOBS = [
         options={"noise": hf.Variance("~ x0")}, most_rows=1_000_000),
     Job("nonnegative", ("arrays", "estimator", "pandas", "CSV"), peers.nonnegative, (7, 33, 130),
         options={"constraints": "nonnegative"}, most_rows=1_000_000),
+    Job("absorbed", (*TABLES, "command"), peers.absorbing, (1, 7, 33), ("y", "unit", "k"),
+        peers.ABSORBED, options={"cov": hf.Cluster("unit")}, most_rows=1_300_000,
+        flags=("--cluster", "unit"), scripts=peers.pyfixest_script("unit")),
+    Job("two-way", (*TABLES, "command"),
+        lambda _: {"pyfixest": peers.by_formula("pyfixest", "y ~ {}", vcov={"CRV1": "unit + k"})},
+        (1, 7, 33), ("y", "unit", "k"), options={"cov": hf.Cluster("unit", "k")},
+        most_rows=1_300_000, flags=("--cluster", "unit", "--cluster", "k"),
+        scripts=peers.pyfixest_script("unit + k")),
+    Job("rolling", (*TABLES, "command"), peers.rolling, (1, 7), function=hf.fit_rolling,
+        options={"window": peers.WINDOW}, most_rows=700_000, command="rolling",
+        flags=("--window", str(peers.WINDOW)), scripts=peers.ROLLING_SCRIPTS),
+    Job("slopes", (*TABLES, "command"), peers.average_slopes, (7,), ("y", "h"), peers.CURVED,
+        then=lambda fit, _: fit.slopes("x0"), most_rows=1_300_000, flags=("--slopes", "x0")),
     Job("select", ("arrays",), peers.selectors, (1,), function=hf.select,
         options={"candidates": list(map(hf.Polynomial, peers.DEGREES))},
         then=lambda choice, _: choice.best, most_rows=1_000_000),

@@ -42,6 +42,7 @@ def table(rows, columns):
         g=pl.Series([f"site{k}" for k in range(12)]).gather(g),
         h=pl.Series(["low", "mid", "high"]).gather(h),
         k=rng.integers(max(5, rows // 150), size=rows),
+        unit=1000 + 7 * rng.integers(rows // 13, size=rows),
     )
 
 
@@ -97,7 +98,7 @@ class Cell:
 
         scripts, flags = self.job.scripts, self.job.flags
         peers = {name: python("-c", text, path, formula) for name, text in scripts.items()}
-        return Race(python("-m", "hatfit", "fit", path, formula, *flags), peers, 1)
+        return Race(python("-m", "hatfit", self.job.command, path, formula, *flags), peers, 1)
 
 
 def cells(folder):

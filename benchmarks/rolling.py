@@ -6,20 +6,20 @@ import polars as pl
 import hatfit as hf
 from benchmarks import timing
 
-INPUTS = ["a", "b", "c"]
+INPUTS = ("a", "b", "c")
 
 
-def polars_ols(frame, window):
+def polars_ols(frame, window, inputs=INPUTS):
     import polars_ols  # noqa: F401 (it registers the namespace)
 
     options = {"window_size": window, "add_intercept": True, "mode": "coefficients"}
-    return lambda: frame.select(pl.col("y").least_squares.rolling_ols(*INPUTS, **options))
+    return lambda: frame.select(pl.col("y").least_squares.rolling_ols(*inputs, **options))
 
 
-def polars_ds(frame, window):
+def polars_ds(frame, window, inputs=INPUTS):
     from polars_ds import rolling_lin_reg
 
-    query = rolling_lin_reg(*INPUTS, target="y", window_size=window, add_bias=True)
+    query = rolling_lin_reg(*inputs, target="y", window_size=window, add_bias=True)
     return lambda: frame.select(query)
 
 
