@@ -32,12 +32,30 @@ def test_a_forked_child_can_fit():
         assert_array_equal(pool.apply_async(coefficients, [0]).get(timeout=60), expected)
 
 
-def test_results_come_in_order_with_few_under_way():
-    drawn = []
+@pytest.mark.parametrize(("streamed", "ahead"), [(True, 5), (False, 6)])
+def test_results_come_in_order_with_few_under_way(streamed, ahead):
+    drawn, workers = [], set()
+
+    def work(k):
+        workers.add(threading.get_ident())
+        return time.sleep(k % 3 / 1000) or k
+
     items = (drawn.append(k) or k for k in range(40))
-    for k, result in enumerate(Threads(3).map(lambda k: time.sleep(k % 3 / 1000) or k, items)):
+    for k, result in enumerate(Threads(3).map(work, items, streamed=streamed)):
         assert result == k
-        assert len(drawn) <= k + 5
+        assert len(drawn) <= k + ahead
+    assert k == 39
+    assert len(workers) <= 3
+
+
+def test_the_first_item_to_fail_gives_the_error_even_if_a_later_one_fails_sooner():
+    def work(k):
+        time.sleep(0.002 if k != 5 else 0.05)
+        if k >= 5:
+            raise ValueError(k)
+
+    with pytest.raises(ValueError, match=r"^5$"):
+        list(Threads(2).map(work, range(20)))
 
 
 @pytest.mark.skipif(not hasattr(signal, "pthread_kill"), reason="needs POSIX signals")

@@ -5,9 +5,9 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
 from itertools import chain, islice
-from typing import Protocol, TypeVar
+from typing import Generic, Protocol, TypeVar
 
 from hatfit.data.source import Batch, Source
 from hatfit.engines.progress import tracked
@@ -50,27 +50,62 @@ class Threads:
         if source.in_memory and source.expected_rows <= rows and not self.progress:
             return _merged(map(function, source.batches(rows)), merge)
         with thread_limit(self.count):  # A source may read on threads of its own.
-            return _merged(self.map(function, tracked(source, rows, self.progress)), merge)
+            batches = tracked(source, rows, self.progress)
+            return _merged(self.map(function, batches, streamed=not source.in_memory), merge)
 
-    def map(self, function: Callable[[Item], T], items: Iterable[Item]) -> Iterator[T]:
-        """Yield the results in order, with only a few items under way at any time."""
+    def map(
+        self, function: Callable[[Item], T], items: Iterable[Item], *, streamed: bool = False
+    ) -> Iterator[T]:
+        """Yield the results in order, with only a few items under way at any time.
+
+        The calling thread is one of the workers, which saves waking it for each result, unless it
+        has the work of reading `streamed` items.
+        """
         first = list(islice(rest := iter(items), 2))
         if len(first) < 2 or (count := usable_cores(self.count)) == 1:
             yield from map(function, chain(first, rest))
             return
-        pool, pending = _pool(count), deque[Future[T]]()
+        pool, ahead = (_pool(count), count + 2) if streamed else (_pool(count - 1), 2 * count)
+        pending = deque[_Task[T]]()
+
+        def start(item: Item) -> None:
+            call = partial(function, item)
+            pending.append(_Task(pool.submit(call), None if streamed else call))
+
         try:
             while first:
-                pending.append(pool.submit(function, first.pop(0)))
+                start(first.pop(0))
             for item in rest:
-                pending.append(pool.submit(function, item))
-                if len(pending) > count + 1:
-                    yield pending.popleft().result()
+                start(item)
+                if len(pending) >= ahead:
+                    yield _oldest(pending)
             while pending:
-                yield pending.popleft().result()
+                yield _oldest(pending)
         finally:
-            for future in pending:
-                future.cancel()
+            for task in pending:
+                task.future.cancel()
+
+
+@dataclass(slots=True)
+class _Task(Generic[T]):
+    """A call that was given to the pool. With `call`, the waiting thread may take it back."""
+
+    future: Future[T]
+    call: Callable[[], T] | None
+
+
+def _oldest(pending: deque[_Task[T]]) -> T:
+    """Remove the first task and return its result. Meanwhile, run those that have not started."""
+    for task in pending:
+        if pending[0].future.done():
+            break
+        if task.call is not None and task.future.cancel():
+            call, task.future, task.call = task.call, Future(), None
+            try:
+                task.future.set_result(call())
+            except Exception as error:  # It is raised in its turn, so the first bad row is named.
+                task.future.set_exception(error)
+    return pending.popleft().future.result()
 
 
 def local(engine: Engine) -> Threads:

@@ -98,7 +98,8 @@ def flag_new_rows(
         with thread_limit(threads.count):
             size = _task_rows(count, products)
             batches = tracked(source, size, None if threads.progress is not False else False)
-            filled = list(threads.map(fill, map(with_output, batches)))
+            tasks = map(with_output, batches)
+            filled = list(threads.map(fill, tasks, streamed=not source.in_memory))
     if count is None and filled:
         out = np.concatenate([values for values, _ in filled])
     return out, next((first for _, first in filled if first is not None), None)
