@@ -2,8 +2,10 @@
 
 import codecs
 import io
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import IO, Any, BinaryIO
 
 import numpy as np
 
@@ -16,6 +18,7 @@ FIRST_BYTES = 256 << 10  # The first chunk is studied cell by cell, so it is kep
 LAST_BYTES = 64 << 10  # The last chunk is at least this long, so that it holds the whole footer.
 
 _BEFORE_A_FIELD = (b"\n", b",", b";", b"\t", b" ", b"|")
+_FEWEST_CHUNKS, _ENOUGH_ROWS = 4, 4_096
 _QUOTE_LIMIT = 1 << 20
 _CACHED_BYTES = 1 << 19
 _DOS_END = b"\x1a"
@@ -45,12 +48,10 @@ class Text:
 
     def chunks(self) -> Iterator[Chunk]:
         """Yield all of the text, in at least one chunk."""
-        blocks = self._blocks()
-        block, carried, offset = next(blocks, b""), b"", 0
-        for following in blocks:
-            if len(following) < LAST_BYTES:
-                block += following
-                continue
+        carried, offset = b"", 0
+        for block, last in self._blocks():
+            if last:
+                break
             end = _last_line_end(block) + 1
             data = _with_line_feeds(carried + block[:end]) if end else b""
             carried = block[end:] if end else carried + block
@@ -59,7 +60,7 @@ class Text:
             self._check_length(data or carried, offset)
             if data:
                 yield Chunk(data, offset, last=False)
-            block, offset = following, offset + len(data)
+            offset += len(data)
         data = _with_line_feeds(carried + block).removesuffix(_DOS_END)
         self._check_length(data, offset)
         yield Chunk(data, offset, last=True)
@@ -67,7 +68,7 @@ class Text:
     def line_at(self, offset: int) -> int:
         """Return the number of the line that holds a byte, by reading up to it."""
         line, before = 1, b""
-        for block in self._blocks():
+        for block, _ in self._blocks():
             part = block[:offset]
             line += part.count(b"\n") + part.count(b"\r") - (before + part).count(b"\r\n")
             before, offset = part[-1:], offset - len(part)
@@ -96,15 +97,17 @@ class Text:
             "  Give the file's encoding, such as encoding='cp1252' or encoding='utf-16'."
         )
 
-    def _blocks(self) -> Iterator[bytes]:
+    def _blocks(self) -> Iterator[tuple[bytes, bool]]:
+        """Yield the text in blocks, and say which is the last."""
         with self.file.open() as stream:
-            plain = codecs.lookup(self.encoding).name in ("utf-8", "utf-8-sig")
-            reader = stream if plain else io.TextIOWrapper(stream, self.encoding, newline="")
-            size, mark = FIRST_BYTES, codecs.BOM_UTF8
+            if codecs.lookup(self.encoding).name not in ("utf-8", "utf-8-sig"):
+                blocks = _streamed(io.TextIOWrapper(stream, self.encoding, newline=""))
+            else:
+                blocks = _sought(stream) if type(stream) is io.BufferedReader else _streamed(stream)
             try:
-                while read := reader.read(size + _rest_of_line(reader, size)):
-                    yield (read.encode() if isinstance(read, str) else read).removeprefix(mark)
-                    size, mark = min(2 * size, CHUNK_BYTES), b""
+                first, last = next(blocks)
+                yield first.removeprefix(codecs.BOM_UTF8), last
+                yield from blocks
             except UnicodeError:
                 raise self.undecodable(f"of {self.file.name}") from None
 
@@ -120,15 +123,39 @@ class Text:
             start = end + 1
 
 
-def _rest_of_line(reader: object, size: int) -> int:
-    """Look ahead in a plain file: a block that ends with its line becomes a chunk uncopied."""
-    if not isinstance(reader, io.BufferedReader):
-        return 0
-    start = reader.tell()
-    reader.seek(start + size)
-    rest = len(reader.readline(LAST_BYTES))
-    reader.seek(start)
-    return rest
+def _sought(file: BinaryIO) -> Iterator[tuple[bytes, bool]]:
+    """Cut a plain file at line ends, so that each block becomes a chunk without being copied."""
+    total, start, size, usual = file.seek(0, io.SEEK_END), 0, FIRST_BYTES, 0
+    while True:
+        file.seek(start + size)
+        size += len(file.readline(LAST_BYTES))
+        file.seek(start)
+        if total - start - size < LAST_BYTES:
+            break
+        yield (block := file.read(size)), False
+        usual = usual or _block_size(total - size, block)
+        start, size = start + size, usual
+    yield file.read(), True
+
+
+def _block_size(rest: int, first: bytes) -> int:
+    """Share out a file evenly, in blocks that stay in cache unless they would have few rows."""
+    line = len(first) // max(1, count(first, "\n"))
+    most = min(CHUNK_BYTES, max(CHUNK_BYTES // 4, _ENOUGH_ROWS * line))
+    blocks = max(_FEWEST_CHUNKS, math.ceil(rest / most))
+    return max(min(2 * FIRST_BYTES, most), rest // blocks)
+
+
+def _streamed(stream: IO[Any]) -> Iterator[tuple[bytes, bool]]:
+    """Cut text whose length is not known, by reading a block ahead."""
+    block, size = b"", FIRST_BYTES
+    while read := stream.read(size):
+        following = read.encode() if isinstance(read, str) else read
+        if block and len(following) >= LAST_BYTES:
+            yield block, False
+            block = b""
+        block, size = block + following, min(2 * size, CHUNK_BYTES)
+    yield block, True
 
 
 def _last_line_end(block: bytes) -> int:

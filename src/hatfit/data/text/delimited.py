@@ -18,7 +18,7 @@ from hatfit.data.names import choose
 from hatfit.data.options import ReadOptions
 from hatfit.data.source import Batch, Column, Labels
 from hatfit.data.storage import File
-from hatfit.data.text.cells import convert, is_rounded
+from hatfit.data.text.cells import convert, is_rounded, named_gaps
 from hatfit.data.text.chunks import Chunk, Text, count
 from hatfit.data.text.guards import check
 from hatfit.data.text.layout import find_layout
@@ -29,14 +29,15 @@ from hatfit.data.text.spelling import Spelling
 from hatfit.machine import usable_cores
 from hatfit.numerics.types import Indices
 
-_READERS = 3  # Polars spreads each chunk over the cores; a few at once fill the gaps between.
+_MOST_READERS = 8  # Each holds a chunk, and more would wait for the one thread that reads.
 
 
 @dataclass(frozen=True, slots=True)
 class _Parsed:
     chunk: Chunk
-    cells: pl.DataFrame
+    rows: int
     columns: dict[str, Column]
+    cells: pl.DataFrame | None = None  # Fields that are asked for as text are always here.
 
 
 @dataclass
@@ -137,6 +138,7 @@ class DelimitedSource:
         )
         wanted = _titles(self._parts[0].records.layout.header)
         for batch, part, cells in everything:
+            assert cells is not None
             places = _titles(part.records.layout.header)
             alike = {title.casefold(): place for title, place in places.items()}
             found = {title: places.get(title, alike.get(title.casefold())) for title in wanted}
@@ -147,7 +149,7 @@ class DelimitedSource:
 
     def _read(
         self, request: Callable[[Part], Request]
-    ) -> Iterator[tuple[Batch, Part, pl.DataFrame]]:
+    ) -> Iterator[tuple[Batch, Part, pl.DataFrame | None]]:
         require_polars()
         spellings = self._planned().spellings
         seen = None if self._watched else Seen(self.options)  # One pass is enough for the guards.
@@ -163,7 +165,7 @@ class DelimitedSource:
             top = start
             parse = partial(_parse, part, request(part), spellings, opening)
             for parsed in _ahead(parse, part.records.chunks()):
-                if not (rows := parsed.cells.height):
+                if not (rows := parsed.rows):
                     continue
                 starts.append(start)
                 places.append(partial(part.place, parsed.chunk.offset))
@@ -197,33 +199,38 @@ def _parse(
     chunk: Chunk,
 ) -> _Parsed:
     """Convert a chunk. The first may be in `opening`, as it was parsed for the plan."""
-    cells = opening.pop() if opening else None
+    cells, records = opening.pop() if opening else None, part.records
+    if cells is None and (numbers := records.decimals(chunk, request)):
+        rows = len(next(iter(numbers.values())))
+        columns = {name: named_gaps(numbers[part.used[name]], s) for name, s in spellings.items()}
+        return _Parsed(chunk, rows, {**columns, **_keys(part, rows)})
     if cells is None or not request.is_met_by(cells):
-        cells = part.records.cells(chunk, request)
-    place = partial(part.records.place, chunk)
-    columns = {}
+        cells = records.cells(chunk, request)
+    converted, place = {}, partial(records.place, chunk)
     for name, spelling in spellings.items():
         at = part.used[name]
         column = cells[str(at)]
         if is_rounded(column, spelling):
-            column = part.records.cells(chunk, Request.as_text([at])).to_series()
-        columns[name] = convert(column, name, spelling, place)
-    for name, key in part.keys.items():
-        columns[name] = column_of(key.new_from_index(0, cells.height), name)
-    return _Parsed(chunk, cells, columns)
+            column = records.cells(chunk, Request.as_text([at])).to_series()
+        converted[name] = convert(column, name, spelling, place)
+    return _Parsed(chunk, cells.height, converted | _keys(part, cells.height), cells)
+
+
+def _keys(part: Part, rows: int) -> dict[str, Column]:
+    return {name: column_of(key.new_from_index(0, rows), name) for name, key in part.keys.items()}
 
 
 def _ahead(parse: Callable[[Chunk], _Parsed], chunks: Iterator[Chunk]) -> Iterator[_Parsed]:
     """Parse a few chunks ahead of the consumer, so that no core waits for the disk."""
     yield from map(parse, islice(chunks, 1))  # Often there is no other, or none is wanted.
-    if usable_cores() == 1:
+    if (readers := min(usable_cores(), _MOST_READERS)) == 1:
         yield from map(parse, chunks)
         return
     waiting: deque[Future[_Parsed]] = deque()
-    with ThreadPoolExecutor(_READERS) as pool:
+    with ThreadPoolExecutor(readers) as pool:
         for chunk in chunks:
             waiting.append(pool.submit(parse, chunk))
-            if len(waiting) > _READERS:
+            if len(waiting) > readers + 1:
                 yield waiting.popleft().result()
         while waiting:
             yield waiting.popleft().result()

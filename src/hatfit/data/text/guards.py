@@ -80,10 +80,10 @@ def dashes_as_units(seen: Seen) -> Iterator[str]:
 def commented_row(seen: Seen) -> Iterator[str]:
     """Look for a row behind a comment mark, which an unused first column would let through."""
     rows = seen.rows
-    if not rows or b"#" not in rows.chunk.data:
+    if not rows or 0 in rows.used.values() or b"#" not in rows.chunk.data:
         return
     data, header = rows.chunk.data, rows.records.layout.header
-    if is_among(header[0], seen.options.text) or 0 in rows.used.values():
+    if is_among(header[0], seen.options.text):
         return
     usual = next((f[0] for f in rows.records.glance(rows.chunk, 20) if f[0][:1] != "#"), "")
     for found in _COMMENT.finditer(b"\n" + data) if is_value(usual.strip()) else ():

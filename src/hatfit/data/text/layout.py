@@ -91,11 +91,11 @@ def find_layout(
     Return that line too, unless the user has said where it is or that there is none.
     """
     below = options.skip_after_header or 0
-    lines = _head(text, (options.skip or 0) + below)
-    first, separators = _declared(lines, options)
     wanted = {fold(name) for name in names}
     best = None
     for window in _WINDOWS:
+        lines = _head(text, (options.skip or 0) + below, window)
+        first, separators = _declared(lines, options)
         part = lines[first : first + window + below]
         _check_width(part, separators, text)
         whole = "".join(part)
@@ -135,13 +135,15 @@ def find_layout(
     )
 
 
-def _head(text: Text, skip: int) -> list[str]:
+def _head(text: Text, skip: int, window: int) -> list[str]:
     lines: list[str] = []
     for chunk in text.chunks():
         start = chunk.data[:1000]
         if not lines and 10 * start.count(0) > len(start):  # UTF-16, or not text at all.
             raise text.undecodable(f"in {text.place(1)}")
-        lines += lines_of(text.decode(chunk))[: None if chunk.last else -1]
+        *whole, rest = text.decode(chunk).split("\n", skip + window + 1)
+        lines += (line + "\n" for line in whole)
+        lines += [rest + "\n"] if chunk.last and "\n" not in rest else []
         if len(lines) > skip + _WINDOWS[0] or chunk.offset > skip * 1000 + LINE_LIMIT:
             break
     return lines

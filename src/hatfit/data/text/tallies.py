@@ -63,7 +63,8 @@ class NumberTally:
         rest = values
         while len(rest):
             low, high = float(np.fmin.reduce(rest)), float(np.fmax.reduce(rest))
-            code = next((end for end in (low, high) if _CODE.fullmatch(spelt(end))), None)
+            ends = () if self.low <= low and high <= self.high else (low, high)
+            code = next((end for end in ends if _CODE.fullmatch(spelt(end))), None)
             if code is None:
                 self.low, self.high = min(self.low, low), max(self.high, high)
                 self.rows += len(rest)
