@@ -20,6 +20,10 @@ def accumulated(x, y, weights=None):
     return total.fit()
 
 
+def diagonal(values):
+    return pd.DataFrame(np.diag(values), values.index, values.index)
+
+
 def lazy(values):
     return dd.from_pandas(values, npartitions=3, sort=False)
 
@@ -44,6 +48,7 @@ CALLS = {
     "through": lambda other: hf.fit(
         "y ~ x", D, constraints=hf.Through(D[:2], other.y[other.index < 2])
     ),
+    "covariance": lambda other: hf.fit("y ~ x", D, noise=hf.Covariance(diagonal(other.w))),
     "accumulator": lambda other: accumulated(D[["x"]], D.y, other.w),
     "predict": lambda other: hf.fit("y ~ x + w", D).predict({"x": D.x, "w": other.w}),
     "interval": lambda other: FIT.interval(D, "prediction", weights=other.w),

@@ -49,6 +49,8 @@ def formula_models(texts: Sequence[str], data: Any, options: RowOptions) -> list
         source = table.select(plan.columns) if len(plan.columns) < len(header) else source
     if rule.weights is not None and rule.weights.per_response:
         options.require_order_of([str(y) for y in plan.outlines[0].formula.responses])
+    if hasattr(source, "require_labels"):  # Only text can spell one number in two ways.
+        source.require_labels({name for outline in plan.outlines for name in outline.labels})
     rows = options.rows_of(source)
     if times := time_kinds(rows.head.columns):
         plan = model_plan(texts, header, rule, times)

@@ -6,7 +6,7 @@ from typing import Any, ClassVar, Protocol
 
 import numpy as np
 
-from hatfit.data.source import Batch, Column, Compressed, Labels
+from hatfit.data.source import Batch, Column, Compressed, Labels, row_number
 from hatfit.numerics.types import Indices
 
 _FEW_ROWS = 4_096
@@ -33,6 +33,8 @@ class MemorySource:
         Makes a `Sliceable` of each of `columns` when they are first read, unless they are such.
     origin
         What the user gave, with which any further columns must be aligned.
+    locate
+        Names a row, which may have come from a file.
     """
 
     columns: Mapping[str, Any]
@@ -40,6 +42,7 @@ class MemorySource:
     labels: Any = None
     convert: Callable[[Any, str], Sliceable] | None = None
     origin: Any = field(default=None, repr=False)
+    locate: Callable[[int], str] = field(default=row_number, repr=False)
     in_memory: ClassVar[bool] = True
     _converted: Mapping[str, Any] | None = field(default=None, repr=False)
 
@@ -61,7 +64,7 @@ class MemorySource:
             if self.rows <= min(rows, _FEW_ROWS):
                 columns = {name: column[0 : self.rows] for name, column in columns.items()}
             self._converted = columns
-        whole = Batch(columns, range(self.rows))
+        whole = Batch(columns, range(self.rows), self.locate)
         if 0 < self.rows <= rows and _READY.issuperset(map(type, columns.values())):
             return iter((whole,))
         return (whole[start : min(start + rows, self.rows)] for start in range(0, self.rows, rows))

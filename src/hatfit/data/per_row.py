@@ -64,7 +64,9 @@ def attached(source: Source, arguments: Mapping[str, PerRow], owner: str = "the 
     if given:
         require_aligned({owner: getattr(source, "origin", None), **given})
     if type(source) is MemorySource and source.convert is None:
-        return MemorySource({**columns, **source.columns}, source.rows, source.labels)
+        return MemorySource(
+            {**columns, **source.columns}, source.rows, source.labels, locate=source.locate
+        )
     return JoinedSource(source, columns)
 
 

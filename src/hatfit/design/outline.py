@@ -16,7 +16,7 @@ from hatfit.design.subset import Subset
 from hatfit.design.units import in_common_units, measured
 from hatfit.design.weights import Weights
 from hatfit.formula.absorbed import parts_of
-from hatfit.formula.syntax import Expression, Name, columns_of
+from hatfit.formula.syntax import FACTORS, Call, Expression, Name, columns_of
 from hatfit.formula.terms import Formula, expand, formula_columns, uses_dot
 
 Names: TypeAlias = tuple[str, ...]
@@ -107,6 +107,14 @@ class Outline:
         """The kinds of the columns of time that the left side reads."""
         read = {name for y in self.formula.responses for name in columns_of(y)}
         return {name: kind for name, kind in self.times if name in read}
+
+    @cached_property
+    def labels(self) -> Names:
+        """The columns whose values name levels, clusters or series."""
+        calls = (part for each in right_side(self.formula) for part in walk(each))
+        factors = (c for c in calls if isinstance(c, Call) and c.function in (*FACTORS, "i"))
+        parts = [*parts_of(self.formula.absorbed), *(x for c in factors for x in c.arguments[:1])]
+        return (*(part.name for part in parts if isinstance(part, Name)), *self.screen.others)
 
     @cached_property
     def bare_columns(self) -> Names:

@@ -125,6 +125,11 @@ class Weights:
 
     def require_count(self, responses: int) -> None:
         """Refuse weights for another number of responses."""
+        if self.count != responses and self.names:
+            raise OptionError(
+                f"{self.option}= names {self.count:,} columns, but the model has {responses:,} "
+                "response(s).\n  Name one column, or one for each response."
+            )
         if self.count != responses:
             raise DataError(
                 f"{self.option} has {self.count:,} columns, but the model has {responses:,} "

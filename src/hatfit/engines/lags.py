@@ -62,7 +62,7 @@ class Lagging:
         wanted = dict.fromkeys([*(source.names if rest else ()), *names])
         origin = getattr(source, "origin", None)
         chosen = {name: columns[name] for name in wanted}
-        return MemorySource(chosen, len(batch), source.index(None), origin=origin)
+        return MemorySource(chosen, len(batch), source.index(None), None, origin, batch.locate)
 
 
 @dataclass(frozen=True, slots=True)

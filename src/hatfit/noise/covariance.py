@@ -7,8 +7,9 @@ from typing import Any
 import numpy as np
 
 from hatfit.arguments import flag
+from hatfit.data.alignment import require_aligned
 from hatfit.data.arrays import as_numbers
-from hatfit.data.containers import is_sparse
+from hatfit.data.containers import index_of, is_sparse
 from hatfit.data.source import Batch
 from hatfit.engines.series import all_rows
 from hatfit.errors import DataError, OptionError
@@ -75,6 +76,7 @@ class GeneralisedLeastSquares:
         require_memory(pilot.nobs * max(design.size, 8) * _CELL_BYTES, "the whitened columns need")
         every = all_rows(problem.rows)
         used = every if pilot.nobs == len(every) else problem.screen.apply(every).batch
+        _require_aligned(self.given.C, problem.rows.source.index(None))
         matrix, positions = self._matrix(len(every)), used.position_array()
         if self._last is None or not np.array_equal(self._last[0], positions):
             self._last = positions, Cholesky.of(matrix, positions)
@@ -109,6 +111,14 @@ class GeneralisedLeastSquares:
         if matrix.dtype.kind not in "fiub":
             raise DataError(f"C must hold real numbers, not {matrix.dtype}.")
         return matrix.tocsr() if is_sparse(matrix) else matrix
+
+
+def _require_aligned(given: Any, index: Any) -> None:
+    """Refuse a pandas frame whose rows or columns have the data's labels in another order."""
+    if (own := index_of(given)) is not None and hasattr(given, "columns"):
+        require_aligned({"the data": None if index is None else index.to_series(), "C": given})
+        if given.columns.isin(own).all():
+            require_aligned({"C": given, "C.T": given.columns.to_series()})
 
 
 @dataclass(frozen=True, eq=False)

@@ -262,3 +262,26 @@ def test_codes_of_loggers_and_integer_types_are_refused(save, codes):
     with pytest.raises(DataError, match="far from its other values"):
         content(path)
     assert content(read(path, na=codes))["x"].count(None) == 2
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda data: len(hf.fit("k ~ factor(x)", data).coef),
+        lambda data: len(hf.fit("k ~ 1 | x", data).fixed_effects["x"]),
+        lambda data: len(hf.fit_groups("k ~ 1", data, by="x")),
+    ],
+)
+@pytest.mark.parametrize("twins", [["1.1", "1.10"], ["12E3", "120E2"]])
+def test_labels_that_are_one_number_are_not_merged_unasked(save, call, twins):
+    path = save(column([*twins, "2.5"] * 4))
+    with pytest.raises(DataError, match="holds both"):
+        call(path)
+    assert (call(read(path, text="x")), call(read(path, numbers="x"))) == (3, 2)
+    assert hf.fit("k ~ x", path).nobs == 12
+    assert call(save(column(["1", "1.0", "2.5"] * 4))) == 2
+
+
+def test_a_fault_beside_a_lag_is_named_by_its_line(save):
+    with pytest.raises(DataError, match=r"line 5 of"):
+        hf.fit("x ~ lag(k)", save(column([1, 2, 3, "inf", 5])))

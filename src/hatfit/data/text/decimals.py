@@ -103,7 +103,7 @@ def _number(text: Array, at: U, point: int, powers: Matrix) -> tuple[float, U]:
     negative = text[at] == _MINUS
     first = at + U(negative | (text[at] == _PLUS))
     digits, at = _few_digits(text, first)
-    exponent, length = 0, at - first
+    exponent, length = np.int64(0), at - first
     if text[at] == point:
         first = at + U(1)
         digits, at = _digits(text, first, digits)

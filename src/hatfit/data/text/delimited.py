@@ -2,7 +2,7 @@
 
 from bisect import bisect_right
 from collections import deque
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
@@ -123,6 +123,14 @@ class DelimitedSource:
                 seen.tally(name, labels, partial(_file_name, part))
         check(seen.whole())
         self._watched = True
+
+    def require_labels(self, names: Collection[str]) -> None:
+        """Refuse columns of labels that numbers would merge, as far as the first rows show."""
+        part, spellings = self._parts[0], self._planned().spellings
+        for name in (n for n in spellings if n in names and spellings[n].kind == "number"):
+            for chunk in islice(part.records.chunks(), 1):
+                cells = part.records.cells(chunk, Request.as_text([part.used[name]])).to_series()
+                check(Seen(self.options, spelt={name: cells.drop_nulls().unique().to_list()}))
 
     def batches(self, rows: int) -> Iterator[Batch]:
         """Yield all rows in order, a chunk of text at a time."""

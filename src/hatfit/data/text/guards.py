@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterator
 import numpy as np
 
 from hatfit.data.names import shown
+from hatfit.data.options import number_in
 from hatfit.data.source import Column, Labels
 from hatfit.data.text.chunks import FIRST_BYTES
 from hatfit.data.text.layout import is_blank
@@ -162,6 +163,24 @@ def twin_levels(seen: Seen) -> Iterator[str]:
             )
 
 
+def labels_as_numbers(seen: Seen) -> Iterator[str]:
+    """Look for labels such as 1.1 and 1.10, which are one number. 1 and 1.0 are one label too."""
+    for name, cells in seen.spelt.items():
+        first: dict[float, str] = {}
+        for cell in () if is_among(name, seen.options.numbers) else sorted(map(str.strip, cells)):
+            value = number_in(cell)
+            if (
+                value
+                and (value % 1 or "e" in cell.lower())
+                and first.setdefault(value, cell) != cell
+            ):
+                yield (
+                    f"column {name!r} names groups, and holds both {shown(first[value])} and "
+                    f"{shown(cell)}\n  Keep them apart with text=[{name!r}], or take them for one "
+                    f"number with numbers=[{name!r}]."
+                )
+
+
 def numbers_as_labels(seen: Seen) -> Iterator[str]:
     """Look for a column that began as text, but has turned out to be one of numbers."""
     for name, tally in seen.labels.items() if seen.finished else ():
@@ -200,6 +219,7 @@ GUARDS: tuple[Callable[[Seen], Iterator[str]], ...] = (
     summed_total,
     cut_value,
     twin_levels,
+    labels_as_numbers,
     numbers_as_labels,
     code_for_missing,
 )

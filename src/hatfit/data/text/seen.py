@@ -1,6 +1,6 @@
 """What the guards are shown of a file."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import TypeGuard
@@ -60,13 +60,14 @@ class Rows:
 
 @dataclass
 class Seen:
-    """A header, or else the latest `rows` and a tally of each column."""
+    """A header, or how some labels are `spelt`, or the latest `rows` and each column's tally."""
 
     options: ReadOptions
     heading: Heading | None = None
     rows: Rows | None = None
     numbers: dict[str, NumberTally] = field(default_factory=dict)
     labels: dict[str, LevelTally] = field(default_factory=dict)
+    spelt: Mapping[str, Sequence[str]] = field(default_factory=dict)
     finished: bool = False
 
     @property
