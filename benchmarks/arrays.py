@@ -17,6 +17,8 @@ def data(rows, columns, variant="C order"):
     """Return X, y and the weights: random coefficients and unit noise."""
     rng = np.random.default_rng(0)
     X = rng.normal(size=(rows, columns))
+    if variant == "correlated and offset":
+        X = 0.8 * X + 0.6 * rng.normal(size=(rows, 1)) + rng.uniform(-100, 100, columns)
     if variant == "correlation 0.9":
         X = 0.1**0.5 * X + 0.9**0.5 * rng.normal(size=(rows, 1))
     y = 1 + X @ rng.normal(size=columns) + rng.normal(size=rows)
@@ -42,9 +44,10 @@ def ours(X, y, **options):
 def linear(names, *, shape, target, variant="C order", only=None, loops=1):
     X, y, weights = data(*shape, variant)
     peers = {name: partial(PEERS[name], X, y, weights) for name in only or names}
+    options = {} if weights is None else {"weights": weights}
     flat = X.ravel("K")
     limits = {"X.T @ X": lambda: lambda: X.T @ X, "one read": lambda: lambda: flat @ flat}
-    return timing.Race(partial(ours, X, y, weights=weights), peers, target, limits, loops)
+    return timing.Race(partial(ours, X, y, **options), peers, target, limits, loops)
 
 
 def _expanding(peer, expand, y, intercept):
@@ -83,12 +86,23 @@ def gaussians(names):
 
 CASES = {
     **{
+        f"{size}, correlated and offset": partial(
+            linear, shape=shape, variant="correlated and offset", target=target
+        )
+        for size, shape, target in [
+            ("4M x 7", (4_000_000, 7), 3.5),
+            ("1.2M x 27", (1_200_000, 27), 3.5),
+            ("400k x 83", (400_000, 83), 3.5),
+            ("40k x 900", (40_000, 900), 1.6),
+        ]
+    },
+    **{
         f"{size}, {variant}": partial(linear, shape=shape, variant=variant, target=2)
         for variant in VARIANTS
         for size, shape in TALL.items()
     },
     "50k x 1000, wide": partial(linear, shape=(50_000, 1000), target=1.2),
-    "100 x 3, loop": partial(linear, shape=(100, 3), target=2, only=["statsmodels"], loops=1000),
+    "80 x 4, loop": partial(linear, shape=(80, 4), target=2, only=["statsmodels"], loops=1000),
     "5M points, degree-9 polynomial": polynomial,
     "1M points, 50 Gaussians": gaussians,
     **{
