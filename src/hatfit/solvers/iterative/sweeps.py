@@ -28,6 +28,7 @@ from hatfit.numerics.types import Array, Indices, Matrix, Vector
 
 # The columns of the result of `add_moments`: Σ w, Σ w x, Σ w x² and Σ w |x| over the entries.
 WEIGHT, SUM, SQUARES, ABSOLUTE = range(4)
+_AHEAD = 256  # In sparse entries.
 
 
 class Panel(NamedTuple):
@@ -207,6 +208,15 @@ def _value(panel: Panel, a: int, shifts: Vector, shifted: bool) -> tuple[np.uint
 
 
 @inline
+def _fetch_ahead(panel: Panel, a: int) -> None:
+    """Ask for the entries of a later row. Among scattered reads, the processor does not."""
+    values, columns = panel.values, panel.columns
+    prefetch(values.ctypes.data + 8 * (a + _AHEAD))
+    prefetch(values.ctypes.data + 8 * (a + _AHEAD + 8))
+    prefetch(columns.ctypes.data + columns.itemsize * (a + _AHEAD))
+
+
+@inline
 def _sparse_rows(
     panel: Panel, top: int, rows: int, shifts: Vector, shifted: bool, v: Vector, r: Vector,
     out: Vector,
@@ -217,6 +227,7 @@ def _sparse_rows(
     for k in range(np.uintp(rows)):
         residual = r[k]
         if len(starts):
+            _fetch_ahead(panel, starts[at + k])
             for a in range(starts[at + k], starts[at + k + one]):
                 j, x = _value(panel, a, shifts, shifted)
                 residual = fma(x, v[j], residual)
@@ -275,6 +286,7 @@ def _sparse_pairs(
         both[k + k], both[k + k + one] = r[0, k], r[1, k]
     for k in range(np.uintp(rows * (len(starts) > 0))):
         pair = load(both, (k + k,), 2)
+        _fetch_ahead(panel, starts[at + k])
         for a in range(starts[at + k], starts[at + k + one]):
             j, x = _value(panel, a, shifts, shifted)
             pair = fma(load(v, (j + j,), 2), x, pair)
