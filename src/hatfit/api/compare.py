@@ -7,10 +7,10 @@ from typing import Any
 from hatfit.api.options import refuse_unknown
 from hatfit.errors import OptionError
 from hatfit.inference.hypothesis import likelihoods
-from hatfit.inference.hypothesis.nesting import Candidate, Step, difference, is_within, step
+from hatfit.inference.hypothesis.nesting import ComparedFit, NestedTest, difference, is_within, step
 from hatfit.model.comparison import Comparison
 from hatfit.model.fit import Fit
-from hatfit.model.tables.layout import Layout
+from hatfit.model.tables.layout import TableOptions
 from hatfit.model.tables.side_by_side import terms_of
 
 
@@ -66,21 +66,21 @@ def compare(
         raise OptionError("compare needs a fit: hf.compare(a, b).")
     every = tuple(fit for _, fit in named)
     headings = [heading or f"({k})" for k, (heading, _) in enumerate(named, 1)]
-    layout = Layout.of(
+    layout = TableOptions.of(
         terms_of(every), headings, keep=keep, drop=drop, labels=labels, stars=stars, digits=digits
     )
     if any(fit._estimate.restricted for fit in every):
         estimates = likelihoods.on_one_scale([fit._estimate for fit in every])
         every = tuple(Fit(e, pandas=fit._pandas) for e, fit in zip(estimates, every, strict=True))
-    candidates = [Candidate(fit._estimate) for fit in every]
+    candidates = [ComparedFit(fit._estimate) for fit in every]
     plain = [each for each in candidates if each.estimate.noise is None]
     found = [(None, None), *(_tested(pair, plain) for pair in pairwise(candidates))]
     return Comparison(every, tuple(s for s, _ in found), tuple(what for _, what in found), layout)
 
 
 def _tested(
-    pair: Sequence[Candidate], plain: Sequence[Candidate]
-) -> tuple[Step | None, str | None]:
+    pair: Sequence[ComparedFit], plain: Sequence[ComparedFit]
+) -> tuple[NestedTest | None, str | None]:
     """Return any test of two fits, and what they do not share if that rules one out."""
     a, b = pair
     if a.estimate.noise or b.estimate.noise:
@@ -101,7 +101,7 @@ def _columns(given: Sequence[object]) -> Iterator[tuple[str, Fit]]:
             yield ", ".join(map(str, label)) if isinstance(label, tuple) else str(label), fit
 
 
-def _step(pair: Sequence[Candidate], every: Sequence[Candidate]) -> Step | None:
+def _step(pair: Sequence[ComparedFit], every: Sequence[ComparedFit]) -> NestedTest | None:
     """Test two fits if they are nested. As in R, the widest fit around them gives the noise."""
     small, big = sorted(pair, key=_rank)
     if _rank(small) == _rank(big) or not big.estimate.df_resid > 0 or not is_within(small, big):
@@ -112,5 +112,5 @@ def _step(pair: Sequence[Candidate], every: Sequence[Candidate]) -> Step | None:
     return step(small, big, next(around, big).estimate)
 
 
-def _rank(candidate: Candidate) -> int:
+def _rank(candidate: ComparedFit) -> int:
     return candidate.rank

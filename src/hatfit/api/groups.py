@@ -19,7 +19,7 @@ from hatfit.design.levels import LevelError
 from hatfit.engines.grouping.keys import Keys, complete, labels_of, sorted_order
 from hatfit.engines.grouping.members import Groups
 from hatfit.engines.grouping.passes import Summed, sum_groups
-from hatfit.engines.grouping.responses import ByResponse, Responses
+from hatfit.engines.grouping.responses import ByResponse, ResponseProblems
 from hatfit.engines.grouping.splits import ByKeys
 from hatfit.engines.problem import Problem
 from hatfit.engines.rows import no_rows
@@ -132,7 +132,7 @@ def fit_groups(
 
 def separate_estimates(problem: Problem, pipeline: Pipeline) -> Estimates:
     """Fit responses that have their own rows or their own weights."""
-    design, members = problem.design, Responses(problem)
+    design, members = problem.design, ResponseProblems(problem)
 
     def alone(k: int) -> Estimate:
         try:

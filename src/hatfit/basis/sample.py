@@ -11,7 +11,7 @@ from hatfit.numerics.types import Indices, Matrix, Vector
 Keys: TypeAlias = NDArray[np.uint64]
 
 
-class Survey(NamedTuple):
+class InputSample(NamedTuple):
     """Some of the `total` rows with their `keys`, and the least values above the greatest.
 
     The total includes the copies of a row that has a count.
@@ -27,21 +27,21 @@ class Survey(NamedTuple):
         return np.append(self.rows[:, k], self.extent[:, k])
 
 
-def survey(scan: Scan, size: int) -> Survey:
+def survey(scan: Scan, size: int) -> InputSample:
     """Find the `size` rows whose positions have the smallest hashes, in the data's order."""
 
-    def smallest(keys: Keys, rows: Matrix, ends: Matrix, count: int) -> Survey:
+    def smallest(keys: Keys, rows: Matrix, ends: Matrix, count: int) -> InputSample:
         extent = np.array([ends.min(axis=0), ends.max(axis=0)])
         if len(keys) <= size:
-            return Survey(keys, rows, extent, count)
+            return InputSample(keys, rows, extent, count)
         kept = np.flatnonzero(keys <= np.partition(keys, size - 1)[size - 1])
-        return Survey(keys[kept], rows[kept], extent, count)
+        return InputSample(keys[kept], rows[kept], extent, count)
 
-    def merge(a: Survey, b: Survey) -> Survey:
+    def merge(a: InputSample, b: InputSample) -> InputSample:
         keys, rows = np.concatenate([a.keys, b.keys]), np.concatenate([a.rows, b.rows])
         return smallest(keys, rows, np.vstack([a.extent, b.extent]), a.total + b.total)
 
-    def of(rows: Matrix, positions: Indices, counts: Vector | None) -> Survey:
+    def of(rows: Matrix, positions: Indices, counts: Vector | None) -> InputSample:
         count = len(rows) if counts is None else int(counts.sum())
         return smallest(scrambled(positions), rows, rows, count)
 

@@ -19,7 +19,7 @@ from hatfit.numerics.types import Matrix, Vector
 _SLICE_VALUES = 1 << 16
 
 
-class Part(NamedTuple):
+class SmoothPart(NamedTuple):
     """One smooth: which of the inputs it reads, and which of the functions are its own."""
 
     inputs: range
@@ -70,12 +70,12 @@ class Smooths(Functions):
         return list(map(Margin, self.knots, self.periods.tolist()))
 
     @cached_property
-    def parts(self) -> list[Part]:
+    def parts(self) -> list[SmoothPart]:
         """The smooths, in order."""
         count, parts, start = len(self.knots), [], 0
         for inputs in [range(count)] if self.joint else (range(k, k + 1) for k in range(count)):
             width = prod(self.margins[k].size for k in inputs) - self._dropped
-            parts.append(Part(inputs, range(start, start + width)))
+            parts.append(SmoothPart(inputs, range(start, start + width)))
             start += width
         return parts
 
@@ -92,7 +92,7 @@ class Smooths(Functions):
         """Return all the functions, which span the constant too."""
         return replace(self, centered=False)
 
-    def roots(self, part: Part) -> tuple[Matrix, ...]:
+    def roots(self, part: SmoothPart) -> tuple[Matrix, ...]:
         """Return L for each input of a smooth, where ‖Lβ‖² is its roughness along that input.
 
         In a tensor product that is summed over the knots of the other inputs.
@@ -110,7 +110,7 @@ class Smooths(Functions):
         checks.require_inputs(len(self.knots), len(inputs))
         return [name for part in self.parts for name in self._names(part, inputs)]
 
-    def _names(self, part: Part, inputs: Sequence[str]) -> Iterator[str]:
+    def _names(self, part: SmoothPart, inputs: Sequence[str]) -> Iterator[str]:
         call = f"{'te' if self.joint else 's'}({', '.join(inputs[k] for k in part.inputs)})"
         if not self.joint and len(self.knots[part.inputs[0]]) == 2:
             return iter([inputs[part.inputs[0]]] * len(part.columns))
@@ -123,7 +123,7 @@ class Smooths(Functions):
             each = [self._values(part, high, low)[self._dropped :] for part in self.parts]
         return Double((each[0] if len(each) == 1 else np.concatenate(each)).T)
 
-    def _values(self, part: Part, high: Matrix, low: Matrix) -> Matrix:
+    def _values(self, part: SmoothPart, high: Matrix, low: Matrix) -> Matrix:
         start = part.columns.start + part.inputs.start  # Each earlier smooth has one more mean.
         means = self.means[start : start + len(part.columns) + 1] if self.centered else None
         if len(part.inputs) == 1:

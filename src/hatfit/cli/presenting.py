@@ -8,7 +8,7 @@ from typing import Any
 import hatfit as hf
 from hatfit.cli.flags import given
 from hatfit.cli.outputs import Outputs, check_targets, print_json, record_of
-from hatfit.cli.questions import Answer, Questions, stacked
+from hatfit.cli.questions import AnswerTable, Questions, stacked
 from hatfit.cli.tables import Markup, SideBySide
 from hatfit.errors import OptionError
 
@@ -59,7 +59,7 @@ class Presentation:
         else:
             print(comparison or _summary(result, self.outputs), *markup.text(answers), sep="\n\n")
 
-    def _write_tables(self, result: Any, comparison: Any, answers: list[Answer]) -> bool:
+    def _write_tables(self, result: Any, comparison: Any, answers: list[AnswerTable]) -> bool:
         """Write those that were asked for, or else the coefficients."""
         if comparison and not self.markup.has_numbers:
             return self.markup.write(answers, [comparison.cells()])
@@ -72,7 +72,7 @@ def _summary(result: Any, outputs: Outputs) -> Any:
     return result if outputs.level is None else result.summary(outputs.level)
 
 
-def _coefficients(result: Any, comparison: Any, level: float) -> Answer:
+def _coefficients(result: Any, comparison: Any, level: float) -> AnswerTable:
     from hatfit.model.tables.columns import columns_of
 
     if type(result) is dict:
@@ -84,7 +84,7 @@ def _coefficients(result: Any, comparison: Any, level: float) -> Answer:
         rows = [k for k, name in enumerate(columns["term"]) if name in shown]
         columns = {name: [values[k] for k in rows] for name, values in columns.items()}
         columns["term"] = list(map(layout.label, columns["term"]))
-    return Answer("coefficients", f"Coefficients, with {100 * level:g}% intervals", columns)
+    return AnswerTable("coefficients", f"Coefficients, with {100 * level:g}% intervals", columns)
 
 
 def _record(results: Mapping[str, Any], comparison: Any, level: float) -> dict[str, Any]:

@@ -15,7 +15,7 @@ _ANOVAS = {
 }
 
 
-class Answer(NamedTuple):
+class AnswerTable(NamedTuple):
     """A table, with its key in JSON and the words above it."""
 
     key: str
@@ -51,10 +51,10 @@ class Questions:
             if getattr(self, name) and not any(getattr(self, other) for other in others):
                 raise OptionError(f"--{name} needs --{' or --'.join(others)}.")
 
-    def answers(self, result: Any, level: float, heading: str) -> list[Answer]:
+    def answers(self, result: Any, level: float, heading: str) -> list[AnswerTable]:
         """Ask a fit, or each of several, whose labels go under the `heading`."""
         asked = self._asked(level)
-        return [Answer(key, title, stacked(result, ask, heading)) for key, title, ask in asked]
+        return [AnswerTable(key, title, stacked(result, ask, heading)) for key, title, ask in asked]
 
     def _asked(self, level: float) -> Iterator[tuple[str, str, Callable[[Any], Any]]]:
         limits, by = f", with {100 * level:g}% intervals", self.within or None

@@ -20,7 +20,7 @@ from hatfit.cli.flags import (
 )
 from hatfit.cli.outputs import Outputs, check_targets, print_json, record_of
 from hatfit.cli.priors import PriorFlags
-from hatfit.cli.questions import Answer
+from hatfit.cli.questions import AnswerTable
 from hatfit.cli.tables import Markup
 from hatfit.errors import OptionError
 
@@ -140,7 +140,7 @@ def select(
     choice = hf.select(sizes.candidates(formulas, table), table, **options)
     outputs.write_files(choice.best, drawn=choice)
     scores = choice.table().to_dict(as_series=False)
-    if markup.kind and markup.write([Answer("table", f"The best is {choice.label}", scores)]):
+    if markup.kind and markup.write([AnswerTable("table", f"The best is {choice.label}", scores)]):
         return
     if outputs.as_json:
         best = record_of(choice.best, outputs.coverage)

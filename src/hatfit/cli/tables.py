@@ -8,13 +8,13 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 from hatfit.cli.flags import flag, given, number_or_name
-from hatfit.cli.questions import Answer
+from hatfit.cli.questions import AnswerTable
 from hatfit.data.atomic import replacing
 from hatfit.errors import OptionError
 from hatfit.terminal import aligned, encodable, printable
 
 if TYPE_CHECKING:
-    from hatfit.model.tables.cells import Cells
+    from hatfit.model.tables.cells import TableCells
 
 _FORMATS = {".csv": "csv", ".tsv": "tsv", ".md": "markdown", ".tex": "latex", ".html": "html"}
 
@@ -81,7 +81,7 @@ class Markup:
         if as_json and self.format and not self.output:
             raise OptionError("--json and --format both print. Send the table to a file with -o.")
 
-    def text(self, answers: Sequence[Answer]) -> list[str]:
+    def text(self, answers: Sequence[AnswerTable]) -> list[str]:
         """Return each table as a terminal shows it."""
         tables = (self._cells(answer) for answer in answers)
         return [
@@ -89,12 +89,12 @@ class Markup:
             for answer, cells in zip(answers, tables, strict=True)
         ]
 
-    def _cells(self, answer: Answer) -> "Cells":
+    def _cells(self, answer: AnswerTable) -> "TableCells":
         from hatfit.model.tables.columns import cells_of
 
         return cells_of(answer.columns, notes=[f"{answer.title}."], **given(digits=self.digits))
 
-    def write(self, answers: Sequence[Answer], laid_out: "Sequence[Cells]" = ()) -> bool:
+    def write(self, answers: Sequence[AnswerTable], laid_out: "Sequence[TableCells]" = ()) -> bool:
         """Write the tables, after any that are already laid out. Tell whether that printed them."""
         from hatfit.model.tables import latex, markup
 
@@ -112,7 +112,7 @@ class Markup:
             sys.stdout.buffer.write(text.encode())
         return not self.output
 
-    def _delimited(self, answers: Sequence[Answer]) -> str:
+    def _delimited(self, answers: Sequence[AnswerTable]) -> str:
         from hatfit.data.frames import make_table
         from hatfit.data.text.writing import write_rows
 

@@ -11,7 +11,7 @@ from hatfit.data.arrow import plain
 from hatfit.data.lazy import batch_rows
 from hatfit.data.pandas_metadata import pandas_metadata
 from hatfit.data.storage import File
-from hatfit.data.typed import Survey
+from hatfit.data.typed import FileSchema
 from hatfit.errors import DataError
 
 
@@ -27,12 +27,12 @@ class ArrowReader:
         self._ordered = {each.name for each in schema if getattr(each.type, "ordered", False)}
         self._extended = {each.name for each in schema if _is_unregistered(each)}
 
-    def survey(self, columns: Sequence[str]) -> Survey:
+    def survey(self, columns: Sequence[str]) -> FileSchema:
         """Count the rows, and find the types and the order of the categories."""
         rows = sum(map(len, self._batches(columns[:1])))
         first = next(self._batches(columns), None)
         types = dict.fromkeys(columns, pl.Null()) if first is None else _frame(first[:1]).schema
-        return Survey(rows, types, self.categories(columns))
+        return FileSchema(rows, types, self.categories(columns))
 
     def categories(self, columns: Sequence[str]) -> dict[str, list[Any]]:
         """Return the levels of those columns that declare them."""

@@ -17,7 +17,7 @@ from hatfit.errors import DataError, OptionError
 if TYPE_CHECKING:
     import polars as pl
 
-    from hatfit.data.typed import Reader
+    from hatfit.data.typed import FileReader
 
 Location: TypeAlias = str | os.PathLike[str] | IO[Any]
 
@@ -95,7 +95,7 @@ class FileTable:
 
         return DelimitedSource.open(files, options, names, rest=rest, text=text)
 
-    def _opener(self, text: Sequence[str]) -> Callable[[File], "Reader"]:
+    def _opener(self, text: Sequence[str]) -> Callable[[File], "FileReader"]:
         if self._format == "Parquet":
             from hatfit.data.parquet import open_parquet
 

@@ -12,14 +12,14 @@ import polars as pl
 from hatfit.data.lazy import frames_of, in_batches, most_at_once
 from hatfit.data.pandas_metadata import PandasMetadata, pandas_metadata
 from hatfit.data.storage import File
-from hatfit.data.typed import Reader, Survey
+from hatfit.data.typed import FileReader, FileSchema
 
 _SMALL_SIZE = 8 << 20  # Counting the rows of such a file would add much to reading them.
 _DECIMAL_DIGITS = 38
 _OFFSET = re.compile(rb"[-+]\d\d:(?!00)\d\d\0")  # Polars panics at a time zone such as +05:30.
 
 
-def open_parquet(file: File, *, alone: bool) -> Reader:
+def open_parquet(file: File, *, alone: bool) -> FileReader:
     """Return the fastest reader that understands a file's types."""
     metadata = pl.read_parquet_metadata(file.path)
     if not _OFFSET.search(_arrow_schema(metadata)):
@@ -63,7 +63,7 @@ class _PolarsReader:
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"unread": None}
 
-    def survey(self, columns: Sequence[str]) -> Survey:
+    def survey(self, columns: Sequence[str]) -> FileSchema:
         """Count the rows, and find the order of the categories."""
         limit = most_at_once(len(columns))
         if self.small and (frame := self._query(columns).head(limit).collect()).height < limit:
@@ -76,7 +76,7 @@ class _PolarsReader:
             from hatfit.data.arrow_files import ArrowReader
 
             categories = ArrowReader(self.file, parquet=True).categories(sorted(coded))
-        return Survey(rows, self.schema, categories, divisible=True)
+        return FileSchema(rows, self.schema, categories, divisible=True)
 
     def frames(self, columns: Sequence[str], rows: range) -> Iterable[pl.DataFrame]:
         """Read some rows of some columns."""

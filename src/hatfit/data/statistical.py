@@ -12,8 +12,8 @@ from hatfit.data.options import ReadOptions
 from hatfit.data.pandas_metadata import PandasMetadata
 from hatfit.data.storage import File
 from hatfit.data.text.guards import check
-from hatfit.data.text.seen import Seen
-from hatfit.data.typed import Survey
+from hatfit.data.text.seen import ChunkFacts
+from hatfit.data.typed import FileSchema
 from hatfit.errors import DataError
 
 
@@ -34,16 +34,16 @@ class StatisticalReader:
         self._labels: Mapping[str, Mapping[Any, str]] = metadata.variable_value_labels
         self._frame = pl.DataFrame()
 
-    def survey(self, columns: Sequence[str]) -> Survey:
+    def survey(self, columns: Sequence[str]) -> FileSchema:
         """Load the columns."""
         self._frame, categories = self._load(columns)
-        seen = Seen(self.options)
+        seen = ChunkFacts(self.options)
         for values in self._frame.select(pl.selectors.numeric()):
             if values.name not in self.text:
                 kept = values.cast(pl.Float64).replace(self.options.missing_numbers, None)
                 seen.tally(values.name, kept.to_numpy(), self._place)
         check(seen.whole())
-        return Survey(self._frame.height, self._frame.schema, categories)
+        return FileSchema(self._frame.height, self._frame.schema, categories)
 
     def frames(self, columns: Sequence[str], rows: range) -> Iterable[pl.DataFrame]:
         """Return all the rows of some columns."""

@@ -22,7 +22,7 @@ from hatfit.numerics.types import Indices
 
 
 @dataclass(frozen=True, slots=True)
-class Survey:
+class FileSchema:
     """What a file holds in the wanted columns.
 
     Attributes
@@ -39,13 +39,13 @@ class Survey:
     divisible: bool = False
 
 
-class Reader(Protocol):
+class FileReader(Protocol):
     """One file of some format. It can be pickled."""
 
     header: Sequence[str]
     pandas: PandasMetadata
 
-    def survey(self, columns: Sequence[str]) -> Survey:
+    def survey(self, columns: Sequence[str]) -> FileSchema:
         """Look at the wanted columns."""
 
     def frames(self, columns: Sequence[str], rows: range) -> Iterable[pl.DataFrame]:
@@ -57,10 +57,10 @@ class _Part:
     """Some `rows` of a file, and the name under which each wanted column is `stored`."""
 
     file: File
-    reader: Reader
+    reader: FileReader
     keys: Mapping[str, pl.Series]
     stored: Mapping[str, str]
-    survey: Survey
+    survey: FileSchema
     rows: range
 
     def frames(self, *, everything: bool) -> Iterator[pl.DataFrame]:
@@ -106,7 +106,7 @@ class TypedSource:
     def open(
         cls,
         files: Sequence[File],
-        open_reader: Callable[[File], Reader],
+        open_reader: Callable[[File], FileReader],
         options: ReadOptions,
         names: Sequence[str],
         *,
@@ -212,7 +212,7 @@ class TypedSource:
         return f"row {part.rows.start + position - starts[which] + 1} of {part.file.name}"
 
 
-def _own(reader: Reader, stored: Mapping[str, str]) -> Sequence[str]:
+def _own(reader: FileReader, stored: Mapping[str, str]) -> Sequence[str]:
     """Return the wanted columns that are in the file, or any one by which to count the rows."""
     wanted = set(stored.values())
     return [name for name in reader.header if name in wanted] or reader.header[:1]

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
-from hatfit.basis.smooths import Part, Smooths
+from hatfit.basis.smooths import SmoothPart, Smooths
 from hatfit.design.penalties import SmoothPenalty
 from hatfit.design.terms import Term
 from hatfit.design.variables import Expansion, Factor, Variable
@@ -26,7 +26,7 @@ class SmoothTerm(SmoothPenalty):
 
     term: Term
     functions: Smooths
-    part: Part
+    part: SmoothPart
     copy: int
 
 

@@ -63,7 +63,7 @@ def coordinates(block: Block, basis: Stack) -> Matrix:
 
 
 @dataclass(frozen=True, slots=True)
-class Diagonal:
+class HatDiagonal:
     """Some rows' leverages h, and 1 − h. Within rounding of one, they are exactly 1 and 0.
 
     Attributes
@@ -114,7 +114,7 @@ class Leverage:
         inverse = matmul(Double.columns_of(basis, design.predictors).stacked(), basis)
         return Leverage(fit, inverse, True, dense, fit.basis_error + ROUNDING * fit.cancellation**2)
 
-    def __call__(self, block: Block, batch: Batch) -> Diagonal:
+    def __call__(self, block: Block, batch: Batch) -> HatDiagonal:
         """Return each row's leverage: that of one copy, if it has a count."""
         block = one_copy(block, counts := self.fit.design.copies(batch))
         fit, (high, low) = self.fit, self._products(block, 0)[:, 0, : block.rows]
@@ -126,13 +126,13 @@ class Leverage:
             own = self.effects.hat(batch)[0] / (1.0 if counts is None else counts)
             high, complement, errors = high + own, complement - own, errors + self.effects.error
         if not errors.ndim and (least := float(complement.min())) > _MARGIN * errors:
-            return Diagonal(high, complement, 1 / least, float(errors) / least)
+            return HatDiagonal(high, complement, 1 / least, float(errors) / least)
         alone = complement <= _MARGIN * errors
         inflations = 1 / np.where(alone, inf, complement)
         high[alone], complement[alone] = 1.0, 0.0
         is_sure = fit.final or self.error < (_NEGLIGIBLE_IF_WIDE if fit.is_wide else _NEGLIGIBLE)
         inflation = float(inflations.max(initial=1.0)) if is_sure else inf
-        return Diagonal(high, complement, inflation, float((errors * inflations).max()))
+        return HatDiagonal(high, complement, inflation, float((errors * inflations).max()))
 
     def beside(self, block: Block, batch: Batch) -> Vector:
         """Return the entry between each row and the next."""

@@ -11,13 +11,13 @@ import numpy as np
 from hatfit.arguments import require_path
 from hatfit.data.atomic import replacing
 from hatfit.data.frames import make_table
-from hatfit.inference.hypothesis.nesting import Step
+from hatfit.inference.hypothesis.nesting import NestedTest
 from hatfit.model.description import whole_model
 from hatfit.model.fit import Fit
 from hatfit.model.summary import Sheet, Summarised, Summary
-from hatfit.model.tables.cells import Cells, Row
+from hatfit.model.tables.cells import Row, TableCells
 from hatfit.model.tables.latex import latex
-from hatfit.model.tables.layout import Layout
+from hatfit.model.tables.layout import TableOptions
 from hatfit.model.tables.markup import html, markdown
 from hatfit.model.tables.side_by_side import measured, side_by_side
 
@@ -37,9 +37,9 @@ class Comparison(Summarised):
     """
 
     fits: tuple[Fit, ...]
-    steps: tuple[Step | None, ...]
+    steps: tuple[NestedTest | None, ...]
     differences: tuple[str | None, ...]
-    layout: Layout
+    layout: TableOptions
 
     def table(self) -> Any:
         """Return a row for each `model`: its measures of quality, and `df`, `f` and `p`."""
@@ -51,7 +51,7 @@ class Comparison(Summarised):
         titles = [fit._estimate.design.title for fit in self.fits]
         return make_table({"model": titles, **figures, **tests}, pandas=self.fits[0]._pandas)
 
-    def cells(self) -> Cells:
+    def cells(self) -> TableCells:
         """Return the table as plain text in cells, which every other form is written from."""
         return side_by_side(self.fits, self.steps, self.layout)
 

@@ -10,7 +10,7 @@ from hatfit.errors import HatfitError
 from hatfit.model.fit import Fit
 from hatfit.model.smooths import smooth_table
 from hatfit.model.summary import number
-from hatfit.model.tables.cells import Cells
+from hatfit.model.tables.cells import TableCells
 from hatfit.model.tables.columns import cells_of, columns_of
 
 _MOST_COLUMNS = 200
@@ -21,7 +21,7 @@ class Section(NamedTuple):
 
     heading: str
     caption: str
-    table: Cells | None = None
+    table: TableCells | None = None
 
 
 def sections(fit: Fit) -> Iterator[Section]:
@@ -30,7 +30,7 @@ def sections(fit: Fit) -> Iterator[Section]:
     if smooths := smooth_table(estimate):
         caption = "An edf of 1 is a straight line. The tests are approximate."
         sides = "<" + ">" * (len(smooths[0]) - 1)
-        yield Section("Smooths", caption, Cells(smooths[:1], [smooths[1:]], sides))
+        yield Section("Smooths", caption, TableCells(smooths[:1], [smooths[1:]], sides))
     if estimate.absorbed:
         yield _absorbed(fit)
     if estimate.known_noise and fit.df_resid > 0:
@@ -49,7 +49,7 @@ def _absorbed(fit: Fit) -> Section:
     return Section(
         "Absorbed effects",
         caption,
-        Cells([["", "Levels", "Least", "Median", "Greatest"]], [rows], "<>>>>"),
+        TableCells([["", "Levels", "Least", "Median", "Greatest"]], [rows], "<>>>>"),
     )
 
 

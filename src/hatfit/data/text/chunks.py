@@ -40,7 +40,7 @@ class Chunk:
 
 
 @dataclass(frozen=True, slots=True)
-class Text:
+class FileText:
     """The text of a file."""
 
     file: File

@@ -19,12 +19,12 @@ from hatfit.data.options import ReadOptions
 from hatfit.data.source import Batch, Column, Labels
 from hatfit.data.storage import File
 from hatfit.data.text.cells import convert, is_rounded, named_gaps
-from hatfit.data.text.chunks import Chunk, Text, count
+from hatfit.data.text.chunks import Chunk, FileText, count
 from hatfit.data.text.guards import check
 from hatfit.data.text.layout import find_layout
-from hatfit.data.text.plan import Part, Plan, make_plan
+from hatfit.data.text.plan import FilePart, Plan, make_plan
 from hatfit.data.text.records import Records, Request
-from hatfit.data.text.seen import Rows, Seen
+from hatfit.data.text.seen import ChunkFacts, ChunkRows
 from hatfit.data.text.spelling import Spelling
 from hatfit.machine import usable_cores
 from hatfit.numerics.types import Indices
@@ -44,7 +44,7 @@ class _Parsed:
 class DelimitedSource:
     """Chosen columns of one or more text files."""
 
-    _parts: Sequence[Part]
+    _parts: Sequence[FilePart]
     options: ReadOptions
     text: Sequence[str]
     in_memory: bool = False
@@ -65,9 +65,9 @@ class DelimitedSource:
         """Find the columns in each file. With `rest`, the first file says which there are."""
         parts = []
         for file, keys in zip(files, key_columns(files, {*text, *options.text}), strict=True):
-            content = Text(file, options.encoding)
+            content = FileText(file, options.encoding)
             layout, heading = find_layout(content, options, [n for n in names if n not in keys])
-            check(Seen(options, heading))
+            check(ChunkFacts(options, heading))
             keys = {name: key for name, key in keys.items() if name not in layout.header}
             header, width = [*layout.header, *keys], len(layout.header)
             locate = partial(choose, header, owner=file.name, loosely=True)
@@ -75,7 +75,7 @@ class DelimitedSource:
             locate([*options.text, *options.numbers], rest=False)
             used = {name: place for name, place in places.items() if place < width}
             keys = {name: keys[header[place]] for name, place in places.items() if place >= width}
-            parts.append(Part(Records(content, layout, options.footer), used, keys))
+            parts.append(FilePart(Records(content, layout, options.footer), used, keys))
             names, rest = tuple(places), False
         return cls(parts, options, tuple(text))
 
@@ -116,7 +116,7 @@ class DelimitedSource:
 
     def compare_levels(self, found: Sequence[Mapping[str, Sequence[str]]]) -> None:
         """Refuse two spellings of one level, given the levels of each of the `parts`."""
-        seen = Seen(self.options)
+        seen = ChunkFacts(self.options)
         for name in self.watched:
             for part, levels in zip(self._parts, found, strict=True):
                 labels = Labels(np.arange(len(levels[name])), tuple(levels[name]))
@@ -130,7 +130,7 @@ class DelimitedSource:
         for name in (n for n in spellings if n in names and spellings[n].kind == "number"):
             for chunk in islice(part.records.chunks(), 1):
                 cells = part.records.cells(chunk, Request.as_text([part.used[name]])).to_series()
-                check(Seen(self.options, spelt={name: cells.drop_nulls().unique().to_list()}))
+                check(ChunkFacts(self.options, spelt={name: cells.drop_nulls().unique().to_list()}))
 
     def batches(self, rows: int) -> Iterator[Batch]:
         """Yield all rows in order, a chunk of text at a time."""
@@ -156,11 +156,13 @@ class DelimitedSource:
             yield batch, pl.DataFrame({**columns, **{k: v for k, v in keys if k not in columns}})
 
     def _read(
-        self, request: Callable[[Part], Request]
-    ) -> Iterator[tuple[Batch, Part, pl.DataFrame | None]]:
+        self, request: Callable[[FilePart], Request]
+    ) -> Iterator[tuple[Batch, FilePart, pl.DataFrame | None]]:
         require_polars()
         spellings = self._planned().spellings
-        seen = None if self._watched else Seen(self.options)  # One pass is enough for the guards.
+        seen = (
+            None if self._watched else ChunkFacts(self.options)
+        )  # One pass is enough for the guards.
         starts: list[int] = []
         places: list[Callable[[int], str]] = []
 
@@ -178,7 +180,7 @@ class DelimitedSource:
                 starts.append(start)
                 places.append(partial(part.place, parsed.chunk.offset))
                 if seen:
-                    latest = Rows(
+                    latest = ChunkRows(
                         part.records, part.used, parsed.chunk, parsed.columns, rows, start - top
                     )
                     seen.add(latest, spellings, places[-1])
@@ -195,12 +197,12 @@ class DelimitedSource:
         return self._plan
 
 
-def _file_name(part: Part, row: int) -> str:
+def _file_name(part: FilePart, row: int) -> str:
     return part.records.text.file.name
 
 
 def _parse(
-    part: Part,
+    part: FilePart,
     request: Request,
     spellings: Mapping[str, Spelling],
     opening: list[pl.DataFrame],
@@ -224,7 +226,7 @@ def _parse(
     return _Parsed(chunk, cells.height, converted | _keys(part, cells.height), cells)
 
 
-def _keys(part: Part, rows: int) -> dict[str, Column]:
+def _keys(part: FilePart, rows: int) -> dict[str, Column]:
     return {name: column_of(key.new_from_index(0, rows), name) for name, key in part.keys.items()}
 
 

@@ -1,6 +1,6 @@
 """Guards against files that parse, but probably not as their author meant.
 
-A guard takes what has been `Seen` so far, and yields a message if it has a doubt. All of them run
+A guard takes the `ChunkFacts` so far, and yields a message if it has a doubt. All of them run
 when a header is found, after each chunk of the first pass, and at its end.
 """
 
@@ -15,7 +15,7 @@ from hatfit.data.source import Column, Labels
 from hatfit.data.text.chunks import FIRST_BYTES
 from hatfit.data.text.layout import is_blank
 from hatfit.data.text.records import Request
-from hatfit.data.text.seen import Seen
+from hatfit.data.text.seen import ChunkFacts
 from hatfit.data.text.spelling import (
     TOTAL,
     are_gaps,
@@ -33,14 +33,14 @@ _EDGE_ROWS = 3
 _ENOUGH_ROWS = 20
 
 
-def check(seen: Seen) -> None:
+def check(seen: ChunkFacts) -> None:
     """Raise an error at the first doubt."""
     for guard in GUARDS:
         for message in guard(seen):
             raise DataError(message)
 
 
-def no_header(seen: Seen) -> Iterator[str]:
+def no_header(seen: ChunkFacts) -> Iterator[str]:
     """Look for a header that is the first row of data."""
     if seen.heading and seen.heading.is_data():
         yield (
@@ -50,7 +50,7 @@ def no_header(seen: Seen) -> Iterator[str]:
         )
 
 
-def caption(seen: Seen) -> Iterator[str]:
+def caption(seen: ChunkFacts) -> Iterator[str]:
     """Look for a header that is a comment whose words do not name the columns one by one."""
     if seen.heading and seen.heading.is_caption():
         yield (
@@ -60,7 +60,7 @@ def caption(seen: Seen) -> Iterator[str]:
         )
 
 
-def dashes_as_units(seen: Seen) -> Iterator[str]:
+def dashes_as_units(seen: ChunkFacts) -> Iterator[str]:
     """Look for units that parse as missing: dashes, in the first row and nowhere else."""
     rows = seen.top
     if not rows or rows.count < 2 or len(rows.numbers) < 2:
@@ -78,7 +78,7 @@ def dashes_as_units(seen: Seen) -> Iterator[str]:
         )
 
 
-def commented_row(seen: Seen) -> Iterator[str]:
+def commented_row(seen: ChunkFacts) -> Iterator[str]:
     """Look for a row behind a comment mark, which an unused first column would let through."""
     rows = seen.rows
     if not rows or 0 in rows.used.values() or b"#" not in rows.chunk.data:
@@ -95,7 +95,7 @@ def commented_row(seen: Seen) -> Iterator[str]:
             )
 
 
-def labelled_total(seen: Seen) -> Iterator[str]:
+def labelled_total(seen: ChunkFacts) -> Iterator[str]:
     """Look in any column for a subtotal, or a total at either end. A level would recur."""
     if not (rows := seen.top or seen.bottom):
         return
@@ -110,7 +110,7 @@ def labelled_total(seen: Seen) -> Iterator[str]:
                 yield _totals(rows.line_at(data.rfind(line)), f"it says {shown(cell)}")
 
 
-def summed_total(seen: Seen) -> Iterator[str]:
+def summed_total(seen: ChunkFacts) -> Iterator[str]:
     """Look for a last row that is the sum or the mean of the others, labelled or not."""
     if not (rows := seen.bottom):
         return
@@ -134,7 +134,7 @@ def summed_total(seen: Seen) -> Iterator[str]:
         yield _totals(rows.last_place(), f"its {found[0]!r} sums up the rows above")
 
 
-def cut_value(seen: Seen) -> Iterator[str]:
+def cut_value(seen: ChunkFacts) -> Iterator[str]:
     """Look for a last line that has all its fields, but stops short of the last one's end."""
     rows = seen.bottom
     if not rows or rows.chunk.data.endswith(b"\n") or rows.count <= _ENOUGH_ROWS:
@@ -150,7 +150,7 @@ def cut_value(seen: Seen) -> Iterator[str]:
             )
 
 
-def twin_levels(seen: Seen) -> Iterator[str]:
+def twin_levels(seen: ChunkFacts) -> Iterator[str]:
     """Look for two spellings of one level."""
     for name, tally in seen.labels.items():
         if tally.twins:
@@ -163,7 +163,7 @@ def twin_levels(seen: Seen) -> Iterator[str]:
             )
 
 
-def labels_as_numbers(seen: Seen) -> Iterator[str]:
+def labels_as_numbers(seen: ChunkFacts) -> Iterator[str]:
     """Look for labels such as 1.1 and 1.10, which are one number. 1 and 1.0 are one label too."""
     for name, cells in seen.spelt.items():
         first: dict[float, str] = {}
@@ -181,7 +181,7 @@ def labels_as_numbers(seen: Seen) -> Iterator[str]:
                 )
 
 
-def numbers_as_labels(seen: Seen) -> Iterator[str]:
+def numbers_as_labels(seen: ChunkFacts) -> Iterator[str]:
     """Look for a column that began as text, but has turned out to be one of numbers."""
     for name, tally in seen.labels.items() if seen.finished else ():
         if not tally.first_word or not tally.is_complete:
@@ -195,7 +195,7 @@ def numbers_as_labels(seen: Seen) -> Iterator[str]:
             )
 
 
-def code_for_missing(seen: Seen) -> Iterator[str]:
+def code_for_missing(seen: ChunkFacts) -> Iterator[str]:
     """Look for codes such as -999 that recur, far from the rest of their column."""
     for name, tally in seen.numbers.items() if seen.finished and seen.options.na != () else ():
         far = {code: count for code, count in tally.codes.items() if _is_far(code, tally)}
@@ -210,7 +210,7 @@ def code_for_missing(seen: Seen) -> Iterator[str]:
                 )
 
 
-GUARDS: tuple[Callable[[Seen], Iterator[str]], ...] = (
+GUARDS: tuple[Callable[[ChunkFacts], Iterator[str]], ...] = (
     no_header,
     caption,
     dashes_as_units,

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 
 from hatfit.data.names import fold, tidy
 from hatfit.data.options import BLANKS, ReadOptions
-from hatfit.data.text.chunks import LINE_LIMIT, Text
+from hatfit.data.text.chunks import LINE_LIMIT, FileText
 from hatfit.data.text.heading import Heading
 from hatfit.data.text.spelling import MISSING_NUMBER, is_value, looks_numeric
 from hatfit.errors import DataError
@@ -27,7 +27,7 @@ _DECLARATION = re.compile(r'"?sep=(.)"?[,;\s]*', re.IGNORECASE)
 
 
 @dataclass(frozen=True, slots=True)
-class Layout:
+class Dialect:
     """How a file's records are laid out.
 
     Attributes
@@ -84,8 +84,8 @@ def is_blank(fields: Sequence[str]) -> bool:
 
 
 def find_layout(
-    text: Text, options: ReadOptions, names: Sequence[str]
-) -> tuple[Layout, Heading | None]:
+    text: FileText, options: ReadOptions, names: Sequence[str]
+) -> tuple[Dialect, Heading | None]:
     """Find the header: the line that has these names, and the shape of the rows below it.
 
     Return that line too, unless the user has said where it is or that there is none.
@@ -116,7 +116,7 @@ def find_layout(
             f"has {len(best.body[0].fields)} fields\n  Give a name for each column."
         )
     header, padded = _header(best, quoted=lines[end - 1].startswith('"'))
-    layout = Layout(best.separator, header, len("".join(lines[: end + below]).encode()), padded)
+    layout = Dialect(best.separator, header, len("".join(lines[: end + below]).encode()), padded)
     if options.skip is not None or options.names is not None:
         return layout, None
     row = next((row for row in best.body if row.end > best.row.end + below), _Row([], 0))
@@ -135,7 +135,7 @@ def find_layout(
     )
 
 
-def _head(text: Text, skip: int, window: int) -> list[str]:
+def _head(text: FileText, skip: int, window: int) -> list[str]:
     lines: list[str] = []
     for chunk in text.chunks():
         start = chunk.data[:1000]
@@ -157,7 +157,7 @@ def _declared(lines: list[str], options: ReadOptions) -> tuple[int, Sequence[str
     return first, [stated] if stated and stated.isascii() and stated not in '"\r' else _SEPARATORS
 
 
-def _check_width(lines: list[str], separators: Sequence[str], text: Text) -> None:
+def _check_width(lines: list[str], separators: Sequence[str], text: FileText) -> None:
     longest = max(lines, key=len, default="")
     marks = max((longest.count(s) for s in separators if s != BLANKS), default=0)
     if (marks or len(longest.split(maxsplit=COLUMN_LIMIT)) - 1) >= COLUMN_LIMIT:

@@ -22,7 +22,7 @@ _TYPES: Mapping[str, pl.DataType] = {
 
 
 @dataclass(frozen=True, slots=True)
-class Part:
+class FilePart:
     """One file, the place of each wanted column in it, and the keys that its folders give."""
 
     records: Records
@@ -42,7 +42,7 @@ class Plan:
     spellings: Mapping[str, Spelling]
     gap: str | None
 
-    def request(self, part: Part) -> Request:
+    def request(self, part: FilePart) -> Request:
         """Ask for numbers to be parsed, wherever Polars would read them as `convert` does."""
         types: dict[int, pl.DataType] = {}
         marks = {s.decimal for s in self.spellings.values() if s.kind in _TYPES}
@@ -54,7 +54,7 @@ class Plan:
 
 
 def make_plan(
-    parts: Sequence[Part], options: ReadOptions, text: Sequence[str]
+    parts: Sequence[FilePart], options: ReadOptions, text: Sequence[str]
 ) -> tuple[Plan, list[pl.DataFrame]]:
     """Judge each column from the first chunk, and read on only for those that it leaves open.
 
@@ -123,7 +123,7 @@ def _distinct(cells: pl.Series) -> Cells:
     return Counter(map(str.strip, filter(None, cells.to_list())))
 
 
-def _locate(part: Part, chunk: Chunk, name: str, cell: str) -> str:
+def _locate(part: FilePart, chunk: Chunk, name: str, cell: str) -> str:
     rows = part.records.split(chunk)
     line = next((line for line, fields in rows if fields[part.used[name]].strip() == cell), 0)
     return part.records.line(chunk, line)

@@ -12,9 +12,9 @@ import polars as pl
 
 from hatfit.data.names import shown
 from hatfit.data.options import BLANKS
-from hatfit.data.text.chunks import Chunk, Text, count
+from hatfit.data.text.chunks import Chunk, FileText, count
 from hatfit.data.text.decimals import parse_decimals
-from hatfit.data.text.layout import Layout, is_blank, lines_of, split
+from hatfit.data.text.layout import Dialect, is_blank, lines_of, split
 from hatfit.data.text.quotes import are_rows, enclose_only_values, opens_a_field
 from hatfit.data.text.spelling import is_value
 from hatfit.errors import DataError
@@ -59,8 +59,8 @@ class Request:
 class Records:
     """The records below a file's header. Blank lines and comments are not records."""
 
-    text: Text
-    layout: Layout
+    text: FileText
+    layout: Dialect
     footer: int | None
 
     def chunks(self) -> Iterator[Chunk]:

@@ -22,7 +22,7 @@ from hatfit.numerics.types import Array
 
 
 @dataclass(frozen=True)
-class Rows:
+class ChunkRows:
     """A chunk's `count` rows, below the `above` earlier ones of its file."""
 
     records: Records
@@ -59,29 +59,29 @@ class Rows:
 
 
 @dataclass
-class Seen:
+class ChunkFacts:
     """A header, or how some labels are `spelt`, or the latest `rows` and each column's tally."""
 
     options: ReadOptions
     heading: Heading | None = None
-    rows: Rows | None = None
+    rows: ChunkRows | None = None
     numbers: dict[str, NumberTally] = field(default_factory=dict)
     labels: dict[str, LevelTally] = field(default_factory=dict)
     spelt: Mapping[str, Sequence[str]] = field(default_factory=dict)
     finished: bool = False
 
     @property
-    def top(self) -> Rows | None:
+    def top(self) -> ChunkRows | None:
         """The latest rows, if they open a file whose edges are to be guarded."""
         return self.rows if self.rows and not self.rows.above and self.options.footer != 0 else None
 
     @property
-    def bottom(self) -> Rows | None:
+    def bottom(self) -> ChunkRows | None:
         """The latest rows, if they end a file whose edges are to be guarded."""
         rows = self.rows
         return rows if rows and rows.chunk.last and self.options.footer != 0 else None
 
-    def add(self, rows: Rows, spellings: Mapping[str, Spelling], place: Place) -> None:
+    def add(self, rows: ChunkRows, spellings: Mapping[str, Spelling], place: Place) -> None:
         """Take in a chunk."""
         for tally in () if rows.above else self.numbers.values():
             tally.total = 0.0
@@ -99,7 +99,7 @@ class Seen:
             self.numbers[name] = numbers = self.numbers.get(name) or NumberTally()
             numbers.add(column.real, place)
 
-    def whole(self) -> "Seen":
+    def whole(self) -> "ChunkFacts":
         """Return the tallies, once there are no more rows."""
         return replace(self, rows=None, finished=True)
 

@@ -11,7 +11,7 @@ import polars as pl
 from hatfit.data.names import fold
 from hatfit.data.options import ReadOptions
 from hatfit.data.storage import File
-from hatfit.data.text.chunks import Text
+from hatfit.data.text.chunks import FileText
 from hatfit.data.text.layout import find_layout
 from hatfit.errors import DataError
 
@@ -29,7 +29,7 @@ def sheet_as_text(file: File, options: ReadOptions, names: Sequence[str]) -> Fil
             return sheet
         found = -1
         with suppress(DataError):  # A sheet that is empty, or holds no table.
-            header = find_layout(Text(sheet, options.encoding), options, names)[0].header
+            header = find_layout(FileText(sheet, options.encoding), options, names)[0].header
             found = len(wanted.intersection(map(fold, header)))
         if not visible:
             hidden = hidden or (name if found == len(wanted) else None)

@@ -14,7 +14,7 @@ from hatfit.data.device import DeviceColumn
 from hatfit.design.design import X_KEY, Y_KEY, Design
 from hatfit.engines.cross_products import CrossProducts, Sample
 from hatfit.engines.gpu import device_gram, device_residuals
-from hatfit.engines.gpu.device_rows import DeviceRows, Survey
+from hatfit.engines.gpu.device_rows import ColumnRanges, DeviceRows
 from hatfit.engines.problem import Passes, Problem
 from hatfit.numerics.arithmetic import HIGH, Stack
 from hatfit.numerics.gram import Gram
@@ -75,7 +75,7 @@ class _DevicePasses:
 
     host: Problem
     rows: DeviceRows
-    survey: Survey
+    survey: ColumnRanges
 
     @property
     def parallel(self) -> ParallelMap:
@@ -89,7 +89,7 @@ class _DevicePasses:
             return device_residuals.residual_products(self.rows, self.survey, matrix)
 
 
-def _is_even(rows: DeviceRows, survey: Survey, gram: Gram) -> bool:
+def _is_even(rows: DeviceRows, survey: ColumnRanges, gram: Gram) -> bool:
     """Tell whether no column's largest value, at the largest weight, dwarfs its usual ones."""
     norms = np.sqrt(np.abs(gram.matrix[HIGH].diagonal()[1 : rows.size]))
     root = survey.largest_root * np.sqrt(len(rows) * rows.common_weight.high)

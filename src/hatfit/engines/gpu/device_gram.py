@@ -18,7 +18,7 @@ from hatfit.engines.gpu.device_arithmetic import (
     rounder,
     take_slice,
 )
-from hatfit.engines.gpu.device_rows import DeviceRows, Survey
+from hatfit.engines.gpu.device_rows import ColumnRanges, DeviceRows
 from hatfit.numerics.arithmetic import stack
 from hatfit.numerics.double import Double
 from hatfit.numerics.gram import EXACT_ERROR, Gram, centre
@@ -29,7 +29,7 @@ _UNIT = 2.0**-53
 _WEIGHTING_ERROR = 6 * _UNIT  # Each factor of a product rounds in its shift, in √w and in √w z.
 
 
-def gram_of(rows: DeviceRows, survey: Survey) -> Gram:
+def gram_of(rows: DeviceRows, survey: ColumnRanges) -> Gram:
     """Return the Gram matrix of [1 X Y], with an estimate of its error."""
     size, shift = rows.size, survey.exact_shift
     if survey.means is not None:  # Weighted values round anyway, so any shift will do.

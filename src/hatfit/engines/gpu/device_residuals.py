@@ -22,7 +22,7 @@ from hatfit.engines.gpu.device_arithmetic import (
     times,
     two_sum,
 )
-from hatfit.engines.gpu.device_rows import DeviceRows, Survey
+from hatfit.engines.gpu.device_rows import ColumnRanges, DeviceRows
 from hatfit.numerics.arithmetic import HIGH, LOW, Stack, stack
 from hatfit.numerics.block import Block
 from hatfit.numerics.double import Double
@@ -33,7 +33,7 @@ _MATRIX_BITS = 26
 _EXACT_BITS = 48  # A term that is this many bits below the largest may round.
 
 
-def residual_products(rows: DeviceRows, survey: Survey, matrix: Stack) -> Stack:
+def residual_products(rows: DeviceRows, survey: ColumnRanges, matrix: Stack) -> Stack:
     """Return Σ w r x for each column x, then Σ w r², for each combination r in `matrix`."""
     device, size, shift = rows.device, rows.size, survey.exact_shift
     tops = power_above(survey.reach(shift))

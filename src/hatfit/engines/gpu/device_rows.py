@@ -19,7 +19,7 @@ _LARGEST_VALUE, _LARGEST_ROOT = 2.0**80, 2.0**40
 
 
 @dataclass(frozen=True, slots=True, eq=False)
-class Survey:
+class ColumnRanges:
     """What the columns of [1 X Y] and their weights span.
 
     Attributes
@@ -89,7 +89,7 @@ class DeviceRows:
         """Return √w, rounded, from weights as they were given."""
         return 1.0 / given if self.are_sigmas else self.device.xp.sqrt(given)
 
-    def survey(self) -> Survey | None:
+    def survey(self) -> ColumnRanges | None:
         """Look at all the rows. Return None if they need screening or scaling, as the host does."""
         xp = self.device.xp
         with np.errstate(all="ignore"):  # Some libraries compute with NumPy.
@@ -103,9 +103,9 @@ class DeviceRows:
         if not in_range or not self._convert_exactly(peaks):
             return None
         if not sums:
-            return Survey(extent)
+            return ColumnRanges(extent)
         weighted, logs = sums[0].sum(axis=0), float(sums[1][:, 0].sum())
-        return Survey(extent, np.clip(weighted / weighted[0], *extent), float(roots[1]), logs)
+        return ColumnRanges(extent, np.clip(weighted / weighted[0], *extent), float(roots[1]), logs)
 
     def _given(self, rows: slice) -> Tensor | None:
         return None if self.row_weights is None else self.device.floats(self.row_weights, rows)

@@ -68,7 +68,7 @@ class ByResponse:
 
 
 @dataclass(frozen=True, slots=True)
-class Responses:
+class ResponseProblems:
     """The problems of single responses, which all read the same rows."""
 
     whole: Problem

@@ -12,7 +12,7 @@ from hatfit.design.counts import one_copy
 from hatfit.engines.problem import Piece, Problem, data_changed
 from hatfit.errors import DataError
 from hatfit.inference.covariance.meat import FAR, Meat, Products
-from hatfit.inference.leverage import Diagonal, Leverage
+from hatfit.inference.leverage import HatDiagonal, Leverage
 from hatfit.inference.orthonormal_fit import OrthonormalFit
 from hatfit.numerics.block import ROOTS
 from hatfit.numerics.gram import Gram, GramBuilder
@@ -96,7 +96,7 @@ class Heteroskedastic:
         grams = [gram for builder in builders if (gram := builder.finish())]
         return _Sums(grams, inflation, far_residuals, error) if grams else None
 
-    def _defined(self, diagonal: Diagonal, batch: Batch) -> Vector:
+    def _defined(self, diagonal: HatDiagonal, batch: Batch) -> Vector:
         """Return 1 − h, which must not be zero."""
         complement = diagonal.complement
         if diagonal.inflation == inf:  # The pass will be made again, with a more accurate fit.

@@ -10,7 +10,7 @@ import numpy as np
 from hatfit.inference import residuals
 from hatfit.inference.auxiliary import on_fitted_rows, with_responses
 from hatfit.inference.estimate import Estimate
-from hatfit.inference.leverage import Diagonal, Leverage, coordinates
+from hatfit.inference.leverage import HatDiagonal, Leverage, coordinates
 from hatfit.inference.orthonormal_fit import OrthonormalFit, to_full_accuracy
 from hatfit.inference.residuals import Visit, each_row, over_rows
 from hatfit.numerics.block import ROOTS, Block
@@ -54,7 +54,7 @@ class Influence:
         """Return the measures of some rows."""
         return self.given(visit, self.leverage(self.fit.predictors(visit.block), visit.batch))
 
-    def given(self, visit: Visit, diagonal: Diagonal) -> Deletion:
+    def given(self, visit: Visit, diagonal: HatDiagonal) -> Deletion:
         """Return the measures of some rows whose leverages are known."""
         fit, scale = self.fit, self.scale
         if fit.refined:

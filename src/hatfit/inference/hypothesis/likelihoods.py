@@ -9,7 +9,7 @@ import numpy as np
 from hatfit.errors import OptionError
 from hatfit.inference import distributions, residuals
 from hatfit.inference.estimate import Estimate
-from hatfit.inference.hypothesis.nesting import Step
+from hatfit.inference.hypothesis.nesting import NestedTest
 from hatfit.noise.model import FittedNoise
 
 
@@ -57,7 +57,7 @@ def _require_alike(model: Estimate, other: Estimate, pair: str) -> None:
         )
 
 
-def tested(a: Estimate, b: Estimate) -> tuple[Step | None, str | None]:
+def tested(a: Estimate, b: Estimate) -> tuple[NestedTest | None, str | None]:
     """Return any test of two fits, and what they do not share if that rules one out."""
     if what := _difference(a, b):
         return None, what
@@ -75,7 +75,7 @@ def _noise_parameters(estimate: Estimate) -> set[str]:
     return {each.name for part in parts for each in part.parameters(1.0, 0.0)}
 
 
-def _step(a: Estimate, b: Estimate) -> Step | None:
+def _step(a: Estimate, b: Estimate) -> NestedTest | None:
     """Test nested fits. Under one given covariance that is the F test, and else F is LR / df."""
     small, big = sorted((a, b), key=lambda each: each.parameters)
     df, alike = round(big.parameters - small.parameters), a.design.weights == b.design.weights
@@ -94,4 +94,4 @@ def _step(a: Estimate, b: Estimate) -> Step | None:
         f, test_df = 2.0 * (big.loglik - small.loglik) / df, inf
     else:
         return None
-    return Step(df, f, float(distributions.f_p(f, df, test_df))) if f >= 0 else None
+    return NestedTest(df, f, float(distributions.f_p(f, df, test_df))) if f >= 0 else None

@@ -22,7 +22,7 @@ _SAME = 1e-9
 
 
 @dataclass(frozen=True, slots=True)
-class Step:
+class NestedTest:
     """The F test of a model against a wider one."""
 
     df: int
@@ -31,7 +31,7 @@ class Step:
 
 
 @dataclass(frozen=True, eq=False)
-class Candidate:
+class ComparedFit:
     """A fit, with what comparing it reads of its rows."""
 
     estimate: Estimate
@@ -74,7 +74,7 @@ class Candidate:
         return length(outside * self.projection.roots) <= _WITHIN * size
 
 
-def difference(a: Candidate, b: Candidate) -> str | None:
+def difference(a: ComparedFit, b: ComparedFit) -> str | None:
     """Name what two fits do not share: their rows, their responses or their weights."""
     first, second = a.estimate, b.estimate
     if (first.sample.rows, first.nobs) != (second.sample.rows, second.nobs):
@@ -92,7 +92,7 @@ def difference(a: Candidate, b: Candidate) -> str | None:
     return None if _alike(a.projection.roots, b.projection.roots) else "weights"
 
 
-def _have_rows(*candidates: Candidate) -> bool:
+def _have_rows(*candidates: ComparedFit) -> bool:
     return all(c.estimate.problem is not None for c in candidates)
 
 
@@ -128,7 +128,7 @@ def _recorded_difference(a: Estimate, b: Estimate) -> str | None:
     return _other_values(a, b)
 
 
-def is_within(small: Candidate, big: Candidate) -> bool:
+def is_within(small: ComparedFit, big: ComparedFit) -> bool:
     """Tell whether every fit that one model can make is one that another can make too."""
     inner, outer = small.estimate, big.estimate
     penalized = inner.solution.penalty or outer.solution.penalty
@@ -154,7 +154,7 @@ def _absorbed(estimate: Estimate) -> set[frozenset[object]]:
     return set(map(frozenset, absorbed.factors)) if absorbed else set()
 
 
-def _within_by_factors(small: Candidate, big: Candidate) -> bool:
+def _within_by_factors(small: ComparedFit, big: ComparedFit) -> bool:
     """Go by the names, and confirm that what the wider fit gains is orthogonal to its residuals.
 
     Absorbed effects have no covariance, so only the classical test can be made of them.
@@ -168,7 +168,7 @@ def _within_by_factors(small: Candidate, big: Candidate) -> bool:
     return isclose(whole, inner.residual_norm, rel_tol=_SAME)
 
 
-def _gain(small: Candidate, big: Candidate) -> float:
+def _gain(small: ComparedFit, big: ComparedFit) -> float:
     """Return the weighted length of the difference between two fits."""
     return length((small.residuals - big.residuals) * big.projection.roots)
 
@@ -193,7 +193,7 @@ def _within_by_record(small: Estimate, big: Estimate) -> bool:
     return isclose(hypot(big.residual_norm, lost), small.residual_norm, rel_tol=_SAME)
 
 
-def step(small: Candidate, big: Candidate, widest: Estimate) -> Step:
+def step(small: ComparedFit, big: ComparedFit, widest: Estimate) -> NestedTest:
     """Test a model against a wider one. Classically, the noise is that of the `widest` model."""
     outer, df = big.estimate, big.rank - small.rank
     if not _have_rows(small, big):
@@ -207,10 +207,10 @@ def step(small: Candidate, big: Candidate, widest: Estimate) -> Step:
         components, directions = _added(small, big, df)
     judge = widest if outer.sandwich is None and widest.sandwich is None else outer
     f = subspace.f_statistic(judge, components, directions)
-    return Step(df, f, float(distributions.f_p(f, df, judge.test_df)))
+    return NestedTest(df, f, float(distributions.f_p(f, df, judge.test_df)))
 
 
-def _added(small: Candidate, big: Candidate, df: int) -> tuple[Double, Double]:
+def _added(small: ComparedFit, big: ComparedFit, df: int) -> tuple[Double, Double]:
     """Return the components and the unit vectors of what the wider model adds, in its basis."""
     rank, probes = big.estimate.rank, big.probes(df)
     if small.estimate.rank:

@@ -10,7 +10,7 @@ Row = Sequence[str]
 
 
 @dataclass(frozen=True, slots=True)
-class Cells:
+class TableCells:
     """A finished table. No cell holds markup, so a writer escapes them all.
 
     Attributes

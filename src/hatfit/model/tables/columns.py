@@ -6,7 +6,7 @@ from typing import Any
 
 from hatfit.arguments import is_real
 from hatfit.model.summary import number, p_value
-from hatfit.model.tables.cells import Cells, to_its_error
+from hatfit.model.tables.cells import TableCells, to_its_error
 
 Columns = Mapping[str, Sequence[Any]]
 
@@ -25,12 +25,12 @@ def columns_of(frame: Any) -> dict[str, list[Any]]:
     return {name: frame[name].to_list() for name in frame.columns}
 
 
-def cells_of(columns: Columns, digits: int = 3, notes: Sequence[str] = ()) -> Cells:
+def cells_of(columns: Columns, digits: int = 3, notes: Sequence[str] = ()) -> TableCells:
     """Round each estimate and its limits at the last of so many digits of its standard error."""
     written = [_written(name, columns, digits) for name in columns]
     sides = "".join(">" if all(map(is_real, values)) else "<" for values in columns.values())
     header = [_HEADINGS.get(name, name) for name in columns]
-    return Cells([header], [list(zip(*written, strict=True))], sides, notes)
+    return TableCells([header], [list(zip(*written, strict=True))], sides, notes)
 
 
 def _written(name: str, columns: Columns, digits: int) -> list[str]:

@@ -3,7 +3,7 @@
 import re
 import unicodedata
 
-from hatfit.model.tables.cells import Cells, Row
+from hatfit.model.tables.cells import Row, TableCells
 from hatfit.terminal import printable
 
 _GREEK = """alpha beta gamma delta varepsilon zeta eta theta iota kappa lambda mu nu xi pi rho
@@ -25,7 +25,7 @@ _FIGURE = re.compile(r"([(<]?)(-?\d[\d,]*(?:\.\d+)?)(?:e([-+]\d+))?(\)?)(\**)", 
 _COLUMNS = str.maketrans({"<": "l", ">": "r", "^": r"c@{\qquad}"})  # With room for the stars.
 
 
-def latex(table: Cells) -> str:
+def latex(table: TableCells) -> str:
     """Return a `tabular`, to be put in a `table` with the author's own caption."""
 
     def line(row: Row, sides: str) -> str:

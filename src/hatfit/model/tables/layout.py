@@ -13,7 +13,7 @@ _USUAL_STARS = 0.05, 0.01, 0.001
 
 
 @dataclass(frozen=True, slots=True)
-class Layout:
+class TableOptions:
     """The checked options of `hatfit.compare`.
 
     Attributes
@@ -40,7 +40,7 @@ class Layout:
         labels: Any,
         stars: Any,
         digits: Any,
-    ) -> "Layout":
+    ) -> "TableOptions":
         """Check the options. `terms` maps each row that could be shown to the term it is of."""
         names = list(terms) if keep is None else _chosen("keep", keep, terms)
         dropped = set() if drop is None else set(_chosen("drop", drop, terms))
@@ -50,7 +50,7 @@ class Layout:
             wanted = f"a dict from names to labels, or a list of {len(headings)} headings"
             raise invalid("labels", wanted, labels)
         renamed = {str(name): str(label) for name, label in (labels or {}).items()}
-        return Layout(
+        return TableOptions(
             [name for name in names if name not in dropped],
             [renamed.get(heading, heading) for heading in map(str, headings)],
             renamed,

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 
 from hatfit.model.summary import as_html
-from hatfit.model.tables.cells import Cells, Row
+from hatfit.model.tables.cells import Row, TableCells
 from hatfit.terminal import printable, width
 
 # Pandoc and GitHub give a meaning to more characters than CommonMark does.
@@ -14,7 +14,7 @@ _ALIGNMENTS = {"<": "left", ">": "right", "^": "center"}
 _RULE = "border-top:1px solid"
 
 
-def markdown(table: Cells) -> str:
+def markdown(table: TableCells) -> str:
     """Return a pipe table. Markdown has one row of headings, so any others begin the body."""
     every = [*table.header, *(row for block in table.blocks for row in block)]
     rows = [[_as_markdown(cell) for cell in row] for row in every]
@@ -38,7 +38,7 @@ def _padded(cell: str, side: str, full: int) -> str:
     return format(cell, f"{side}{full - width(cell) + len(cell)}")
 
 
-def html(table: Cells) -> str:
+def html(table: TableCells) -> str:
     """Return a table element that needs no style sheet. It is ASCII, as it declares no encoding."""
 
     def line(row: Row, tag: str) -> str:

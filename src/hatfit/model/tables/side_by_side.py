@@ -7,13 +7,13 @@ from typing import Any
 import numpy as np
 
 from hatfit.errors import HatfitError
-from hatfit.inference.hypothesis.nesting import Step
+from hatfit.inference.hypothesis.nesting import NestedTest
 from hatfit.model.description import absorbed_names, error_kind, response_name, settings
 from hatfit.model.results import Results
 from hatfit.model.smooths import smooth_names
 from hatfit.model.summary import number, p_value
-from hatfit.model.tables.cells import Cells, Row, to_its_error
-from hatfit.model.tables.layout import Layout
+from hatfit.model.tables.cells import Row, TableCells, to_its_error
+from hatfit.model.tables.layout import TableOptions
 
 
 def terms_of(fits: Sequence[Results]) -> dict[str, str]:
@@ -27,7 +27,9 @@ def terms_of(fits: Sequence[Results]) -> dict[str, str]:
     return terms
 
 
-def side_by_side(fits: Sequence[Results], steps: Sequence[Step | None], layout: Layout) -> Cells:
+def side_by_side(
+    fits: Sequence[Results], steps: Sequence[NestedTest | None], layout: TableOptions
+) -> TableCells:
     """Return the coefficients, how each fit was made, how good it is, and the tests."""
     responses = [layout.label(response_name(fit._estimate)) for fit in fits]
     parts = _coefficients(fits, layout), _methods(fits, layout), _figures(fits), _tests(steps)
@@ -36,7 +38,9 @@ def side_by_side(fits: Sequence[Results], steps: Sequence[Step | None], layout: 
     notes += ["Each F test is against the model to its left."] * any(steps)
     if any(fit._estimate.restricted for fit in fits):
         notes.append("AIC and BIC by REML compare only fits with the same terms.")
-    return Cells([["", *layout.headings], ["", *responses]], blocks, "<" + "^" * len(fits), notes)
+    return TableCells(
+        [["", *layout.headings], ["", *responses]], blocks, "<" + "^" * len(fits), notes
+    )
 
 
 def measured(fit: Results, name: str) -> Any:
@@ -47,7 +51,7 @@ def measured(fit: Results, name: str) -> Any:
         return nan
 
 
-def _coefficients(fits: Sequence[Results], layout: Layout) -> Iterator[Row]:
+def _coefficients(fits: Sequence[Results], layout: TableOptions) -> Iterator[Row]:
     columns = [_estimates(fit, layout) for fit in fits]
     for name in layout.names:
         estimates, errors = zip(*(column.get(name, ("", "")) for column in columns), strict=True)
@@ -56,7 +60,7 @@ def _coefficients(fits: Sequence[Results], layout: Layout) -> Iterator[Row]:
             yield ["", *errors]
 
 
-def _estimates(fit: Results, layout: Layout) -> dict[str, tuple[str, str]]:
+def _estimates(fit: Results, layout: TableOptions) -> dict[str, tuple[str, str]]:
     """Return the cells of each estimate and of its standard error."""
     errors, p_values = (np.broadcast_to(measured(fit, n), fit.coef.shape) for n in ("se", "p"))
     cells = {}
@@ -70,7 +74,7 @@ def _estimates(fit: Results, layout: Layout) -> dict[str, tuple[str, str]]:
     return cells
 
 
-def _methods(fits: Sequence[Results], layout: Layout) -> Iterator[Row]:
+def _methods(fits: Sequence[Results], layout: TableOptions) -> Iterator[Row]:
     absorbed = [absorbed_names(fit._estimate) for fit in fits]
     for name in dict.fromkeys(name for own in absorbed for name in own):
         yield [f"{layout.label(name)} effects", *("yes" if name in o else "no" for o in absorbed)]
@@ -106,7 +110,7 @@ def _figures(fits: Sequence[Results]) -> Iterator[Row]:
             yield [label, *(write(value) if isfinite(value) else "" for value in values)]
 
 
-def _tests(steps: Sequence[Step | None]) -> Iterator[Row]:
+def _tests(steps: Sequence[NestedTest | None]) -> Iterator[Row]:
     if any(steps):
         cells = [(f"{s.df:,}", number(s.f, 4), p_value(s.p)) if s else ("", "", "") for s in steps]
         yield from zip(("Tested df", "F", "p"), *cells, strict=True)

@@ -31,7 +31,7 @@ _SLICE_VALUES, _TILE_VALUES, _TASK_VALUES = 1 << 19, 1 << 12, 1 << 18
 
 
 @dataclass(frozen=True, eq=False)
-class Reader:
+class PanelReader:
     """Turns batches into panels. It holds no data, so it can be sent to a worker.
 
     Attributes
@@ -140,11 +140,11 @@ class Panels:
         return self.entries - sum(at.stop - at.start for at in viewed)
 
     @property
-    def reader(self) -> Reader:
+    def reader(self) -> PanelReader:
         """What makes the panels."""
         screen = None if self._all_used else self.problem.screen
         copied = self._copied if screen is None else self.entries
-        return Reader(self.design, screen, max(16, _SLICE_VALUES // copied), self.basis)
+        return PanelReader(self.design, screen, max(16, _SLICE_VALUES // copied), self.basis)
 
     def run(self, function: Callable[[Batch], T], merge: Callable[[T, T], T]) -> T | None:
         """Map a function over batches, whose number depends on the shape of the data alone."""
@@ -231,5 +231,5 @@ class Panels:
             yield from self.problem.parallel(partial(_gathered, reader, batch), parts)
 
 
-def _gathered(reader: Reader, batch: Batch, rows: Indices) -> Held:
+def _gathered(reader: PanelReader, batch: Batch, rows: Indices) -> Held:
     return reader.panel(batch[rows])

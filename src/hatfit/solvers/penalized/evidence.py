@@ -10,7 +10,7 @@ from hatfit.numerics.factor import BLUR, REMAINDER, factorise
 from hatfit.solvers.direct import InconclusiveError, NormalEquations
 from hatfit.solvers.penalized import augmented
 from hatfit.solvers.penalized.reml import Sigma, best_strengths
-from hatfit.solvers.penalized.whitening import Whitened
+from hatfit.solvers.penalized.whitening import StandardForm
 from hatfit.solvers.penalty import Penalty, PenaltyBlock
 from hatfit.solvers.solution import Solution
 
@@ -79,7 +79,7 @@ def tuned(equations: NormalEquations, penalty: Penalty, noise: Sigma) -> list[Pe
         raise InconclusiveError
     absorbed = layout.absorbed if isinstance(layout, Design) else None
     rows = gram.rows - (absorbed.rank if absorbed else 0)
-    strengths = best_strengths(Whitened.of(layout, factor, rows, penalty), noise)
+    strengths = best_strengths(StandardForm.of(layout, factor, rows, penalty), noise)
     return [penalty.with_strengths(own) for own in strengths.tolist()]
 
 

@@ -16,7 +16,7 @@ import numpy as np
 from hatfit.numerics.types import Floats, Matrix, Vector
 from hatfit.solvers.newton import Quadratic, minimise
 from hatfit.solvers.penalized.spectrum import decomposed
-from hatfit.solvers.penalized.whitening import Whitened, triangle
+from hatfit.solvers.penalized.whitening import StandardForm, triangle
 
 _ROUNDING = 1e-10  # Residuals count as at least this part of the response, so that D is not zero.
 _SATURATION = 1e6  # A strength so far beyond what the data tells leaves no degrees of freedom.
@@ -32,7 +32,7 @@ class Sigma(Enum):
     STRENGTH = auto()  # λ itself: the prior is in the coefficients' own units.
 
 
-def best_strengths(problem: Whitened, noise: Sigma) -> Matrix:
+def best_strengths(problem: StandardForm, noise: Sigma) -> Matrix:
     """Return λ, with a row for each response and a column for each block."""
     responses, count = problem.effects.shape[1], problem.loads.shape[1]
     rotation = None
@@ -44,7 +44,7 @@ def best_strengths(problem: Whitened, noise: Sigma) -> Matrix:
 
 
 def _search(
-    problem: Whitened, noise: Sigma, response: int, rotation: tuple[Matrix, Vector] | None
+    problem: StandardForm, noise: Sigma, response: int, rotation: tuple[Matrix, Vector] | None
 ) -> Vector:
     effects, residual = problem.effects[:, response], float(problem.residual_norms[response])
     unit = max(float(np.hypot.reduce(effects, initial=residual)), problem.total_norms[response])
@@ -73,7 +73,7 @@ def _search(
     return _Criterion(terms, rss, problem.df, 2 * log(unit), noise).least(lower, upper)
 
 
-def _range(problem: Whitened) -> tuple[Vector, Vector]:
+def _range(problem: StandardForm) -> tuple[Vector, Vector]:
     """Return the least and the greatest ρ at which each block weighs as much as the data."""
     lower, upper = [], []
     for loads in problem.loads.T:

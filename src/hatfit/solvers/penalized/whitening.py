@@ -22,7 +22,7 @@ from hatfit.solvers.penalty import Penalty, PenaltyBlock
 _DEPENDENT = 1e-10  # Vectors of length one are dependent if a singular value is less than this.
 
 
-class Whitened(NamedTuple):
+class StandardForm(NamedTuple):
     """That problem.
 
     Attributes
@@ -48,7 +48,7 @@ class Whitened(NamedTuple):
     df: int
 
     @staticmethod
-    def of(layout: Layout, factor: Factor, rows: int, penalty: Penalty) -> "Whitened":
+    def of(layout: Layout, factor: Factor, rows: int, penalty: Penalty) -> "StandardForm":
         """Transform the `factor` of so many rows of data. The penalty's strengths play no part."""
         m, size, blocks = layout.predictors, layout.size, penalty.blocks
         root = factor.root[:, :m][:, factor.kept]
@@ -75,7 +75,7 @@ class Whitened(NamedTuple):
         rest = _complement(free, centred=layout.intercept and bool(flat[0]))
         df = rows - (rest.shape[0] - rest.shape[1])
         lengths = _norms(columns[int(layout.intercept and flat[0]) :])
-        return Whitened(
+        return StandardForm(
             rest.T @ columns, rest.T @ effects, np.vstack(loads), lengths,
             residual_norms, totals, df,
         )  # fmt: skip
