@@ -11,7 +11,7 @@ import polars as pl
 import pytest
 import xlsxwriter
 
-from hatfit.data import lazy
+from hatfit.data import lazy, parquet
 from hatfit.data.files import read
 from hatfit.data.text.chunks import LINE_LIMIT
 from hatfit.errors import DataError, OptionError
@@ -107,11 +107,11 @@ def test_parquet(tmp_path):
 
 
 @pytest.mark.parametrize("at_once", [800, 8000, 8008])
-def test_a_long_parquet_file_is_read_in_order_across_windows(tmp_path, monkeypatch, at_once):
+@pytest.mark.parametrize("group", [77, 400, 1000])
+def test_a_long_parquet_file_is_read_in_order_across_windows(tmp_path, monkeypatch, at_once, group):
     monkeypatch.setattr(lazy, "_BATCH_CELLS", 80)
-    monkeypatch.setattr(lazy, "_WINDOW_CELLS", 2000)
-    monkeypatch.setattr(lazy, "_CELLS_AT_ONCE", at_once)
-    pl.DataFrame({"x": range(1000)}).write_parquet(tmp_path / "data", row_group_size=77)
+    monkeypatch.setattr(parquet, "_WINDOW_CELLS", at_once)
+    pl.DataFrame({"x": range(1000)}).write_parquet(tmp_path / "data", row_group_size=group)
     assert content(tmp_path / "data") == {"x": list(range(1000))}
 
 

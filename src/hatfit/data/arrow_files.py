@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from itertools import accumulate
 from typing import Any
 
 import polars as pl
@@ -46,6 +47,12 @@ class ArrowReader:
                 found = plain(array.dictionary if coded else array.unique()).drop_null()
                 levels[name] |= dict.fromkeys(found.to_pylist())
         return {name: (sorted if name in unordered else list)(levels[name]) for name in declared}
+
+    def group_ends(self) -> list[int]:
+        """Return the row at which each of a Parquet file's row groups ends."""
+        with self._opened() as opened:
+            groups = map(opened.metadata.row_group, range(opened.num_row_groups))
+            return list(accumulate(group.num_rows for group in groups))
 
     def frames(self, columns: Sequence[str], rows: range) -> Iterator[pl.DataFrame]:
         """Read all the rows of some columns."""

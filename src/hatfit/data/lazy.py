@@ -15,7 +15,6 @@ from hatfit.errors import DataError
 from hatfit.numerics.types import Indices
 
 _BATCH_CELLS = 500_000
-_CELLS_AT_ONCE, _WINDOW_CELLS = 16 * _BATCH_CELLS, 48 * _BATCH_CELLS
 _ROWS_GUESS = 1_000_000
 
 
@@ -34,29 +33,11 @@ def reading(owner: str) -> Iterator[None]:
         raise DataError(f"{owner} cannot be read: {cause}{remedy}") from error
 
 
-def frames_of(
-    query: pl.LazyFrame, owner: str, total: int | None = None, first: int = 0
-) -> Iterator[pl.DataFrame]:
-    """Run a query and yield its rows in frames of a fixed, bounded size.
-
-    Polars reads ahead by up to a share of the machine's memory. Given the `total` number of rows
-    from the `first` on, it is asked for a window at a time, which it cannot read past.
-    """
+def frames_of(query: pl.LazyFrame, owner: str) -> Iterator[pl.DataFrame]:
+    """Run a query and yield its rows in frames of a fixed, bounded size."""
     with reading(owner):
-        width = len(query.collect_schema())
-        if total is not None and total <= most_at_once(width):
-            yield from in_batches(query.slice(first, total).collect())
-            return
-        rows, stop = batch_rows(width), first + (total or 0)
-        window = rows * max(1, _WINDOW_CELLS // (rows * max(8, width)))
-        slices = (query.slice(k, min(window, stop - k)) for k in range(first, stop, window))
-        for part in [query] if total is None else slices:
-            yield from (frame for frame in part.collect_batches(chunk_size=rows) if frame.height)
-
-
-def most_at_once(width: int) -> int:
-    """Return how many rows may be read in one go, which is faster than streaming them."""
-    return _CELLS_AT_ONCE // max(8, width)
+        rows = batch_rows(len(query.collect_schema()))
+        yield from (frame for frame in query.collect_batches(chunk_size=rows) if frame.height)
 
 
 def in_batches(frame: pl.DataFrame) -> Iterator[pl.DataFrame]:
@@ -67,7 +48,7 @@ def in_batches(frame: pl.DataFrame) -> Iterator[pl.DataFrame]:
 def batch_rows(width: int) -> int:
     """Return how many rows of so many columns make a batch."""
     # Each column of a batch has a fixed cost, so a wide table's batches are allowed to be larger.
-    return max(1, _BATCH_CELLS // max(8, min(width, 32), width // 8))
+    return max(1, _BATCH_CELLS // max(4, min(width, 32), width // 8))
 
 
 def columns_of(frame: pl.DataFrame, stored: Mapping[str, str]) -> dict[str, Column]:

@@ -2,19 +2,25 @@
 
 import base64
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
+from itertools import chain
 from typing import Any
 
 import polars as pl
 
-from hatfit.data.lazy import frames_of, in_batches, most_at_once
+from hatfit.data.lazy import in_batches
 from hatfit.data.pandas_metadata import PandasMetadata, pandas_metadata
 from hatfit.data.storage import File
 from hatfit.data.typed import FileReader, FileSchema
 
 _SMALL_SIZE = 8 << 20  # Counting the rows of such a file would add much to reading them.
+_WINDOW_CELLS = 8_000_000
+_LONGEST_GROUP, _LONGEST_CUT = (
+    8,
+    3,
+)  # In windows: a row group that is read whole, and a part of one.
 _DECIMAL_DIGITS = 38
 _OFFSET = re.compile(rb"[-+]\d\d:(?!00)\d\d\0")  # Polars panics at a time zone such as +05:30.
 
@@ -45,6 +51,10 @@ def _is_foreign(dtype: pl.DataType) -> bool:
     return isinstance(dtype, pl.Extension)
 
 
+def _window_rows(width: int) -> int:
+    return max(1, _WINDOW_CELLS // max(8, width))
+
+
 def _scan(file: File) -> pl.LazyFrame:
     return pl.scan_parquet(file.path, glob=False, hive_partitioning=False)
 
@@ -65,7 +75,7 @@ class _PolarsReader:
 
     def survey(self, columns: Sequence[str]) -> FileSchema:
         """Count the rows, and find the order of the categories."""
-        limit = most_at_once(len(columns))
+        limit = _window_rows(len(columns))
         if self.small and (frame := self._query(columns).head(limit).collect()).height < limit:
             self.unread, rows = frame, frame.height
         else:
@@ -83,7 +93,27 @@ class _PolarsReader:
         frame, self.unread = self.unread, None
         if frame is not None and frame.shape == (len(rows), len(columns)):
             return in_batches(frame)
-        return frames_of(self._query(columns), self.file.name, len(rows), rows.start)
+        query, windows = self._query(columns), self._windows(rows, _window_rows(len(columns)))
+        parts = (query.slice(each.start, len(each)).collect() for each in windows)
+        return chain.from_iterable(map(in_batches, parts))
+
+    def _windows(self, rows: range, size: int) -> Iterator[range]:
+        """Cut rows into runs to read one at a time. Left to stream, Polars reads gigabytes ahead.
+
+        A cut inside a row group has that group decoded twice, so each moves to the nearest end.
+        """
+        start, ends = rows.start, [rows.stop]
+        if len(rows) > _LONGEST_CUT * size:
+            from hatfit.data.arrow_files import ArrowReader
+
+            ends = ArrowReader(self.file, parquet=True).group_ends()
+        while start < rows.stop:
+            near = (end for end in ends if start < end <= start + _LONGEST_GROUP * size)
+            stop = min(
+                near, key=lambda end: abs(end - start - size), default=start + _LONGEST_CUT * size
+            )
+            yield range(start, min(stop, rows.stop))
+            start = stop
 
     def _query(self, columns: Sequence[str]) -> pl.LazyFrame:
         if len(columns) == len(self.header):

@@ -48,7 +48,7 @@ class Rebatched(Overlay):
     """A source whose batches have at least `least` rows, or else `most_cells` values."""
 
     least: int
-    most_cells: int = 1 << 22
+    most_cells: int = 1 << 21
 
     def batches(self, rows: int) -> Iterator[Batch]:
         """Yield all rows in order."""
