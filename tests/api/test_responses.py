@@ -190,6 +190,15 @@ def test_a_bad_value_is_named(value, fault, options):
         hf.fit(X, Y, **options)
 
 
+@pytest.mark.parametrize("kind", [float, "boolean"])
+def test_a_gap_in_a_late_column_of_a_table_removes_its_row_from_all(kind):
+    frame, left = table()
+    frame["y50"] = (frame["y50"] > frame["y50"].median()).astype(kind).where(frame.index > 90)
+    fits, kept = hf.fit(f"{left} ~ a", frame), hf.fit(f"{left} ~ a", frame[91:])
+    same(fits.coef, kept.coef)
+    assert '59 rows, 91 dropped for missing values (with missing="each"' in repr(fits)
+
+
 def test_a_response_that_cannot_be_computed_is_named():
     frame, left = table()
     with pytest.raises(hf.DataError, match=r"log\(a\).* row \d+"):

@@ -3,7 +3,7 @@
 import pytest
 
 from hatfit.solvers import direct
-from hatfit.solvers.choose import Shape, choose
+from hatfit.solvers.choose import Shape, choose, shares_factor, sums_all_responses
 from hatfit.solvers.penalty import Ridge
 
 FIXED, SCALED, AUTO = Ridge(1.0), Ridge(1.0, standardize=True), Ridge("auto")
@@ -64,3 +64,17 @@ def memory(monkeypatch):
 )
 def test_the_plan_follows_from_the_shape(shape, ridge, options, routes):
     assert [route.name for route in choose(shape, ridge, **options)] == routes.split()
+
+
+@pytest.mark.parametrize(
+    ("responses", "in_memory", "ridge", "shares", "sums_all"),
+    [
+        (100, True, None, True, False),
+        (100, False, FIXED, True, True),
+        (5_000, False, None, True, False),
+        (5_000, True, AUTO, False, False),
+    ],
+)
+def test_the_plan_for_many_responses(responses, in_memory, ridge, shares, sums_all):
+    shape = dense(10_000, 5 + responses, responses=responses, in_memory=in_memory)
+    assert (shares_factor(shape, ridge), sums_all_responses(shape)) == (shares, sums_all)

@@ -293,6 +293,8 @@ class Fits(Mapping[Any, Fit]):
         account += self._rows_in_words
         if fewest == most and first.n_dropped:
             account += f", {first.n_dropped:,} dropped for missing values"
+            if first.n_dropped > most:
+                account += ' (with missing="each", a gap costs only its own response a row)'
         left, tilde, right = self._estimates.design.title.partition(" ~")
         return [shorten(left, _LONGEST_LEFT, placeholder=" ...)") + tilde + right, account]
 

@@ -4,9 +4,9 @@ from collections.abc import Callable, Sequence
 
 from hatfit.engines.panels import PANEL
 from hatfit.engines.problem import Problem
-from hatfit.solvers.choose import Shape
+from hatfit.solvers.choose import Shape, shares_factor
 from hatfit.solvers.penalty import penalty_of
-from hatfit.solvers.responses import by_panels, by_shared_factor, shares_factor
+from hatfit.solvers.responses import by_panels, by_shared_factor
 from hatfit.solvers.solution import Solved
 
 

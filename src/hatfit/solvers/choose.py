@@ -8,6 +8,7 @@ from enum import Enum, auto
 from typing import NamedTuple
 
 from hatfit.data.source import Compressed
+from hatfit.engines.panels import PANEL
 from hatfit.engines.problem import Problem
 from hatfit.errors import OptionError
 from hatfit.solvers import direct
@@ -39,6 +40,9 @@ class Route(Enum):
     DUAL = auto()  # The N × N form.
     REFINED = auto()  # Conjugate gradients to the last digit.
     CG = auto()  # Conjugate gradients, proved to be within their usual tolerance.
+
+
+_FACTORING = (Route.DEVICE, Route.FLOAT64, Route.DIRECT)
 
 
 class Shape(NamedTuple):
@@ -159,6 +163,33 @@ def needs_factor(shape: Shape, ridge: Ridge | None, *, measures: bool) -> bool:
     return True
 
 
+def shares_factor(shape: Shape, ridge: Ridge | None, **options: bool) -> bool:
+    """Tell whether one factor is to serve many responses, in place of one for each panel."""
+    others = shape.responses - PANEL
+    size, dense, entries = shape.size - others, shape.dense - others, shape.entries - others
+    panel = shape._replace(size=size, dense=dense, entries=entries, responses=PANEL)
+    if _is_tuned(ridge) or choose(panel, ridge, **options)[0] not in _FACTORING:
+        return False
+    # In products for each row. The orthonormal basis is dense, even where the columns are not.
+    m = shape.size - shape.responses
+    each_panel = dense * (dense / 2 + 30 * (entries - dense)) + 2 * size**3 / max(1, shape.rows)
+    return m * (m + 1.5 * shape.responses) < each_panel * shape.responses / PANEL
+
+
+def sums_all_responses(shape: Shape) -> bool:
+    """Tell whether the products of all the responses cost less than reading a file again."""
+    return not shape.in_memory and shape.size <= _FEW_COLUMNS
+
+
+def panel_width(ridge: Ridge | None) -> int:
+    """Return how many responses to solve at a time. A tuned penalty solves them all for each."""
+    return PANEL // 4 if _is_tuned(ridge) else PANEL
+
+
+def _is_tuned(ridge: Ridge | None) -> bool:
+    return ridge is not None and isinstance(ridge.strength, str)
+
+
 def _exact(shape: Shape, ridge: Ridge | None, dual: bool) -> list[Route]:
     if dual and shape.is_wide:
         return [Route.DUAL]
@@ -182,7 +213,7 @@ def is_affordable(shape: Shape, ridge: Ridge | None) -> bool:
     most = MOST_SPARSE_COLUMNS if shape.sparse else MOST_COLUMNS
     if shape.size <= most and direct.fits_in_memory(shape.size):
         return True
-    if ridge is not None and isinstance(ridge.strength, str):
+    if _is_tuned(ridge):
         return True
     dense = 2 * shape.dense > shape.size
     if shape.rows <= CHEAP_COLUMNS:

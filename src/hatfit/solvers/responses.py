@@ -21,8 +21,8 @@ from hatfit.numerics.error_bounds import (
     RESIDUAL_ERROR,
 )
 from hatfit.numerics.types import Vector
-from hatfit.solvers import direct
-from hatfit.solvers.choose import Route, Shape, choose
+from hatfit.solvers import choose, direct
+from hatfit.solvers.choose import Shape
 from hatfit.solvers.penalty import Ridge
 from hatfit.solvers.restrictions import Restrictions
 from hatfit.solvers.shared_factor import LEAST, MOST, NOT_FINITE, SharedFactor
@@ -32,7 +32,6 @@ from hatfit.solvers.stacked import StackedSolutions
 if TYPE_CHECKING:
     from hatfit.solvers.iterative.method import Method
 
-_FACTORING = (Route.DEVICE, Route.FLOAT64, Route.DIRECT)
 # With more than one response, the rows' fingerprint leaves them all out, and so suits any other.
 _FEW = slice(2)
 
@@ -49,32 +48,14 @@ def solve(
     shape, exact, ridge = Shape.of(problem), solver == "direct", restrictions.ridge
     is_plain = not (replace(restrictions, ridge=None) or problem.design.smooths or problem.row_map)
     may_share = is_plain and isinstance(solver, str)
-    if may_share and shares_factor(shape, ridge, exact=exact, minimum_norm=minimum_norm):
-        return by_shared_factor(problem, ridge)
+    if may_share and choose.shares_factor(shape, ridge, exact=exact, minimum_norm=minimum_norm):
+        return (_directly if choose.sums_all_responses(shape) else by_shared_factor)(problem, ridge)
 
     def on_panel(part: Problem, panel: slice) -> Solved:
         own, last_resort = (_starting(each, panel, shape.responses) for each in (solver, fallback))
         return ordinary(part, restrictions, own, minimum_norm=minimum_norm, fallback=last_resort)
 
-    # Under a penalty of its own, each response is solved with all the others of its panel.
-    return by_panels(problem, on_panel, PANEL // 4 if _is_tuned(ridge) else PANEL)
-
-
-def shares_factor(shape: Shape, ridge: Ridge | None, **options: bool) -> bool:
-    """Tell whether one factor is to serve all the responses, in place of one for each panel."""
-    others = shape.responses - PANEL
-    size, dense, entries = shape.size - others, shape.dense - others, shape.entries - others
-    panel = shape._replace(size=size, dense=dense, entries=entries, responses=PANEL)
-    if _is_tuned(ridge) or choose(panel, ridge, **options)[0] not in _FACTORING:
-        return False
-    # In products for each row. The orthonormal basis is dense, even where the columns are not.
-    m = shape.size - shape.responses
-    each_panel = dense * (dense / 2 + 30 * (entries - dense)) + 2 * size**3 / max(1, shape.rows)
-    return m * (m + 1.5 * shape.responses) < each_panel * shape.responses / PANEL
-
-
-def _is_tuned(ridge: Ridge | None) -> bool:
-    return ridge is not None and isinstance(ridge.strength, str)
+    return by_panels(problem, on_panel, choose.panel_width(ridge))
 
 
 def _starting(method: Any, panel: slice, count: int) -> Any:
@@ -126,9 +107,7 @@ def by_shared_factor(problem: Problem, ridge: Ridge | None) -> Solved:
 def _shared(problem: Problem, ridge: Ridge | None, *, trusting: bool) -> Solved | None:
     """Solve, or return None if `trusting` that no row is left out proves wrong."""
     design, m = problem.design, problem.design.predictors
-    few = (
-        replace(problem, design=design.of_responses(_FEW)) if trusting else narrowed(problem, _FEW)
-    )
+    few = _without_other_responses(problem) if trusting else narrowed(problem, _FEW)
     solved = _directly(few, ridge)
     few, first, sample = solved.problem, solved.solutions[0], solved.problem.sample
     assert sample is not None
@@ -157,6 +136,14 @@ def _shared(problem: Problem, ridge: Ridge | None, *, trusting: bool) -> Solved 
             others = _directly(narrowed(whole, unsolved[panel]), ridge).solutions
             stacked.put(unsolved[panel], StackedSolutions.of(others))
     return Solved(whole, stacked)
+
+
+def _without_other_responses(problem: Problem) -> Problem:
+    """Return the problem of a few responses, with no search for gaps in the others' columns."""
+    design, screen = problem.design.of_responses(_FEW), problem.screen
+    unread = {each.column for each in problem.design.responses} - design.reads
+    screen = replace(screen, columns=tuple(name for name in screen.columns if name not in unread))
+    return replace(problem, design=design, screen=screen)
 
 
 def _suits(problem: Problem, unscaled_se: Vector) -> bool:
