@@ -4,9 +4,12 @@ import numpy as np
 
 from hatfit.inference.covariance.meat import Products
 from hatfit.inference.orthonormal_fit import OrthonormalFit
+from hatfit.inference.symmetric import congruent
 from hatfit.numerics.arithmetic import HIGH
 from hatfit.numerics.double import Double
+from hatfit.numerics.products import times_transposed
 from hatfit.numerics.types import Matrix
+from hatfit.solvers.penalized.spectrum import decomposed
 
 _ROUNDING = 1e-14  # Of an eigenvalue, relative to the greatest.
 
@@ -26,21 +29,22 @@ def repaired(products: Products, fit: OrthonormalFit) -> Products | None:
     loadings = loadings / np.abs(loadings).max()
     high, low, noise = sums.high.copy(), np.array(sums.low), products.noise.copy()
     for k in np.flatnonzero(negative):
-        high[k], low[k] = _positive_part(high[k], loadings), 0.0
-        noise[k] += _ROUNDING * high[k].diagonal()
+        positive = _positive_part(sums[k], loadings)
+        high[k], low[k] = positive.high, positive.low
+        noise[k] += _ROUNDING**2 * high[k].trace()
     return Products(Double(high, low), noise)
 
 
-def _positive_part(meat: Matrix, loadings: Matrix) -> Matrix:
+def _positive_part(meat: Double, loadings: Matrix) -> Double:
     """Return the meat M⁺ for which LᵀM⁺L is the positive part of the covariance LᵀML."""
     from scipy.linalg import eigh
 
-    # With the largest variances first, the QR algorithm also finds the small eigenvalues well.
-    order = np.argsort(-np.square(loadings).sum(axis=0))
-    loadings = loadings[:, order]
-    values, vectors = eigh(loadings.T @ meat @ loadings, driver="ev")
-    # An eigenvector u of LᵀML is Lᵀ(M L u) / λ. The signs of the λ are those of M's (Sylvester).
-    count = np.count_nonzero(np.linalg.eigvalsh(meat) > 0)
-    kept = np.flatnonzero((values > 0) & (np.arange(len(values)) >= len(values) - count))
-    roots = meat @ loadings @ vectors[:, kept] / np.sqrt(values[kept])
-    return np.asarray(roots @ roots.T)
+    # Along L's singular vectors the covariance is graded, with its largest entries first. The QR
+    # algorithm then finds its small eigenvalues too, which an offset in a column would swamp.
+    axes, sizes, *_ = decomposed(loadings)
+    graded = sizes[:, None] * congruent(Double(axes.T).stacked(), meat).high * sizes
+    order = np.argsort(-np.abs(graded.diagonal()))
+    axes, sizes = axes[:, order], sizes[order]
+    values, vectors = eigh(graded[np.ix_(order, order)], driver="ev")
+    roots = Double(axes @ (vectors * np.sqrt(np.maximum(values, 0.0)) / sizes[:, None])).stacked()
+    return Double.rows_of(times_transposed(roots, roots, len(sizes)), len(sizes))
