@@ -26,8 +26,8 @@ from hatfit.errors import DataError, OptionError
 from hatfit.inference.estimate import Estimate
 from hatfit.inference.responses import Responses
 from hatfit.solvers.penalty import PriorRows, Ridge, penalty_of
+from hatfit.solvers.restrictions import Constrain
 from hatfit.solvers.running import RunningSums
-from hatfit.solvers.solution import Solution
 from hatfit.solvers.stacked import StackedSolutions
 
 _BATCH_ROWS = 1 << 16
@@ -187,11 +187,10 @@ def running_estimates(
     ridge: Ridge | Sequence[float] | None,
     threads: Threads,
     prior: PriorRows | None = None,
-    constraints: Callable[[Design, Sequence[Solution]], Sequence[Solution]] | None = None,
+    constraints: Constrain | None = None,
 ) -> Sequence[Estimate]:
     """Return each response's estimate from the rows so far."""
-    free, sample = sums.solve(ridge, prior), sums.sample
-    solutions = free if constraints is None else constraints(sums.design, free)
+    solutions, sample = sums.solve(ridge, prior, constraints), sums.sample
     if len(solutions) == 1:
         return [Estimate(sums.design, sample, solutions[0], threads=threads)]
     return Responses(sums.design, sample, StackedSolutions.of(solutions), None, None, threads)

@@ -21,7 +21,7 @@ from hatfit.numerics.double import Double
 from hatfit.numerics.products import times_transposed
 from hatfit.numerics.types import Matrix, Vector
 from hatfit.solvers import choose, routes
-from hatfit.solvers.solution import Factorization, Solution
+from hatfit.solvers.solution import Factorization, Solution, explained_norm
 
 if TYPE_CHECKING:
     from hatfit.absorb.effects import Absorbed
@@ -251,8 +251,7 @@ class Estimate(Statistics):
         """See `Solution`. It includes what absorbed effects explain."""
         if self.absorbed is None:
             return self.solution.explained_norm
-        total, residual = self.absorbed.total_norm, self.solution.residual_norm
-        return sqrt(max(total - residual, 0.0)) * sqrt(total + residual)
+        return explained_norm(self.absorbed.total_norm, self.solution.residual_norm)
 
     @property
     def _measured_residual(self) -> float:

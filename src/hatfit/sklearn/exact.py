@@ -25,6 +25,7 @@ from hatfit.sklearn.targets import for_all_targets
 from hatfit.solvers.direct import EXACT
 from hatfit.solvers.minimum_norm import singular_values
 from hatfit.solvers.penalized.ridge import Prepared
+from hatfit.solvers.routes import constrained
 from hatfit.solvers.running import RunningSums
 from hatfit.solvers.solution import Factorization, Solved
 
@@ -43,8 +44,7 @@ class ExactModel(LinearModel):
     def _solve(self, problem: Problem, strengths: Sequence[float]) -> Solved:
         if not self.positive:
             return minimise(problem, strengths, self.tol, getattr(self, "max_iter", None))
-        free = Prepared.of(problem, step=EXACT).solve(strengths)
-        return free._replace(solutions=NONNEGATIVE(problem.design, free.solutions))
+        return constrained(Prepared.of(problem, step=EXACT).solve(strengths), NONNEGATIVE)
 
     @estimator_remedies()
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:

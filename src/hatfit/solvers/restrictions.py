@@ -2,11 +2,14 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeAlias
 
 from hatfit.design.design import Design
+from hatfit.solvers.direct import NormalEquations
 from hatfit.solvers.penalty import PriorRows, Ridge, penalty_of
 from hatfit.solvers.solution import Solution
+
+Constrain: TypeAlias = Callable[[Design, Sequence[Solution], NormalEquations], Sequence[Solution]]
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -14,12 +17,12 @@ class Restrictions:
     """The options that restrict the coefficients. It is false if there are none.
 
     A design may bring penalties of its own as well: see `Design.smooths`. `constraints` turns
-    the free solutions into the constrained ones, from their factor alone.
+    the free solutions into the constrained ones, from their factor and the data's sums.
     """
 
     ridge: Ridge | None = None
     prior: PriorRows | None = None
-    constraints: Callable[[Design, Sequence[Solution]], Sequence[Solution]] | None = None
+    constraints: Constrain | None = None
 
     @staticmethod
     def of(ridge: Any = 0.0, prior: PriorRows | None = None) -> "Restrictions":

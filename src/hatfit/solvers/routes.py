@@ -14,9 +14,9 @@ from hatfit.engines.problem import Problem
 from hatfit.errors import DataError, HatfitError, OptionError
 from hatfit.solvers import choose, direct
 from hatfit.solvers.choose import Route, Shape
-from hatfit.solvers.direct import InconclusiveError
+from hatfit.solvers.direct import InconclusiveError, NormalEquations
 from hatfit.solvers.penalty import PenaltyBlock, Ridge, penalty_of
-from hatfit.solvers.restrictions import Restrictions
+from hatfit.solvers.restrictions import Constrain, Restrictions
 from hatfit.solvers.solution import Solution, Solved
 
 if TYPE_CHECKING:
@@ -57,12 +57,7 @@ def solve(
         return responses.solve(solve, problem, restrictions, solver, minimum_norm, fallback)
     if (constraints := restrictions.constraints) is not None:
         free = solve(problem, replace(restrictions, constraints=None), "direct")
-        design = free.problem.design
-        solutions = [  # The N × N form leaves them without a factor.
-            each if each.factorization else completing(each, design, free.problem, k)
-            for k, each in enumerate(free.solutions)
-        ]
-        return free._replace(solutions=constraints(design, solutions))
+        return constrained(free, constraints)
     ridge = restrictions.ridge
     if not isinstance(solver, str):
         from hatfit.solvers.iterative import driver
@@ -86,6 +81,18 @@ def solve(
         f'"y ~ x | unit + town", or give {"a larger " * bool(ridge)}ridge=. With solver="cg" you '
         "get coefficients that fit, but are not the only ones."
     )
+
+
+def constrained(free: Solved, constraints: Constrain) -> Solved:
+    """Move the free solutions to where they meet the constraints."""
+    problem, design = free.problem, free.problem.design
+    solutions = [  # The N × N form leaves them without a factor.
+        each if each.factorization else completing(each, design, problem, k)
+        for k, each in enumerate(free.solutions)
+    ]
+    gram = (free.cross_products and free.cross_products.gram) or direct.summed(problem)[2].gram
+    equations = NormalEquations(design, gram, problem)
+    return free._replace(solutions=constraints(design, solutions, equations))
 
 
 def _by_evidence(problem: Problem, shape: Shape, prior: PenaltyBlock | None) -> Solved:

@@ -21,6 +21,7 @@ from hatfit.solvers import direct
 from hatfit.solvers.direct import NormalEquations
 from hatfit.solvers.passes import Columns
 from hatfit.solvers.penalty import PenaltyBlock, PriorRows, Ridge
+from hatfit.solvers.restrictions import Constrain
 from hatfit.solvers.solution import Solution
 
 _LEAST_DIGITS = 6
@@ -92,14 +93,30 @@ class RunningSums:
         return self.panels[0].full_sample(self.design)
 
     def solve(
-        self, ridge: Ridge | Sequence[float] | None, prior: PriorRows | None = None
+        self,
+        ridge: Ridge | Sequence[float] | None,
+        prior: PriorRows | None = None,
+        constraints: Constrain | None = None,
     ) -> list[Solution]:
         """Solve under a prior, one ridge, or one strength for each response."""
         block = None if prior is None else prior.block(self.design)
         solutions: list[Solution] = []
         for panel, sums in zip(panels(len(self.design.response_names)), self.panels, strict=True):
             own = ridge[panel] if isinstance(ridge, Sequence) else ridge
-            solutions += self._solved(self.design.of_responses(panel), sums, block or own)
+            design = self.design.of_responses(panel)
+            equations = self._equations(design, sums)
+            found = self._checked(self._solved(design, equations, sums.sample, block or own))
+            solutions += found if constraints is None else constraints(design, found, equations)
+        return solutions
+
+    def _equations(self, design: Design, sums: CrossProducts) -> NormalEquations:
+        if sums.gram is None:
+            raise no_rows()
+        size, precision = design.size, self.precision[: design.size]
+        layout = Columns(size, design.predictors, design.intercept, precision, design.expansion)
+        return NormalEquations(layout, sums.gram, None)
+
+    def _checked(self, solutions: list[Solution]) -> list[Solution]:
         if (digits := min(solution.digits for solution in solutions)) < _LEAST_DIGITS:
             raise DataError(
                 f"the columns are so nearly dependent that one pass gives only {digits:.0f} digits."
@@ -107,24 +124,20 @@ class RunningSums:
             )
         return list(map(_if_exact, solutions)) if self.whole else solutions
 
+    @staticmethod
     def _solved(
-        self,
         design: Design,
-        sums: CrossProducts,
+        equations: NormalEquations,
+        sample: Sample,
         penalty: PenaltyBlock | Ridge | Sequence[float] | None,
     ) -> list[Solution]:
-        if sums.gram is None:
-            raise no_rows()
-        size, precision = design.size, self.precision[: design.size]
-        layout = Columns(size, design.predictors, design.intercept, precision, design.expansion)
-        equations = NormalEquations(layout, sums.gram, None)
         if penalty is None and not design.smooths:
             return direct.solve(equations)
         from hatfit.solvers.penalized import evidence, ridge
 
-        if (nobs := sums.sample.nobs) < sums.gram.rows:  # Strengths are tuned to the faded rows.
-            rows = min(max(nobs, design.predictors), sums.gram.rows)  # It also caps the rank.
-            equations = equations._replace(gram=replace(sums.gram, rows=rows))
+        if sample.nobs < (gram := equations.gram).rows:  # Strengths are tuned to the faded rows.
+            rows = min(max(sample.nobs, design.predictors), gram.rows)  # It also caps the rank.
+            equations = equations._replace(gram=replace(gram, rows=rows))
         if penalty is None or isinstance(penalty, PenaltyBlock):
             return evidence.solve(design, equations, penalty)
         return ridge.from_sums_alone(equations, penalty, known=evidence.knows_sigma(design))

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from math import nan
+from math import copysign, nan, sqrt
 from typing import NamedTuple
 
 import numpy as np
@@ -142,6 +142,11 @@ class Solution(NamedTuple):
         row = -self.fitted_row(size)
         row[HIGH, 0, len(self.coef) + response] = 1.0
         return row
+
+
+def explained_norm(total: float, residual: float) -> float:
+    """Return the root of TSS − RSS, with its sign: a fit can be worse than no model at all."""
+    return copysign(sqrt(abs(total - residual)) * sqrt(total + residual), total - residual)
 
 
 def total_norm(explained: Floats | float, residual: Floats | float) -> Floats:

@@ -20,13 +20,18 @@ from hatfit.numerics.types import Indices, Mask, Matrix, Vector
 from hatfit.solvers.constrained.elimination import Echelon
 from hatfit.solvers.constrained.equalities import Plane, times, transposed, working_coefficients
 from hatfit.solvers.constrained.results import Constraints, on_plane
-from hatfit.solvers.solution import Factorization, Solution
+from hatfit.solvers.direct import NormalEquations
+from hatfit.solvers.penalized.augmented import data_norms
+from hatfit.solvers.solution import Factorization, Solution, explained_norm
 
 _FLAT = 1e-6  # While proposing, a direction that the data cannot see is given so much curvature.
 
 
 def constrained(
-    design: Design, solutions: Sequence[Solution], constraints: Constraints
+    design: Design,
+    solutions: Sequence[Solution],
+    constraints: Constraints,
+    equations: NormalEquations,
 ) -> list[Solution]:
     """Return each response's minimiser under the constraints, given its free one."""
     sharing, found = defaultdict(list), list(solutions)
@@ -38,7 +43,15 @@ def constrained(
         search = _Search(design, constraints, factorization, [found[k] for k in members])
         for k, solution in zip(members, search.run(), strict=True):
             found[k] = solution
-    return found
+    # The factor holds a penalty's rows too, and a strong one swamps the data's share of the excess.
+    norms = [each.residual_norm for each in found]
+    norms = data_norms(equations, found) if any(each.penalty for each in found) else norms
+    return [
+        own._replace(residual_norm=norm, explained_norm=explained_norm(free.total_norm, norm))
+        if own.penalty
+        else own
+        for own, free, norm in zip(found, solutions, norms, strict=True)
+    ]
 
 
 @dataclass(eq=False)

@@ -44,7 +44,10 @@ def on_plane(
     excess: Double,
     free: Sequence[Solution],
 ) -> list[Solution]:
-    """Return the solutions with these `working` coefficients, and this `excess` over free ones."""
+    """Return the solutions with these `working` coefficients, and this `excess` over free ones.
+
+    Their sums of squares hold only without a penalty.
+    """
     factorization, expansion, m = (
         plane.factorization,
         plane.design.expansion,
@@ -67,21 +70,14 @@ def on_plane(
     negated, names, equal = (-working).stacked(), tuple(constraints.names), constraints.equal
     solutions = []
     for k, (each, move) in enumerate(zip(free, moves.tolist(), strict=True)):
-        residual, error, trace = hypot(each.residual_norm, move), worst[k], None
-        if (penalty := each.penalty) is not None:  # Its rows are among the factor's.
-            both = hypot(residual, penalty.norm(each.coef))
-            residual = max(0.0, _root_of_difference(both, penalty.norm(coefs[k])))
-            error = max(error, 2.0**-52 * (both / residual) ** 2 if residual else 0.0)
-            trace = effective_rank(factorization, penalty)
-            move = _root_of_difference(residual, each.residual_norm)
-        explained = _root_of_difference(each.explained_norm, move)
+        trace = effective_rank(factorization, each.penalty) if each.penalty else None
         solutions.append(
             each._replace(
                 coef=coefs[k],
                 negated=negated[:, k : k + 1],
-                residual_norm=residual,
-                explained_norm=explained,
-                digits=max(0.0, round(min(-log10(error), max(each.digits, 13.0)), 1)),
+                residual_norm=hypot(each.residual_norm, move),
+                explained_norm=_root_of_difference(each.explained_norm, move),
+                digits=max(0.0, round(min(-log10(worst[k]), max(each.digits, 13.0)), 1)),
                 factorization=factorization,
                 effective_rank=trace,
                 binding=Binding(names, equal, active, each),

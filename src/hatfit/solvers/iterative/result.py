@@ -1,7 +1,7 @@
 """Reading an iterate as a `Solution`."""
 
 from collections.abc import Mapping
-from math import copysign, log10, sqrt
+from math import log10, sqrt
 
 import numpy as np
 
@@ -19,7 +19,7 @@ from hatfit.solvers.iterative.objective import Objective
 from hatfit.solvers.iterative.preconditioners import Diagonal
 from hatfit.solvers.iterative.preparation import ResponseProblem
 from hatfit.solvers.iterative.stopping import EXACT_FIT, ErrorEstimate
-from hatfit.solvers.solution import Solution
+from hatfit.solvers.solution import Solution, explained_norm
 
 _ROUNDING = 2e-15  # What a float64 gradient cannot see, as a share of the response's rms.
 
@@ -42,12 +42,11 @@ def solution_at(
         rank = factorization.rank if factorization else int(np.count_nonzero(kept))
     if factorization is not None and not np.array_equal(factorization.kept, kept):
         factorization = None
-    explained = sqrt(abs(total - residual)) * sqrt(total + residual)
     return Solution(
         coef=coef,
         negated=(-working).stacked(),
         residual_norm=residual,
-        explained_norm=copysign(explained, total - residual),
+        explained_norm=explained_norm(total, residual),
         digits=min(_digits(part, objective, coef, estimate), factored.digits if factored else 15.0),
         factorization=factorization,
         solver=part.method.name,

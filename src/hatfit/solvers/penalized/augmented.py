@@ -3,6 +3,7 @@
 So it climbs the steps of the direct solver, and is as accurate.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from math import isnan, nan, sqrt
 
@@ -20,7 +21,7 @@ from hatfit.solvers.passes import Columns
 from hatfit.solvers.penalized.combinations import exact_norms, norms
 from hatfit.solvers.penalized.rows import PenaltyRows, users_rows
 from hatfit.solvers.penalty import Penalty
-from hatfit.solvers.solution import Factorization, Solution
+from hatfit.solvers.solution import Factorization, Solution, explained_norm
 
 
 def augmented(equations: NormalEquations, penalty: Penalty | None) -> NormalEquations:
@@ -51,13 +52,12 @@ def solve(equations: NormalEquations, penalty: Penalty | None) -> list[Solution]
     else:  # Lβ cancels, so it needs all the digits of β.
         penalties = rows.norms(residual_rows(found, layout.size)).tolist()
     residuals = [_less(each.residual_norm, own) for each, own in zip(found, penalties, strict=True)]
-    if passes is None:
-        measured, errors = norms(gram, residual_rows(found, layout.size))
-        residuals = np.where(errors > 1e-6, nan, measured).tolist()
-    elif any(map(isnan, residuals)):
-        residuals = exact_norms(gram, passes, residual_rows(found, layout.size), 2.0**-52).tolist()
+    if passes is None or any(map(isnan, residuals)):
+        residuals = data_norms(equations, found)
     if penalty.kind == "prior":
-        explained = _explained(layout, gram, np.fmax(residuals, 0.0))
+        responses = Double(np.eye(layout.size)[layout.predictors :]).stacked()
+        totals = norms(gram, responses, centred=layout.intercept)[0]
+        explained = np.array(list(map(explained_norm, totals, np.fmax(residuals, 0.0))))
     else:
         explained = np.hypot([each.explained_norm for each in found], penalties)
     assert found[0].factorization is not None
@@ -70,12 +70,14 @@ def solve(equations: NormalEquations, penalty: Penalty | None) -> list[Solution]
     ]
 
 
-def _explained(layout: Layout, gram: Gram, residuals: Vector) -> Vector:
-    """Return the signed root of TSS − RSS. A prior can make a fit worse than no model at all."""
-    responses = Double(np.eye(layout.size)[layout.predictors :]).stacked()
-    totals = norms(gram, responses, centred=layout.intercept)[0]
-    gains = totals - residuals
-    return np.asarray(np.sign(gains) * np.sqrt(np.abs(gains)) * np.sqrt(totals + residuals))
+def data_norms(equations: NormalEquations, solutions: Sequence[Solution]) -> list[float]:
+    """Return each response's √RSS without the penalty, or NaN if one pass cannot tell it."""
+    layout, gram, passes, _ = equations
+    rows = residual_rows(solutions, layout.size)
+    if passes is not None:
+        return list(exact_norms(gram, passes, rows, 2.0**-52).tolist())
+    measured, errors = norms(gram, rows)
+    return list(np.where(errors > 1e-6, nan, measured).tolist())
 
 
 def effective_rank(factorization: Factorization, penalty: Penalty) -> float:
@@ -108,7 +110,7 @@ def ridge_penalty(layout: Layout, gram: Gram, strength: float, standardize: bool
     )
 
 
-def residual_rows(solutions: list[Solution], size: int) -> Stack:
+def residual_rows(solutions: Sequence[Solution], size: int) -> Stack:
     """Return the combinations of [1 Φ Y] that give each response's residuals."""
     return np.concatenate([each.residual_row(size, k) for k, each in enumerate(solutions)], axis=1)
 
