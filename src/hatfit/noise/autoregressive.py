@@ -256,14 +256,17 @@ class Chain:
         order = self.series.order
         return np.arange(len(self.batch)) if order is None else np.argsort(order)
 
-    def search(self) -> tuple[list[float], float, float]:
-        """Return the values of θ to start from, and its bounds."""
+    def search(self, *, thorough: bool) -> tuple[list[float], float, float]:
+        """Return the rising values of θ to start from, and its bounds."""
         if not self.decay.on_grid:
-            return [0.0, 2.0], log(float(self.lags.min())) - 4.0, -log(_NEAREST_ONE)
+            starts = [-2.0, -1.0, 0.0, 1.0, 2.0, 4.0] if thorough else [0.0, 2.0]
+            return starts, log(float(self.lags.min())) - 4.0, -log(_NEAREST_ONE)
         end = atanh(1.0 - _NEAREST_ONE)
+        if thorough:
+            return [-2.0, -1.2, -0.7, -0.35, 0.0, 0.35, 0.7, 1.2, 2.0], -end, end
         # If most gaps are even, both signs have a maximum.
         mostly_single = 2 * np.count_nonzero(self.lags == 1) > len(self.lags)
-        return [0.5] if mostly_single else [1.0, -1.0, 0.1], -end, end
+        return [0.5] if mostly_single else [-1.0, 0.1, 1.0], -end, end
 
     def rows_at(self, places: Indices) -> Batch:
         """Return the rows at some rising places in the order. Neighbours are not copied."""

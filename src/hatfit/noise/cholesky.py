@@ -69,7 +69,7 @@ class Cholesky:
         if n < given.shape[0]:
             given = given[rows][:, rows] if sparse else given[np.ix_(rows, rows)]
         _require_symmetric(given, rows)
-        if sparse:
+        if sparse := sparse or _is_scattered(given):
             lower, order = _sparse_band(given)
         else:
             lower = _dense_band(given)
@@ -164,20 +164,41 @@ def _dense_band(matrix: Matrix) -> Matrix:
     return lower
 
 
-def _sparse_band(matrix: Any) -> tuple[Matrix, Indices | None]:
-    """Return the lower band, after reverse Cuthill-McKee has moved the rows if that halves it."""
-    from scipy.sparse.csgraph import reverse_cuthill_mckee
+def _is_scattered(matrix: Matrix) -> bool:
+    """Tell whether a dense matrix has a far wider band than its rows' entries need.
 
-    matrix = matrix.astype(np.float64)
+    The whitened rows depend on their order, so it must be reordered just as a sparse one is.
+    """
+    from scipy.linalg import bandwidth
+
+    if 2 * np.count_nonzero(matrix[0]) >= len(matrix):
+        return False
+    width = bandwidth(np.asarray(matrix, np.float64))[0]
+    return bool(width > 2 * np.count_nonzero(matrix, axis=1).max())
+
+
+def _sparse_band(matrix: Any) -> tuple[Matrix, Indices | None]:
+    """Return the lower band, after moving the rows if that halves it.
+
+    Gathering the independent blocks leaves their whitened rows as they were, so it comes first.
+    Reverse Cuthill-McKee follows only if the band is still far wider than it need be.
+    """
+    from scipy.sparse import csr_array
+    from scipy.sparse.csgraph import connected_components, reverse_cuthill_mckee
+
+    matrix = csr_array(matrix.astype(np.float64))
     matrix.sum_duplicates()
     matrix.eliminate_zeros()
     cells, order = matrix.tocoo(), None
     i, j = cells.row, cells.col
-    if (i - j).max() > 2 * np.diff(matrix.indptr).max():
-        moved = reverse_cuthill_mckee(matrix, symmetric_mode=True).astype(np.int64)
-        places = np.argsort(moved)
-        if 2 * (places[i] - places[j]).max() < (i - j).max():
-            i, j, order = places[i], places[j], moved
+    for ordering in (
+        lambda: np.argsort(connected_components(matrix, directed=False)[1], kind="stable"),
+        lambda: reverse_cuthill_mckee(matrix, symmetric_mode=True).astype(np.int64),
+    ):
+        if (width := (i - j).max()) > 2 * np.diff(matrix.indptr).max():
+            places = np.argsort(moved := ordering())
+            if 2 * (places[cells.row] - places[cells.col]).max() < width:
+                i, j, order = places[cells.row], places[cells.col], moved
     band, n, below = int((i - j).max()), matrix.shape[0], i >= j
     require_memory(16.0 * (band + 1) * n, f"its band is {band:,} wide, so its factor needs")
     lower = np.zeros((band + 1, n), order="F")

@@ -22,7 +22,9 @@ from hatfit.numerics.types import Indices, Matrix, Vector
 from hatfit.solvers.solution import Solved
 
 _MOST_REFITS = 200
-_SETTLED = 1e-7  # The last move of the coefficients, in standard errors.
+_SETTLED, _STALLED = 1e-9, 1e-7  # The last move of the coefficients, in standard errors.
+_PATIENCE = 40  # After so many refits, the rounding in a chosen penalty is what still moves them.
+_ROWS_PER_COLUMN = 50
 _UNDETERMINED = 10.0  # The standard error of a row's log σ that the data says nothing about.
 
 
@@ -49,25 +51,29 @@ class GaussianNoise:
             return _Search(pilot, covariates, chain, self.method).fitted(solve)[:2]
         m = problem.design.predictors
         mean, start = pilot.solution.fitted_row(m + 1), None
-        share, last = 1.0, inf
-        for _ in range(_MOST_REFITS):
+        share, last = 1.0, None
+        for refits in range(_MOST_REFITS):
             search = _Search(pilot, Covariates.of(terms, pilot, mean), chain, self.method)
             solved, noise, start = search.fitted(solve, start)
-            (solution,) = solved.solutions
-            assert solution.factorization is not None
-            step = added(solution.fitted_row(m + 1), -mean)
-            move = float(
-                np.hypot.reduce(times_transposed(step, solution.factorization.root, m)[HIGH, 0])
-            )
-            if move * sqrt(pilot.nobs) <= _SETTLED * solution.residual_norm:
+            step = added(solved.solutions[0].fitted_row(m + 1), -mean)
+            move = times_transposed(step, pilot.factorization.root, m)[HIGH, 0, :m]
+            move *= sqrt(pilot.nobs) / pilot.solution.residual_norm
+            if sqrt(move @ move) <= (_SETTLED if refits < _PATIENCE else _STALLED):
                 return solved, noise
-            share, last = max(share / 2, 1 / 16) if move > 0.8 * last else share, move
+            share, last = 1.0 if last is None else _relaxed(share, move, last), move
             mean = added(mean, share * step)
         raise ConvergenceError(
             f"the fitted values and their variance did not converge in {_MOST_REFITS} rounds, as "
             "happens when fitted values come near zero.\n  Give Variance a formula, such as "
             '"~ log(x)".'
         )
+
+
+def _relaxed(share: float, move: Vector, last: Vector) -> float:
+    """Return how much of a move to make: Aitken's relaxation, in the form of Irons and Tuck."""
+    change = move - last
+    secant = -share * float(last @ change) / max(float(change @ change), 1e-300)
+    return min(max(secant, 1 / 64), 8.0) if secant > 0 else min(2 * share, 2.0)
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -112,7 +118,9 @@ class _Search:
         gamma = np.zeros(0) if self.covariates is None else self.covariates.start
         starts, lower, upper = [gamma], np.full(len(gamma), -inf), np.full(len(gamma), inf)
         if self.chain is not None:
-            thetas, least, greatest = self.chain.search()
+            # A short series can have several maxima, and so can one whose given sigma is too large.
+            is_short = self.pilot.nobs < _ROWS_PER_COLUMN * self.pilot.factorization.rank
+            thetas, least, greatest = self.chain.search(thorough=is_short or self._known)
             starts = [np.append(gamma, theta) for theta in thetas]
             lower, upper = np.append(lower, least), np.append(upper, greatest)
         if start is not None and len(start) == len(lower):

@@ -212,14 +212,20 @@ class Likelihood:
         return gradient, hessian
 
     def maximum(self, starts: list[Vector], lower: Vector, upper: Vector) -> Maximum:
-        """Climb from the best of some starts."""
-        start = min(starts, key=lambda at: self(at).value) if len(starts) > 1 else starts[0]
+        """Climb from each of a row of starts that is likelier than its neighbours."""
+        values = [inf, *(self(at).value if len(starts) > 1 else 0.0 for at in starts), inf]
         # The last step is Newton's, which squares the error. Rounding grows with the rows.
         tolerance = min(1e-9 * self.pilot.nobs, _UNFINISHED / 10) + 1e-13 * self.pilot.nobs
-        found = minimise(self, start, lower, upper, longest=1.0, tolerance=tolerance)
-        if self._best is None:
-            raise CollapseError(start)
-        (_, gradient, hessian), last, scale_slopes = self._best
+        found, best = starts[0], None
+        for k, start in enumerate(starts):
+            if values[k] > values[k + 1] <= values[k + 2]:
+                self._best = None
+                end = minimise(self, start, lower, upper, longest=1.0, tolerance=tolerance)
+                if self._best and (best is None or self._best[0].value < best[0].value):
+                    found, best = end, self._best
+        if best is None:
+            raise CollapseError(found)
+        (_, gradient, hessian), last, scale_slopes = best
         free = np.flatnonzero((lower < last) & (last < upper))
         curvatures, directions = np.linalg.eigh(hessian[np.ix_(free, free)])
         inverse = np.zeros_like(hessian)
