@@ -13,8 +13,9 @@ from typing import TYPE_CHECKING, Any, ClassVar
 import numpy as np
 
 from hatfit.absorb.effects import Absorbed, AbsorbedFactor, keys_of
-from hatfit.absorb.equations import projected
+from hatfit.absorb.equations import effects_of
 from hatfit.absorb.levels import Levels, Link, numbered_by_table, rank_of, spanning_links
+from hatfit.absorb.refinement import refined
 from hatfit.absorb.within import CODES, Learned, learn
 from hatfit.data.integers import require_unrounded
 from hatfit.data.rebatch import joined
@@ -95,7 +96,8 @@ class Absorption:
 
     def projected(self, columns: Matrix) -> Matrix:
         """Return the part of some further columns that the effects explain."""
-        return projected(self.levels, self.weights, columns)
+        effects = effects_of(self.levels, self.weights, columns)
+        return np.asarray(sum(effects[own] for own in self.levels.codes.T))
 
     def effects(self, solution: Solution, response: int) -> Absorbed:
         """Return the effects of one response: its own, less the columns' times their slopes."""
@@ -209,9 +211,8 @@ def absorb(problem: Problem) -> Problem:
     sample = sums.full_sample(design).merged(Sample.left_out_of(screened))
     (means, sds), root = sums.gram.moments()[:, 1:], sums.gram.matrix[HIGH, 0, 0]
     sizes = np.hypot(means, sds)
-    learned = learn(
-        design, batch, levels, relative_weights(design, batch)[0], sizes, problem.parallel
-    )
+    weights = relative_weights(design, batch)[0]
+    learned = learn(design, batch, levels, weights, sizes, problem.parallel)
     _require_a_column(design.names, learned, factors)
 
     links = spanning_links(levels, range(len(joins)))
@@ -221,7 +222,7 @@ def absorb(problem: Problem) -> Problem:
     measures = sizes * root, sds * root, Double.rows_of(sums.gram.matrix, design.size)[0]
     absorption = Absorption(design, batch, levels, factors, links, learned, singletons, *measures)
     rows = Rows(replace(held, absorption=absorption), threads)
-    return Problem(design, rows, raw.screen, sample, learned.within)
+    return refined(Problem(design, rows, raw.screen, sample, learned.within), levels, weights)
 
 
 def _numbered(join: Joined, batch: Batch) -> tuple[Indices, Keys]:

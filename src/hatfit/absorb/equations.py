@@ -89,18 +89,21 @@ class Equations:
         return np.abs(size)
 
 
-def projected(levels: Levels, weights: Vector | None, columns: Matrix) -> Matrix:
-    """Return Dα for each column, in float64. The second round removes the error of the first."""
+def effects_of(levels: Levels, weights: Vector | None, columns: Matrix) -> Matrix:
+    """Return α for each column, in float64. The second round removes the error of the first."""
     equations, count = Equations(levels, weights), columns.shape[1]
     units = np.ldexp(1.0, np.frexp(np.abs(columns).max(axis=0))[1] - 1)
-    found = np.zeros(columns.shape)
+    found = np.zeros((len(levels.counts), count))
     for _ in range(2):
-        left = (columns / units - found) * (1.0 if weights is None else weights[:, None])
+        left = columns / units - sum(found[own] for own in levels.codes.T)
+        left *= 1.0 if weights is None else weights[:, None]
         sums = in_cache_lines((len(levels.counts), count + -count % LANES))
-        for j, own in product(range(count), levels.codes.T):
-            sums[:, j] += np.bincount(own, left[:, j], len(sums))
+        # Sums that are mostly rounding contradict each other. Those of the leading bits are exact.
+        leading = np.rint(left * 2.0**24) / 2.0**24
+        for part, j, own in product((leading, left - leading), range(count), levels.codes.T):
+            sums[:, j] += np.bincount(own, part[:, j], len(sums))
         equations.solve(sums)
-        found += sum(sums[own, :count] for own in levels.codes.T)
+        found += sums[:, :count]
     return np.asarray(found * units)
 
 
