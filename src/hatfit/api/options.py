@@ -137,6 +137,8 @@ class RowOptions:
         if isinstance(given, str):
             self.named += (given,)
         else:
+            while key in self.per_row:  # Several options have a time.
+                key = f"(other {key[1:]}"
             self.per_row[key] = PerRow.of(given, partial(column_of, name=option))
         self.others += (key,)
         return key

@@ -11,6 +11,7 @@ from hatfit.api.formulas import TableModel
 from hatfit.api.options import RowOptions
 from hatfit.design.design import Design
 from hatfit.design.levels import LevelError
+from hatfit.engines.panels import narrowed
 from hatfit.engines.problem import Problem
 from hatfit.engines.threads import local
 from hatfit.errors import ConvergenceError
@@ -115,8 +116,7 @@ class Pipeline(NamedTuple):
         if self.noise is None:
             return estimates_of(self.solve(problem), self.covariance)
         if (count := len(problem.design.response_names)) > 1:  # Each has its own noise.
-            designs = (problem.design.of_responses(slice(k, k + 1)) for k in range(count))
-            return [self.estimates(replace(problem, design=design))[0] for design in designs]
+            return [self.estimates(narrowed(problem, slice(k, k + 1)))[0] for k in range(count)]
         from hatfit.noise.model import Pilot
 
         require_compatible(self.features(problem.design))

@@ -26,7 +26,7 @@ if TYPE_CHECKING:
     from hatfit.inference.covariance.grouped import Sandwiches
 
 _BATCH_ROWS = 1 << 18
-_STACKED = ("coef", "se", "residual_norm", "explained_norm", "model_df")
+_STACKED = ("coef", "se", "residual_norm", "explained_norm", "model_df", "nobs", "log_weights")
 
 
 class Members(Protocol):

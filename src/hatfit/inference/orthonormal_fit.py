@@ -16,6 +16,7 @@ from hatfit.design.design import Design
 from hatfit.engines.problem import Problem
 from hatfit.inference.auxiliary import with_responses
 from hatfit.inference.estimate import Estimate
+from hatfit.inference.likelihood import unconstrained
 from hatfit.numerics.arithmetic import HIGH, Stack, stack
 from hatfit.numerics.block import Block, take_roots
 from hatfit.numerics.compile import kernel
@@ -81,6 +82,9 @@ class OrthonormalFit:
         estimates: Sequence[Estimate], problem: Problem, responses: Sequence[int]
     ) -> "OrthonormalFit":
         """Take estimates that share a factorisation, with the errors that their solver allows."""
+        if estimates[0].solution.n_iter and estimates[0].solution.penalty:
+            # This is never refined, and an iteration's error would make small variances zero.
+            estimates = list(map(unconstrained, estimates))
         first, m = estimates[0], problem.design.predictors
         factorization, basis = first.factorization, first.basis
         units = np.ldexp(1.0, np.frexp([each.scale for each in estimates])[1])

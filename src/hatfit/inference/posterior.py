@@ -32,7 +32,7 @@ def log_evidence(estimate: Estimate) -> float:
             norm = hypot(norm, PenaltyRows(design, penalty).norms(residuals)[0])
         log_determinant, rank = log_pseudo_determinant(penalty)
         volume, df = -log_determinant, df + rank
-    df -= factorization.rank + (design.absorbed.rank if design.absorbed else 0)
+    df -= factorization.rank + (estimate.absorbed.df if estimate.absorbed else 0)
     volume += 2 * np.log(factorization.root[HIGH].diagonal()[factorization.kept]).sum()
     if estimate.known_noise:
         misfit = norm * norm

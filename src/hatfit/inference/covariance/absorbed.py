@@ -37,8 +37,9 @@ def mean_meat(estimate: Estimate) -> Vector:
     classical = np.append(np.zeros(estimate.rank), 1.0)
     if sandwich is None or not estimate.scale > 0:
         return classical
+    if sandwich.estimator is None:  # A group whose rows leave this covariance undefined.
+        return np.full(len(classical), np.nan)
     fit, problem = OrthonormalFit.of_one(estimate), estimate.rows
-    assert sandwich.estimator is not None
     basis = np.pad(fit.basis, ((0, 0), (0, 1), (0, 0)))
     basis[HIGH, -1, 0] = 1 / absorbed.root_weight  # The within columns are orthogonal to it.
     meat = sandwich.estimator.meat(replace(fit, basis=basis, dual=basis), problem)
