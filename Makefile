@@ -46,7 +46,9 @@ $(VENV)/.with-%: pyproject.toml | $(BIN)/python
 	$(BIN)/python -m pip install --quiet --editable ".[$*]"
 	@touch $@
 
-# Otherwise every test worker would compile the same kernels at the same time.
+# Otherwise every test worker would compile the same kernels at the same time. The many
+# processes that tests start also need bytecode, which PYTHONDONTWRITEBYTECODE would deny them.
 $(VENV)/.compiled: $(VENV)/.with-test $(wildcard src/hatfit/numerics/*.py)
+	$(BIN)/python -m compileall -q src
 	$(BIN)/hatfit compile
 	@touch $@
