@@ -47,6 +47,7 @@ def output(*arguments):
     return done.stdout
 
 
+@pytest.mark.slow
 def test_after_the_command_no_kernel_is_left_to_compile():
     listed = [Path(line.strip()) for line in output("-m", "hatfit", "compile").splitlines()[1:]]
     assert any(any(folder.glob("accumulate-*.kernel")) for folder in listed)
