@@ -52,7 +52,7 @@ def _is_foreign(dtype: pl.DataType) -> bool:
 
 
 def _window_rows(width: int) -> int:
-    return max(1, _WINDOW_CELLS // max(8, width))
+    return max(1, _WINDOW_CELLS // max(4, width))
 
 
 def _scan(file: File) -> pl.LazyFrame:
@@ -103,7 +103,7 @@ class _PolarsReader:
         A cut inside a row group has that group decoded twice, so each moves to the nearest end.
         """
         start, ends = rows.start, [rows.stop]
-        if len(rows) > _LONGEST_CUT * size:
+        if len(rows) > 2 * size:  # A shorter file would not repay the import.
             from hatfit.data.arrow_files import ArrowReader
 
             ends = ArrowReader(self.file, parquet=True).group_ends()

@@ -81,9 +81,9 @@ def year_comes_first(cells: Iterable[str]) -> bool:
     return len(dates) > 5 and in_order(0, 1, 2) and not (in_order(2, 1, 0) or in_order(2, 0, 1))
 
 
-def has_nanoseconds(cell: str) -> bool:
-    """Tell whether a time has digits beyond the microsecond."""
-    return bool(re.search(r":\d\d\.\d{6}0*[1-9]", cell))
+def has_nanoseconds(text: str) -> bool:
+    """Tell whether any time in some text has digits beyond the microsecond."""
+    return bool(re.search(r":\d\d\.\d{6}0*[1-9]", text))
 
 
 def parse_moments(

@@ -40,6 +40,7 @@ _PLACES = frozenset(
     ("EU", "EUR", "EMEA", "APAC", "LATAM", "AF", "SA", "OC", "US", "GB", "FR", "ZA")
 )
 _OTHER_MARK: Mapping[str | None, str] = {",": ".", ".": ","}
+_POLLED = 97
 Cells: TypeAlias = Counter[str]
 
 
@@ -199,7 +200,7 @@ class Evidence:
             self._missing(MISSING_NUMBER),
             day_first=day_first,
             zoned=kind == "moment" and dates.has_zone(next(c for c in cells if ":" in c)),
-            unit="ns" if kind == "moment" and any(map(dates.has_nanoseconds, cells)) else "us",
+            unit="ns" if kind == "moment" and dates.has_nanoseconds(" ".join(cells)) else "us",
             first_year=self.options.first_year,
         )
 
@@ -229,6 +230,10 @@ class Evidence:
 
 def _mostly(test: Callable[[str], object], cells: Cells) -> bool:
     """Tell whether at least half of the cells pass, stopping as soon as that is certain."""
+    if len(cells) > 10 * _POLLED:  # A unanimous poll spares thousands of tests.
+        polled = islice(cells.elements(), 0, None, cells.total() // _POLLED)
+        if len(votes := set(map(bool, map(test, polled)))) == 1:
+            return votes.pop()
     half, passed, failed = cells.total() / 2, 0, 0
     for cell, times in cells.items():
         passed, failed = (passed + times, failed) if test(cell) else (passed, failed + times)

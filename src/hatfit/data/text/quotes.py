@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from hatfit.data.text.spelling import is_value
+from hatfit.numerics.types import Array
 
 _QUOTE, _FEED = ord('"'), ord("\n")
 
@@ -15,6 +16,34 @@ def opens_a_field(data: bytes, separator: str) -> bool:
         return first == 0
     starts = (separator.encode() + b'"', b'\n"')
     return data.startswith(starts, first - 1) or any(start in data for start in starts)
+
+
+def follows_a_space(data: bytes) -> bool:
+    """Tell whether any quote does. Python searches for two bytes ten times as slowly."""
+    codes = np.frombuffer(data, np.uint8)
+    return b" " in data and bool((_bits(codes[:-1], ord(" ")) & _bits(codes[1:], _QUOTE)).any())
+
+
+def count_unquoted(data: bytes, character: str) -> int:
+    """Count a character where it is outside quotes.
+
+    Examples
+    --------
+    >>> count_unquoted(b'1,"a, ""b"", c",2' * 99, ",")
+    198
+    """
+    codes = np.frombuffer(data, np.uint8)
+    inside = _bits(codes, _QUOTE)
+    for shift in 1, 2, 4, 8, 16, 32:  # Each bit becomes the parity of its word's quotes so far.
+        inside ^= inside << shift
+    inside[1:] ^= -np.bitwise_xor.accumulate(inside[:-1] >> 63)
+    return int(np.bitwise_count(_bits(codes, ord(character)) & ~inside).sum())
+
+
+def _bits(codes: Array, code: int) -> Array:
+    """Mark where a byte occurs, in words of 64 bits that start with the lowest."""
+    packed = np.packbits(codes == code, bitorder="little")
+    return np.append(packed, np.zeros(-len(packed) % 8, np.uint8)).view("<u8")
 
 
 def enclose_only_values(data: bytes, separator: str) -> bool:

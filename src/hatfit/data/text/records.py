@@ -15,14 +15,20 @@ from hatfit.data.options import BLANKS
 from hatfit.data.text.chunks import Chunk, FileText, count
 from hatfit.data.text.decimals import parse_decimals
 from hatfit.data.text.layout import Dialect, is_blank, lines_of, split
-from hatfit.data.text.quotes import are_rows, enclose_only_values, opens_a_field
+from hatfit.data.text.quotes import (
+    are_rows,
+    count_unquoted,
+    enclose_only_values,
+    follows_a_space,
+    opens_a_field,
+)
 from hatfit.data.text.spelling import is_value
 from hatfit.errors import DataError
 from hatfit.numerics.types import Vector
 
 # Polars takes bytes that start like this for a compressed stream, and drops a byte-order mark.
 _NOT_PLAIN = re.compile(rb"x[\x01^\x9c\xda]|\x1f\x8b|\(\xb5|\xef\xbb\xbf")
-_LARGE_BYTES = 1 << 19  # A file without such a chunk would not repay compiling a parser.
+_LARGE_BYTES = 200_000  # A file without such a chunk would not repay compiling a parser.
 
 
 @dataclass(frozen=True, slots=True)
@@ -93,13 +99,13 @@ class Records:
         return self._line_by_line(chunk, as_text) if frame is None else frame
 
     def decimals(self, chunk: Chunk, request: Request) -> dict[int, Vector] | None:
-        """Return a large chunk's fields by place, if they are plain decimals and most of its text.
+        """Return a large chunk's fields by place, if they are plain decimals and much of its text.
 
         Polars is slower at those, and quicker at passing over the other fields.
         """
         layout, places = self.layout, list(request.types)
         width, point = len(layout.header), "," if request.decimal_comma else "."
-        pays = len(chunk.data) >= _LARGE_BYTES and 2 * len(places) > width
+        pays = len(chunk.data) >= _LARGE_BYTES and 3 * len(places) > width
         plain = layout.separator in ",;|\t".replace(point, "") and not layout.padded
         if not (pays and plain and request.is_floats):
             return None
@@ -189,15 +195,13 @@ class Records:
         expected = frame.height * (width - 1)
         if count(data, separator) == expected:
             return True
-        codes = np.frombuffer(data, np.uint8)
-        inside = np.logical_xor.accumulate(codes == ord('"')) if quoted else np.False_
-        return bool(np.count_nonzero((codes == ord(separator)) & ~inside) == expected)
+        return quoted and count_unquoted(data, separator) == expected
 
     def _has_space_before_quote(self, data: bytes) -> bool:
         separator = re.escape(self.layout.separator.encode())
         if self.layout.separator == BLANKS:
             return b"\t" in data
-        return b' "' in data and bool(re.search(rb'[\n%s] +"' % separator, b"\n" + data))
+        return follows_a_space(data) and bool(re.search(rb'[\n%s] +"' % separator, b"\n" + data))
 
     def _blank_lines(self) -> re.Pattern[bytes]:
         return re.compile(rb'\n[ \t\r"%s]*+(?=\n)' % re.escape(self.layout.separator.encode()))
