@@ -167,6 +167,11 @@ def _between_limits(part: Any, names: Sequence[str]) -> Iterator[_Condition]:
 
 def _points(through: Through, design: Design) -> Double:
     """Return each point's working columns, and then its offset less its value."""
+    if design.absorbed is not None:
+        raise OptionError(
+            "hf.Through cannot be combined with absorbed effects, which are fitted apart from the "
+            "coefficients.\n  Make them terms with factor(), or constrain the coefficients alone."
+        )
     require_aligned({"Through's points": through.new, "its y": through.y})
     source, m = source_of(design, through.new), design.predictors
     batches = [conformed(design, batch) for batch in source.batches(MOST_CONSTRAINTS + 1)]
