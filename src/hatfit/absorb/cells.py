@@ -9,25 +9,17 @@ Vectors have a row for each level, and whole registers of columns.
 """
 
 from dataclasses import dataclass
-from math import prod
 
 import numpy as np
 
 from hatfit.absorb.levels import Levels
+from hatfit.engines.aligned import in_cache_lines
 from hatfit.numerics.compile import inline, kernel, variable
 from hatfit.numerics.numbering import Runs
-from hatfit.numerics.packing import address_of
 from hatfit.numerics.simd import LANES, Lanes, broadcast, fma, load, store
-from hatfit.numerics.types import Array, Floats, Indices, Matrix, Vector
+from hatfit.numerics.types import Array, Indices, Matrix, Vector
 
 _SMALL = 6  # Cells to a group, on average.
-
-
-def in_cache_lines(shape: tuple[int, ...], *, cleared: bool = True) -> Floats:
-    """Return an array in which no register straddles two cache lines, as NumPy's own would."""
-    # Fresh zeros that are read before they are written would fault twice on each page.
-    flat = np.full(prod(shape) + 8, 0.0) if cleared else np.empty(prod(shape) + 8)
-    return flat[-address_of(flat) % 64 // 8 :][: prod(shape)].reshape(shape)
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -109,9 +101,9 @@ class Cells:
 
 @kernel
 def _is_sorted(codes: Array, factor: int) -> bool:
-    in_order = True
-    for r in range(1, len(codes)):
-        in_order &= codes[r - 1, factor] <= codes[r, factor]
+    in_order, column = True, np.uint64(factor)
+    for r in range(len(codes) - 1):
+        in_order &= codes[r, column] <= codes[r + 1, column]
     return in_order
 
 
@@ -133,7 +125,7 @@ def _merge(
     start = cell = 0
     for group in range(len(counts)):
         total = 0.0
-        for r in range(start, start + counts[group]):
+        for r in range(np.uint64(start), np.uint64(start + counts[group])):
             weight = row_weights[r] if len(row_weights) else 1.0
             for k in range(codes.shape[1]):
                 level = rows[r, k + (k >= largest)]
@@ -169,6 +161,12 @@ def _add_diagonal(
 
 
 @inline
+def _span(starts: Indices, group: int) -> tuple[int, int]:
+    """Return a group's first cell and its end. Unsigned indices need no test for their sign."""
+    return np.uint64(starts[group]), np.uint64(starts[group + 1])  # type: ignore[return-value]
+
+
+@inline
 def _cell_value(codes: Array, cell: int, vectors: Matrix, j: int) -> Lanes:
     value = load(vectors, (variable(codes[cell, 0]), j))
     for k in range(1, codes.shape[1]):
@@ -181,7 +179,8 @@ def _group_sum(
     starts: Indices, codes: Array, weights: Vector, group: int, vectors: Matrix, j: int
 ) -> Lanes:
     total = broadcast(0.0)
-    for cell in range(starts[group], starts[group + 1]):
+    first, end = _span(starts, group)
+    for cell in range(first, end):
         total = fma(_cell_value(codes, cell, vectors, j), weights[cell], total)
     return total
 
@@ -201,7 +200,8 @@ def _eliminate(
         for group in range(len(groups)):
             mean = load(groups, (group, j)) * shares[group]
             store(groups, (group, j), mean)
-            for cell in range(starts[group], starts[group + 1]):
+            first, end = _span(starts, group)
+            for cell in range(first, end):
                 _add_to_levels(codes, cell, mean * -weights[cell], others, j)
 
 
@@ -209,11 +209,22 @@ def _eliminate(
 def _times(
     starts: Indices, codes: Array, weights: Vector, shares: Vector, vectors: Matrix, out: Matrix
 ) -> None:
+    if codes.shape[1] == 1:  # In this copy, the loops over the factors are compiled away.
+        _add_deviations(starts, codes, weights, shares, vectors, out)
+    else:
+        _add_deviations(starts, codes, weights, shares, vectors, out)
+
+
+@inline
+def _add_deviations(
+    starts: Indices, codes: Array, weights: Vector, shares: Vector, vectors: Matrix, out: Matrix
+) -> None:
     for j in range(0, out.shape[1], LANES):
         for group in range(len(shares)):
             if starts[group + 1] - starts[group] > 1:
                 mean = _group_sum(starts, codes, weights, group, vectors, j) * shares[group]
-                for cell in range(starts[group], starts[group + 1]):
+                first, end = _span(starts, group)
+                for cell in range(first, end):
                     deviation = _cell_value(codes, cell, vectors, j) - mean
                     _add_to_levels(codes, cell, deviation * weights[cell], out, j)
 

@@ -5,10 +5,12 @@ from itertools import product
 
 import numpy as np
 
-from hatfit.absorb.cells import Cells, in_cache_lines
+from hatfit.absorb.cells import Cells
 from hatfit.absorb.laplacian import Cholesky
 from hatfit.absorb.levels import Levels
-from hatfit.numerics.simd import LANES
+from hatfit.engines.aligned import in_cache_lines
+from hatfit.numerics.compile import kernel
+from hatfit.numerics.simd import LANES, broadcast, fma, load, store
 from hatfit.numerics.types import Matrix, Vector
 
 TOLERANCE = 1e-9  # Of one solution, relative to the length of Dα.
@@ -47,7 +49,7 @@ class Equations:
         """Start with the diagonal as preconditioner, and take a factor if progress is slow."""
         effects, diagonal = np.zeros_like(residuals), self._cells.diagonal[:, None]
         if self._cholesky is None:
-            scales = np.divide(1.0, diagonal, out=np.zeros_like(diagonal), where=diagonal > 0)
+            scales = np.divide(1.0, diagonal, out=np.zeros_like(residuals), where=diagonal > 0)
             missing = self._descend(scales.__mul__, effects, residuals, known, patient=False)
             if missing is not None:
                 return effects, missing
@@ -76,12 +78,11 @@ class Equations:
             image = self._movers.times(direction)
             curvature = _dots(direction, image)
             length = _ratios(size, np.where(active, curvature, 0.0))
-            effects += length * direction
-            residuals -= length * image
+            _add_multiples(effects, length, direction, effects)
+            _add_multiples(residuals, -length, image, residuals)
             scaled = precondition(residuals)
             size, last = _dots(residuals, scaled), size
-            direction *= _ratios(size, np.where(active, last, 0.0))
-            direction += scaled
+            _add_multiples(scaled, _ratios(size, np.where(active, last, 0.0)), direction, direction)
             if not patient and step % _TRIAL_STEPS == 0:
                 if (size > np.maximum(goal, _TRIAL_GAIN * earlier)).any():
                     return None
@@ -108,8 +109,26 @@ def effects_of(levels: Levels, weights: Vector | None, columns: Matrix) -> Matri
 
 
 def _dots(a: Matrix, b: Matrix) -> Vector:
-    return np.asarray(np.einsum("ij,ij->j", a, b))
+    _column_dots(a, b, out := np.empty(a.shape[1]))
+    return out
 
 
 def _ratios(a: Vector, b: Vector) -> Vector:
     return np.asarray(np.divide(a, b, out=np.zeros_like(a), where=b > 0))
+
+
+@kernel
+def _column_dots(a: Matrix, b: Matrix, out: Vector) -> None:
+    for j in range(0, len(out), LANES):
+        total = broadcast(0.0)
+        for i in range(len(a)):
+            total = fma(load(a, (i, j)), load(b, (i, j)), total)
+        store(out, (j,), total)
+
+
+@kernel
+def _add_multiples(a: Matrix, factors: Vector, b: Matrix, out: Matrix) -> None:
+    """Add to each column of a its own multiple of that of b."""
+    for i in range(len(a)):
+        for j in range(0, len(factors), LANES):
+            store(out, (i, j), fma(load(b, (i, j)), load(factors, (j,)), load(a, (i, j))))

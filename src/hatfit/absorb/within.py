@@ -10,17 +10,17 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hatfit.absorb.cells import in_cache_lines
 from hatfit.absorb.equations import TOLERANCE, Equations
 from hatfit.absorb.levels import Levels
 from hatfit.data.source import Batch
 from hatfit.design.design import Design
+from hatfit.engines.aligned import in_cache_lines
 from hatfit.errors import ConvergenceError
-from hatfit.numerics.arithmetic import HIGH, LOW, Stack, add, entries, set_entries, two_sum
+from hatfit.numerics.arithmetic import HIGH, LOW, Pair, Stack, add, entries, set_entries, two_sum
 from hatfit.numerics.block import Block
 from hatfit.numerics.compile import inline, kernel, variable
 from hatfit.numerics.double import Double
-from hatfit.numerics.packing import address_table, clear, pack, scratch_for
+from hatfit.numerics.packing import address_table, clear, list_upcoming, pack, scratch_for
 from hatfit.numerics.simd import (
     BLOCK_ROWS,
     LANES,
@@ -42,7 +42,7 @@ _EPSILON = 2.0**-52
 _ALIASED = 34.0  # The rank rule of the direct solver, in units of a column's rounding.
 _EXACT = 2.0**-96  # A response is fitted exactly if no more than this share of it is left.
 _MOST_ROUNDS, _AHEAD = 12, 48
-_BLOCK_VALUES = 1 << 17
+_BLOCK_VALUES = 1 << 19
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -102,17 +102,20 @@ def learn(
         max(BLOCK_ROWS, _BLOCK_VALUES // width),
     )
 
-    def subtracted(start: int) -> Stack:
-        codes = levels.codes[start : start + rows]
-        block = design.block(batch[start : start + rows])
-        return _subtracted(block, codes[:0] if last is None else codes, effects)
+    def block_of(start: int) -> Block:
+        return design.block(batch[start : start + rows])
 
+    scratch = _scratch(width)
     for _ in range(_MOST_ROUNDS):
         before, starts = np.zeros(width), range(0, len(batch), rows)
-        for start, values in zip(starts, parallel(subtracted, starts), strict=True):
+        for start, block in zip(starts, parallel(block_of, starts), strict=True):
             own = np.zeros(0) if weights is None else weights[start : start + rows]
-            _add_up(values, levels.codes[start : start + rows], own, 1.0 / units, sums, before)
-        sums[HIGH] += sums[LOW]
+            _add_up(
+                *address_table(block.dense), block.has_low, levels.codes[start : start + rows], own,
+                effects, last is not None, 1.0 / units, *scratch, sums, before,
+            )  # fmt: skip
+        if last is not None:
+            sums[HIGH] += sums[LOW]
         removed, missing = (np.abs(each[:count]) for each in equations.solve(sums[HIGH]))
         _advance(effects, sums, units)
         step, left = np.sqrt(removed), np.sqrt(np.maximum(before[:count] - removed, 0.0))
@@ -132,21 +135,31 @@ def learn(
     )
 
 
+def _scratch(width: int) -> tuple[Floats, Indices]:
+    return scratch_for(width), np.zeros(width, np.int64)
+
+
 def _subtracted(block: Block, codes: Array, effects: Stack) -> Stack:
-    """Return a block's rows less their levels' effects. Without any codes, it only copies them."""
+    """Return a block's rows less their levels' effects."""
     table, width = address_table(block.dense)
     out = in_cache_lines((2, block.rows, effects.shape[2]), cleared=False)
-    _subtract(table, width, block.has_low, codes, effects, scratch_for(out.shape[2]), out)
+    _subtract(table, width, block.has_low, codes, effects, *_scratch(out.shape[2]), out)
     return out
 
 
 @inline
-def _fetch_ahead(by_level: Stack, codes: Array, r: int, k: int, j: int) -> None:
+def _fetch_ahead(by_level: Stack, codes: Array, r: int, k: int, j: int, parts: int) -> None:
     """Levels come in any order, so each is fetched some rows before its turn."""
     level = codes[min(r + _AHEAD, len(codes) - 1), k]
     address = variable(by_level.ctypes.data) + level * by_level.strides[1] + 8 * j
-    prefetch(address)
-    prefetch(address + by_level.strides[0])
+    for part in range(parts):
+        prefetch(address + part * by_level.strides[0])
+
+
+@inline
+def _fetch_next_block(upcoming: Indices, r: int, j: int) -> None:
+    """Fetch a little of it with each row of this one, so that packing never waits for memory."""
+    prefetch(upcoming[j + (r & (LANES - 1))] + 8 * (r & -LANES))
 
 
 @inline
@@ -154,6 +167,29 @@ def _across(block: Stack, part: int, j: int, r: int) -> Lanes:
     """Read a register of one row of a packed block, from column j on."""
     place = (part * block.shape[1] + j) * PITCH + r
     return peek_strided(variable(block.ctypes.data) + 8 * place, variable(8 * PITCH))
+
+
+@inline
+def _clear_spare(block: Stack, width: int) -> None:
+    """Zero the columns of a packed block that only fill its last register."""
+    for part in range(2):
+        clear(block, part, width, block.shape[1], BLOCK_ROWS)
+
+
+@inline
+def _less_effects(
+    block: Stack, has_low: bool, start: int, codes: Array, effects: Stack, r: int, j: int
+) -> Pair:
+    """Return a register of row r, of a block that begins at `start`, less its levels' effects."""
+    zero = broadcast(0.0)
+    high = _across(block, HIGH, j, r - start)
+    low = _across(block, LOW, j, r - start) if has_low else zero
+    for k in range(codes.shape[1]):
+        _fetch_ahead(effects, codes, r, k, j, 2)
+        effect = entries(effects, variable(codes[r, k]), j)
+        high, carry = two_sum(high, zero - effect[HIGH])
+        low = low + (carry - effect[LOW])
+    return high, low
 
 
 @kernel
@@ -164,47 +200,69 @@ def _subtract(
     codes: Array,
     effects: Stack,
     scratch: Floats,
+    upcoming: Indices,
     out: Stack,
 ) -> None:
-    block, count, zero = aligned(scratch, out.shape[2]), out.shape[1], broadcast(0.0)
-    for part in range(2):
-        clear(block, part, width, out.shape[2], min(count, BLOCK_ROWS))
-    for start in range(0, count, BLOCK_ROWS):
-        rows = min(BLOCK_ROWS, count - start)
+    block = aligned(scratch, out.shape[2])
+    _clear_spare(block, width)
+    for start in range(0, len(codes), BLOCK_ROWS):
+        rows = min(BLOCK_ROWS, len(codes) - start)
         pack(table, start, rows, block, has_low, variable(0))
+        list_upcoming(table, start + BLOCK_ROWS, upcoming)
         for j in range(0, width, LANES):
             for r in range(start, start + rows):
-                high = _across(block, HIGH, j, r - start)
-                if not len(codes):
-                    store(out, (HIGH, r, j), high)
-                    continue
-                low = _across(block, LOW, j, r - start) if has_low else zero
-                for k in range(codes.shape[1]):
-                    _fetch_ahead(effects, codes, r, k, j)
-                    effect = entries(effects, variable(codes[r, k]), j)
-                    high, carry = two_sum(high, zero - effect[HIGH])
-                    low = low + (carry - effect[LOW])
+                _fetch_next_block(upcoming, r - start, j)
+                high, low = _less_effects(block, has_low, start, codes, effects, r, j)
                 set_entries(out, r, j, two_sum(high, low))
 
 
 @kernel
 def _add_up(
-    values: Stack, codes: Array, weights: Vector, scales: Vector, sums: Stack, squares: Vector
+    table: Indices,
+    width: int,
+    has_low: bool,
+    codes: Array,
+    weights: Vector,
+    effects: Stack,
+    refining: bool,
+    scales: Vector,
+    scratch: Floats,
+    upcoming: Indices,
+    sums: Stack,
+    squares: Vector,
 ) -> None:
-    """Add the weighted rows to their levels' sums, which are exact, and to the sums of squares."""
-    for j in range(0, len(scales), LANES):
-        scale, total = load(scales, (j,)), broadcast(0.0)
-        for r in range(len(codes)):
-            value = load(values, (HIGH, r, j)) * scale
-            weighted = value * (weights[r] if len(weights) else 1.0)
-            total = fma(weighted, value, total)
-            for k in range(codes.shape[1]):
-                _fetch_ahead(sums, codes, r, k, j)
-                level = variable(codes[r, k])
-                high, low = entries(sums, level, j)
-                high, carry = two_sum(high, weighted)
-                set_entries(sums, level, j, (high, low + carry))
-        store(squares, (j,), load(squares, (j,)) + total)
+    """Add the weighted rows, less their effects, to their levels' sums and to the sums of squares.
+
+    Only when `refining` are there effects, and only then do the sums cancel and need to be exact.
+    """
+    block = aligned(scratch, len(scales))
+    _clear_spare(block, width)
+    for start in range(0, len(codes), BLOCK_ROWS):
+        rows = min(BLOCK_ROWS, len(codes) - start)
+        pack(table, start, rows, block, has_low, variable(0))
+        list_upcoming(table, start + BLOCK_ROWS, upcoming)
+        for j in range(0, width, LANES):
+            scale, total = load(scales, (j,)), broadcast(0.0)
+            for r in range(start, start + rows):
+                _fetch_next_block(upcoming, r - start, j)
+                if refining:
+                    high, low = _less_effects(block, has_low, start, codes, effects, r, j)
+                    value = (high + low) * scale
+                else:
+                    value = _across(block, HIGH, j, r - start) * scale
+                weighted = value * (weights[r] if len(weights) else 1.0)
+                total = fma(weighted, value, total)
+                for k in range(codes.shape[1]):
+                    level = variable(codes[r, k])
+                    if refining:
+                        _fetch_ahead(sums, codes, r, k, j, 2)
+                        high, low = entries(sums, level, j)
+                        high, carry = two_sum(high, weighted)
+                        set_entries(sums, level, j, (high, low + carry))
+                    else:
+                        _fetch_ahead(sums, codes, r, k, j, 1)
+                        store(sums, (HIGH, level, j), load(sums, (HIGH, level, j)) + weighted)
+            store(squares, (j,), load(squares, (j,)) + total)
 
 
 @kernel
