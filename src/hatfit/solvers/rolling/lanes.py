@@ -43,7 +43,7 @@ class Model(NamedTuple):
 class Lanes(NamedTuple):
     """Matrices whose entry (i, j) is row ``i * size + j``, with a window in each lane.
 
-    `inverse` arrives holding a second part of the sums in `gram`. `following` is the next row.
+    `following` is the next row.
     """
 
     gram: Stack
@@ -72,10 +72,6 @@ def solve_lanes(model: Model, lanes: Lanes, first: int, filled: int, results: Re
     """Write the results of so many windows, from row `first` on."""
     size = len(model.precision)
     for i in range(size):
-        for k in range(i * size + i, i * size + size):
-            set_entries(
-                lanes.gram, k, 0, add(entries(lanes.gram, k, 0), entries(lanes.inverse, k, 0))
-            )
         store(lanes.facts, (_fact(i, _SQUARES), 0), load(lanes.gram, (HIGH, i * size + i, 0)))
         for k in range(i + 1):
             set_entries(lanes.inverse, i * size + k, 0, (broadcast(1.0 * (k == i)), broadcast(0.0)))

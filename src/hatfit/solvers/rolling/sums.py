@@ -9,9 +9,13 @@ that offsets cost no digits.
 from math import exp2
 from typing import NamedTuple
 
+import numpy as np
+
+from hatfit.engines.aligned import in_cache_lines
 from hatfit.numerics.arithmetic import (
     HIGH,
     LOW,
+    Pair,
     Stack,
     add,
     entries,
@@ -22,12 +26,13 @@ from hatfit.numerics.arithmetic import (
     set_entries,
     set_entry,
 )
-from hatfit.numerics.compile import inline, kernel
-from hatfit.numerics.simd import LANES
+from hatfit.numerics.compile import inline, kernel, variable
+from hatfit.numerics.packing import whole_registers
+from hatfit.numerics.simd import LANES, broadcast, peek_strided
 from hatfit.numerics.types import Indices, Matrix, Vector
 from hatfit.solvers.rolling.lanes import COUNT, DECAY, ROWS, Lanes, Model, Results, solve_lanes
 
-_ROW, _ORIGIN = 0, 1  # The rows of `Scratch.values`.
+_ROW, _WEIGHTED, _ORIGIN = range(3)  # The rows of `Scratch.values`.
 
 
 class SortedRows(NamedTuple):
@@ -55,12 +60,34 @@ class SortedRows(NamedTuple):
 
 
 class Scratch(NamedTuple):
-    """Room for a running sum, its two counts, the tails, and a row with its origin."""
+    """Room for sums of products. Each has its upper triangle's rows in turn, in whole registers.
+
+    Attributes
+    ----------
+    sums, counts
+        The running sum comes first, and then the tails. Each counts its rows, and their shares.
+    windows, origins
+        A row for each lane.
+    """
 
     sums: Stack
-    counts: Vector
-    tails: Matrix
+    counts: Matrix
+    windows: Stack
+    origins: Stack
     values: Stack
+
+    @staticmethod
+    def width(size: int) -> int:
+        """Return the length of a sum, for so many columns."""
+        return sum(-(-length // LANES) * LANES for length in range(1, size + 1))
+
+    @staticmethod
+    def of(size: int, tails: int) -> "Scratch":
+        """Make room for so many columns and tails."""
+        width, padded = Scratch.width(size), size + 2 * LANES - size % LANES
+        shapes = (1 + tails, width), (LANES, width), (LANES, padded), (3, padded)
+        sums, *others = (in_cache_lines((2, *shape)) for shape in shapes)
+        return Scratch(sums, np.zeros((1 + tails, 2)), *others)
 
 
 @kernel
@@ -96,13 +123,14 @@ def roll(
             if row < pivot:
                 _add_row(rows, row, pivot, scratch)
             if row <= starts[end - 1]:
-                _keep_tail(scratch, row - starts[pivot])
+                _keep_tail(scratch, 1 + row - starts[pivot])
         _clear(scratch)
         for row in range(pivot, end):
             _add_row(rows, row, pivot, scratch)
             _fill_lane(rows, row, pivot, scratch, lanes, filled)
             filled += 1
             if filled == LANES or row == stop - 1:
+                _transpose(rows, row + 2 - filled, scratch, lanes)
                 solve_lanes(model, lanes, row + 1 - filled, filled, results)
                 filled = 0
         pivot = end
@@ -137,64 +165,74 @@ def _choose_origin(rows: SortedRows, model: Model, pivot: int, end: int, scratch
 
 @inline
 def _clear(scratch: Scratch) -> None:
-    scratch.counts[0] = scratch.counts[1] = 0.0
-    for k in range(scratch.sums.size):
-        scratch.sums.flat[k] = 0.0
+    scratch.counts[0, 0] = scratch.counts[0, 1] = 0.0
+    for k in range(0, scratch.sums.shape[2], LANES):
+        set_entries(scratch.sums, 0, k, (broadcast(0.0), broadcast(0.0)))
 
 
 @inline
-def _shifted(rows: SortedRows, row: int, j: int, scratch: Scratch) -> tuple[float, float]:
-    return add(entry(rows.values, j, row), scaled(entry(scratch.values, _ORIGIN, j), -1.0))
+def _gathered(matrix: Stack, i: int, j: int, axis: int, last: int) -> Pair:
+    """Read a register from entry (i, j) on, down (1) or across (2), but not past number `last`."""
+    strides = matrix.strides
+    address = variable(matrix.ctypes.data) + i * strides[1] + j * strides[2]
+    step, last = variable(strides[axis]), variable(last)
+    return peek_strided(address, step, last), peek_strided(address + strides[0], step, last)
 
 
 @inline
 def _add_row(rows: SortedRows, row: int, pivot: int, scratch: Scratch) -> None:
     if rows.weights[row] == 0.0:
         return
-    growth, size, sums, values = (
-        _growth(rows, pivot, row),
-        rows.values.shape[1],
-        scratch.sums,
-        scratch.values,
-    )
-    scratch.counts[0] += 1.0
-    scratch.counts[1] += growth
-    for j in range(size):
-        set_entry(values, _ROW, j, _shifted(rows, row, j, scratch))
+    growth, size, values = _growth(rows, pivot, row), rows.values.shape[1], scratch.values
+    scratch.counts[0, 0] += 1.0
+    scratch.counts[0, 1] += growth
+    for j in range(0, size, LANES):
+        back = scaled(entries(values, _ORIGIN, j), -1.0)
+        shifted = add(_gathered(rows.values, j, row, 1, size - 1 - j), back)
+        set_entries(values, _ROW, j, shifted)
+        set_entries(values, _WEIGHTED, j, multiply(shifted, (rows.weights[row] * growth, 0.0)))
+    k = 0
     for i in range(size):
-        weighted = multiply(entry(values, _ROW, i), (rows.weights[row] * growth, 0.0))
-        for j in range(i - i % LANES, size, LANES):
-            term = product(entries(values, _ROW, j), weighted)
-            set_entries(sums, i, j, add(entries(sums, i, j), term))
+        for j in range(i, size, LANES):
+            term = product(entries(values, _ROW, j), entry(values, _WEIGHTED, i))
+            set_entries(scratch.sums, 0, k, add(entries(scratch.sums, 0, k), term))
+            k += LANES
 
 
 @inline
-def _keep_tail(scratch: Scratch, place: int) -> None:
-    size, tail, k = scratch.sums.shape[1], scratch.tails[place], 2
-    tail[0], tail[1] = scratch.counts[0], scratch.counts[1]
-    for i in range(size):
-        for j in range(i, size):
-            tail[k], tail[k + 1] = entry(scratch.sums, i, j)
-            k += 2
+def _keep_tail(scratch: Scratch, tail: int) -> None:
+    scratch.counts[tail, 0], scratch.counts[tail, 1] = scratch.counts[0, 0], scratch.counts[0, 1]
+    for k in range(0, scratch.sums.shape[2], LANES):
+        set_entries(scratch.sums, tail, k, entries(scratch.sums, 0, k))
 
 
 @inline
 def _fill_lane(
     rows: SortedRows, row: int, pivot: int, scratch: Scratch, lanes: Lanes, lane: int
 ) -> None:
-    """Put a window's head, its tail and the row after it in one lane."""
-    size, k = scratch.sums.shape[1], 2
-    tail, decay = (
-        scratch.tails[rows.starts[row] - rows.starts[pivot]],
-        1 / _growth(rows, pivot, row),
-    )
-    lanes.facts[ROWS, lane], lanes.facts[DECAY, lane] = scratch.counts[0] + tail[0], decay
-    lanes.facts[COUNT, lane] = (scratch.counts[1] + tail[1]) * decay
-    following = min(row + 1, len(rows.starts) - 1)
+    """Add a window's head and its tail, for one lane."""
+    sums, counts = scratch.sums, scratch.counts
+    tail, decay = 1 + rows.starts[row] - rows.starts[pivot], 1 / _growth(rows, pivot, row)
+    lanes.facts[ROWS, lane], lanes.facts[DECAY, lane] = counts[0, 0] + counts[tail, 0], decay
+    lanes.facts[COUNT, lane] = (counts[0, 1] + counts[tail, 1]) * decay
+    for k in range(0, sums.shape[2], LANES):
+        set_entries(scratch.windows, lane, k, add(entries(sums, 0, k), entries(sums, tail, k)))
+    for j in range(0, rows.values.shape[1], LANES):
+        set_entries(scratch.origins, lane, j, entries(scratch.values, _ORIGIN, j))
+
+
+@inline
+def _transpose(rows: SortedRows, following: int, scratch: Scratch, lanes: Lanes) -> None:
+    """Put each window in its lane, with the row after it. That of the first is `following`."""
+    size, last, k = rows.values.shape[1], len(rows.starts) - 1, 0
+    following = min(following, last)
     for i in range(size):
-        set_entry(lanes.origin, i, lane, entry(scratch.values, _ORIGIN, i))
-        set_entry(lanes.following, i, lane, entry(rows.values, i, following))
-        for j in range(i, size):
-            set_entry(lanes.gram, i * size + j, lane, entry(scratch.sums, i, j))
-            set_entry(lanes.inverse, i * size + j, lane, (tail[k], tail[k + 1]))
-            k += 2
+        set_entries(lanes.origin, i, 0, _gathered(scratch.origins, 0, i, 1, LANES))
+        set_entries(
+            lanes.following, i, 0, _gathered(rows.values, i, following, 2, last - following)
+        )
+        for j in range(size - i):
+            set_entries(
+                lanes.gram, i * size + i + j, 0, _gathered(scratch.windows, 0, k + j, 1, LANES)
+            )
+        k += whole_registers(size - i)

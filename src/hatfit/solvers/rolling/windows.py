@@ -5,10 +5,11 @@ from math import inf, nan
 import numpy as np
 
 from hatfit.design.design import Design
+from hatfit.engines.aligned import in_cache_lines
 from hatfit.engines.threads import Threads
 from hatfit.errors import DataError
 from hatfit.machine import usable_memory
-from hatfit.numerics.arithmetic import HIGH, stack
+from hatfit.numerics.arithmetic import HIGH
 from hatfit.numerics.block import WEIGHTS, Block
 from hatfit.numerics.double import Double
 from hatfit.numerics.products import combine
@@ -39,7 +40,7 @@ def _compiled(design: Design, rows: SortedRows, threads: Threads) -> Results:
     longest = int((np.arange(count) - starts).max()) + 1
     step = max(_TASK_ROWS, 4 * longest)
     slides = ((np.diff(starts) > 0) & (starts[1:] < np.arange(1, count))).any()
-    depth, width = longest if slides else 1, 2 + size * (size + 1)
+    depth, width = longest if slides else 1, 2 + 2 * Scratch.width(size)
     if 8 * (depth * width + 4 * count * size) > usable_memory():
         raise DataError(
             f"windows of {longest:,} rows and {size - 1:,} coefficients do not fit in memory.\n"
@@ -54,12 +55,11 @@ def _compiled(design: Design, rows: SortedRows, threads: Threads) -> Results:
     )
 
     def task(first: int) -> None:
-        scratch = Scratch(stack(size, size), np.zeros(2), np.empty((depth, width)), stack(2, size))
-        gram, inverse = np.zeros((2, 2, size * size, LANES))
-        origin, following, loadings = np.zeros((3, 2, size, LANES))
-        lanes = Lanes(
-            gram, inverse, origin, following, loadings, np.zeros((FACTS + 3 * size, LANES))
-        )
+        scratch = Scratch.of(size, depth)
+        gram, inverse = in_cache_lines((2, 2, size * size, LANES))
+        origin, following, loadings = in_cache_lines((3, 2, size, LANES))
+        facts = in_cache_lines((FACTS + 3 * size, LANES))
+        lanes = Lanes(gram, inverse, origin, following, loadings, facts)
         roll(rows, model, first, min(count, first + step), scratch, lanes, results)
 
     list(threads.map(task, range(0, count, step)))
