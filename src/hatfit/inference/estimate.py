@@ -42,7 +42,7 @@ class Averages(NamedTuple):
     residuals
         If the response is transformed, their quadrature rule: nodes above weights.
     mean_meat
-        With absorbed effects and a robust covariance, `Estimate.mean_meat`.
+        With absorbed effects and a robust covariance, what `absorbed.mean_meat` returns.
     """
 
     means: Mapping[str, float] = {}
@@ -199,10 +199,20 @@ class Estimate(Statistics):
     def loglik(self) -> float:
         """The log-likelihood that the fit reports, or NaN if its noise model has none."""
         if self.restricted:
-            from hatfit.inference.posterior import log_evidence
-
-            return log_evidence(self)
+            return self.marginal_loglik
         return nan if self.noise and self.noise.likelihood is None else float(super().loglik)
+
+    @property
+    def marginal_loglik(self) -> float:
+        """The log-likelihood with the coefficients integrated out, over any prior."""
+        from hatfit.inference.evidence import log_evidence
+
+        if self.constrained:
+            raise HatfitError(
+                "a fit with constraints has no evidence, as its prior is not Gaussian."
+            )
+        absorbed_df = self.absorbed.df if self.absorbed else 0
+        return log_evidence(self, self.solution, self.factorization, absorbed_df)
 
     @property
     def parameters(self) -> float:
@@ -303,13 +313,6 @@ class Estimate(Statistics):
             return self.scale * self.sandwich.standard_errors(combinations)
         vectors, units = normalised(combinations)
         return np.asarray(self.scale * units * np.sqrt(np.square(vectors.high).sum(axis=1)))
-
-    @cached_property
-    def mean_meat(self) -> Vector:
-        """With absorbed effects, the constant's covariance with each basis vector and itself."""
-        from hatfit.inference.covariance.absorbed import mean_meat
-
-        return mean_meat(self) if self.averages.mean_meat is None else self.averages.mean_meat
 
     def covariance(self) -> Matrix:
         """Return the covariance matrix of the coefficients."""

@@ -1,50 +1,19 @@
 """A fit read as a posterior: its evidence, draws from it, and its effective degrees of freedom."""
 
-from math import hypot, log, nan, pi
+from math import nan
 
 import numpy as np
 
-from hatfit.errors import HatfitError
 from hatfit.inference.estimate import Estimate
-from hatfit.numerics.arithmetic import HIGH
 from hatfit.numerics.types import Matrix, Vector
 from hatfit.solvers.penalized import augmented
-from hatfit.solvers.penalized.rows import PenaltyRows
-from hatfit.solvers.penalized.whitening import log_pseudo_determinant
 
 
 def log_evidence(estimate: Estimate) -> float:
-    """Return log ∫ p(y | β) p(β) dβ, in which a flat direction has the density 1.
-
-    An unknown σ is set where this is greatest. Absorbed effects are flat in an orthonormal basis.
-    """
-    if estimate.constrained:
-        raise HatfitError("a fit with constraints has no evidence, as its prior is not Gaussian.")
+    """Return the log marginal likelihood, or NaN if the noise model has no likelihood."""
     if estimate.noise is not None and estimate.noise.likelihood is None:
         return nan
-    solution, factorization, design = estimate.solution, estimate.factorization, estimate.design
-    penalty, norm, volume, df = solution.penalty, estimate.residual_norm, 0.0, estimate.nobs
-    if penalty is not None:
-        if penalty.kind == "ridge":
-            norm = hypot(norm, penalty.norm(solution.coef))
-        else:
-            residuals = solution.residual_row(design.size, 0)
-            norm = hypot(norm, PenaltyRows(design, penalty).norms(residuals)[0])
-        log_determinant, rank = log_pseudo_determinant(penalty)
-        volume, df = -log_determinant, df + rank
-    df -= factorization.rank + (estimate.absorbed.df if estimate.absorbed else 0)
-    volume += 2 * np.log(factorization.root[HIGH].diagonal()[factorization.kept]).sum()
-    if estimate.known_noise:
-        misfit = norm * norm
-    elif df <= 0:
-        misfit = nan
-    elif penalty is not None and penalty.kind == "prior":
-        variance = penalty.blocks[0].strength
-        misfit = df * log(variance) + norm / variance * norm
-    else:
-        with np.errstate(divide="ignore"):
-            misfit = df * (1.0 + 2 * np.log(norm) - log(df))
-    return float(-0.5 * (misfit + df * log(2 * pi) + volume - estimate.log_weights))
+    return estimate.marginal_loglik
 
 
 def deviations(estimate: Estimate, count: int, seed: int) -> Matrix:

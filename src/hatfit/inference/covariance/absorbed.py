@@ -7,6 +7,7 @@ one.
 
 from dataclasses import dataclass, replace
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import numpy as np
 from scipy.sparse import csr_array, hstack
@@ -28,10 +29,19 @@ from hatfit.numerics.products import combine
 from hatfit.numerics.types import Array, Indices, Matrix, Vector
 
 _MOST_PAIRS = 50_000_000  # Of levels that share a cluster.
+_MEAN_MEATS = WeakKeyDictionary[Estimate, Vector]()  # Each takes a pass.
 
 
 def mean_meat(estimate: Estimate) -> Vector:
     """Return the row that the constant would have in the meat, with its own variance last."""
+    if (saved := estimate.averages.mean_meat) is not None:
+        return saved
+    if estimate not in _MEAN_MEATS:
+        _MEAN_MEATS[estimate] = _measured(estimate)
+    return _MEAN_MEATS[estimate]
+
+
+def _measured(estimate: Estimate) -> Vector:
     sandwich, absorbed = estimate.sandwich, estimate.absorbed
     assert absorbed is not None
     classical = np.append(np.zeros(estimate.rank), 1.0)

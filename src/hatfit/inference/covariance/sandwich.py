@@ -3,7 +3,6 @@
 from dataclasses import dataclass
 from functools import cached_property
 from math import nan
-from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -12,9 +11,6 @@ from hatfit.numerics.arithmetic import HIGH, Stack
 from hatfit.numerics.double import Double
 from hatfit.numerics.products import times_transposed
 from hatfit.numerics.types import Matrix, Vector
-
-if TYPE_CHECKING:
-    from hatfit.inference.covariance.meat import CovarianceEstimator
 
 _FLOAT_CANCELLATION = 3.0  # A variance whose terms cancel by no more keeps 15 digits in float64.
 
@@ -41,7 +37,7 @@ class Sandwich:
     note
         What the summary should say about it.
     estimator, correction
-        What measured it, and the small-sample factor. They are not saved.
+        The `CovarianceEstimator` that measured it, and the small-sample factor. They are not saved.
     """
 
     name: str
@@ -50,7 +46,7 @@ class Sandwich:
     df: float
     digits: float = 15.0
     note: str = ""
-    estimator: "CovarianceEstimator | None" = None
+    estimator: object = None
     correction: float = 1.0
 
     @staticmethod

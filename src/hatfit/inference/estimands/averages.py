@@ -27,8 +27,10 @@ def averages_of(estimate: Estimate) -> Averages:
     with suppress(HatfitError, OSError, RuntimeError):
         residuals = found.residuals if (found := smearing_of(estimate)) else None
     if estimate.absorbed is not None and estimate.sandwich is not None:
+        from hatfit.inference.covariance.absorbed import mean_meat
+
         with suppress(HatfitError, OSError, RuntimeError):
-            return Averages(means, residuals, estimate.mean_meat)
+            return Averages(means, residuals, mean_meat(estimate))
     return Averages(means, residuals)
 
 

@@ -78,7 +78,9 @@ class Estimands:
         """Their standard errors, under the fit's covariance."""
         estimate, errors = self.estimate, self.estimate.errors_of(self.loadings)
         if self.shares is not None and estimate.absorbed is not None and estimate.scale:
-            meat, own = estimate.mean_meat, self.shares / estimate.absorbed.root_weight
+            from hatfit.inference.covariance.absorbed import mean_meat
+
+            meat, own = mean_meat(estimate), self.shares / estimate.absorbed.root_weight
             added = own * (2 * self.loadings.high @ meat[:-1] + own * meat[-1])
             variances = np.maximum(np.square(errors / estimate.scale) + added, 0.0)
             errors = estimate.scale * np.sqrt(variances)
