@@ -134,3 +134,15 @@ def test_a_reading_has_no_interval_where_the_noise_has_no_size():
 def test_select_says_why_it_takes_no_noise():
     with pytest.raises(hf.OptionError, match=r"use hf\.compare"):
         hf.select(["y ~ x", "y ~ g"], growing(), noise=hf.Variance("~ x"))
+
+
+@pytest.mark.parametrize("late_level", [False, True])
+def test_starting_from_a_sample_of_a_long_series_finds_the_same_maximum(monkeypatch, late_level):
+    d = growing(8_000, rho=0.7)
+    d["t"] = d["t"] + np.random.default_rng(0).uniform(0, 0.9, 8_000)
+    d["g"] = np.where(d["t"] > 7_900, "c", d["g"]) if late_level else d["g"]
+    noise = [hf.Variance("~ log(x) + g"), hf.AR1("t")]
+    whole = hf.fit("y ~ x + g", d, noise=noise)
+    monkeypatch.setattr(gaussian, "_SAMPLED_ROWS", 2_000)
+    sampled = hf.fit("y ~ x + g", d, noise=noise)
+    assert_allclose([sampled.coef, sampled.se], [whole.coef, whole.se], rtol=1e-6)

@@ -284,14 +284,18 @@ class Chain:
         merge: Callable[[T, T], T],
         parallel: ParallelMap,
         rows: int,
+        stride: int = 1,
     ) -> T:
-        """Map a function over runs of so many places in the order, and merge the results."""
+        """Map a function over runs of so many places in the order, and merge the results.
+
+        A `stride` takes only a sample of the runs.
+        """
         count = len(self.batch)
 
         def on_run(start: int) -> T:
             return function(np.arange(start, min(count, start + rows)))
 
-        results: Iterable[T] = parallel(on_run, range(0, count, rows))
+        results: Iterable[T] = parallel(on_run, range(0, count, rows * stride))
         return reduce(merge, results)
 
     def whitening(self, theta: float, reweighted: RowMap) -> RowMap:

@@ -1,6 +1,7 @@
 """Fitting a variance function, a correlation in time, or both, by their likelihood."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from math import inf, sqrt
 
@@ -13,6 +14,7 @@ from hatfit.noise.autoregressive import Chain
 from hatfit.noise.lagged import LaggedGrams, StandIns
 from hatfit.noise.likelihood import CollapseError, Lagged, Likelihood, Maximum, Sums, sums_of
 from hatfit.noise.model import FittedNoise, Part, Pilot, Solver
+from hatfit.noise.smoothing import Smoothing
 from hatfit.noise.variance import Covariates, Terms, Variance
 from hatfit.numerics.arithmetic import HIGH, Stack
 from hatfit.numerics.block import Block
@@ -23,8 +25,10 @@ from hatfit.solvers.solution import Solved
 
 _MOST_REFITS = 200
 _SETTLED, _STALLED = 1e-9, 1e-7  # The last move of the coefficients, in standard errors.
+_WITH_SMOOTHS = 1e-6, 1e-2  # Found in turn with the noise, they creep where the likelihood is flat.
 _PATIENCE = 40  # After so many refits, the rounding in a chosen penalty is what still moves them.
 _ROWS_PER_COLUMN = 50
+_SAMPLED_ROWS, _SAMPLED_RUN = 1 << 14, 1 << 11
 _UNDETERMINED = 10.0  # The standard error of a row's log σ that the data says nothing about.
 
 
@@ -41,31 +45,40 @@ class GaussianNoise:
         return ["hf.Variance"] * bool(self.variance) + ["hf.AR1"] * bool(self.series)
 
     def fit(self, pilot: Pilot, solve: Solver) -> tuple[Solved, FittedNoise]:
-        """Maximise the likelihood. If σ depends on ŷ, do so again until ŷ settles."""
+        """Maximise the likelihood. If it depends on ŷ or on smooths, repeat until ŷ settles."""
         problem = pilot.problem
         terms = Terms.of(self.variance, problem) if self.variance else None
         pilot.require_residuals((len(terms.names) - 1 if terms else 0) + bool(self.series))
         chain = Chain.of(problem, *self.series) if self.series else None
-        if terms is None or terms.design is not None:
-            covariates = Covariates.of(terms, pilot, None) if terms else None
+        of_mean, smooths = terms is not None and terms.design is None, problem.design.smooths
+        covariates = Covariates.of(terms, pilot, None) if terms and not of_mean else None
+        if not (of_mean or smooths):
             return _Search(pilot, covariates, chain, self.method).fitted(solve)[:2]
-        m = problem.design.predictors
-        mean, start = pilot.solution.fitted_row(m + 1), None
+        m, method = problem.design.predictors, "REML" if smooths else self.method
+        solved = solve(problem) if smooths else Solved(problem, [pilot.solution])
+        mean, start = solved.solutions[0].fitted_row(m + 1), None
         share, last = 1.0, None
         for refits in range(_MOST_REFITS):
-            search = _Search(pilot, Covariates.of(terms, pilot, mean), chain, self.method)
+            covariates = Covariates.of(terms, pilot, mean) if terms and of_mean else covariates
+            smoothing = Smoothing.of(pilot, solved) if smooths else None
+            search = _Search(pilot, covariates, chain, method, smoothing)
             solved, noise, start = search.fitted(solve, start)
             step = added(solved.solutions[0].fitted_row(m + 1), -mean)
             move = times_transposed(step, pilot.factorization.root, m)[HIGH, 0, :m]
             move *= sqrt(pilot.nobs) / pilot.solution.residual_norm
-            if sqrt(move @ move) <= (_SETTLED if refits < _PATIENCE else _STALLED):
+            settled, stalled = _WITH_SMOOTHS if smooths else (_SETTLED, _STALLED)
+            if sqrt(move @ move) <= (settled if refits < _PATIENCE else stalled):
                 return solved, noise
-            share, last = 1.0 if last is None else _relaxed(share, move, last), move
+            share, last = _relaxed(share, move, last) if of_mean and last is not None else 1.0, move
             mean = added(mean, share * step)
+        remedy = (
+            'Fitted values near zero do that. Give Variance a formula, such as "~ x".'
+            if of_mean
+            else "The data cannot tell the smooths from the noise. Give them a smaller k."
+        )
         raise ConvergenceError(
-            f"the fitted values and their variance did not converge in {_MOST_REFITS} rounds, as "
-            "happens when fitted values come near zero.\n  Give Variance a formula, such as "
-            '"~ log(x)".'
+            f"the fitted values and their noise did not converge in {_MOST_REFITS} rounds.\n"
+            f"  {remedy}"
         )
 
 
@@ -84,6 +97,7 @@ class _Search:
     covariates: Covariates | None
     chain: Chain | None
     method: str
+    smoothing: Smoothing | None = None
 
     def fitted(
         self, solve: Solver, start: Vector | None = None
@@ -125,18 +139,10 @@ class _Search:
             lower, upper = np.append(lower, least), np.append(upper, greatest)
         if start is not None and len(start) == len(lower):
             starts = [start]
-        basis, restricted = Likelihood.basis(self.pilot), self.method == "REML"
-        stand_ins = grams.stand_ins(basis) if grams else None
-
-        def summed(parameters: Vector, turn: Matrix) -> Sums:
-            if stand_ins is not None:
-                return self._over_stand_ins(stand_ins, parameters, turn, restricted)
-            return self._over_rows(matmul(Double(turn).stacked(), basis), parameters, restricted)
-
         try:
-            found = Likelihood(self.pilot, summed, restricted, self._known).maximum(
-                starts, lower, upper
-            )
+            if grams is None and start is None:
+                starts = self._from_sample(starts, lower, upper)
+            found = self._likelihood(grams).maximum(starts, lower, upper)
         except CollapseError as collapse:
             at = collapse.parameters[: len(gamma)]
             raise _collapsed(self._greatest(lambda g: -at @ g)[1]) from None
@@ -148,6 +154,35 @@ class _Search:
                 raise _collapsed(place)
         return found
 
+    def _likelihood(self, grams: LaggedGrams | None, stride: int = 1) -> Likelihood:
+        """Return the likelihood, or with a `stride` its estimate from a sample of the series."""
+        pilot, penalty, rank = self.smoothing or (self.pilot, None, 0)
+        basis, restricted = Likelihood.basis(pilot), self.method == "REML"
+        stand_ins = grams.stand_ins(basis) if grams else None
+
+        def summed(parameters: Vector, turn: Matrix) -> Sums:
+            if stand_ins is not None:
+                sums = self._over_stand_ins(stand_ins, parameters, turn, restricted)
+            else:
+                columns = matmul(Double(turn).stacked(), basis)
+                sums = self._over_rows(columns, parameters, restricted, stride)
+            if penalty is None:
+                return sums
+            return sums._replace(products=sums.products + (rows := turn @ penalty) @ rows.T)
+
+        return Likelihood(pilot, summed, restricted, self._known, rank)
+
+    def _from_sample(self, starts: list[Vector], lower: Vector, upper: Vector) -> list[Vector]:
+        """Return a start that saves most passes over a long series, if a sample can find one."""
+        stride = self.pilot.nobs // _SAMPLED_ROWS
+        if self.chain is not None and stride > 2:
+            with suppress(CollapseError, ConvergenceError):  # The sample may lack a level.
+                found, covariance = self._likelihood(None, stride).maximum(starts, lower, upper)
+                errors = np.sqrt(covariance.diagonal())
+                if ((errors > 0) & (errors < 0.3)).all():  # From a plateau there is no climbing.
+                    return [found]
+        return starts
+
     def _over_stand_ins(
         self, rows: StandIns, parameters: Vector, turn: Matrix, restricted: bool
     ) -> Sums:
@@ -157,7 +192,7 @@ class _Search:
         lagged = Lagged(turn @ rows.before, none, correlations, rows.counts)
         return sums_of(turn @ rows.columns, none, parameters[:0], lagged, restricted)
 
-    def _over_rows(self, basis: Stack, parameters: Vector, restricted: bool) -> Sums:
+    def _over_rows(self, basis: Stack, parameters: Vector, restricted: bool, stride: int) -> Sums:
         problem, covariates, chain = self.pilot.problem, self.covariates, self.chain
         gamma = parameters[: len(parameters) - (chain is not None)]
         width = basis.shape[1] + len(parameters)
@@ -186,7 +221,11 @@ class _Search:
                 return sums_of(columns[:, 1:], g[:, 1:], gamma, lagged, restricted)
 
         rows = problem.design.slice_rows(copied=True, width=2 * width)
-        return chain.reduce(on_run, Sums.merged, problem.parallel, rows)
+        if stride == 1:
+            return chain.reduce(on_run, Sums.merged, problem.parallel, rows)
+        count, rows = len(chain.batch), min(rows, _SAMPLED_RUN)
+        sampled = sum(min(rows, count - start) for start in range(0, count, rows * stride))
+        return chain.reduce(on_run, Sums.merged, map, rows, stride).times(count / sampled)
 
     def _greatest(self, function: Callable[[Matrix], Vector]) -> tuple[float, str]:
         """Return the greatest value of a function of a row's covariates, and where it is."""

@@ -77,6 +77,12 @@ class Sums(NamedTuple):
             max(self.greatest, other.greatest),
         )
 
+    def times(self, factor: float) -> "Sums":
+        """Return the sums over so many copies of the rows."""
+        sums = self.products, self.slopes, self.log_determinant, self.hessian
+        products, slopes, log_determinant, hessian = (factor * each for each in sums)
+        return Sums(products, slopes, log_determinant, hessian, self.least, self.greatest)
+
 
 def sums_of(
     columns: Matrix, g: Matrix, gamma: Vector, lagged: Lagged | None, restricted: bool
@@ -132,12 +138,15 @@ class Likelihood:
         Gives the sums at some parameters, of these combinations of the rows of `basis`.
     known
         Whether σ is one, and so is not profiled out.
+    penalised
+        The rank of any penalty, whose rows are then among the sums.
     """
 
     pilot: Pilot
     summed: Callable[[Vector, Matrix], Sums]
     restricted: bool
     known: bool
+    penalised: int = 0
     _combinations: Matrix = field(init=False)
     _best: tuple[Quadratic, Vector, Vector] | None = None
 
@@ -161,7 +170,7 @@ class Likelihood:
 
     @property
     def _df(self) -> int:
-        return self.pilot.nobs - self.restricted * self.pilot.factorization.rank
+        return self.pilot.nobs - self.restricted * (self.pilot.factorization.rank - self.penalised)
 
     @property
     def _root(self) -> float:

@@ -229,7 +229,7 @@ def _iterated(
 
     def components(row: Stack) -> Vector:
         """Return coordinates of a combination of the weighted [1 Φ], whose norm is its RMS."""
-        return times_transposed(row, pilot.factorization.root, m)[HIGH, 0] / sqrt(n)
+        return np.asarray(times_transposed(row, pilot.factorization.root, m)[HIGH, 0] / sqrt(n))
 
     solution, scales, move = estimator.start(pilot, solve), [inf], inf
     fast, factor, anderson = n >= _ROWS_PER_COLUMN * m, 1.0, Anderson()
