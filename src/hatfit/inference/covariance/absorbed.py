@@ -6,7 +6,7 @@ one.
 """
 
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, cast
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -20,6 +20,7 @@ from hatfit.errors import HatfitError
 from hatfit.inference import residuals
 from hatfit.inference.covariance.clusters import Clustered
 from hatfit.inference.covariance.heteroskedastic import LEVERAGE_POWERS, Heteroskedastic
+from hatfit.inference.covariance.meat import CovarianceEstimator
 from hatfit.inference.estimate import Estimate
 from hatfit.inference.leverage import basis_rows, coordinates, leverage
 from hatfit.inference.orthonormal_fit import OrthonormalFit
@@ -52,7 +53,8 @@ def _measured(estimate: Estimate) -> Vector:
     fit, problem = OrthonormalFit.of_one(estimate), estimate.rows
     basis = np.pad(fit.basis, ((0, 0), (0, 1), (0, 0)))
     basis[HIGH, -1, 0] = 1 / absorbed.root_weight  # The within columns are orthogonal to it.
-    meat = sandwich.estimator.meat(replace(fit, basis=basis, dual=basis), problem)
+    estimator = cast(CovarianceEstimator, sandwich.estimator)
+    meat = estimator.meat(replace(fit, basis=basis, dual=basis), problem)
     assert meat.products is not None
     if meat.nested_df:
         return classical
