@@ -6,7 +6,7 @@ from numpy.testing import assert_allclose
 
 import hatfit as hf
 from hatfit.absorb.cells import Cells
-from hatfit.absorb.laplacian import Cholesky
+from hatfit.absorb.laplacian import LaplacianFactor
 from hatfit.absorb.levels import Levels
 from hatfit.numerics.simd import LANES
 
@@ -30,7 +30,7 @@ def test_the_factor_is_exact_if_the_graph_is_thin_and_else_close(dense, least, m
     levels = Levels.of([np.arange(ends.size) // 2, ends.ravel()], [len(ends), FIRMS])
     laplacian = incidence(ends).T @ incidence(ends) / 2
     padded = np.pad(laplacian, ((0, 0), (0, -FIRMS % LANES)))
-    solved = Cholesky.of(Cells.of(levels, 0, None))(padded)[:, :FIRMS]
+    solved = LaplacianFactor.of(Cells.of(levels, 0, None))(padded)[:, :FIRMS]
     values = np.sort(np.linalg.eigvals(solved).real)[1:]
     assert least <= values[-1] / values[0] <= most
 

@@ -16,7 +16,7 @@ from hatfit.absorb.effects import Absorbed, AbsorbedFactor, keys_of
 from hatfit.absorb.equations import effects_of
 from hatfit.absorb.levels import Levels, Link, numbered_by_table, rank_of, spanning_links
 from hatfit.absorb.refinement import refined
-from hatfit.absorb.within import CODES, Learned, learn
+from hatfit.absorb.within import CODES, LearnedMap, learn
 from hatfit.data.integers import require_unrounded
 from hatfit.data.rebatch import joined
 from hatfit.data.source import Batch, Labels, Source
@@ -58,7 +58,7 @@ class Absorption:
     levels: Levels
     factors: Sequence[AbsorbedFactor]
     links: Sequence[Link]
-    learned: Learned
+    learned: LearnedMap
     singletons: int
     lengths: Vector
     spreads: Vector
@@ -254,7 +254,7 @@ def _require_rows(kept: Indices, factors: Sequence[AbsorbedFactor]) -> None:
 
 
 def _require_a_column(
-    names: Sequence[str], learned: Learned, factors: Sequence[AbsorbedFactor]
+    names: Sequence[str], learned: LearnedMap, factors: Sequence[AbsorbedFactor]
 ) -> None:
     if names and learned.within.absorbed[: len(names)].all():
         listed = ", ".join(names[:5]) + ", …" * (len(names) > 5)

@@ -6,7 +6,7 @@ from itertools import product
 import numpy as np
 
 from hatfit.absorb.cells import Cells
-from hatfit.absorb.laplacian import Cholesky
+from hatfit.absorb.laplacian import LaplacianFactor
 from hatfit.absorb.levels import Levels
 from hatfit.engines.aligned import in_cache_lines
 from hatfit.numerics.compile import kernel
@@ -31,7 +31,7 @@ class Equations:
         self._groups, self._cells = levels.span(largest), Cells.of(levels, largest, weights)
         self._others = np.r_[: self._groups.start, self._groups.stop : len(levels.counts)]
         self._movers = self._cells.movers()
-        self._cholesky: Cholesky | None = None
+        self._cholesky: LaplacianFactor | None = None
 
     def solve(self, sums: Matrix) -> tuple[Vector, Vector]:
         """Replace each column g by its α. Return |Dα|², and about how much of that is missing."""
@@ -53,7 +53,7 @@ class Equations:
             missing = self._descend(scales.__mul__, effects, residuals, known, patient=False)
             if missing is not None:
                 return effects, missing
-            self._cholesky = Cholesky.of(self._movers)
+            self._cholesky = LaplacianFactor.of(self._movers)
         missing = self._descend(self._cholesky, effects, residuals, known, patient=True)
         assert missing is not None
         return effects, missing

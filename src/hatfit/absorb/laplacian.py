@@ -24,7 +24,7 @@ _WEIGHT, _LATER = 0, 1
 
 
 @dataclass(frozen=True, slots=True, eq=False)
-class Cholesky:
+class LaplacianFactor:
     """L D Lᵀ, with the vertices in the order of their elimination.
 
     Attributes
@@ -44,7 +44,7 @@ class Cholesky:
     reciprocals: Vector
 
     @staticmethod
-    def of(cells: Cells) -> "Cholesky":
+    def of(cells: Cells) -> "LaplacianFactor":
         """Factor the diagonal blocks of the Schur complement, one for each other factor."""
         size, codes = len(cells.diagonal), cells.codes[: cells.starts[-1]]
         if factor := _factor(cells, _banded_order(cells), _THIN * size, exact=True):
@@ -79,12 +79,12 @@ def _banded_order(cells: Cells) -> Indices:
     return np.array(reverse_cuthill_mckee(graph), np.int64)
 
 
-def _factor(cells: Cells, order: Indices, room: int, *, exact: bool) -> Cholesky | None:
+def _factor(cells: Cells, order: Indices, room: int, *, exact: bool) -> LaplacianFactor | None:
     """Return the factor, unless it has more entries than `room`, or is not thin but `exact`."""
     size, edges = len(order), int(cells.starts[-1]) * cells.codes.shape[1]
     edges += exact * (edges + _THIN**3)
     columns = np.zeros(size + 1, np.int64), np.empty(room, np.uint32), np.empty(room)
-    factor = Cholesky(order, *columns, np.zeros(size))
+    factor = LaplacianFactor(order, *columns, np.zeros(size))
     is_whole = _factorise(
         cells.starts, cells.codes, cells.weights, np.argsort(order), exact,
         np.full(size, -1), np.empty((edges, 2), np.int64), np.empty(edges),

@@ -72,7 +72,7 @@ class Within:
         return replace(block, dense=dense)
 
 
-class Learned(NamedTuple):
+class LearnedMap(NamedTuple):
     """A row map, with the share of each column's length that is left, and the error in that."""
 
     within: Within
@@ -87,7 +87,7 @@ def learn(
     weights: Vector | None,
     sizes: Vector,
     parallel: ParallelMap,
-) -> Learned:
+) -> LearnedMap:
     """Find the effects of the columns of [Φ Y], whose root mean squares are `sizes`."""
     count, width = len(sizes), -(-len(sizes) // LANES) * LANES
     units = np.ones(width)  # In these, squares stay in range.
@@ -127,7 +127,7 @@ def learn(
                 shares = np.divide(
                     [left, errors], lengths, out=np.zeros((2, count)), where=~absorbed
                 )
-                return Learned(Within(effects, absorbed), *shares)
+                return LearnedMap(Within(effects, absorbed), *shares)
         last = step
     raise ConvergenceError(
         "the absorbed effects could not be found to full precision.\n  This happens if weights "

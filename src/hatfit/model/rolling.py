@@ -16,7 +16,7 @@ from hatfit.design.design import Design
 from hatfit.inference.statistics import Statistics
 from hatfit.model.results import frozen
 from hatfit.numerics.types import Array, Indices, Mask, Matrix, Vector
-from hatfit.solvers.rolling.lanes import Results
+from hatfit.solvers.rolling.lanes import WindowResults
 from hatfit.terminal import aligned, encodable, printable
 
 if TYPE_CHECKING:
@@ -43,7 +43,7 @@ class RollingEstimates(Statistics):
     @staticmethod
     def of(
         design: Design,
-        found: Results,
+        found: WindowResults,
         wanted: Mask,
         bounds: Indices,
         order: Indices | None,

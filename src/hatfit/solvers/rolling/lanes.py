@@ -54,7 +54,7 @@ class Lanes(NamedTuple):
     facts: Matrix
 
 
-class Results(NamedTuple):
+class WindowResults(NamedTuple):
     """A row for each window. `shares` is its COUNT, and `forecast` is for the next row."""
 
     coef: Matrix
@@ -68,7 +68,9 @@ class Results(NamedTuple):
 
 
 @inline
-def solve_lanes(model: Model, lanes: Lanes, first: int, filled: int, results: Results) -> None:
+def solve_lanes(
+    model: Model, lanes: Lanes, first: int, filled: int, results: WindowResults
+) -> None:
     """Write the results of so many windows, from row `first` on."""
     size = len(model.precision)
     for i in range(size):
@@ -174,7 +176,7 @@ def _forecast(model: Model, lanes: Lanes) -> None:
 
 
 @inline
-def _report(model: Model, lanes: Lanes, lane: int, row: int, results: Results) -> None:
+def _report(model: Model, lanes: Lanes, lane: int, row: int, results: WindowResults) -> None:
     """Write one window's results, and say whether they have their digits."""
     facts, size, first = lanes.facts, len(model.precision), 1 - model.intercept
     rows, blur, root = facts[ROWS, lane], facts[_BLUR, lane], sqrt(facts[DECAY, lane])

@@ -30,7 +30,15 @@ from hatfit.numerics.compile import inline, kernel, variable
 from hatfit.numerics.packing import whole_registers
 from hatfit.numerics.simd import LANES, broadcast, peek_strided
 from hatfit.numerics.types import Indices, Matrix, Vector
-from hatfit.solvers.rolling.lanes import COUNT, DECAY, ROWS, Lanes, Model, Results, solve_lanes
+from hatfit.solvers.rolling.lanes import (
+    COUNT,
+    DECAY,
+    ROWS,
+    Lanes,
+    Model,
+    WindowResults,
+    solve_lanes,
+)
 
 _ROW, _WEIGHTED, _ORIGIN = range(3)  # The rows of `Scratch.values`.
 
@@ -109,7 +117,7 @@ def roll(
     stop: int,
     scratch: Scratch,
     lanes: Lanes,
-    results: Results,
+    results: WindowResults,
 ) -> None:
     """Solve the windows that end at the rows from `first` to `stop`."""
     pivot, filled, starts = first, 0, rows.starts

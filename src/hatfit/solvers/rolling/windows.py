@@ -16,7 +16,7 @@ from hatfit.numerics.products import combine
 from hatfit.numerics.simd import LANES
 from hatfit.numerics.types import Mask
 from hatfit.solvers.passes import Blocks
-from hatfit.solvers.rolling.lanes import FACTS, Lanes, Model, Results
+from hatfit.solvers.rolling.lanes import FACTS, Lanes, Model, WindowResults
 from hatfit.solvers.rolling.sums import Scratch, SortedRows, roll
 from hatfit.solvers.solution import Solution
 
@@ -25,7 +25,9 @@ _FEW_WINDOWS = 200
 _SAFE = 1e-50, 1e50  # Weighted squares of values within this range stay in range.
 
 
-def solve_windows(design: Design, rows: SortedRows, wanted: Mask, threads: Threads) -> Results:
+def solve_windows(
+    design: Design, rows: SortedRows, wanted: Mask, threads: Threads
+) -> WindowResults:
     """Return the results of the window that ends at each row. Only those `wanted` are right."""
     results = _compiled(design, rows, threads)
     if np.count_nonzero(wanted & ~results.settled) > _FEW_WINDOWS:
@@ -35,7 +37,7 @@ def solve_windows(design: Design, rows: SortedRows, wanted: Mask, threads: Threa
     return results
 
 
-def _compiled(design: Design, rows: SortedRows, threads: Threads) -> Results:
+def _compiled(design: Design, rows: SortedRows, threads: Threads) -> WindowResults:
     size, count, starts = design.size, len(rows.starts), rows.starts
     longest = int((np.arange(count) - starts).max()) + 1
     step = max(_TASK_ROWS, 4 * longest)
@@ -50,7 +52,7 @@ def _compiled(design: Design, rows: SortedRows, threads: Threads) -> Results:
     model, shown = Model(design.intercept, design.precision, expansion), len(design.names)
     coef, errors = np.empty((2, count, shown))
     residual, explained, used, shares, forecast = np.empty((5, count))
-    results = Results(
+    results = WindowResults(
         coef, errors, residual, explained, used, shares, forecast, np.empty(count, bool)
     )
 
@@ -74,7 +76,7 @@ def _compiled(design: Design, rows: SortedRows, threads: Threads) -> Results:
 
 
 def _about_a_pilot(
-    design: Design, rows: SortedRows, wanted: Mask, threads: Threads, results: Results
+    design: Design, rows: SortedRows, wanted: Mask, threads: Threads, results: WindowResults
 ) -> None:
     """Settle nearly exact fits, by fitting what one of them leaves of the response."""
     unsettled = wanted & ~results.settled
@@ -108,7 +110,7 @@ def _solution(design: Design, rows: SortedRows, row: int) -> Solution:
     return Blocks.held(lambda: [Block(len(used), [columns], weights, WEIGHTS)]).solve(design)[0]
 
 
-def _directly(design: Design, rows: SortedRows, row: int, results: Results) -> None:
+def _directly(design: Design, rows: SortedRows, row: int, results: WindowResults) -> None:
     solution, m = _solution(design, rows, row), design.predictors
     assert solution.factorization is not None
     known = nan if np.isnan(solution.coef[design.shown]).any() else 1.0
