@@ -92,6 +92,19 @@ def test_sigma_counts_and_constraints(stream):
         assert_allclose(getattr(fit, name), getattr(batch, name), 1e-12)
 
 
+@pytest.mark.parametrize("period", [None, 6])
+def test_a_smooth_with_given_knots_is_the_same_curve(period):
+    rng = np.random.default_rng(3)
+    X, basis = rng.uniform(0, 6, (300, 2)), hf.Smooth(knots=range(7), period=period)
+    y = np.sin(X).sum(axis=1) + rng.normal(0, 0.3, 300)
+    total = hf.Accumulator(basis=basis)
+    for at in slice(100), slice(100, None):
+        total.update(X[at], y[at])
+    fit, batch = total.fit(), hf.fit(X, y, basis=basis)
+    assert_allclose(fit.df_resid, batch.df_resid, 1e-8)
+    assert_allclose(fit.interval(X[:5])[:, :4], batch.interval(X[:5])[:, :4], 1e-6)
+
+
 def test_a_new_row_has_no_sigma_unless_all_the_chunks_had_the_same():
     total = hf.Accumulator()
     total.update([0, 1, 2], [1, 3, 4], sigma=0.5)
@@ -113,7 +126,8 @@ def test_a_new_row_has_no_sigma_unless_all_the_chunks_had_the_same():
         (lambda: hf.Accumulator(halflife=5).update([1], [1], counts=[2]), "no order in time"),
         (lambda: hf.Accumulator().fit(cov="HC1"), "only once"),
         (lambda: hf.Accumulator(noise=hf.Huber()), "only once"),
-        (lambda: hf.Accumulator(basis=hf.Smooth()).update(range(30), range(30)), "hf.Spline"),
+        (lambda: hf.Accumulator(basis=hf.Smooth()).update(range(30), range(30)), "the knots"),
+        (lambda: hf.Accumulator(basis=hf.Smooth(), intercept=False), "needs an intercept"),
     ],
 )
 def test_refusals_give_the_reason(call, message):

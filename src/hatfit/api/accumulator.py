@@ -17,6 +17,7 @@ from hatfit.api.problems import array_model
 from hatfit.arguments import invalid, is_number
 from hatfit.basis.base import Basis, Functions, Scan
 from hatfit.basis.polynomial import Monomials, Polynomial
+from hatfit.basis.smooth import Smooth
 from hatfit.data.containers import is_table
 from hatfit.design.counts import Fading
 from hatfit.design.design import Design
@@ -77,6 +78,10 @@ class Accumulator:
             raise invalid("halflife", "a positive number of rows, or None", halflife)
         self._halflife = None if halflife is None else float(halflife)
         listed = basis if isinstance(basis, list | tuple) else [basis]
+        if not intercept and any(isinstance(each, Smooth) for each in listed):
+            raise OptionError(
+                "a smooth needs an intercept in an Accumulator, which cannot centre it on the rows."
+            )
         fixed = [_Fixed(each) if isinstance(each, Basis) else each for each in listed]
         self._basis = None if basis is None else fixed
         self._intercept, self._missing, self._engine = intercept, missing, engine_of(threads, None)
@@ -278,7 +283,21 @@ class _Fixed(Basis):
         if isinstance(self.basis, Polynomial):
             origin = np.zeros(len(scan.inputs))
             return Monomials(self.basis.degree, self.basis.interactions, origin, origin)
+        if isinstance(self.basis, Smooth) and self.basis.knots is not None:
+            return self.basis.learn(_KnotScan(scan.inputs, self.basis.knots))
         return self.basis.learn(_NoScan(scan.inputs, self.basis))
+
+
+@dataclass(frozen=True, slots=True)
+class _KnotScan:
+    """Shows a smooth its own knots in place of the rows, so that it is centred on those."""
+
+    inputs: Any
+    knots: Any
+
+    def __call__(self, function: Any, merge: Any) -> Any:
+        rows = np.column_stack([self.knots] * len(self.inputs))
+        return function(rows, np.arange(len(rows)))
 
 
 @dataclass(frozen=True, slots=True)
