@@ -91,3 +91,25 @@ def test_a_year_in_days_is_refused_as_a_period_of_seconds():
         hf.fit("y ~ fourier(t, 1, 365.25)", data)
     assert hf.fit('y ~ fourier(t, 1, "365.25d")', data).r2 == pytest.approx(1)
     assert hf.fit('y ~ fourier(t, 1, "365.25s")', data).r2 < 0.1
+
+
+@pytest.mark.parametrize("labels", [["07", "08", "A"], ["1.0", "1.10", "2"], [7, 8, 9]])
+def test_a_new_file_names_series_and_variances_as_they_were_fitted(tmp_path, labels):
+    y = lfilter([1], [1, -0.7], np.random.default_rng(0).normal(size=60))
+    data = {"y": y, "t": np.arange(60) // 3, "g": labels * 20}
+    fit = hf.fit("y ~ 1", data, noise=[hf.AR1("t", "g"), hf.Variance("~ factor(g)")])
+    (tmp_path / "new.csv").write_text(f"g,t\n{labels[0]},20\n")
+    sources = {"g": labels[:1], "t": [20]}, tmp_path / "new.csv"
+    given, read = (fit.interval(new, "prediction", conditional=True) for new in sources)
+    assert given.equals(read)
+    assert read["fit"][0] != fit.coef[0]
+
+
+@pytest.mark.parametrize("bound", ["1993-01-01", "1993", "19930101", "1/1/1993"])
+def test_a_date_without_quotes_is_not_taken_for_a_count_of_days(bound):
+    data = {"t": MONTHS.astype("M8[D]"), "y": np.sin(np.arange(90))}
+    for condition in f"t >= {bound}", f"{bound} <= t":
+        with pytest.raises(hf.HatfitError, match="in quotes"):
+            hf.fit("y ~ 1", data, subset=condition)
+    for condition in 't >= "1993-01-01"', "year(t) >= 1993", "t >= 8401":
+        assert hf.fit("y ~ 1", data, subset=condition).nobs == 54

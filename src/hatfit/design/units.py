@@ -5,6 +5,7 @@ and written into the expressions, so new rows and saved models keep the units of
 """
 
 import math
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
@@ -225,11 +226,24 @@ def _in_seconds(part: Measured) -> Measured:
 def _comparison(symbol: str, sides: Sequence[Measured]) -> Expression:
     (left, a), (right, b) = sides
     written = Binary(left, ((symbol, right),))
+    for unit, other, its_unit in (a, right, b), (b, left, a):
+        if unit and unit.instant and _unscaled(unit) and not its_unit and _is_a_date(other):
+            raise FormulaError(
+                f"{written} compares {unit} with a plain number.\n"
+                '  Put a date in quotes, as in "2021-01-31", or compare year(t) with a year.'
+            )
     if not (a and b and a.seconds == b.seconds == 1 and _unscaled(a, b)):
         return written
     # A float64 of seconds since 1970 cannot tell nanoseconds apart, but their difference can.
     difference = Call("around", (Binary(Group(left), (("-", Group(right)),)), Number(9.0)))
     return Implied(written, Binary(difference, ((symbol, Number(0.0)),)))
+
+
+def _is_a_date(expression: Expression) -> bool:
+    """Tell whether a constant was surely meant for a date, as 2021, 20210131 or 2021-01-31 is."""
+    year = "(?:1[89]|2[01])[0-9]{2}"
+    forms = rf"{year}(?:[01]\d[0-3]\d|(?:[-/]\d\d?){{0,2}})|\d\d?[-/]\d\d?[-/]{year}"
+    return bool(re.fullmatch(forms, str(ungrouped(expression)).replace(" ", "")))
 
 
 def _dates_as_numbers(constants: Expression, unit: Unit) -> Expression:

@@ -130,7 +130,7 @@ class Series:
         first, second = self.rows_at(np.argmin(self.gaps) + np.array([-1, 0])).tolist()
         value = time_column(batch.columns[time], time)[second]
         value = int(value) if isinstance(value, float) and value.is_integer() else value
-        remedy = "" if by else ", or name the column that tells the series apart with by="
+        remedy = "" if by else ". For several series, give by=, or hf.Cluster in place of NeweyWest"
         return DataError(
             f"{shown(time)} has the time {value} twice in one series: in {batch.place(first)} and "
             f"in {batch.place(second)}.\n  Average such rows{remedy}."

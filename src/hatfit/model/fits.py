@@ -20,7 +20,7 @@ from hatfit.inference.estimates import Estimates
 from hatfit.model import response_predicting
 from hatfit.model.fit import Fit
 from hatfit.model.new_rows import input_names, source_of
-from hatfit.model.observations import interval_rows
+from hatfit.model.observations import interval_rows, noise_labels
 from hatfit.model.results import frozen
 from hatfit.model.summary import Summary
 from hatfit.model.wording import sheet
@@ -223,7 +223,7 @@ class Fits(Mapping[Any, Fit]):
     ) -> Any:
         """Return the rows of every `Fit.interval`, after a column that names the `response`."""
         first = self._first._estimate
-        select = partial(source_of, first.design, new)
+        select = partial(source_of, first.design, new, text=noise_labels(first))
         noise, source = interval_rows(first, select, kind, weights, sigma)
         columns = response_predicting.intervals(self._estimates, self._fit, source, level, noise)
         if scale != "fitted":

@@ -15,7 +15,7 @@ from hatfit.engines.lags import Lagging
 from hatfit.errors import DataError
 from hatfit.inference.estimates import Estimates
 from hatfit.inference.prediction import Predictor
-from hatfit.model.new_rows import input_names
+from hatfit.model.new_rows import input_names, text_inputs
 from hatfit.model.predicting import flag_new_rows
 from hatfit.numerics.batched import combine_each
 from hatfit.numerics.block import Block
@@ -26,10 +26,15 @@ _INTERVAL_ROWS = 1 << 20  # Each group costs a call in each batch, so batches ar
 
 
 def select(
-    design: Design, key: Mapping[str, Hashable], table: Table, also: Sequence[str]
+    design: Design,
+    key: Mapping[str, Hashable],
+    table: Table,
+    also: Sequence[str],
+    *,
+    text: Sequence[str] = (),
 ) -> Source:
     """Return a model's inputs, the columns of a group's `key` and some others, typed as fitted."""
-    text = [name for name, kind in design.inputs.items() if kind == "text"]
+    text = [*text, *text_inputs(design)]
     text += [name for name, value in key.items() if isinstance(value, str)]
     names = list(dict.fromkeys([*input_names(design), *key, *also]))
     return Lagging(table).select(names, text=text, rest=not names)

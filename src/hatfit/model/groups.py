@@ -19,7 +19,7 @@ from hatfit.model.fit import Fit
 from hatfit.model.fits import Fits
 from hatfit.model.group_predicting import GroupPredictor, select
 from hatfit.model.new_rows import input_names, is_record
-from hatfit.model.observations import interval_rows
+from hatfit.model.observations import interval_rows, noise_labels
 from hatfit.model.results import frozen
 from hatfit.numerics.types import Array, Vector
 
@@ -138,7 +138,8 @@ class GroupFits(Fits):
         new = dict(new) if not is_table(new) and is_record(new, self._wanted) else new
         if not is_table(new):
             raise DataError(f"give a table or a dict with the columns {str(self._wanted)[1:-1]}.")
-        return select(self._estimates.design, self._key(self._labels[0]), open_table(new), also)
+        key, text = self._key(self._labels[0]), noise_labels(self._first._estimate) if also else ()
+        return select(self._estimates.design, key, open_table(new), also, text=text)
 
     def _key(self, label: Any) -> dict[str, Hashable]:
         """Return a label's value in each of the `by` columns."""

@@ -36,15 +36,23 @@ def input_names(design: Design) -> list[str]:
     return list(design.array_names if design.array_input else design.inputs)
 
 
-def source_of(design: Design, new: Any, also: Sequence[str] = ()) -> Source:
+def text_inputs(design: Design) -> list[str]:
+    """Return the inputs that held labels, which a new file must not read as numbers."""
+    return [name for name, kind in design.inputs.items() if kind == "text"]
+
+
+def source_of(
+    design: Design, new: Any, also: Sequence[str] = (), *, text: Sequence[str] = ()
+) -> Source:
     """Return the model's inputs: by name from a table, or by position from an array.
 
-    A table must have the columns in `also` too. Each batch is yet to be `conformed`.
+    A table must have the columns in `also` too, of which those in `text` hold labels. Each batch
+    is yet to be `conformed`.
     """
     if is_table(new) or (may_be_paths(new) and not _takes_text(design)):
-        return _table_source(design, new, also)
+        return _table_source(design, new, also, text)
     if type(new) is not np.ndarray and is_record(new, input_names(design)):
-        return _table_source(design, dict(new), also)
+        return _table_source(design, dict(new), also, text)
     if also:
         raise DataError(f"{also[0]!r} names a column, but {_NEW} is not a table.")
     if new is None:
@@ -84,14 +92,14 @@ def is_record(new: Any, names: Sequence[str]) -> bool:
     return bool(names) and all(name in index for name in names)
 
 
-def _table_source(design: Design, new: Any, also: Sequence[str]) -> Source:
+def _table_source(design: Design, new: Any, also: Sequence[str], text: Sequence[str]) -> Source:
     names = input_names(design)
     key = design.array_input
     if key and is_tabular(new) and not also and not set(names) <= set(header_of(new)):
         return _matrix_source(key, len(names), new)
     if type(new) is dict and names and not also and (row := _one_row(new, names)):
         return MemorySource(row, 1)
-    text = [name for name, kind in design.inputs.items() if kind == "text"]
+    text = [*text, *text_inputs(design)]
     wanted = names + [name for name in also if name not in names]
     source = Lagging(open_table(new)).select(wanted, text=text, rest=not wanted)
     if not wanted and source.rows is not None:

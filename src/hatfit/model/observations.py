@@ -1,5 +1,6 @@
 """How noisy a new observation is: as an argument says, or else as in the fit."""
 
+import re
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -12,11 +13,13 @@ from hatfit.design.weights import SIGMA_KEY, WEIGHTS_KEY, Weights, weights_of
 from hatfit.errors import DataError, OptionError
 from hatfit.inference.estimate import Estimate
 from hatfit.inference.intervals import noise_sd
-from hatfit.model.new_rows import conformed
+from hatfit.model.new_rows import conformed, text_inputs
 from hatfit.numerics.types import Vector
 
 if TYPE_CHECKING:
     from hatfit.noise.model import FittedNoise
+
+_NUMBER = re.compile(r"-?(?:0|[1-9]\d*)(?:\.\d*[1-9])?")  # As a number's label is spelt.
 
 
 def noise_of(estimate: Estimate, weights: Any, sigma: Any) -> tuple[Weights, dict[str, Column]]:
@@ -35,6 +38,19 @@ def _noise(estimate: Estimate, weights: Any, sigma: Any) -> tuple[Weights, dict[
     if own.source in (WEIGHTS_KEY, SIGMA_KEY):
         raise unknown_noise(own)
     return own, {}
+
+
+def noise_labels(estimate: Estimate) -> list[str]:
+    """Return the columns that a noise model reads as labels, such as the series 07."""
+    if (noise := estimate.noise) is None:
+        return []
+    from hatfit.noise.autoregressive import Autoregression
+
+    names = [name for design in noise.designs for name in text_inputs(design)]
+    if part := noise.part(Autoregression):
+        columns = zip(part.by, zip(*part.ends.labels, strict=True), strict=True)
+        names += [name for name, labels in columns if not all(map(_NUMBER.fullmatch, labels))]
+    return names
 
 
 def interval_rows(

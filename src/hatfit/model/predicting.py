@@ -23,7 +23,7 @@ from hatfit.inference.intervals import Uncertainty, extrapolated
 from hatfit.inference.prediction import Predictor
 from hatfit.machine import thread_limit, usable_cores
 from hatfit.model.new_rows import conformed, input_names, source_of
-from hatfit.model.observations import interval_rows, observation_sd
+from hatfit.model.observations import interval_rows, noise_labels, observation_sd
 from hatfit.model.results import Results
 from hatfit.numerics.block import Block
 from hatfit.numerics.types import Array, Mask, Matrix, Vector
@@ -286,7 +286,9 @@ class Predicting(Results):
             forecast = self._forecast(new, weights, sigma)
             columns, index = forecast.intervals(kind, level), forecast.source.index(None)
         else:
-            select = partial(source_of, self._estimate.design, new)
+            select = partial(
+                source_of, self._estimate.design, new, text=noise_labels(self._estimate)
+            )
             noise, source = interval_rows(self._estimate, select, kind, weights, sigma)
             columns, index = self._intervals(source, level, noise), source.index(None)
         columns = self._on_scale(columns, scale, kind)
@@ -302,7 +304,7 @@ class Predicting(Results):
     def _forecast(self, new: Any, weights: Any = None, sigma: Any = None) -> "Forecast":
         from hatfit.model.forecasting import Forecast
 
-        select = partial(source_of, self._estimate.design, new)
+        select = partial(source_of, self._estimate.design, new, text=noise_labels(self._estimate))
         return Forecast(self._estimate, self._predict, select, weights, sigma)
 
     def _intervals(

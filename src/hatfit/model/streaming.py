@@ -19,7 +19,7 @@ from hatfit.model.fit import Fit
 from hatfit.model.fits import Fits
 from hatfit.model.group_predicting import select
 from hatfit.model.groups import GroupFits
-from hatfit.model.observations import interval_rows
+from hatfit.model.observations import interval_rows, noise_labels
 from hatfit.numerics.types import Array, Indices
 
 
@@ -110,7 +110,8 @@ def _source(
     model: Fit | GroupFits, table: FileTable, kind: str, options: dict[str, Any]
 ) -> FileSource:
     if isinstance(model, Fit):
-        estimate, opened = model._estimate, partial(select, model._estimate.design, {}, table)
+        estimate = model._estimate
+        opened = partial(select, estimate.design, {}, table, text=noise_labels(estimate))
     else:
         estimate, opened = model._first._estimate, partial(model._select, table)
     if options.get("conditional"):
