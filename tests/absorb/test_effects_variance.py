@@ -133,3 +133,27 @@ def test_advice_offers_no_noise_model(data):
     failed = [each for each in hf.fit("y ~ x | year", data).check() if each.ok is False]
     assert len(failed) >= 4
     assert not any("noise=" in each.advice for each in failed)
+
+
+def test_means_do_not_vary_an_absorbed_column_without_its_effects():
+    data = panel()
+    fit = hf.fit("y ~ g * factor(year) + x | worker + year", data)
+    for call in (
+        lambda: fit.means("year"),
+        lambda: fit.means("worker"),
+        lambda: fit.pairs("year", by="g"),
+        lambda: fit.means("g", at={"year": 2001}),
+        lambda: fit.integral(0, 1, by="year"),
+    ):
+        with pytest.raises(hf.OptionError, match="is absorbed"):
+            call()
+    dummies = hf.fit("y ~ g * factor(year) + x + factor(worker)", data)
+    ours, theirs = (each.pairs("g", by="year").iloc[:, 2:] for each in (fit, dummies))
+    assert_allclose(ours, theirs, rtol=1e-9)
+
+
+def test_the_rounding_of_a_long_panel_is_not_taken_for_a_weak_connection():
+    unit, year = np.divmod(np.arange(500_000), 10)
+    y = np.random.default_rng(0).normal(size=len(unit))
+    fit = hf.fit("y ~ 1 | unit + year", {"y": y, "unit": unit, "year": year})
+    assert_allclose(fit.leverage, fit.rank / fit.nobs, rtol=1e-13)

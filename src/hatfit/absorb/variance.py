@@ -15,6 +15,7 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from hatfit.absorb.cells import Cells
+from hatfit.absorb.levels import rank_of
 from hatfit.absorb.within import CODES
 from hatfit.data.source import Batch
 from hatfit.errors import HatfitError
@@ -26,8 +27,8 @@ if TYPE_CHECKING:
     from hatfit.absorb.absorption import Absorption
 
 MOST_LEVELS = 2_000  # Beside those of the largest factor. S⁺ is dense.
-# An eigenvalue of the scaled S below the first is rounding, and one above the second has 6 digits.
-_NULL, _CLEAR = 1e-13, 1e-9
+# In units of its rounding, an eigenvalue below the first is zero. Above the second it has 6 digits.
+_NULL, _CLEAR = 100.0, 1e6
 _NEEDED = "intervals, leverages, HC2 and HC3 need the covariance of the absorbed effects"
 _REMEDY = '\n  predict, residuals, cov="HC1" and clusters do without it.'
 
@@ -68,7 +69,9 @@ class EffectsVariance:
         shares = cells.weights[:count] * cells.reciprocals.repeat(np.diff(cells.starts))
         entries = shares.repeat(width), cells.codes[:count].ravel(), cells.starts * width
         means = csr_array(entries, (len(cells.reciprocals), size))
-        return EffectsVariance(absorption, largest, cells.reciprocals, means, *_root(cells))
+        rank = rank_of(levels, range(len(levels)), absorption.links)
+        root = _root(cells, size - rank + int(np.count_nonzero(cells.reciprocals)))
+        return EffectsVariance(absorption, largest, cells.reciprocals, means, *root)
 
     def within(self, block: Block, batch: Batch) -> tuple[Block, Array]:
         """Return some new rows less their columns' effects, and their levels."""
@@ -120,14 +123,16 @@ def _dots(a: Matrix, b: Matrix) -> Vector:
     return np.asarray(np.einsum("ij,ij->i", a, b))
 
 
-def _root(cells: Cells) -> tuple[Matrix, float]:
+def _root(cells: Cells, nullity: int) -> tuple[Matrix, float]:
+    """At least `nullity` eigenvalues are zero, so they measure the rounding in the sums of S."""
     if not (size := len(cells.diagonal)):
         return np.zeros((0, 0)), 2.0**-52
     scales = np.divide(1.0, np.sqrt(cells.diagonal), out=np.zeros(size), where=cells.diagonal > 0)
     scaled = cells.movers().times(np.pad(np.diag(scales), ((0, 0), (0, -size % LANES))))
     values, vectors = np.linalg.eigh(scales[:, None] * scaled[:, :size])
-    if ((values > _NULL) & (values < _CLEAR)).any():
+    rounding = float(np.abs(values[:nullity]).max(initial=2.0**-50))
+    kept = values > _NULL * rounding
+    if (values[kept] < _CLEAR * rounding).any():
         raise HatfitError(f"{_NEEDED}, and they are too weakly connected for that.{_REMEDY}")
-    kept = values > _NULL
     root = np.ascontiguousarray(scales[:, None] * vectors[:, kept] / np.sqrt(values[kept]))
-    return root, 2.0**-50 / float(values[kept].min(initial=1.0))
+    return root, rounding / float(values[kept].min(initial=1.0))

@@ -25,7 +25,8 @@ _TITLE = "Adjusted means, with {:g}% intervals"
 def means(fit: Fit, view: View) -> Picture:
     """Return a panel of adjusted means for each factor."""
     margins = fit._margins
-    names = margins.named(view.x) or list(margins.positions)[:MOST_PANELS]
+    factors = [name for name in margins.positions if not margins.is_absorbed(name)]
+    names = margins.named(view.x) or factors[:MOST_PANELS]
     if not names:
         raise OptionError('the model has no factor to draw the means of. Try kind="effects".')
     drawn = [_panel(fit, margins, View(level=view.level), name, None) for name in names]

@@ -21,6 +21,7 @@ from hatfit.design.outline import plain_name
 from hatfit.design.screen import walk
 from hatfit.design.terms import Term
 from hatfit.errors import HatfitError, OptionError, suggestion
+from hatfit.formula.absorbed import parts_of
 from hatfit.formula.syntax import Call, Expression, Name, columns_of
 from hatfit.inference.estimands.totals import Placed, placed_terms, totals
 from hatfit.inference.estimate import Estimate
@@ -76,6 +77,8 @@ class Margins:
         Where each axis is set, if not at its mean. Means are taken over these.
     means
         Gives the numeric inputs' means. It may read the data, so it is called only at need.
+    chosen
+        The axes that were set at values of the user's choice.
     """
 
     design: Design
@@ -83,6 +86,7 @@ class Margins:
     derived: Mapping[Expression, str]
     positions: Mapping[str, Vector]
     means: Callable[[], Mapping[str, float]]
+    chosen: tuple[str, ...] = ()
 
     @staticmethod
     def of(estimate: Estimate, means: Callable[[], Mapping[str, float]]) -> "Margins":
@@ -109,6 +113,7 @@ class Margins:
     def named(self, names: object) -> list[str]:
         """Return the axes that a user names. A column that is only cut up stands for its factor."""
         factors, found = factors_of(self.design), []
+        self.require_unabsorbed([n for n in map(str, listed(names)) if n not in self.axes])
         for name in listed(names):
             key = resolved(name, factors, list(self.axes))
             made = [axis for x, axis in self.derived.items() if columns_of(x) == (key,)]
@@ -130,7 +135,22 @@ class Margins:
         derived = {x: n for x, n in self.derived.items() if not positions.keys() & columns_of(x)}
         gone = set(self.derived.values()) - set(derived.values())
         kept = {name: own for name, own in self.positions.items() if name not in gone}
-        return replace(self, derived=derived, positions=kept | dict(positions))
+        chosen = (*self.chosen, *positions)
+        return replace(self, derived=derived, positions=kept | dict(positions), chosen=chosen)
+
+    def is_absorbed(self, name: str) -> bool:
+        """Tell whether an absorbed factor is made from the same column as an axis."""
+        made = [column for x, n in self.derived.items() if n == name for column in columns_of(x)]
+        parts = parts_of(self.design.absorbed.factors) if self.design.absorbed else ()
+        return any(column in (name, *made) for part in parts for column in columns_of(part))
+
+    def require_unabsorbed(self, names: Sequence[str]) -> None:
+        """Refuse axes along which the absorbed effects vary, since means average over those."""
+        for name in filter(self.is_absorbed, names):
+            raise OptionError(
+                f"{name!r} is absorbed, and means are averaged over the absorbed effects.\n  See "
+                "fit.fixed_effects, predict at its levels, or make it a term with factor()."
+            )
 
     def labels(self, focal: Sequence[str]) -> dict[str, Array]:
         """Return the value of each axis in each combination, the first varying fastest."""
@@ -140,8 +160,15 @@ class Margins:
             labels[name] = np.array(x.levels)[at.astype(np.intp)] if x.levels else x.shown(at)
         return labels
 
-    def rows(self, focal: Sequence[str], along: Differentiator | None = None) -> Double:
-        """Return L for each combination: of the mean, or of its slope `along` an input."""
+    def rows(
+        self, focal: Sequence[str], along: Differentiator | None = None, *, level: bool = True
+    ) -> Double:
+        """Return L for each combination: of the mean, or of its slope `along` an input.
+
+        Without the `level`, the rows lack the constant, and serve only for differences.
+        """
+        if level := level and along is None:
+            self.require_unabsorbed([*focal, *self.chosen])
         for name in focal:
             if name not in self.positions:
                 raise OptionError(
@@ -152,7 +179,7 @@ class Margins:
             raise OptionError(f"an input is named twice in {', '.join(focal)}. Remove one.")
         cells, m = dict(zip(focal, self._cells(focal), strict=True)), self.design.predictors
         rows = np.zeros((2, prod(self._sizes(focal)), m + 1))
-        rows[0, :, 0] = along is None
+        rows[0, :, 0] = level
         for term, start in placed_terms(self.design):
             read = self.read_by(term)
             own = [name for name in focal if name in read]

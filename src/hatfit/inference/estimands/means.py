@@ -38,7 +38,8 @@ def differences(
             f"there is no adjustment {brief(adjust)}.{suggestion(adjust, ADJUSTMENTS)}\n"
             f"  Choose from {', '.join(map(repr, ADJUSTMENTS))}."
         )
-    means = margins.rows([*factors, *by])
+    margins.require_unabsorbed(factors)
+    means = margins.rows([*factors, *by], level=False)
     names = [
         " ".join(map(_text, each)) for each in zip(*margins.labels(factors).values(), strict=True)
     ]
