@@ -20,7 +20,6 @@ from hatfit.numerics.products import combine
 from hatfit.solvers.constrained.active_set import constrained
 from hatfit.solvers.constrained.equalities import times, transposed
 from hatfit.solvers.constrained.results import Constraints
-from hatfit.solvers.direct import NormalEquations
 from hatfit.solvers.solution import Solution
 
 MOST_CONSTRAINTS = 5_000
@@ -74,12 +73,10 @@ class ConstraintList:
                 raise invalid("constraints", _FORMS, part)
         return ConstraintList(parts)
 
-    def __call__(
-        self, design: Design, solutions: Sequence[Solution], equations: NormalEquations
-    ) -> Sequence[Solution]:
+    def __call__(self, design: Design, solutions: Sequence[Solution]) -> Sequence[Solution]:
         """Return the solutions under the constraints."""
         found = _constraints(self.parts, design)
-        return constrained(design, solutions, found, equations) if found.names else solutions
+        return constrained(design, solutions, found) if found.names else solutions
 
 
 NONNEGATIVE = ConstraintList(["nonnegative"])

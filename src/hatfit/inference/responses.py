@@ -1,9 +1,9 @@
 """The estimates of several responses that were fitted to the same rows."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -68,8 +68,14 @@ class Responses(Estimates, Sequence[Estimate]):
         """Whether their covariances differ only in scale."""
         return self._alike and self.sandwiches is None
 
-    def _each(self, name: str) -> Array:
-        return np.array([getattr(self[k], name) for k in range(len(self))])
+    def _by_factor(self, function: Callable[[Estimate], Any]) -> Array:
+        """Return, for each response, a value that depends on its factorization alone."""
+        found: list[Any] = [None] * len(self)
+        for factorization, places in self.solutions.by_factorization():
+            shared = None if factorization is None else function(self[places[0]])
+            for k in places.tolist():
+                found[k] = function(self[k]) if shared is None else shared
+        return np.array(found)
 
     @cached_property
     def coef(self) -> Matrix:
@@ -79,11 +85,15 @@ class Responses(Estimates, Sequence[Estimate]):
     @cached_property
     def se(self) -> Matrix:
         """Their standard errors."""
-        if not self.shares_covariance:
-            return self._each("se")
-        errors = self._first.factorization.unscaled_se[self.design.shown]
+        if self.sandwiches is not None:
+            return np.array([each.se for each in self])
+
+        def unscaled(estimate: Estimate) -> Vector:
+            return estimate.factorization.unscaled_se[self.design.shown]
+
+        errors = unscaled(self._first) if self._alike else self._by_factor(unscaled)
         with np.errstate(over="ignore"):
-            return np.outer(np.broadcast_to(self.scale, len(self)), errors)
+            return np.asarray(np.broadcast_to(self.scale, len(self))[:, None] * errors)
 
     @property
     def negated(self) -> Floats:
@@ -120,7 +130,7 @@ class Responses(Estimates, Sequence[Estimate]):
     @cached_property
     def model_df(self) -> Vector | float:
         """The degrees of freedom that each fit uses up."""
-        return self._first.model_df if self._alike else self._each("model_df")
+        return self._first.model_df if self._alike else self._by_factor(lambda e: e.model_df)
 
     @cached_property
     def robust_df(self) -> Vector | None:

@@ -129,7 +129,8 @@ def _shared(problem: Problem, ridge: Ridge | None, *, trusting: bool) -> Solved 
     errors = np.clip(errors, max(shared.covariance_error, 10**-direct.MOST_DIGITS), 1.0)
     digits: Vector = np.round(np.abs(np.log10(errors)), 1).astype(np.float64, copy=False)
     norms = found[:, RESIDUAL], found[:, EXPLAINED]
-    stacked = StackedSolutions([first], found[:, :m], negated.mT, *norms, digits)
+    which = np.zeros(len(found), np.int64)
+    stacked = StackedSolutions([first], found[:, :m], negated.mT, *norms, digits, which)
     whole = replace(problem, sample=sample, device=None)
     if len(unsolved := np.flatnonzero(found[:, IMPROVABLE])):
         for panel in panels(len(unsolved)):

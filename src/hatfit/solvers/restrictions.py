@@ -5,11 +5,10 @@ from dataclasses import dataclass
 from typing import Any, TypeAlias
 
 from hatfit.design.design import Design
-from hatfit.solvers.direct import NormalEquations
 from hatfit.solvers.penalty import PriorRows, Ridge, penalty_of
 from hatfit.solvers.solution import Solution
 
-Constrain: TypeAlias = Callable[[Design, Sequence[Solution], NormalEquations], Sequence[Solution]]
+Constrain: TypeAlias = Callable[[Design, Sequence[Solution]], Sequence[Solution]]
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -17,7 +16,7 @@ class Restrictions:
     """The options that restrict the coefficients. It is false if there are none.
 
     A design may bring penalties of its own as well: see `Design.smooths`. `constraints` turns
-    the free solutions into the constrained ones, from their factor and the data's sums.
+    the free solutions into the constrained ones, from their factor alone.
     """
 
     ridge: Ridge | None = None

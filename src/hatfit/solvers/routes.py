@@ -18,6 +18,7 @@ from hatfit.solvers.direct import InconclusiveError, NormalEquations
 from hatfit.solvers.penalty import PenaltyBlock, Ridge, penalty_of
 from hatfit.solvers.restrictions import Constrain, Restrictions
 from hatfit.solvers.solution import Solution, Solved
+from hatfit.solvers.stacked import StackedSolutions
 
 if TYPE_CHECKING:
     from hatfit.solvers.iterative.method import Method
@@ -51,7 +52,10 @@ def solve(
         restrictions = Restrictions(restrictions)
     if problem.design.absorbed and problem.row_map is None:
         raise OptionError("absorbed effects are for hf.fit and hf.fit_groups. Here, use factor().")
-    if problem.row_map is None and problem.design.size - problem.design.predictors > PANEL:
+    is_many = problem.row_map is None and problem.design.size - problem.design.predictors > PANEL
+    is_penalised = restrictions.ridge or restrictions.prior or problem.design.smooths
+    # Constraints serve all the responses at once, unless a penalty makes them need a panel's sums.
+    if is_many and (is_penalised or restrictions.constraints is None):
         from hatfit.solvers import responses
 
         return responses.solve(solve, problem, restrictions, solver, minimum_norm, fallback)
@@ -85,14 +89,19 @@ def solve(
 
 def constrained(free: Solved, constraints: Constrain) -> Solved:
     """Move the free solutions to where they meet the constraints."""
-    problem, design = free.problem, free.problem.design
-    solutions = [  # The N × N form leaves them without a factor.
-        each if each.factorization else completing(each, design, problem, k)
-        for k, each in enumerate(free.solutions)
-    ]
-    gram = (free.cross_products and free.cross_products.gram) or direct.summed(problem)[2].gram
-    equations = NormalEquations(design, gram, problem)
-    return free._replace(solutions=constraints(design, solutions, equations))
+    problem, design, solutions = free.problem, free.problem.design, free.solutions
+    if isinstance(solutions, list):  # The N × N form leaves them without a factor.
+        solutions = [
+            each if each.factorization else completing(each, design, problem, k)
+            for k, each in enumerate(solutions)
+        ]
+    found = constraints(design, solutions)
+    if any(each.penalty for each in StackedSolutions.of(found).records):
+        from hatfit.solvers.penalized.augmented import remeasured
+
+        gram = (free.cross_products and free.cross_products.gram) or direct.summed(problem)[2].gram
+        found = remeasured(NormalEquations(design, gram, problem), found)
+    return free._replace(solutions=found)
 
 
 def _by_evidence(problem: Problem, shape: Shape, prior: PenaltyBlock | None) -> Solved:

@@ -106,7 +106,11 @@ class RunningSums:
             design = self.design.of_responses(panel)
             equations = self._equations(design, sums)
             found = self._checked(self._solved(design, equations, sums.sample, block or own))
-            solutions += found if constraints is None else constraints(design, found, equations)
+            if constraints is not None:
+                from hatfit.solvers.penalized.augmented import remeasured
+
+                found = remeasured(equations, constraints(design, found))
+            solutions += found
         return solutions
 
     def _equations(self, design: Design, sums: CrossProducts) -> NormalEquations:

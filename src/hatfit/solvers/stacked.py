@@ -18,9 +18,13 @@ class StackedSolutions(Sequence[Solution]):
     Attributes
     ----------
     records
-        Each response's solution, or just one that has the other fields of them all.
+        Each response's solution, or else a few that have the other fields of them all.
     negated
         High parts above low parts.
+    which
+        The record of each response, if they are shared.
+    free
+        Under constraints, the solutions without them.
     """
 
     records: Sequence[Solution]
@@ -29,6 +33,8 @@ class StackedSolutions(Sequence[Solution]):
     residual_norm: Vector
     explained_norm: Vector
     digits: Vector
+    which: Indices | None = None
+    free: "StackedSolutions | None" = None
 
     @staticmethod
     def of(solutions: Sequence[Solution]) -> "StackedSolutions":
@@ -42,12 +48,14 @@ class StackedSolutions(Sequence[Solution]):
 
     def by_factorization(self) -> list[tuple[Factorization | None, Indices]]:
         """Return each factorization, with the responses that have it."""
-        if len(self.records) < len(self):
-            return [(self.records[0].factorization, np.arange(len(self)))]
-        sharing: dict[Factorization | None, list[int]] = {}
-        for k, each in enumerate(self.records):
-            sharing.setdefault(each.factorization, []).append(k)
-        return [(factorization, np.array(places)) for factorization, places in sharing.items()]
+        numbers: dict[Factorization | None, int] = {}
+        own = np.array([numbers.setdefault(r.factorization, len(numbers)) for r in self.records])
+        own = own if self.which is None else own[self.which]
+        return [(self.record(places[0]).factorization, places) for places in places_of(own)]
+
+    def record(self, k: int) -> Solution:
+        """Return a solution that has response k's fields, apart from those in the arrays."""
+        return self.records[k if self.which is None else self.which[k]]
 
     def put(self, places: Indices, others: "StackedSolutions") -> None:
         """Overwrite some rows. Only the solver that makes the stack may do that."""
@@ -61,14 +69,23 @@ class StackedSolutions(Sequence[Solution]):
     def __getitem__(self, k: Any) -> Any:
         if isinstance(k, slice):
             return [self[each] for each in range(len(self))[k]]
-        if len(self.records) == len(self):
-            return self.records[k]
+        record = self.record(k)
+        if self.which is None:
+            return record
+        if record.binding is not None and self.free is not None:
+            record = record._replace(binding=record.binding._replace(free=self.free[k]))
         coef, negated = self.coef[k].copy(), stack(1, self.coef.shape[1])
         negated[:, 0, : len(coef)] = self.negated[:, k]
-        return self.records[0]._replace(
+        return record._replace(
             coef=coef,
             negated=negated,
             residual_norm=float(self.residual_norm[k]),
             explained_norm=float(self.explained_norm[k]),
             digits=float(self.digits[k]),
         )
+
+
+def places_of(numbers: Indices) -> list[Indices]:
+    """Return the places that hold each distinct number, from the least to the greatest."""
+    order = np.argsort(numbers, kind="stable")
+    return np.split(order, np.flatnonzero(np.diff(numbers[order])) + 1)

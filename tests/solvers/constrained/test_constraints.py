@@ -150,6 +150,22 @@ def test_unmixing_many_spectra(rng, channels, members, noise):
     )
 
 
+@pytest.mark.parametrize("ridge", [0, 1e-3])
+def test_each_of_many_responses_is_as_if_fitted_alone(rng, ridge, tmp_path):
+    x = rng.uniform(1990, 2020, 40)
+    X, Y = np.column_stack([x, x**2, x**3, rng.random(40)]), rng.normal(size=(40, 90))
+    options = {"constraints": ["x1 >= 0, x4 >= 0, x2 + x3 <= 0"], "ridge": ridge}
+    fits = hf.fit(X, Y, **options)
+    fits.save(tmp_path / "model.json")
+    loaded = hf.load(tmp_path / "model.json")
+    for k in range(0, 90, 6):
+        alone = hf.fit(X, Y[:, k], **options)
+        for many in fits, loaded:
+            assert_allclose([many.coef[k], many.se[k]], [alone.coef, alone.se], rtol=1e-12)
+            assert_allclose([many.r2[k], many.df_resid[k]], [alone.r2, alone.df_resid], rtol=1e-12)
+        assert fits[k].at(alone.coef + 1e-9).rss == pytest.approx(alone.at(alone.coef + 1e-9).rss)
+
+
 def test_constraints_identify_aliased_columns(rng):
     levels, y = np.arange(30) % 3, rng.normal(size=30)
     fit = hf.fit(np.eye(3)[levels], y, constraints="x1 + x2 + x3 = 0")

@@ -5,10 +5,9 @@ exact solution on their plane is then checked against the Karush-Kuhn-Tucker con
 primal active-set method mends the set until they hold.
 """
 
-from collections import defaultdict
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
-from itertools import compress
 
 import numpy as np
 
@@ -18,45 +17,36 @@ from hatfit.numerics.arithmetic import HIGH
 from hatfit.numerics.double import Double
 from hatfit.numerics.types import Indices, Mask, Matrix, Vector
 from hatfit.solvers.constrained.elimination import Echelon
-from hatfit.solvers.constrained.equalities import Plane, times, transposed, working_coefficients
+from hatfit.solvers.constrained.equalities import Plane, times, transposed
 from hatfit.solvers.constrained.results import Constraints, on_plane
-from hatfit.solvers.direct import NormalEquations
-from hatfit.solvers.penalized.augmented import data_norms
-from hatfit.solvers.solution import Factorization, Solution, explained_norm
+from hatfit.solvers.solution import Factorization, Solution
+from hatfit.solvers.stacked import StackedSolutions, places_of
 
 _FLAT = 1e-6  # While proposing, a direction that the data cannot see is given so much curvature.
+_FEW = 8  # So many inequalities have few binding sets, and many responses will share each.
 
 
 def constrained(
-    design: Design,
-    solutions: Sequence[Solution],
-    constraints: Constraints,
-    equations: NormalEquations,
-) -> list[Solution]:
+    design: Design, solutions: Sequence[Solution], constraints: Constraints
+) -> StackedSolutions:
     """Return each response's minimiser under the constraints, given its free one."""
-    sharing, found = defaultdict(list), list(solutions)
-    for k, solution in enumerate(found):
-        sharing[id(solution.factorization)].append(k)
-    for members in sharing.values():
-        factorization = found[members[0]].factorization
+    free, parts = StackedSolutions.of(solutions), list[tuple[Indices, StackedSolutions]]()
+    for factorization, members in free.by_factorization():
         assert factorization is not None
-        search = _Search(design, constraints, factorization, [found[k] for k in members])
-        for k, solution in zip(members, search.run(), strict=True):
-            found[k] = solution
-    # The factor holds a penalty's rows too, and a strong one swamps the data's share of the excess.
-    norms = [each.residual_norm for each in found]
-    norms = data_norms(equations, found) if any(each.penalty for each in found) else norms
-    return [
-        own._replace(residual_norm=norm, explained_norm=explained_norm(free.total_norm, norm))
-        if own.penalty
-        else own
-        for own, free, norm in zip(found, solutions, norms, strict=True)
-    ]
+        parts += _Search(design, constraints, factorization, free, members).run()
+    records, which = [part.records[0] for _, part in parts], np.empty(len(free), np.int64)
+    coef, negated = np.empty_like(free.coef), np.empty((2, *free.coef.shape))
+    residuals, explained, digits = np.empty((3, len(free)))
+    found = StackedSolutions(records, coef, negated, residuals, explained, digits, which, free)
+    for k, (places, part) in enumerate(parts):  # A response's last solution is its best.
+        found.put(places, part)
+        which[places] = k
+    return found
 
 
 @dataclass(eq=False)
 class _Search:
-    """The search for some responses that share a factor.
+    """The search for the `members` of the responses, which share a factor.
 
     Attributes
     ----------
@@ -70,22 +60,24 @@ class _Search:
     design: Design
     constraints: Constraints
     factorization: Factorization
-    free: Sequence[Solution]
+    free: StackedSolutions
+    members: Indices
     _planes: dict[bytes, Plane] = field(default_factory=dict)
     _slacks: dict[int, Vector] = field(default_factory=dict)
     _minima: set[tuple[int, bytes]] = field(default_factory=set)
+    _found: list[tuple[Indices, StackedSolutions]] = field(default_factory=list)
 
-    def run(self) -> list[Solution]:
-        free, best = working_coefficients(self.free), dict[int, Solution]()
-        active, waiting = self._proposed(free), list(range(len(self.free)))
+    def run(self) -> list[tuple[Indices, StackedSolutions]]:
+        """Return the feasible solutions in the order that they were found, with their responses."""
+        free = -Double(*self.free.negated[:, self.members])
+        active, waiting = self._proposed(free), np.arange(len(self.members))
         for _ in range(50 + 10 * len(self.constraints.names)):
-            groups = defaultdict(list)
-            for k in waiting:
-                if (state := (k, active[k].tobytes())) not in self._minima:
-                    groups[state[1]].append(k)
-            waiting = [k for group in groups.values() for k in self._try(group, free, active, best)]
-            if not waiting:
-                return [best[k] for k in range(len(self.free))]
+            sets = np.packbits(active[waiting], axis=1)
+            numbers = np.unique(sets.view(f"V{sets.shape[1]}")[:, 0], return_inverse=True)[1]
+            left = [k for own in places_of(numbers) for k in self._try(waiting[own], free, active)]
+            if not (left := [k for k in left if (k, active[k].tobytes()) not in self._minima]):
+                return self._found
+            waiting = np.array(left)
         raise ConvergenceError(
             "no set of binding constraints was found.\n  Remove any that nearly repeat others."
         )
@@ -96,29 +88,29 @@ class _Search:
             self._planes[key] = Plane(self.design, self.factorization, echelon)
         return self._planes[key]
 
-    def _try(
-        self, group: list[int], free: Double, active: Mask, best: dict[int, Solution]
-    ) -> list[int]:
+    def _try(self, group: Indices, free: Double, active: Mask) -> list[int]:
         """Solve for responses with one active set. Mend those that need it, and return them."""
         constraints, own = self.constraints, active[group[0]].copy()
         plane, places = self._plane(own), np.flatnonzero(own)
         if plane.echelon.conflict is not None:
             active[group, self._culprit(plane.echelon.conflict, places)] = False
-            return group
+            return list(group)
         coef, excess = plane.nearest(free[group])
         short, terms = self._shortfalls(coef)
         violations = _shares(short, terms) * ~own
         pulls = self._pulls(plane, excess) * ~constraints.equal[own]
         feasible = ~violations.any(axis=1)
-        solutions = on_plane(plane, constraints, own, coef, excess, [self.free[k] for k in group])
-        best.update(compress(zip(group, solutions, strict=True), feasible))
+        if len(solved := self.members[group[feasible]]):
+            coef, excess = coef[feasible], excess[feasible]
+            part = on_plane(plane, constraints, own, coef, excess, self.free, solved)
+            self._found.append((solved, part))
         for row in np.flatnonzero(~feasible):
             active[group[row], self._blocking(group[row], -short[row], violations[row])] = True
         for row in np.flatnonzero(feasible & pulls.any(axis=1)):
             self._minima.add((group[row], own.tobytes()))
             self._slacks[group[row]] = -short[row]
             active[group[row], places[pulls[row].argmax()]] = False
-        return list(compress(group, ~feasible | pulls.any(axis=1)))
+        return list(group[~feasible | pulls.any(axis=1)])
 
     def _blocking(self, k: int, slacks: Vector, violations: Vector) -> int:
         """Move toward a point with these slacks, and return the constraint that stops the move."""
@@ -160,21 +152,36 @@ class _Search:
         active, plane = np.tile(equal, (len(free.high), 1)), self._plane(equal)
         if equal.all() or plane.echelon.conflict is not None:
             return active
-        from scipy.optimize import nnls
-
         short = self._shortfalls(plane.nearest(free)[0])[0][:, ~equal]
         normals = times(_steps(plane), transposed(self.constraints.rows[~equal])).high
         lengths = np.hypot.reduce(normals, initial=0.0)
         lengths[lengths == 0] = np.inf  # The equations decide these, and the exact check sees it.
-        matrix, short = np.vstack([normals / lengths, lengths]), short / lengths
-        target, places = np.eye(len(matrix))[-1], np.flatnonzero(~equal)
-        for k in np.flatnonzero((short > 0).any(axis=1)):
-            matrix[-1] = np.maximum(short[k] / short[k].max(), -1e12)
-            try:
-                active[k, places] = nnls(matrix, target, maxiter=30 * len(places))[0] > 0
-            except RuntimeError:  # The exact search starts from nothing instead.
-                continue
+        active[:, ~equal] = _binding(normals / lengths, short / lengths)
         return active
+
+
+def _binding(normals: Matrix, short: Matrix) -> Mask:
+    """Mark the conditions Nᵀx ≥ s that bind at the least ‖x‖, for each row s of shortfalls."""
+    binding, waiting = np.zeros(short.shape, bool), np.flatnonzero((short > 0).any(axis=1))
+    if not len(waiting):
+        return binding
+    from scipy.optimize import nnls
+
+    matrix, count = np.vstack([normals, short[0]]), short.shape[1]
+    target = np.eye(len(matrix))[-1]
+    while len(waiting):
+        k, waiting = waiting[0], waiting[1:]
+        matrix[-1] = np.maximum(short[k] / short[k].max(), -1e12)
+        with suppress(RuntimeError):  # The exact search then starts from nothing.
+            binding[k] = nnls(matrix, target, maxiter=30 * count)[0] > 0
+        if count <= _FEW and len(waiting) > 4 * _FEW:
+            own, others = binding[k], short[waiting]
+            cosines = normals[:, own].T @ normals
+            multipliers = others[:, own] @ np.linalg.pinv(cosines[:, own])
+            shares = ((multipliers @ cosines >= others) | own).all(axis=1)
+            shares &= (multipliers >= 0).all(axis=1)
+            binding[waiting[shares]], waiting = own, waiting[~shares]
+    return binding
 
 
 def _shares(values: Matrix, terms: Matrix) -> Matrix:

@@ -5,7 +5,6 @@ its free minimum by ‖R(β − β̂)‖², so the rows of the factor R stand in
 solution of a small least-squares problem.
 """
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -19,7 +18,7 @@ from hatfit.numerics.products import matmul
 from hatfit.numerics.types import Mask
 from hatfit.solvers.constrained.elimination import Echelon
 from hatfit.solvers.passes import Blocks, Columns
-from hatfit.solvers.solution import Factorization, Solution
+from hatfit.solvers.solution import Factorization
 
 
 def times(a: Double, b: Double) -> Double:
@@ -30,12 +29,6 @@ def times(a: Double, b: Double) -> Double:
 def transposed(matrix: Double) -> Double:
     """Return a matrix's transpose."""
     return matrix.rearranged(np.transpose)
-
-
-def working_coefficients(solutions: Sequence[Solution]) -> Double:
-    """Return the coefficients of the working columns, with a row for each solution."""
-    m = len(solutions[0].coef)
-    return -Double(*np.concatenate([each.negated[:, :, :m] for each in solutions], axis=1))
 
 
 @dataclass(frozen=True, eq=False)

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from math import copysign, hypot, log10, sqrt
 
 import numpy as np
 
@@ -12,7 +11,8 @@ from hatfit.numerics.types import Indices, Mask, Vector
 from hatfit.solvers.constrained.equalities import Plane, times
 from hatfit.solvers.direct import MOST_DIGITS
 from hatfit.solvers.penalized.augmented import effective_rank
-from hatfit.solvers.solution import Binding, Solution
+from hatfit.solvers.solution import Binding
+from hatfit.solvers.stacked import StackedSolutions
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,9 +42,10 @@ def on_plane(
     active: Mask,
     working: Double,
     excess: Double,
-    free: Sequence[Solution],
-) -> list[Solution]:
-    """Return the solutions with these `working` coefficients, and this `excess` over free ones.
+    free: StackedSolutions,
+    places: Indices,
+) -> StackedSolutions:
+    """Return some responses' solutions, given their `working` coefficients and their `excess`.
 
     Their sums of squares hold only without a penalty.
     """
@@ -67,27 +68,18 @@ def on_plane(
     worst = np.fmax.reduce(relative, axis=1, initial=10**-MOST_DIGITS)
     moves[moves <= slack] = 0.0
 
-    negated, names, equal = (-working).stacked(), tuple(constraints.names), constraints.equal
-    solutions = []
-    for k, (each, move) in enumerate(zip(free, moves.tolist(), strict=True)):
-        trace = effective_rank(factorization, each.penalty) if each.penalty else None
-        solutions.append(
-            each._replace(
-                coef=coefs[k],
-                negated=negated[:, k : k + 1],
-                residual_norm=hypot(each.residual_norm, move),
-                explained_norm=_root_of_difference(each.explained_norm, move),
-                digits=max(0.0, round(min(-log10(worst[k]), max(each.digits, 13.0)), 1)),
-                factorization=factorization,
-                effective_rank=trace,
-                binding=Binding(names, equal, active, each),
-            )
-        )
-    return solutions
+    record, least = free.record(places[0]), free.residual_norm[places]
+    residuals = np.hypot(least, moves)
+    trace = effective_rank(factorization, record.penalty) if record.penalty else None
+    explained = _root_of_difference(free.explained_norm[places], moves)
+    digits = np.minimum(-np.log10(worst), free.digits[places].clip(13.0)).round(1).clip(0.0)
+    binding = Binding(tuple(constraints.names), constraints.equal, active, record)
+    record = record._replace(factorization=factorization, effective_rank=trace, binding=binding)
+    negated, which = (-working).stacked()[:, :, :m], np.zeros(len(places), np.int64)
+    return StackedSolutions([record], coefs, negated, residuals, explained, digits, which)
 
 
-def _root_of_difference(a: float, b: float) -> float:
+def _root_of_difference(a: Vector, b: Vector) -> Vector:
     """Return √(a² − b²), where a negative number stands for the root of minus its square."""
-    if (a < 0) != (b < 0):
-        return copysign(hypot(a, b), a)
-    return copysign(sqrt(abs(a - b)) * sqrt(abs(a + b)), a - b)
+    alike = np.copysign(np.sqrt(np.abs(a - b)) * np.sqrt(np.abs(a + b)), a - b)
+    return np.where((a < 0) == (b < 0), alike, np.copysign(np.hypot(a, b), a))

@@ -80,6 +80,20 @@ def data_norms(equations: NormalEquations, solutions: Sequence[Solution]) -> lis
     return list(np.where(errors > 1e-6, nan, measured).tolist())
 
 
+def remeasured(equations: NormalEquations, constrained: Sequence[Solution]) -> list[Solution]:
+    """Give constrained solutions the data's own sums of squares, if they have a penalty.
+
+    The factor holds its rows too, and a strong one swamps the data's share of the excess.
+    """
+    found = list(constrained)
+    norms = data_norms(equations, found) if any(each.penalty for each in found) else []
+    for k, (own, norm) in enumerate(zip(found, norms, strict=False)):
+        if own.penalty and own.binding:
+            explained = explained_norm(own.binding.free.total_norm, norm)
+            found[k] = own._replace(residual_norm=norm, explained_norm=explained)
+    return found
+
+
 def effective_rank(factorization: Factorization, penalty: Penalty) -> float:
     """Return the trace of the hat matrix: the rank, less the leverage of the penalty's rows."""
     return max(0.0, float(column_edf(factorization, penalty).sum()))
