@@ -184,3 +184,15 @@ def test_a_small_r2_keeps_its_digits_beside_a_far_column():
     truth = exact.solve(X.toarray(), y, weights=weights, ridge=1e14)
     assert fit.solver == "cg"
     assert exact.score(fit.r2, truth.r2) >= 14.5
+
+
+def test_a_weak_ridge_on_wide_columns_of_uneven_length_takes_few_steps():
+    rng = np.random.default_rng(0)
+    X = sparse.random_array((60, 1_500), density=0.02, format="csr", rng=rng)
+    y = rng.normal(size=60)
+    fit = hf.fit(X, y, ridge=1e-3)
+    assert (fit.solver, fit.digits) == ("cg", 15)
+    assert fit.n_iter < 100
+    centred = X.toarray() - X.mean(axis=0)
+    dual = np.linalg.solve(centred @ centred.T + 1e-3 * np.eye(60), y - y.mean())
+    assert_allclose(fit.coef[1:], centred.T @ dual, rtol=0, atol=1e-13)

@@ -35,6 +35,7 @@ _GAIN = 2e-13  # A round shrinks the gradient so far. Beyond that it holds only 
 _MOST_CORRECTIONS = 4
 _SHORT = 1e-9  # Along a move of this share of the residuals, their sum of squares is linear.
 _RANGE = 1e50  # Sizes within this factor of one keep every product of the steps in range.
+_DOMINANT = 100.0  # A column whose squared length is so many times a usual row's.
 _SIMILAR = 0.1  # Of variances: a uniform scale then costs few more steps than each column's own.
 
 
@@ -96,7 +97,11 @@ def _scalings(part: ResponseProblem, tol: float, minimum_norm: bool) -> list[boo
         return []
     ratio, is_wide = (rms.min() / rms.max()) ** 2, len(rms) >= part.rows
     if part.ridge is not None:
-        return [bool(is_wide and ratio > _SIMILAR)]
+        if not is_wide or ratio > _SIMILAR:
+            return [is_wide]
+        # Such steps meet only the curvatures of XXᵀ + λ, which are alike unless a column dominates.
+        row = dot(rms, rms) + part.strength / part.working.scales.weight
+        return [True] * bool(part.rows * rms.max() ** 2 < _DOMINANT * row) + [False]
     if not minimum_norm:
         return [False]
     if not tol and ratio > _SIMILAR:  # The last digit then costs less than a probe would.
