@@ -181,6 +181,15 @@ def test_an_aliased_column_takes_what_a_bound_denies_its_twin(rng):
     assert fit.coef.tolist() == [0, 2]
 
 
+def test_a_column_that_is_aliased_only_to_rounding_costs_digits(rng):
+    a, b = rng.random((2, 50)) + 1e6
+    X, y = np.column_stack([a, b, a + b]), a + 3 * b + rng.normal(0, 0.01, 50)
+    fit, truth = hf.fit(X, y, constraints="x1 <= 0"), hf.fit(X[:, 1:], y)
+    assert fit.digits < 9
+    assert fit.rss == pytest.approx(truth.rss, rel=10**-fit.digits)
+    assert_allclose(fit.residuals, truth.residuals, atol=1e-8)
+
+
 def test_with_a_ridge(rng):
     X, y = rng.normal(size=(30, 6)), rng.normal(size=30)
     fit = hf.fit(X, y, ridge=4.0, intercept=False, constraints="nonnegative")

@@ -14,6 +14,8 @@ from hatfit.solvers.penalized.augmented import effective_rank
 from hatfit.solvers.solution import Binding
 from hatfit.solvers.stacked import StackedSolutions
 
+_NEGLIGIBLE = 2.0**-80  # As a share of its terms, no float64 data can ask for so small a move.
+
 
 @dataclass(frozen=True, eq=False)
 class Constraints:
@@ -60,16 +62,20 @@ def on_plane(
     moves = np.hypot.reduce(excess.high, axis=1, initial=0.0)
 
     # The factor's own error moves the fit by a share of how far it goes, and so each coefficient.
-    terms = np.abs(working.high) @ np.hypot.reduce(plane.root.high, initial=0.0)
+    sizes = np.abs(working.high) * np.hypot.reduce(plane.root.high, initial=0.0)
+    terms = sizes.sum(axis=1)
     slack = np.nan_to_num(factorization.amplification) ** 2 * moves + ROUNDING * terms
     errors = slack[:, None] * factorization.unscaled_se
     coefs[np.abs(coefs) <= errors] = 0.0
     relative = np.divide(errors, np.abs(coefs), out=np.zeros_like(errors), where=coefs != 0)
     worst = np.fmax.reduce(relative, axis=1, initial=10**-MOST_DIGITS)
-    moves[moves <= slack] = 0.0
+    moves[moves <= slack + _NEGLIGIBLE * terms] = 0.0
 
     record, least = free.record(places[0]), free.residual_norm[places]
     residuals = np.hypot(least, moves)
+    # Constraints can bring back an aliased column, of which the factor lacks the rounding.
+    lacking = sizes @ (plane.design.precision[:m] * ~plane.free.kept)
+    worst = np.fmax(worst, lacking / np.where(residuals > 0, residuals, np.inf))
     trace = effective_rank(factorization, record.penalty) if record.penalty else None
     explained = _root_of_difference(free.explained_norm[places], moves)
     digits = np.minimum(-np.log10(worst), free.digits[places].clip(13.0)).round(1).clip(0.0)
