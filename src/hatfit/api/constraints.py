@@ -13,7 +13,7 @@ from hatfit.data.alignment import require_aligned
 from hatfit.data.arrays import as_numbers
 from hatfit.design.design import Design
 from hatfit.errors import DataError, OptionError
-from hatfit.inference.hypothesis.equations import CONSTANT, Linear, equations
+from hatfit.inference.equations import CONSTANT, Linear, equations
 from hatfit.model.new_rows import conformed, source_of
 from hatfit.numerics.double import Double
 from hatfit.numerics.products import combine

@@ -16,10 +16,10 @@ from hatfit.design.evaluate import evaluate
 from hatfit.errors import FormulaError, OptionError
 from hatfit.formula.calculus import ONE
 from hatfit.formula.syntax import Expression, Name, columns_of
+from hatfit.inference.equations import CONSTANT, Linear, expression_of
 from hatfit.inference.estimands.core import Estimands, working_rows
 from hatfit.inference.estimate import Estimate
 from hatfit.inference.grid import places_of
-from hatfit.inference.hypothesis.equations import CONSTANT, Linear, expression_of
 from hatfit.numerics.double import Double
 from hatfit.numerics.types import Matrix, Vector
 

@@ -11,11 +11,11 @@ import numpy as np
 from hatfit.data.arrays import as_numbers
 from hatfit.errors import FormulaError, OptionError
 from hatfit.inference import distributions
+from hatfit.inference.equations import CONSTANT, Equation, Linear, equations, independent
 from hatfit.inference.estimands.coefficients import matrix_of, of_coefficients, rows_of, written
 from hatfit.inference.estimands.core import Estimands, inferred
 from hatfit.inference.estimate import Estimate
 from hatfit.inference.hypothesis import subspace
-from hatfit.inference.hypothesis.equations import CONSTANT, Equation, Linear, equations, independent
 from hatfit.numerics.double import Double
 from hatfit.numerics.products import times_transposed
 from hatfit.numerics.types import Vector
