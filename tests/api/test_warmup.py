@@ -23,6 +23,10 @@ from pathlib import Path
 from hatfit.api import warmup
 from hatfit.numerics.cache import KernelCache
 
+table = warmup._table()
+for column in table.values():  # The columns of pandas and Polars must need no other signature.
+    column.setflags(write=False)
+warmup._table = table.copy
 for job in warmup.JOBS:
     job()
 imported = list(sys.modules)

@@ -7,7 +7,7 @@ from hatfit.basis.base import Scan
 from hatfit.basis.checks import require_spread
 from hatfit.basis.sample import survey
 from hatfit.errors import DataError, OptionError
-from hatfit.numerics.compile import kernel
+from hatfit.numerics.compile import kernel, read_only
 from hatfit.numerics.types import Indices, Mask, Matrix, Vector
 
 SAMPLE_ROWS = 1 << 15  # Longer data has its quantiles taken from a sample.
@@ -91,7 +91,7 @@ def _range_and_gaps(scan: Scan, centers: int) -> tuple[Vector, Vector, Mask]:
 
     def thinned(values: Matrix) -> Matrix:
         ends = np.empty((len(values), 2 * centers))
-        _ends_of_cells(np.ascontiguousarray(values), ends)
+        _ends_of_cells(read_only(values), ends)
         return ends
 
     ends = np.sort(scan(lambda rows, _: thinned(rows.T), lambda a, b: thinned(np.hstack([a, b]))))

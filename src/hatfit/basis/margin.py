@@ -57,7 +57,7 @@ class Margin:
     def totals(self, x: Vector) -> Vector:
         """Return each function's sum over some values."""
         totals = np.zeros((self.size, 1))
-        self._add(np.ascontiguousarray(x), np.zeros(len(x)), totals)
+        self._add(np.array(x), np.zeros(len(x)), totals)
         return totals[:, 0]
 
     def _add(self, high: Vector, low: Vector, out: Matrix, cubics: Floats | None = None) -> None:

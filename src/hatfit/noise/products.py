@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from hatfit.numerics.compile import inline, kernel
+from hatfit.numerics.compile import inline, kernel, read_only
 from hatfit.numerics.simd import LANES, broadcast, fma, lane_sum, load
 from hatfit.numerics.types import Floats, Matrix, Vector
 
@@ -12,9 +12,7 @@ _RUN = 512  # So many rows stay in cache while all their products are summed.
 def weighted_products(columns: Matrix, weights: Matrix) -> Floats:
     """Return Σ w x xᵀ for each row of weights. The data's rows run along the last axis."""
     lower = np.zeros((len(weights), len(columns), len(columns)))
-    _add_products(
-        np.ascontiguousarray(columns), np.ascontiguousarray(weights), np.empty(_RUN), lower
-    )
+    _add_products(read_only(columns), read_only(weights), np.empty(_RUN), lower)
     return np.asarray(lower + np.tril(lower, -1).transpose(0, 2, 1))
 
 
@@ -50,7 +48,7 @@ def lagged_products(
     sums, dots = np.zeros((1 + len(c), count, count)), np.zeros((3, rows))
     factors = np.array([scales[0] / s, a / s, scales[1]])
     _add_lagged(
-        np.ascontiguousarray(columns), np.ascontiguousarray(before), factors, c, e,
+        read_only(columns), read_only(before), factors, c, e,
         0 if restricted else count - 1, np.empty((2 * count + 1, _RUN)), sums, dots,
     )  # fmt: skip
     sums[0] += np.tril(sums[0], -1).T

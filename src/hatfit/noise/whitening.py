@@ -8,7 +8,7 @@ import numpy as np
 
 from hatfit.numerics.arithmetic import add, product
 from hatfit.numerics.block import NO_SPARSE, ROOTS, Block, Sparse
-from hatfit.numerics.compile import kernel
+from hatfit.numerics.compile import kernel, read_only
 from hatfit.numerics.double import Double
 from hatfit.numerics.types import Indices, Matrix, Vector
 
@@ -33,7 +33,7 @@ def _mixed(x: Double, y: Double, factors: Matrix) -> Double:
     """Return a x + b y, given the high and low parts of each row's a and b."""
     shape = x.high.T.shape
     parts = [
-        np.zeros(shape) if part is None else np.ascontiguousarray(part.T, np.float64)
+        read_only(np.zeros(shape) if part is None else np.asarray(part.T, np.float64))
         for part in (x.high, x.low, y.high, y.low)
     ]
     high, low = np.empty(shape), np.empty(shape)

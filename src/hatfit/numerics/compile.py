@@ -8,6 +8,7 @@ from numba import njit
 
 from hatfit.numerics.cache import KernelCache
 from hatfit.numerics.compiler import KernelCompiler, StepCompiler
+from hatfit.numerics.types import Array
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -35,3 +36,10 @@ def inline(function: F) -> F:
 def routine(function: F) -> F:
     """Compile a step that only kernels call, and that is too large to copy into each caller."""
     return cast(F, njit(**_STEP_OPTIONS)(function))
+
+
+def read_only(values: Array) -> Array:
+    """Prepare an input that may be the user's own. Numba would compile anew for a writable one."""
+    view = np.ascontiguousarray(values).view()
+    view.setflags(write=False)
+    return view

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from hatfit.numerics.compile import kernel
+from hatfit.numerics.compile import kernel, read_only
 from hatfit.numerics.types import Array, Indices
 
 _GOLDEN = np.uint64(0x9E3779B97F4A7C15)  # Multiplying by 2⁶⁴/φ scatters regular values evenly.
@@ -18,8 +18,7 @@ def numbered(values: Indices) -> tuple[Indices, Indices]:
     >>> numbered(np.array([70, 5, 70, 9]))
     (array([0, 1, 0, 2]), array([0, 1, 3]))
     """
-    values = np.ascontiguousarray(values).view()
-    values.setflags(write=False)  # Numba would compile again for a writable array.
+    values = read_only(values)
     codes, enough = np.empty(len(values), np.int64), (2 * len(values) + 2).bit_length()
     bits = min(16, enough)  # A table that is no larger than it must be stays in cache.
     while True:
