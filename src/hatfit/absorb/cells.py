@@ -16,10 +16,11 @@ from hatfit.absorb.levels import Levels
 from hatfit.engines.aligned import in_cache_lines
 from hatfit.numerics.compile import inline, kernel, variable
 from hatfit.numerics.numbering import Runs
-from hatfit.numerics.simd import LANES, Lanes, broadcast, fma, load, store
+from hatfit.numerics.simd import LANES, Lanes, broadcast, fma, load, prefetch, store
 from hatfit.numerics.types import Array, Indices, Matrix, Vector
 
 _SMALL = 6  # Cells to a group, on average.
+_CACHED, _AHEAD = 1 << 19, 32  # In vectors of more values, levels are fetched so many cells ahead.
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -216,6 +217,14 @@ def _times(
 
 
 @inline
+def _fetch_ahead(codes: Array, cell: int, vectors: Matrix, out: Matrix, j: int) -> None:
+    for k in range(codes.shape[1]):
+        offset = codes[cell, k] * vectors.strides[0] + 8 * j
+        prefetch(variable(vectors.ctypes.data) + offset)
+        prefetch(variable(out.ctypes.data) + offset)
+
+
+@inline
 def _add_deviations(
     starts: Indices, codes: Array, weights: Vector, shares: Vector, vectors: Matrix, out: Matrix
 ) -> None:
@@ -225,6 +234,10 @@ def _add_deviations(
                 mean = _group_sum(starts, codes, weights, group, vectors, j) * shares[group]
                 first, end = _span(starts, group)
                 for cell in range(first, end):
+                    if vectors.size > _CACHED:
+                        _fetch_ahead(
+                            codes, min(np.int64(cell) + _AHEAD, starts[-1] - 1), vectors, out, j
+                        )
                     deviation = _cell_value(codes, cell, vectors, j) - mean
                     _add_to_levels(codes, cell, deviation * weights[cell], out, j)
 
