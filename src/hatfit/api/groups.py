@@ -25,10 +25,10 @@ from hatfit.engines.problem import Problem
 from hatfit.engines.rows import no_rows
 from hatfit.errors import ConvergenceError, DataError, OptionError
 from hatfit.inference.covariance.heteroskedastic import Heteroskedastic
-from hatfit.inference.covariance.sandwich import Sandwich
 from hatfit.inference.estimate import Estimate
 from hatfit.inference.estimates import Estimates
 from hatfit.inference.groups import GroupEstimates, Members, SeparateEstimates
+from hatfit.inference.sandwich import Sandwich
 from hatfit.model.groups import GroupFits
 from hatfit.numerics.types import Indices, Mask
 from hatfit.solvers import direct

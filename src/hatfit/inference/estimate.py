@@ -14,7 +14,7 @@ from hatfit.engines.cross_products import Sample
 from hatfit.engines.problem import Problem
 from hatfit.engines.threads import Threads
 from hatfit.errors import DataError, HatfitError
-from hatfit.inference.covariance.sandwich import Sandwich, normalised
+from hatfit.inference.sandwich import Sandwich, normalised
 from hatfit.inference.statistics import Statistics
 from hatfit.numerics.arithmetic import HIGH, Stack
 from hatfit.numerics.double import Double

@@ -13,11 +13,11 @@ from hatfit.engines.cross_products import Sample
 from hatfit.engines.panels import PANEL, in_panels, narrowed
 from hatfit.engines.problem import Problem
 from hatfit.engines.threads import Threads
-from hatfit.inference.covariance.sandwich import Sandwich
 from hatfit.inference.estimate import Estimate
 from hatfit.inference.estimates import Estimates
 from hatfit.inference.prediction import by_response
 from hatfit.inference.residuals import require_unchanged, unit_of
+from hatfit.inference.sandwich import Sandwich
 from hatfit.numerics.block import Block
 from hatfit.numerics.double import Double
 from hatfit.numerics.types import Array, Floats, Matrix, Vector

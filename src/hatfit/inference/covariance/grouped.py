@@ -10,8 +10,8 @@ from hatfit.design.design import Design
 from hatfit.engines.grouping.passes import Summed
 from hatfit.inference.auxiliary import with_responses
 from hatfit.inference.covariance.heteroskedastic import LEVERAGE_POWERS
-from hatfit.inference.covariance.sandwich import Sandwich, normalised, standard_errors
 from hatfit.inference.orthonormal_fit import exact_roots
+from hatfit.inference.sandwich import Sandwich, normalised, standard_errors
 from hatfit.inference.statistics import Statistics
 from hatfit.inference.symmetric import diagonals
 from hatfit.numerics.batched import Grams, combine_each

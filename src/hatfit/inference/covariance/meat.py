@@ -11,9 +11,9 @@ from typing import Protocol
 import numpy as np
 
 from hatfit.engines.problem import Problem
-from hatfit.inference.covariance.sandwich import Sandwich, normalised
 from hatfit.inference.estimate import Estimate
 from hatfit.inference.orthonormal_fit import OrthonormalFit, to_full_accuracy
+from hatfit.inference.sandwich import Sandwich, normalised
 from hatfit.inference.symmetric import diagonals, quadratic_forms, rotated
 from hatfit.numerics.arithmetic import Stack
 from hatfit.numerics.double import Double

@@ -8,8 +8,8 @@ import numpy as np
 from hatfit.design.counts import as_count
 from hatfit.design.design import Design
 from hatfit.engines.cross_products import Sample
-from hatfit.inference.covariance.sandwich import Sandwich
 from hatfit.inference.estimate import Averages, Estimate
+from hatfit.inference.sandwich import Sandwich
 from hatfit.model.storage.floats import floats_of, numbers_of
 from hatfit.model.storage.saved_absorbed import absorbed_from_json, absorbed_to_json
 from hatfit.model.storage.saved_noise import noise_from_json, noise_to_json
