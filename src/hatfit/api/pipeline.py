@@ -21,7 +21,6 @@ from hatfit.inference.responses import Responses
 from hatfit.model.fit import Fit
 from hatfit.model.fits import Fits
 from hatfit.solvers import routes
-from hatfit.solvers.penalty import Ridge
 from hatfit.solvers.restrictions import Restrictions
 from hatfit.solvers.routes import solver_of
 from hatfit.solvers.solution import Solved, UnfinishedError
@@ -129,7 +128,7 @@ class Pipeline(NamedTuple):
 
 def solve(
     problem: Problem,
-    restrictions: Restrictions | Ridge | None,
+    restrictions: Restrictions,
     solver: "str | Method" = "auto",
     *,
     fallback: "Method | None" = None,

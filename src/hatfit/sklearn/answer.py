@@ -18,6 +18,7 @@ from hatfit.model.fit import Fit
 from hatfit.model.fits import Fits
 from hatfit.numerics.arithmetic import HIGH, LOW, Stack
 from hatfit.solvers.minimum_norm import minimum_norms
+from hatfit.solvers.restrictions import Restrictions
 from hatfit.solvers.routes import solve
 from hatfit.solvers.running import RunningSums
 from hatfit.solvers.solution import Factorization, Solution, Solved
@@ -63,7 +64,7 @@ class Answer:
 
     @cached_property
     def _factored(self) -> "Answer":
-        solved = solve(self.problem, None, "direct", minimum_norm=True)
+        solved = solve(self.problem, Restrictions(), "direct", minimum_norm=True)
         return replace(Answer.of(solved), rows=self.rows)
 
     @property

@@ -41,15 +41,13 @@ def solver_of(solver: object) -> "str | Method":
 
 def solve(
     problem: Problem,
-    restrictions: Restrictions | Ridge | None,
+    restrictions: Restrictions,
     solver: "str | Method" = "auto",
     *,
     minimum_norm: bool = False,
     fallback: "Method | None" = None,
 ) -> Solved:
     """Return a solution for each response. `fallback` is the CG to use if a plan iterates."""
-    if not isinstance(restrictions, Restrictions):
-        restrictions = Restrictions(restrictions)
     if problem.design.absorbed and problem.row_map is None:
         raise OptionError("absorbed effects are for hf.fit and hf.fit_groups. Here, use factor().")
     is_many = problem.row_map is None and problem.design.size - problem.design.predictors > PANEL
@@ -68,7 +66,7 @@ def solve(
 
         measures = bool(solver.tol or solver.adapts or solver.preconditioning == "full")
         needed = choose.needs_factor(Shape.of(problem), ridge, measures=measures)
-        factored = solve(problem, ridge, "direct") if needed else None
+        factored = solve(problem, Restrictions(ridge), "direct") if needed else None
         return driver.solve(problem, solver, ridge, factored)
     shape, prior = Shape.of(problem), restrictions.prior
     block = None if prior is None else prior.block(problem.design)
@@ -155,7 +153,7 @@ def solve_each(problem: Problem, strengths: Sequence[float], fallback: "Method |
     """Solve under a ridge penalty for each response. Zero asks for the minimum norm."""
     if len(set(strengths)) == 1:
         ridge = penalty_of(strengths[0])
-        return solve(problem, ridge, minimum_norm=not ridge, fallback=fallback)
+        return solve(problem, Restrictions(ridge), minimum_norm=not ridge, fallback=fallback)
     from hatfit.solvers.penalized.ridge import Prepared, each_with
 
     if choose.is_affordable(Shape.of(problem), Ridge(max(strengths))):
@@ -184,7 +182,7 @@ def exact_rank(problem: Problem | None) -> int:
             f"the rank is not known: the solver did not show the columns to be independent, and "
             f'{reason} to factor.\n  Fit with solver="direct", or absorb large factors with |.'
         )
-    solved = solve(problem, None, "direct", minimum_norm=True)
+    solved = solve(problem, Restrictions(), "direct", minimum_norm=True)
     factorization = solved.dual_factorization or solved.solutions[0].factorization
     assert factorization is not None
     return factorization.rank
@@ -206,7 +204,7 @@ def completing(
             "Ask for fit.se before saving or pickling the fit.",
         )
     if solution.penalty is None:
-        found = solve(problem, None, "direct").solutions[response]
+        found = solve(problem, Restrictions(), "direct").solutions[response]
     else:  # The N × N form would give no factorization.
         from hatfit.solvers.penalized.ridge import Prepared
 

@@ -15,6 +15,7 @@ from hatfit.api.options import RowOptions, engine_of
 from hatfit.solvers import choose, routes
 from hatfit.solvers.minimum_norm import minimum_norm
 from hatfit.solvers.penalized import ridge
+from hatfit.solvers.restrictions import Restrictions
 from tests import exact
 from tests.hard_problems import FAMILIES, make
 
@@ -220,7 +221,7 @@ def test_the_minimum_norm_solution_is_the_pseudoinverses(rows, rank, columns, in
     centre = X.mean(axis=0) * intercept
     slopes = np.linalg.pinv(X - centre, 1e-10) @ y
     problem = problem_of(X, y, intercept=intercept)
-    found = routes.solve(problem, None, "direct", minimum_norm=True).solutions[0]
+    found = routes.solve(problem, Restrictions(), "direct", minimum_norm=True).solutions[0]
     coef = minimum_norm(problem.design, found) if found.factorization else found.coef
     assert_allclose(coef[1:], slopes, 1e-8)
     assert_allclose(coef[0], y.mean() - centre @ slopes if intercept else np.nan, 1e-9)
