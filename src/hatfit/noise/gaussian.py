@@ -12,7 +12,7 @@ from hatfit.engines.problem import RowMap
 from hatfit.errors import ConvergenceError, DataError
 from hatfit.noise.autoregressive import Chain
 from hatfit.noise.lagged import LaggedGrams, StandIns
-from hatfit.noise.likelihood import CollapseError, Lagged, Likelihood, Maximum, Sums, sums_of
+from hatfit.noise.likelihood import CollapseError, Deviance, Lagged, Maximum, Sums, sums_of
 from hatfit.noise.model import FittedNoise, Part, Pilot, Solver
 from hatfit.noise.smoothing import Smoothing
 from hatfit.noise.variance import Covariates, Terms, Variance
@@ -154,10 +154,10 @@ class _Search:
                 raise _collapsed(place)
         return found
 
-    def _likelihood(self, grams: LaggedGrams | None, stride: int = 1) -> Likelihood:
+    def _likelihood(self, grams: LaggedGrams | None, stride: int = 1) -> Deviance:
         """Return the likelihood, or with a `stride` its estimate from a sample of the series."""
         pilot, penalty, rank = self.smoothing or (self.pilot, None, 0)
-        basis, restricted = Likelihood.basis(pilot), self.method == "REML"
+        basis, restricted = Deviance.basis(pilot), self.method == "REML"
         stand_ins = grams.stand_ins(basis) if grams else None
 
         def summed(parameters: Vector, turn: Matrix) -> Sums:
@@ -170,7 +170,7 @@ class _Search:
                 return sums
             return sums._replace(products=sums.products + (rows := turn @ penalty) @ rows.T)
 
-        return Likelihood(pilot, summed, restricted, self._known, rank)
+        return Deviance(pilot, summed, restricted, self._known, rank)
 
     def _from_sample(self, starts: list[Vector], lower: Vector, upper: Vector) -> list[Vector]:
         """Return a start that saves most passes over a long series, if a sample can find one."""

@@ -129,7 +129,7 @@ class Maximum(NamedTuple):
 
 
 @dataclass(eq=False)
-class Likelihood:
+class Deviance:
     """−2 log L as a function of the parameters.
 
     Attributes

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hatfit.noise.likelihood import Likelihood
+from hatfit.noise.likelihood import Deviance
 from hatfit.noise.model import Pilot
 from hatfit.numerics.arithmetic import HIGH
 from hatfit.numerics.types import Matrix
@@ -33,7 +33,7 @@ class Smoothing(NamedTuple):
             return None
         pilot = Pilot(pilot.problem, solution)
         rows = PenaltyRows(design, solution.penalty)
-        values = rows.applied(Likelihood.basis(pilot))[HIGH]
+        values = rows.applied(Deviance.basis(pilot))[HIGH]
         roots = (np.vstack(smooth.roots) for smooth in design.smooths)
         rank = sum(map(_rank, roots))
         return Smoothing(pilot, values, rank)
