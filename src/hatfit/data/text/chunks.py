@@ -139,9 +139,9 @@ def _sought(file: BinaryIO) -> Iterator[tuple[bytes, bool]]:
 
 
 def _block_size(rest: int, first: bytes) -> int:
-    """Share out a file evenly, in blocks that stay in cache unless they would have few rows."""
+    """Share out a file evenly, in blocks whose memory is reused unless they would have few rows."""
     line = len(first) // max(1, count(first, "\n"))
-    most = min(CHUNK_BYTES, max(CHUNK_BYTES // 4, _ENOUGH_ROWS * line))
+    most = min(CHUNK_BYTES, max(CHUNK_BYTES // 2, _ENOUGH_ROWS * line))
     blocks = max(_FEWEST_CHUNKS, math.ceil(rest / most))
     return max(min(2 * FIRST_BYTES, most), rest // blocks)
 
