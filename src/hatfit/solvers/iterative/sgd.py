@@ -22,7 +22,7 @@ from hatfit.solvers.iterative.method import Method, is_step
 from hatfit.solvers.iterative.objective import Objective, Point, curvature_between
 from hatfit.solvers.iterative.panels import scratch_for
 from hatfit.solvers.iterative.preconditioners import Diagonal
-from hatfit.solvers.iterative.sweeps import EpochState, descend, finish_epoch
+from hatfit.solvers.iterative.steps import EpochState, descend, finish_epoch
 from hatfit.solvers.iterative.vectors import dot, norm
 
 _TEXTBOOK_EPOCHS = 100
