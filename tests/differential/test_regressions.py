@@ -126,3 +126,25 @@ def test_an_iteration_does_not_turn_small_robust_errors_into_zero(data):
         for solver in ("direct", "cg")
     )
     assert_allclose(iterated.se, direct.se, rtol=1e-6)
+
+
+def test_a_prior_mean_far_from_the_data_does_not_inflate_the_noise(data):
+    data["x"] *= 1e12
+    far, centred = (hf.fit("y ~ x", data, prior=hf.Prior(mean, sd=1)) for mean in (1, 0))
+    assert_allclose(far.se, centred.se, rtol=1e-9)
+    assert far.log_evidence == pytest.approx(centred.log_evidence - 0.5)
+
+
+def test_a_ridge_is_chosen_on_whitened_rows_of_leverage_one(data):
+    X, sd = np.c_[data["x"], np.arange(48) == 0], np.exp(data["z"])
+    whitened, weighted = (
+        hf.fit(X, data["y"] + data["x"], ridge="auto", **options).ridge
+        for options in ({"noise": hf.Covariance(np.diag(sd * sd))}, {"sigma": sd})
+    )
+    assert whitened == pytest.approx(weighted, 1e-6)
+
+
+def test_a_group_whose_noise_cannot_be_fitted_is_not_called_singular(data):
+    data["y"][:24] = data["x"][:24]
+    fits = hf.fit_groups("y ~ x", data, by="site", noise=hf.Huber())
+    assert fits.status.tolist() == ["too small", "ok"]

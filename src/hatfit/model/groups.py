@@ -63,8 +63,8 @@ class GroupFits(Fits):
         """For each group ``"ok"``, ``"too small"`` for standard errors, or ``"singular"``."""
         aliased = np.isnan(self.coef)
         singular, rank = aliased.any(axis=1), np.count_nonzero(~aliased, axis=1)
-        # With no coefficient at all, the rows were too few to choose a penalty.
-        short = singular & (self.nobs <= np.where(rank, rank, aliased.shape[1]))
+        # Coefficients are struck out where the rows were too few to choose a penalty or the noise.
+        short = singular & (self.nobs <= rank) | np.isnan(self._estimates.negated[0, :, 0])
         unsure = (np.isnan(self.se) & ~aliased).any(axis=1)
         return frozen(np.select([unsure | short, singular], [TOO_SMALL, SINGULAR], OK))
 

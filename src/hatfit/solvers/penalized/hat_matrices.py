@@ -12,7 +12,7 @@ import numpy as np
 from hatfit.data.source import Batch
 from hatfit.design.counts import one_copy
 from hatfit.numerics.arithmetic import HIGH, Stack
-from hatfit.numerics.block import NO_SPARSE, SIGMAS, Block
+from hatfit.numerics.block import NO_SPARSE, SIGMAS, WEIGHTS, Block
 from hatfit.numerics.double import Double
 from hatfit.numerics.products import combine, matmul, times_transposed
 from hatfit.numerics.types import Indices, Matrix, Vector
@@ -193,11 +193,11 @@ class HatMatrices(HatMatrix):
 def _exact_complements(block: Block, basis: Stack) -> Vector:
     """Return 1 − h, with h summed in double-double."""
     z = combine(block, basis)
-    if block.weights is not None:
-        weights = Double(block.weights[:, None])
-        terms = (z / weights) ** 2 if block.weighting == SIGMAS else z * weights * z
+    weights = Double(np.ones((1, 1)) if block.weights is None else block.weights[:, None])
+    if block.weighting == WEIGHTS:
+        terms = z * weights * z
     else:
-        terms = z * z
+        terms = (z / weights if block.weighting == SIGMAS else z * weights) ** 2
     one_less = Double(np.r_[1.0, -np.ones(basis.shape[1])]).stacked()
     return np.maximum(combine(Block(block.rows, [terms]), one_less).high[:, 0], 0.0)
 

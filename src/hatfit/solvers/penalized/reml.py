@@ -49,7 +49,9 @@ def _search(
     effects, residual = problem.effects[:, response], float(problem.residual_norms[response])
     unit = max(float(np.hypot.reduce(effects, initial=residual)), problem.total_norms[response])
     unit = unit or 1.0
-    rss, effects = max(residual / unit, _ROUNDING) ** 2, effects / unit
+    # The effects are measured from a prior's mean, which may be far larger than the response.
+    least = max(_ROUNDING * problem.total_norms[response] / unit, 2.0**-52)
+    rss, effects = max(residual / unit, least) ** 2, effects / unit
     spare = problem.df - len(effects)
     noise_level = rss / spare if spare > 0 else 1e-4
     if noise is Sigma.KNOWN:
@@ -66,8 +68,8 @@ def _search(
     lower, upper = lower + margin, upper + log(_SATURATION)
     if noise is Sigma.STRENGTH:  # σ² = RSS / (N − edf) is no more than the whole sum of squares.
         upper = np.array([2 * log(unit) + 1.0])
-        least = upper + log(rss / problem.df) - 2.0 if spare > 0 else lower
-        lower = np.minimum(least, upper - 20.0)
+        floor = upper + log(rss / problem.df) - 2.0 if spare > 0 else lower
+        lower = np.minimum(floor, upper - 20.0)
     if problem.df <= 0 or not (len(effects) or noise is Sigma.STRENGTH):
         return upper  # The data say nothing about the penalised directions.
     return _Criterion(terms, rss, problem.df, 2 * log(unit), noise).least(lower, upper)
