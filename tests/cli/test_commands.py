@@ -186,7 +186,6 @@ def test_a_failure_leaves_the_old_output_whole(hatfit, tmp_path):
         (["predict", "m.json", "data.csv", "--interval", "both"], 2, "'prediction'"),
         (["predict", "m.json", "data.csv", "--level", "0.9"], 2, "--level needs --interval"),
         (["fit", "data.csv", "y ~ x", "--cov", "cluster"], 2, "--cluster COLUMN"),
-        (["fit", "data.csv", "y ~ x", "--by", "g", "--solver", "gd"], 2, "Leave out --solver"),
         (["fit", "data.csv", "y ~ x", "--plot-x", "x"], 2, "--plot-x needs --plot"),
         (["fit", "data.csv", "y ~ x", "--by", "g", "--report", "r.html"], 2, "a single response"),
         (["select", "y ~ x", "data.csv"], 2, "the file comes first"),

@@ -138,7 +138,7 @@ def test_a_random_walk_is_at_the_end_of_the_range():
         (lambda: hf.AR1(method="OLS"), "'REML' or 'ML'"),
         (lambda: hf.AR1(np.arange(5)), "60 rows, but time has 5"),
         (lambda: hf.AR1, "noise must be"),
-        (lambda: [hf.AR1(), hf.Huber()], "only one hf.Variance and one hf.AR1"),
+        (lambda: [hf.AR1(), hf.AR1()], "hf.AR1 twice"),
         (lambda: [hf.AR1(), hf.Variance("~ x", "ML")], "same method"),
     ],
 )

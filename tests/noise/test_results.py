@@ -123,12 +123,16 @@ def test_partitions_give_the_same_fit(name, data):
         ("AR1", {"solver": "cg"}),
         ("Huber", {"ridge": 1.0}),
         ("Huber", {"sigma": 1.0}),
-        ("Covariance", {"weights": "x"}),
     ],
 )
 def test_pairs_that_do_not_go_together_are_refused(name, options, data):
     with pytest.raises(hf.OptionError, match="cannot be combined"):
         hf.fit("y ~ x", data, noise=MODELS[name], **options)
+
+
+def test_weights_and_a_covariance_must_agree_on_the_scale(data):
+    with pytest.raises(hf.OptionError, match="disagree on whether the scale is known"):
+        hf.fit("y ~ x", data, noise=MODELS["Covariance"], weights="x")
 
 
 def test_a_new_observation_has_the_modelled_sigma(data):

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from hatfit.api.combinations import require_compatible
+from hatfit.api.combinations import features_of, require_compatible
 from hatfit.api.covariance import with_covariance
 from hatfit.api.formulas import formula_model
 from hatfit.api.options import RowOptions, engine_of, refuse_unknown
@@ -49,6 +49,7 @@ def fit_groups(
     ridge: Any = 0.0,
     prior: Any = None,
     constraints: Any = None,
+    solver: Any = "auto",
     noise: Any = None,
     cov: Any = "classical",
     missing: str | None = None,
@@ -68,7 +69,7 @@ def fit_groups(
         As in `fit`, with one response.
     by
         The name of a column, a list of names, or an array with a label for each row.
-    weights, sigma, counts, subset, ridge, prior, constraints, noise, cov, missing
+    weights, sigma, counts, subset, ridge, prior, constraints, solver, noise, cov, missing
         As in `fit`. They apply within each group.
     threads, progress, client
         As in `fit`.
@@ -100,15 +101,13 @@ def fit_groups(
     keys = _keys(by, options)
     pipeline = Pipeline.of(
         options,
-        solver="direct",
+        solver="direct" if solver == "auto" else solver,
         ridge=ridge,
         prior=prior,
         constraints=constraints,
         cov=cov,
         noise=noise,
     )
-    if pipeline.noise is not None:
-        require_compatible(["fit_groups", *pipeline.noise.features])
     with options:
         model = pipeline.opened(lambda _: formula_model(formula, data, options))
         rows = with_levels(model, lambda problem: _summed(problem, keys))[1]
@@ -179,8 +178,7 @@ def _labels(data: Any, by: tuple[str, ...], keys: Keys) -> list[Hashable]:
 
 
 def _summed(problem: Problem, by: tuple[str, ...]) -> Summed:
-    if len(problem.design.response_names) != 1:
-        raise OptionError("fit_groups takes one response. Call it once for each.")
+    require_compatible(["fit_groups", *features_of(problem.design)])
     direct.require_memory(problem.design.size)
     split = ByKeys(problem.design, problem.screen, by)
     sums = sum_groups(problem, split)
@@ -221,16 +219,20 @@ def _together(rows: Summed, members: Members, pipeline: Pipeline) -> tuple[Group
 
 def _marking_refusals(
     stack: GroupEstimates,
-    members: Members,
+    members: Groups,
     groups: Indices,
     pipeline: Pipeline,
 ) -> Iterator[tuple[int, Estimate]]:
     """Fit some groups from their rows. One that an option cannot serve gets no inference."""
     refusals, robust = 0, pipeline.covariance
     for k, problem in zip(groups.tolist(), members.problems(groups), strict=True):
-        estimate = None
+        estimate, own = None, pipeline._replace(covariance=None)
+        if own.noise is not None and "hf.Covariance" in own.noise.features:
+            within = members.source, len(members.runs[0]), members.positions(k)
+            own = own._replace(noise=replace(own.noise, within=within))  # type: ignore[type-var]
+            (estimate,) = own.estimates(problem)  # A fault in C is not the group's.
         try:
-            (estimate,) = pipeline._replace(covariance=None).estimates(problem)
+            (estimate,) = [estimate] if estimate else own.estimates(problem)
             (estimate,) = with_covariance(robust, [estimate], estimate.rows)
         except (DataError, ConvergenceError):  # Such as a group with a single cluster.
             refusals += 1
@@ -246,4 +248,5 @@ def _unsolved(estimate: Estimate) -> Estimate:
     """Return an estimate with its values struck out, where a penalty could not be fitted."""
     found = estimate.solution
     unknown = found._replace(coef=found.coef * nan, negated=found.negated * nan, digits=0.0)
-    return replace(estimate, solution=unknown)
+    norm = float(np.fmax(found.residual_norm, 0.0))  # The sums cannot measure an exact fit's.
+    return replace(estimate, solution=unknown._replace(residual_norm=norm))

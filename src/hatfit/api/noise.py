@@ -3,6 +3,7 @@
 from reprlib import repr as brief
 from typing import Any
 
+from hatfit.api.combinations import require_compatible
 from hatfit.api.options import RowOptions
 from hatfit.design.weights import Weights
 from hatfit.errors import OptionError
@@ -24,20 +25,24 @@ def noise_of(noise: object, options: RowOptions) -> NoiseModel:
             "noise must be hf.AR1(...), hf.Variance(...), a list of those two, hf.Covariance(C), "
             f"hf.Huber() or hf.Bisquare(), not {brief(noise)}."
         )
-    if len(listed) > 1 and sorted(type(each).__name__ for each in listed) != ["AR1", "Variance"]:
-        raise OptionError(
-            "of the noise models, only one hf.Variance and one hf.AR1 combine.\n  A Covariance "
-            "says all there is about the noise, and an M-estimate needs independent rows."
-        )
+    kinds = [
+        "an M-estimate" if isinstance(each, MEstimator) else f"hf.{type(each).__name__}"
+        for each in listed
+    ]
+    require_compatible(kinds)
+    if len(set(kinds)) < len(kinds):
+        raise OptionError(f"noise has {max(kinds, key=kinds.count)} twice. Give it once.")
     if isinstance(only := listed[0], MEstimator):
         return only
     if isinstance(only, Covariance):
-        if options.weights is not None:
+        if options.weights is None:
+            options.weights = Weights(1.0, known=True) if only.known else None
+        elif options.weights.known != only.known:
             raise OptionError(
-                f"{options.weights.option}= cannot be combined with hf.Covariance.\n"
-                "  Each row's variance belongs on the diagonal of C."
+                f"{options.weights.option}= and hf.Covariance(C, known={only.known}) disagree on "
+                "whether the scale is known.\n  Give sigma= with known=True, or weights= with "
+                "known=False."
             )
-        options.weights = Weights(1.0, known=True) if only.known else None
         return GeneralisedLeastSquares(only)
     if len({each.method for each in listed}) > 1:
         raise OptionError("Variance and AR1 share one likelihood. Give both the same method.")

@@ -5,7 +5,7 @@ from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
-from hatfit.api.combinations import require_compatible
+from hatfit.api.combinations import features_of, require_compatible
 from hatfit.api.covariance import covariance_of, with_covariance
 from hatfit.api.formulas import TableModel
 from hatfit.api.options import RowOptions
@@ -87,18 +87,15 @@ class Pipeline(NamedTuple):
         """Name what is in use, as `combinations` does."""
         ridge = self.restrictions.ridge
         used = {
-            "smooths": bool(design.smooths),
-            "absorbed effects": design.absorbed is not None,
             'ridge="auto"': ridge is not None and ridge.strength == "auto",
             "a standardised ridge": ridge is not None and ridge.standardize,
-            "sigma=": design.weights is not None and design.weights.known,
             "prior=": self.restrictions.prior is not None,
             "ridge=": self.restrictions.ridge is not None,
             "constraints=": self.restrictions.constraints is not None,
             "an iterative solver": not isinstance(self.solver, str),
         }
         noise = [] if self.noise is None else ["noise=", *self.noise.features]
-        return noise + [name for name, is_used in used.items() if is_used]
+        return noise + features_of(design) + [name for name, is_used in used.items() if is_used]
 
     def solve(self, problem: Problem) -> Solved:
         """Return a solution for each response."""

@@ -8,11 +8,12 @@ from typing import Any
 
 import numpy as np
 
+from hatfit.api.combinations import features_of, require_compatible
 from hatfit.api.formulas import formula_model
 from hatfit.api.options import RowOptions, engine_of, refuse_unknown
 from hatfit.arguments import invalid, is_count, is_number
 from hatfit.data.source import Batch
-from hatfit.design.design import Design, kind_of
+from hatfit.design.design import kind_of
 from hatfit.design.screen import Screen
 from hatfit.design.units import UNITS
 from hatfit.engines.cross_products import not_finite
@@ -95,7 +96,7 @@ def fit_rolling(
         problem = formula_model(formula, data, options).problem()
         batch = all_rows(problem.rows)
     design = problem.design
-    _require_plain(design)
+    require_compatible(["fit_rolling", *features_of(design)])
     labels = (*keys, *filter(None, [clock]))
     series, order = _sorted(batch, clock, keys, problem.screen)
     values, precisions = _columns(problem, batch)
@@ -141,16 +142,6 @@ def _check(window: Any, halflife: Any, time: Any, min_rows: Any) -> None:
         raise OptionError(f"a window of {window:,} rows never has min_rows={min_rows:,}.")
     if time is None and (is_span(window) or is_span(halflife)):
         raise OptionError("a span of time needs time=, the column of dates or times.")
-
-
-def _require_plain(design: Design) -> None:
-    if len(design.response_names) != 1:
-        raise OptionError("fit_rolling takes one response. Call it once for each.")
-    if design.smooths or getattr(design, "absorbed", None):
-        raise OptionError(
-            "fit_rolling takes no smooths and no absorbed effects.\n"
-            "  Write ns(x, 4) for a curve, and use by= or a factor for units."
-        )
 
 
 def _columns(problem: Problem, batch: Batch) -> tuple[Stack, Vector]:

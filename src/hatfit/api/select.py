@@ -8,7 +8,7 @@ from typing import Any
 
 from hatfit.api import candidates as reading
 from hatfit.api.candidates import Candidate
-from hatfit.api.combinations import require_compatible
+from hatfit.api.combinations import features_of, require_compatible
 from hatfit.api.covariance import covariance_of
 from hatfit.api.fit import open_model
 from hatfit.api.formulas import TableModel, formula_models
@@ -133,12 +133,7 @@ def select(
         else:
             entries = reading.of_bases(candidates, basis, ridge)
             problems = _basis_problems(entries, first, second, intercept, options)
-        _require_one_response(problems)
-        if any(problem.design.absorbed for problem in problems):
-            raise OptionError(
-                "select cannot absorb effects: a fold's levels may be in no other fold.\n"
-                "  Fit each formula, and give the fits to hf.compare."
-            )
+        _require_same_response(problems)
         _require_comparable(entries, problems, criterion)
         if criterion == "evidence":
             entries = reading.for_evidence(entries)
@@ -180,10 +175,10 @@ def _basis_problems(
     return [problems[id(entry.model)] for entry in entries]
 
 
-def _require_one_response(problems: Sequence[Problem]) -> None:
+def _require_same_response(problems: Sequence[Problem]) -> None:
+    for problem in problems:
+        require_compatible(["select", *features_of(problem.design)])
     responses = list(dict.fromkeys(problem.design.response_names for problem in problems))
-    if len(responses[0]) > 1:
-        raise DataError(f"select takes one response, not {len(responses[0])}. Call it for each.")
     if len(responses) > 1:
         raise OptionError(
             f"the formulas have different responses, {responses[0][0]} and {responses[1][0]}, "

@@ -73,8 +73,6 @@ def fit(
     presentation = Presentation(outputs, questions, side_by_side, markup)
     if by:
         outputs.check_for_several()
-        if solving.options():
-            raise OptionError("--by always uses the direct solver. Leave out --solver.")
     table = reading.open(data)
     inputs = [*table.paths, *filter(None, [noise.noise_covariance])]
     presentation.check(inputs, len(set(formulas)))

@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING, Protocol
 import numpy as np
 
 from hatfit.design.design import Design
-from hatfit.engines.grouping.keys import keys_of, places_among
 from hatfit.engines.grouping.members import Groups
 from hatfit.engines.grouping.passes import GroupSums, Summed
 from hatfit.engines.grouping.splits import Piece, Split
@@ -25,7 +24,6 @@ from hatfit.solvers.groups import GroupSolver
 if TYPE_CHECKING:
     from hatfit.inference.covariance.grouped import Sandwiches
 
-_BATCH_ROWS = 1 << 18
 _STACKED = ("coef", "se", "residual_norm", "explained_norm", "model_df", "nobs", "log_weights")
 
 
@@ -154,11 +152,7 @@ class GroupEstimates(Estimates):
 
 def _of_mapped_rows(members: Groups, estimates: dict[int, Estimate], residuals: bool) -> Vector:
     """Return what each group's own estimate gives for its rows, in the order of the data."""
-    batches = members.source.batches(_BATCH_ROWS)
-    groups = np.concatenate([places_among(members.keys, keys_of(b, members.by)) for b in batches])
-    order = np.argsort(groups, kind="stable")
-    starts = np.searchsorted(groups[order], np.arange(len(estimates)))
-    places = [order[starts[k] + per_row.positions(each)] for k, each in estimates.items()]
+    places = [members.positions(k)[per_row.positions(each)] for k, each in estimates.items()]
     values = map(per_row.residuals if residuals else per_row.fitted, estimates.values())
     return np.concatenate(list(values))[np.argsort(np.concatenate(places))]
 

@@ -10,7 +10,7 @@ from hatfit.arguments import flag
 from hatfit.data.alignment import require_aligned
 from hatfit.data.arrays import as_numbers
 from hatfit.data.containers import index_of, is_sparse
-from hatfit.data.source import Batch
+from hatfit.data.source import Batch, Source
 from hatfit.engines.series import all_rows
 from hatfit.errors import DataError, OptionError
 from hatfit.noise.cholesky import Cholesky, require_memory
@@ -34,7 +34,8 @@ class Covariance:
     ----------
     C
         A symmetric, positive definite matrix with a row and a column for each row of the data,
-        including any that are dropped. It may be sparse. A banded one takes linear time.
+        including any that are dropped. It may be sparse. A banded one takes linear time. Any
+        `sigma` or `weights` of the fit scale its rows and columns.
     known
         If true, nothing is rescaled, tests use z, and the fit has a `chi2`. If false, C is known
         only up to a factor, which is estimated.
@@ -56,9 +57,13 @@ class Covariance:
 
 @dataclass(eq=False)
 class GeneralisedLeastSquares:
-    """A `NoiseModel`. Responses that have the same rows share the factor of C."""
+    """A `NoiseModel`. Responses that have the same rows share the factor of C.
+
+    For a group, `within` has the source of all the rows, their number, and the group's among them.
+    """
 
     given: Covariance
+    within: tuple[Source, int, Indices] | None = None
     _last: tuple[Indices, Cholesky] | None = None
 
     @property
@@ -76,12 +81,16 @@ class GeneralisedLeastSquares:
         require_memory(pilot.nobs * max(design.size, 8) * _CELL_BYTES, "the whitened columns need")
         every = all_rows(problem.rows)
         used = every if pilot.nobs == len(every) else problem.screen.apply(every).batch
-        _require_aligned(self.given.C, problem.rows.source.index(None))
-        matrix, positions = self._matrix(len(every)), used.position_array()
-        if self._last is None or not np.array_equal(self._last[0], positions):
-            self._last = positions, Cholesky.of(matrix, positions)
-        factor = self._last[1]
-        columns = combine(design.block(used), Double(np.eye(design.size)).stacked())
+        positions = used.position_array()
+        source, count, own = self.within or (problem.rows.source, len(every), np.arange(len(every)))
+        _require_aligned(self.given.C, source.index(None))
+        matrix, rows = self._matrix(count), own[positions]
+        if self._last is None or not np.array_equal(self._last[0], rows):
+            self._last = rows, Cholesky.of(matrix, rows)
+        factor, block = self._last[1], design.block(used)
+        columns = combine(block, Double(np.eye(design.size)).stacked())
+        if block.weights is not None:
+            columns *= Double(block.roots()[:, None])
         roots, whitened = over_ones(factor.whitened(columns))
 
         def held(block: Block, batch: Batch) -> Block:
@@ -90,7 +99,7 @@ class GeneralisedLeastSquares:
             dense = [own[:, :-1], own[:, -1]] if own.high.shape[1] > 1 else [own[:, -1]]
             return Block(block.rows, dense, roots[rows], ROOTS)
 
-        variances = matrix.diagonal()[positions]
+        variances = matrix.diagonal()[rows]
         same = variances.max() <= (1 + 1e-12) * variances.min()
         part = GivenCovariance(bool(self.given.known), sqrt(variances[0]) if same else nan)
         return pilot.solve_whitened(solve, held, factor.log_determinant), FittedNoise((part,))

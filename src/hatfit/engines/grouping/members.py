@@ -70,6 +70,19 @@ class Groups:
         batch = next(self.source.batches(self.source.expected_rows))
         return _Partition.by_keys(batch, self.by, self.keys)
 
+    @cached_property
+    def runs(self) -> tuple[Indices, Indices]:
+        """The position of every row, group by group, and where each group starts among them."""
+        batches = self.source.batches(_PASS_ROWS)
+        groups = np.concatenate([places_among(self.keys, keys_of(b, self.by)) for b in batches])
+        order = np.argsort(groups, kind="stable")
+        return order, np.searchsorted(groups[order], np.arange(len(self.sizes) + 1))
+
+    def positions(self, group: int) -> Indices:
+        """Return where a group's rows stand in the data."""
+        order, starts = self.runs
+        return order[starts[group] : starts[group + 1]]
+
     def _gathered(self, groups: Indices) -> "_Partition":
         keys = [column[groups] for column in self.keys]
         pick = partial(_picked, self.by, keys)
