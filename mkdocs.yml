@@ -79,6 +79,7 @@ nav:
       - scikit-learn.md
       - api.md
       - mathematics.md
+      - combinations.md
       - limits.md
       - benchmarks.md
   - Inside:
