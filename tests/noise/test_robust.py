@@ -73,3 +73,14 @@ def test_running_out_of_steps_is_an_error(monkeypatch):
 def test_k_must_be_a_positive_number(k):
     with pytest.raises(hf.OptionError, match="positive number"):
         hf.Huber(k)
+
+
+def test_acceleration_reaches_the_same_fit_in_half_the_passes(monkeypatch):
+    rng, passes, scale = np.random.default_rng(0), [], robust._scale
+    x = rng.lognormal(size=(300, 4))
+    y = np.log(x).sum(axis=1) + rng.standard_t(2, 300)
+    monkeypatch.setattr(robust, "_scale", lambda *given: passes.append(1) or scale(*given))
+    accelerated, few = hf.fit(x, y, noise=hf.Bisquare()), len(passes)
+    monkeypatch.setattr(robust, "_NEAR", 0.0)
+    assert_allclose(accelerated.coef, hf.fit(x, y, noise=hf.Bisquare()).coef, rtol=1e-8)
+    assert few < 0.6 * (len(passes) - few)

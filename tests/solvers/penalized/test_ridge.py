@@ -252,3 +252,11 @@ def test_a_penalty_does_not_hide_the_rounding_of_a_float64_factor(monkeypatch, f
     problem = make(family, 700, 130)
     truth = exact.solve(problem.X, problem.y, ridge=strength, **problem._options)
     assert exact.score(problem.fit(ridge=strength).coef, truth.coef) >= 14.5
+
+
+def test_auto_leaves_no_column_aliased_however_exact_the_data():
+    x, z = np.random.default_rng(0).normal(size=(2, 40))
+    X = np.column_stack([x, x + 1e-12 * z, 3 * x, np.full(40, 0.1)])
+    fit = hf.fit(X, x, ridge="auto")
+    assert np.isfinite(fit.predict([[1.0, 2.0, 3.0, 4.0]])).all()
+    assert np.allclose(fit.fitted, x, rtol=0, atol=1e-12)

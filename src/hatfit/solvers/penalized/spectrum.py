@@ -19,6 +19,7 @@ from hatfit.solvers.solution import Factorization, Solution
 
 STEPS_PER_DECADE = 4
 _MOST_STEPS = 160
+_CLEAR_OF_ROUNDING = 1e3
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,6 +36,8 @@ class Spectrum:
         c, with a column for each response.
     condition
         How much rounding is amplified in all these. It does not depend on the columns' units.
+    least
+        The least √λ that stands out from the rounding in the aliased columns.
     """
 
     solutions: list[Solution]
@@ -45,6 +48,7 @@ class Spectrum:
     right: Matrix
     effects: Matrix
     condition: float
+    least: float
 
     @staticmethod
     def of(
@@ -58,10 +62,14 @@ class Spectrum:
         columns = root[HIGH, :, 1:m]
         if layout.expansion is not None and root.size:
             columns = times_transposed(root, users_columns(layout)[:, 1:m], m)[HIGH, :, : m - 1]
-        left, values, right, condition = decomposed(columns / scales(layout, gram, standardize))
+        units = scales(layout, gram, standardize)
+        left, values, right, condition = decomposed(columns / units)
+        rounding = layout.precision[1:m] * np.hypot.reduce(factorization.root[HIGH, :, 1:m], axis=0)
+        aliased = ~factorization.kept[1:] & (layout.expansion is None)
+        least = _CLEAR_OF_ROUNDING * float((rounding / units)[aliased].max(initial=0.0))
         effects = left.T @ root[HIGH, :, m : layout.size]
         return Spectrum(
-            solutions, factorization, gram.rows, left, values, right, effects, condition
+            solutions, factorization, gram.rows, left, values, right, effects, condition, least
         )
 
     @property
@@ -107,7 +115,10 @@ class Spectrum:
         noise = self.residual_norms / np.sqrt(max(1, self.rows - self.factorization.rank))
         clarity = np.min(noise[signal > 0] / signal[signal > 0], initial=1.0)
         lowest = 2 * log10(self.values[-1]) + 2 * log10(np.clip(1e-2 * clarity, 1e-8, 1e-3))
-        ends = np.clip([lowest, 2 * log10(self.values[0]) + 6], -300, 300) * STEPS_PER_DECADE
+        # A weaker penalty would leave those columns aliased, and some predictions undetermined.
+        highest = 2 * log10(self.values[0]) + 6
+        lowest = min(max(lowest, 2 * log10(self.least or 1e-300)), highest - 6)
+        ends = np.clip([lowest, highest], -300, 300) * STEPS_PER_DECADE
         stride = max(1, ceil((ends[1] - ends[0]) / _MOST_STEPS))
         steps = np.arange(floor(ends[0]), ceil(ends[1]) + stride, stride)
         return np.asarray(10.0 ** (steps / STEPS_PER_DECADE))
