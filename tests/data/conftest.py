@@ -1,6 +1,6 @@
 import pytest
 
-from hatfit.data.text import chunks, records
+from hatfit.data.text import chunks
 
 
 @pytest.fixture
@@ -19,4 +19,3 @@ def small_chunks(monkeypatch):
     monkeypatch.setattr(chunks, "FIRST_BYTES", 256)
     monkeypatch.setattr(chunks, "CHUNK_BYTES", 512)
     monkeypatch.setattr(chunks, "LAST_BYTES", 64)
-    monkeypatch.setattr(records, "_LARGE_BYTES", 0)

@@ -15,7 +15,6 @@ from typing import Any
 import numpy as np
 
 import hatfit as hf
-from hatfit.data.text.decimals import parse_decimals
 from hatfit.inference.symmetric import quadratic_forms
 from hatfit.machine import usable_cores
 from hatfit.numerics import cache
@@ -123,10 +122,6 @@ def _noise_models() -> object:
     return [hf.fit("y ~ x", data, noise=model).se for model in models]
 
 
-def _text() -> object:
-    return parse_decimals(b"1.5\n", [0], 1, ",", ".", None)
-
-
 # The longest come first, so that the cores finish together.
 JOBS = (
     _inference,
@@ -137,5 +132,4 @@ JOBS = (
     _wide_fits,
     _bases,
     _noise_models,
-    _text,
 )

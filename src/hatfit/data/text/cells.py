@@ -76,7 +76,7 @@ def _numbers(cells: pl.Series, name: str, spelling: Spelling, place: Place) -> A
         exact = plain.cast(pl.Int64, strict=False)
         if exact.null_count() > cells.null_count():
             both = zip(plain.cast(pl.Int128, strict=False), values.fill_null(np.nan), strict=True)
-            return named_gaps(from_python([v if k is None else k for k, v in both]), spelling)
+            return _named_gaps(from_python([v if k is None else k for k, v in both]), spelling)
         values = exact
     return _array(values, spelling)
 
@@ -93,10 +93,10 @@ def _array(values: pl.Series, spelling: Spelling) -> Array:
         numbers = with_gaps(values.fill_null(0).to_numpy(), values.is_null().to_numpy())
     else:
         numbers = values.to_numpy()
-    return named_gaps(numbers, spelling)
+    return _named_gaps(numbers, spelling)
 
 
-def named_gaps(numbers: Array, spelling: Spelling) -> Array:
+def _named_gaps(numbers: Array, spelling: Spelling) -> Array:
     """Make the numbers that the user named in ``na`` missing."""
     named = spelling.missing_numbers
     return with_gaps(numbers, np.isin(numbers, named)) if named else numbers

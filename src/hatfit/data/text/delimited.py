@@ -18,7 +18,7 @@ from hatfit.data.names import choose
 from hatfit.data.options import ReadOptions
 from hatfit.data.source import Batch, Column, Labels
 from hatfit.data.storage import File
-from hatfit.data.text.cells import convert, is_rounded, named_gaps
+from hatfit.data.text.cells import convert, is_rounded
 from hatfit.data.text.chunks import Chunk, FileText, count
 from hatfit.data.text.guards import check
 from hatfit.data.text.layout import find_layout
@@ -35,9 +35,8 @@ _MOST_READERS = 8  # Each holds a chunk, and more would wait for the one thread 
 @dataclass(frozen=True, slots=True)
 class _Parsed:
     chunk: Chunk
-    rows: int
+    cells: pl.DataFrame
     columns: dict[str, Column]
-    cells: pl.DataFrame | None = None  # Fields that are asked for as text are always here.
 
 
 @dataclass
@@ -146,7 +145,6 @@ class DelimitedSource:
         )
         wanted = _titles(self._parts[0].records.layout.header)
         for batch, part, cells in everything:
-            assert cells is not None
             places = _titles(part.records.layout.header)
             alike = {title.casefold(): place for title, place in places.items()}
             found = {title: places.get(title, alike.get(title.casefold())) for title in wanted}
@@ -157,12 +155,11 @@ class DelimitedSource:
 
     def _read(
         self, request: Callable[[FilePart], Request]
-    ) -> Iterator[tuple[Batch, FilePart, pl.DataFrame | None]]:
+    ) -> Iterator[tuple[Batch, FilePart, pl.DataFrame]]:
         require_polars()
         spellings = self._planned().spellings
-        seen = (
-            None if self._watched else ChunkFacts(self.options)
-        )  # One pass is enough for the guards.
+        # One pass is enough for the guards.
+        seen = None if self._watched else ChunkFacts(self.options)
         starts: list[int] = []
         places: list[Callable[[int], str]] = []
 
@@ -175,7 +172,7 @@ class DelimitedSource:
             top = start
             parse = partial(_parse, part, request(part), spellings, opening)
             for parsed in _ahead(parse, part.records.chunks()):
-                if not (rows := parsed.rows):
+                if not (rows := parsed.cells.height):
                     continue
                 starts.append(start)
                 places.append(partial(part.place, parsed.chunk.offset))
@@ -210,10 +207,6 @@ def _parse(
 ) -> _Parsed:
     """Convert a chunk. The first may be in `opening`, as it was parsed for the plan."""
     cells, records = opening.pop() if opening else None, part.records
-    if cells is None and (numbers := records.decimals(chunk, request)):
-        rows = len(next(iter(numbers.values())))
-        columns = {name: named_gaps(numbers[part.used[name]], s) for name, s in spellings.items()}
-        return _Parsed(chunk, rows, {**columns, **_keys(part, rows)})
     if cells is None or not request.is_met_by(cells):
         cells = records.cells(chunk, request)
     converted, place = {}, partial(records.place, chunk)
@@ -223,11 +216,9 @@ def _parse(
         if is_rounded(column, spelling):
             column = records.cells(chunk, Request.as_text([at])).to_series()
         converted[name] = convert(column, name, spelling, place)
-    return _Parsed(chunk, cells.height, converted | _keys(part, cells.height), cells)
-
-
-def _keys(part: FilePart, rows: int) -> dict[str, Column]:
-    return {name: column_of(key.new_from_index(0, rows), name) for name, key in part.keys.items()}
+    for name, key in part.keys.items():
+        converted[name] = column_of(key.new_from_index(0, cells.height), name)
+    return _Parsed(chunk, cells, converted)
 
 
 def _ahead(parse: Callable[[Chunk], _Parsed], chunks: Iterator[Chunk]) -> Iterator[_Parsed]:

@@ -99,10 +99,7 @@ def _sample(
     """
     width, number, text = len(records.layout.header), pl.Float64(), pl.String()
     types = {place: number if place in decimals else text for place in range(width)}
-    if numbers := records.decimals(chunk, Request(types)):
-        frame = pl.DataFrame({str(place): values for place, values in numbers.items()})
-    else:
-        frame = records.cells(chunk, Request(types))
+    frame = records.cells(chunk, Request(types))
     sample = [
         _distinct(cells) if cells.dtype == text else Counter([decimals[place]])
         for place, cells in enumerate(frame.get_columns())

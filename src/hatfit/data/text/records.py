@@ -13,7 +13,6 @@ import polars as pl
 from hatfit.data.names import shown
 from hatfit.data.options import BLANKS
 from hatfit.data.text.chunks import Chunk, FileText, count
-from hatfit.data.text.decimals import parse_decimals
 from hatfit.data.text.layout import Dialect, is_blank, lines_of, split
 from hatfit.data.text.quotes import (
     are_rows,
@@ -24,11 +23,9 @@ from hatfit.data.text.quotes import (
 )
 from hatfit.data.text.spelling import is_value
 from hatfit.errors import DataError
-from hatfit.numerics.types import Vector
 
 # Polars takes bytes that start like this for a compressed stream, and drops a byte-order mark.
 _NOT_PLAIN = re.compile(rb"x[\x01^\x9c\xda]|\x1f\x8b|\(\xb5|\xef\xbb\xbf")
-_LARGE_BYTES = 200_000  # A file without such a chunk would not repay compiling a parser.
 
 
 @dataclass(frozen=True, slots=True)
@@ -49,11 +46,6 @@ class Request:
     def as_text(cls, places: Iterable[int]) -> "Request":
         """Ask for these fields as they are written."""
         return cls(dict.fromkeys(places, pl.String()))
-
-    @property
-    def is_floats(self) -> bool:
-        """Whether every field is asked for as a float."""
-        return set(map(type, self.types.values())) == {pl.Float64}
 
     def is_met_by(self, cells: pl.DataFrame) -> bool:
         """Tell whether all of a chunk's fields, parsed with decimal points, are as asked for."""
@@ -97,20 +89,6 @@ class Records:
         if frame is None and (typed or data is not chunk.data):
             frame = self._regular(data, as_text)
         return self._line_by_line(chunk, as_text) if frame is None else frame
-
-    def decimals(self, chunk: Chunk, request: Request) -> dict[int, Vector] | None:
-        """Return a large chunk's fields by place, if they are plain decimals and much of its text.
-
-        Polars is slower at those, and quicker at passing over the other fields.
-        """
-        layout, places = self.layout, list(request.types)
-        width, point = len(layout.header), "," if request.decimal_comma else "."
-        pays = len(chunk.data) >= _LARGE_BYTES and 3 * len(places) > width
-        plain = layout.separator in ",;|\t".replace(point, "") and not layout.padded
-        if not (pays and plain and request.is_floats):
-            return None
-        rows = parse_decimals(chunk.data, places, width, layout.separator, point, request.gap)
-        return None if rows is None else dict(zip(places, rows, strict=True))
 
     def glance(self, chunk: Chunk, lines: int) -> Iterator[list[str]]:
         """Yield the fields of the records in a chunk's first lines, as far as they are readable."""
