@@ -235,9 +235,8 @@ def _add_deviations(
                 first, end = _span(starts, group)
                 for cell in range(first, end):
                     if vectors.size > _CACHED:
-                        _fetch_ahead(
-                            codes, min(np.int64(cell) + _AHEAD, starts[-1] - 1), vectors, out, j
-                        )
+                        ahead = min(variable(cell) + _AHEAD, starts[-1] - 1)
+                        _fetch_ahead(codes, ahead, vectors, out, j)
                     deviation = _cell_value(codes, cell, vectors, j) - mean
                     _add_to_levels(codes, cell, deviation * weights[cell], out, j)
 
