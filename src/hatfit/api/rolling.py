@@ -207,8 +207,13 @@ class _Clocks:
                 "  Give a number of rows, or a column of dates or times."
             )
         unit = UNITS["date"].seconds if kind_of(column) == "date" else 1
+        if (span := float(seconds_in(option, length) / unit)) < 1 < unit:
+            raise OptionError(
+                f"{option}={length!r} is less than a day, but {self.time!r} holds dates.\n"
+                '  The unit m is minutes. For six months, write "183d".'
+            )
         low = np.zeros(len(times.high)) if times.low is None else times.low
-        return np.array([times.high, low]), float(seconds_in(option, length) / unit)
+        return np.array([times.high, low]), span
 
 
 def _windows(clocks: _Clocks, window: Any, halflife: Any) -> tuple[Indices, Mask]:

@@ -180,6 +180,8 @@ def test_files_tables_pickles_and_plots(data, tmp_path):
         ({"window": 2.5}, "window"),
         ({"window": "30d"}, "needs time="),
         ({"window": "3mo", "time": "day"}, "span of time"),
+        ({"window": "6m", "time": "day"}, "m is minutes"),
+        ({"halflife": "6m", "time": "day"}, "m is minutes"),
         ({"window": "3d", "time": "a"}, "plain numbers"),
         ({"halflife": -1}, "halflife"),
         ({"window": 5, "min_rows": 9}, "never has"),
