@@ -403,8 +403,3 @@ def test_the_repair_of_two_way_clusters_is_the_same_for_centred_powers():
     a, b = (hf.fit(f"y ~ {right} + z | worker + firm", data, cov=cov) for right in rights)
     assert "negative eigenvalues" in str(a)
     assert_allclose(a.se, b.se, rtol=1e-9)
-
-
-def test_a_curve_cannot_be_held_to_a_point_at_an_absorbed_level():
-    with pytest.raises(hf.OptionError, match="Through cannot be combined with absorbed"):
-        hf.fit("y ~ x | worker", panel(), constraints=hf.Through(panel()[:1], 3.0))

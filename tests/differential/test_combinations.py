@@ -24,6 +24,7 @@ OPTIONS = {
     "noise=": {"noise": hf.AR1()},
     "constraints=": {"constraints": "x = 0"},
     'criterion="evidence"': {"criterion": "evidence"},
+    "hf.Through": {"constraints": hf.Through({"x": 1, "g": 1}, 0)},
     "hf.SGD": {"solver": "sgd"},
 }
 
@@ -50,7 +51,7 @@ def call_with(pair, folder):
         return hf.Accumulator(halflife=5).update(DATA["x"], DATA["y"], **options)
     if "fit_rolling" in pair:
         return hf.fit_rolling(formula, DATA, 6)
-    if "hf.SGD" in pair:
+    if pair & {"hf.SGD", "hf.Through"}:
         return hf.fit(formula, DATA, **options)
     return hf.select([formula], DATA, **options)
 

@@ -32,6 +32,11 @@ _RULES = [
     ),
     (
         "absorbed effects",
+        ["hf.Through"],
+        "Constraints act on the coefficients alone. Make the effects terms with factor().",
+    ),
+    (
+        "absorbed effects",
         ['ridge="auto"'],
         'It needs leverages for every λ. Use ridge="evidence", or a number.',
     ),

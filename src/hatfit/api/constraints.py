@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from hatfit.api.combinations import features_of, require_compatible
 from hatfit.arguments import invalid
 from hatfit.data.alignment import require_aligned
 from hatfit.data.arrays import as_numbers
@@ -164,11 +165,7 @@ def _between_limits(part: Any, names: Sequence[str]) -> Iterator[_Condition]:
 
 def _points(through: Through, design: Design) -> Double:
     """Return each point's working columns, and then its offset less its value."""
-    if design.absorbed is not None:
-        raise OptionError(
-            "hf.Through cannot be combined with absorbed effects, which are fitted apart from the "
-            "coefficients.\n  Make them terms with factor(), or constrain the coefficients alone."
-        )
+    require_compatible(["hf.Through", *features_of(design)])
     require_aligned({"Through's points": through.new, "its y": through.y})
     source, m = source_of(design, through.new), design.predictors
     batches = [conformed(design, batch) for batch in source.batches(MOST_CONSTRAINTS + 1)]
