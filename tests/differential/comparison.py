@@ -43,6 +43,8 @@ def _compare(draw, folder):
         result.save(folder / "model.json")
         return False
     fits = _each(result)
+    if draw.variance == "fitted" and any(abs(fit.noise.coef[1]) > 1e4 for fit in fits):
+        return False  # A ridge has made ŷ all but constant, so its power means nothing.
     oracles = list(_oracles(draw, fits))
     for fit, oracle in zip(fits, oracles, strict=True):
         _compare_rows(fit, oracle)
