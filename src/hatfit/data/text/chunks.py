@@ -18,7 +18,7 @@ FIRST_BYTES = 256 << 10  # The first chunk is studied cell by cell, so it is kep
 LAST_BYTES = 64 << 10  # The last chunk is at least this long, so that it holds the whole footer.
 
 _BEFORE_A_FIELD = (b"\n", b",", b";", b"\t", b" ", b"|")
-_FEWEST_CHUNKS, _ENOUGH_ROWS = 4, 4_096
+_FEWEST_CHUNKS, _ENOUGH_ROWS = 2, 4_096
 _QUOTE_LIMIT = 1 << 20
 _CACHED_BYTES = 1 << 19
 _DOS_END = b"\x1a"

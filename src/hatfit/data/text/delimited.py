@@ -29,7 +29,7 @@ from hatfit.data.text.spelling import Spelling
 from hatfit.machine import usable_cores
 from hatfit.numerics.types import Indices
 
-_MOST_READERS = 8  # Each holds a chunk, and more would wait for the one thread that reads.
+_READERS = 3  # Polars spreads each chunk over the cores; a few at once fill the gaps between.
 
 
 @dataclass(frozen=True, slots=True)
@@ -224,14 +224,14 @@ def _parse(
 def _ahead(parse: Callable[[Chunk], _Parsed], chunks: Iterator[Chunk]) -> Iterator[_Parsed]:
     """Parse a few chunks ahead of the consumer, so that no core waits for the disk."""
     yield from map(parse, islice(chunks, 1))  # Often there is no other, or none is wanted.
-    if (readers := min(usable_cores(), _MOST_READERS)) == 1:
+    if usable_cores() == 1:
         yield from map(parse, chunks)
         return
     waiting: deque[Future[_Parsed]] = deque()
-    with ThreadPoolExecutor(readers) as pool:
+    with ThreadPoolExecutor(_READERS) as pool:
         for chunk in chunks:
             waiting.append(pool.submit(parse, chunk))
-            if len(waiting) > readers + 1:
+            if len(waiting) > _READERS:
                 yield waiting.popleft().result()
         while waiting:
             yield waiting.popleft().result()
