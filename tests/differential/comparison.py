@@ -192,14 +192,15 @@ def _compare_model(fit, oracle):
         _close(oracle, "log_evidence", fit.log_evidence, evidence, oracle.n)
 
 
-def _compare_table(oracle, name, table, column, values, variances):
+def _compare_table(oracle, name, table, column, values, variances, terms=0.0):
     values, se = rounded(values), _root(variances)
     if oracle.unrepaired is not None and (se < 1e-30).all():
         return  # The repair left nothing of the covariance.
-    reach = stdtrit(oracle.test_df, 0.975) * se
+    t = stdtrit(oracle.test_df, 0.975)
     _close(oracle, name, table[column].to_numpy(), values, se)
-    _close(oracle, f"{name} se", table["se"].to_numpy(), se)
-    _close(oracle, f"{name} upper", table["upper"].to_numpy(), values + reach, abs(values) + reach)
+    _close(oracle, f"{name} se", table["se"].to_numpy(), se, terms)
+    upper, size = values + t * se, abs(values) + t * (se + terms)
+    _close(oracle, f"{name} upper", table["upper"].to_numpy(), upper, size)
 
 
 def _compare_new_rows(fit, oracle):
@@ -235,9 +236,10 @@ def _compare_estimands(fit, oracle):
     gradient[0, at : at + 2] = 1 + b, a + 3 * b * b
     value, variance = oracle.combined(gradient)
     table = fit.estimate("x1 + x1 * x2 + x2^3")
-    _compare_table(
-        oracle, "estimate", table, "estimate", 0 * value + a + a * b + b * b * b, variance
-    )
+    # The two parts of the error may cancel, so it is judged beside their sum.
+    errors = _root(oracle.cov.diagonal()) if oracle.unrepaired is None else oracle.unrepaired
+    value, terms = 0 * value + a + a * b + b * b * b, abs(rounded(gradient)) @ errors
+    _compare_table(oracle, "estimate", table, "estimate", value, variance, terms)
 
 
 def _compare_stack(fits, draw):

@@ -148,3 +148,14 @@ def test_a_group_whose_noise_cannot_be_fitted_is_not_called_singular(data):
     data["y"][:24] = data["x"][:24]
     fits = hf.fit_groups("y ~ x", data, by="site", noise=hf.Huber())
     assert fits.status.tolist() == ["too small", "ok"]
+
+
+def test_an_interval_keeps_its_digits_under_a_singular_covariance(data):
+    data["x"] = np.round(data["x"] * 64) / 64 + 1e6
+    fit = hf.fit("y ~ x + I(x^2) + z * other", data, ridge=50, cov=hf.Cluster("b"))
+    assert_allclose(fit.interval(data)["se"], fit.estimate(fit.design(data))["se"], rtol=1e-12)
+
+
+def test_an_aliased_column_has_no_covariance_where_constraints_fix_the_rest(data):
+    fit = hf.fit("y ~ x + I(a^2) | a", data, constraints="x = 1")
+    assert np.isnan(fit.cov).tolist() == [[False, True], [True, True]]

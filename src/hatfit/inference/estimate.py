@@ -315,7 +315,11 @@ class Estimate(Statistics):
         return np.asarray(self.scale * units * np.sqrt(np.square(vectors.high).sum(axis=1)))
 
     def covariance(self) -> Matrix:
-        """Return the covariance matrix of the coefficients."""
+        """Return the covariance matrix of the coefficients, with NaN for those that are aliased."""
+        aliased = np.isnan(self.coef)
+        return np.where(aliased | aliased[:, None], nan, self._covariance())
+
+    def _covariance(self) -> Matrix:
         if self.sandwich is not None:
             return self.sandwich.covariance(self.loadings(), self.scale)
         with np.errstate(over="ignore", invalid="ignore"):

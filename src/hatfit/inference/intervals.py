@@ -65,8 +65,7 @@ class Uncertainty:
             return Uncertainty(basis, basis.shape[1], estimate.scale, None, effects, robust)
         if sandwich is None:
             return Uncertainty(basis, basis.shape[1], estimate.scale)
-        is_singular = not sandwich.root[0].any(axis=1).all()
-        rounding = basis * np.sqrt(sandwich.noise)[:, None] if is_singular else None
+        rounding = basis * np.sqrt(2 * sandwich.noise)[:, None] if sandwich.is_singular else None
         return Uncertainty(matmul(sandwich.root, basis), basis.shape[1], estimate.scale, rounding)
 
     def of_rows(self, block: Block, batch: Batch, noise: Vector | float) -> Vector:

@@ -90,11 +90,21 @@ class Sandwich:
         return float(np.square(whitened[HIGH, 0, :count]).sum())
 
     @cached_property
+    def is_singular(self) -> bool:
+        """Whether some combination's variance is within its rounding."""
+        is_finite = np.isfinite(self.meat.high).all()
+        return bool(is_finite and not cholesky(self.meat, self.noise).kept[1:].all())
+
+    @cached_property
     def root(self) -> Stack:
-        """A matrix F for which FᵀF is the meat, so that a standard error is a length."""
+        """A matrix F for which FᵀF is the meat, so that a standard error is a length.
+
+        A singular meat has its rounding added. Dropping a pivot would cost the root of that.
+        """
         if not np.isfinite(self.meat.high).all():
             return self.meat.stacked()
-        factor = cholesky(self.meat, self.noise)
+        meat = self.meat + Double(np.diag(self.noise)) if self.is_singular else self.meat
+        factor = cholesky(meat, self.noise / 2)
         return Double.rows_of(factor.root, factor.size)[1 : factor.size, 1:].stacked()
 
 
