@@ -21,7 +21,7 @@ from hatfit.numerics.types import Vector
 from hatfit.solvers import direct
 from hatfit.solvers.penalized.augmented import residual_rows
 
-_MOST_CANCELLATION = 1e4
+_MOST_CANCELLATION = 1e3
 
 
 def refined(problem: Problem, levels: Levels, weights: Vector | None) -> Problem:
