@@ -29,7 +29,7 @@ def test_a_repaired_covariance_keeps_its_digits_beside_an_offset(data):
         half = half * (y - dot(X, half, y))
         shared = np.equal.outer(data["a"], data["a"]) | np.equal.outer(data["b"], data["b"])
         variances = rounded(positive_part(dot(half, 1.0 * shared, half.T)).diagonal())
-    assert_allclose(fit.se, np.sqrt(variances * 4 / 3 * 47 / 42), rtol=1e-8)
+    assert_allclose(fit.se, np.sqrt(variances * 4 / 3 * 47 / 42), rtol=min(1e-8, 10**-fit.digits))
 
 
 def test_absorbed_effects_keep_their_evidence_when_saved(data, tmp_path):

@@ -41,7 +41,7 @@ class Clustered:
         Miller do, so that a pair of rows counts once however many clusters it shares.
         """
         columns, counts, total = self.columns, list[int](), None
-        note = ""
+        note, rounding = "", 0.0
         for size in range(1, len(columns) + 1):
             for keys in combinations(columns, size):
                 totals, places = _totals(fit, problem, keys)
@@ -53,13 +53,16 @@ class Clustered:
         ways = map(_described, columns, counts)
         name, least = "clustered, " + " and ".join(ways), min(counts)
         if total is not None and len(columns) > 1 and (mended := repaired(total, fit)):
-            name, total = f"{name}, negative eigenvalues set to zero", mended
+            name, (total, rounding) = f"{name}, negative eigenvalues set to zero", mended
         factor, nested_df = least / (least - 1), 0
         if fit.design.absorbed:  # Effects nested in the clusters cost their totals nothing.
             from hatfit.absorb.absorption import absorption_of
 
             nested_df = absorption_of(problem).nested_df(columns)
-        return Meat(name, total, factor, adjusted=1, df=least - 1, nested_df=nested_df, note=note)
+        return Meat(
+            name, total, factor, adjusted=1, df=least - 1, nested_df=nested_df, note=note,
+            rounding=rounding,
+        )  # fmt: skip
 
 
 def _described(column: str, count: int) -> str:

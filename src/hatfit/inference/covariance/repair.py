@@ -14,8 +14,11 @@ from hatfit.solvers.penalized.spectrum import decomposed
 _ROUNDING = 1e-14  # Of an eigenvalue, relative to the greatest.
 
 
-def repaired(products: Products, fit: OrthonormalFit) -> Products | None:
-    """Set the negative eigenvalues of the coefficients' covariance to zero. None if it has none."""
+def repaired(products: Products, fit: OrthonormalFit) -> tuple[Products, float] | None:
+    """Set the negative eigenvalues of the coefficients' covariance to zero. None if it has none.
+
+    Also return the relative error that this leaves in the standard errors, as it is in float64.
+    """
     sums, m = products.sums, fit.design.predictors
     eigenvalues = np.linalg.eigvalsh(sums.high)
     largest = np.abs(eigenvalues).max(axis=1)
@@ -28,11 +31,22 @@ def repaired(products: Products, fit: OrthonormalFit) -> Products | None:
         loadings = np.c_[loadings[:, :first], loadings @ expansion[HIGH, :m, first:m]]
     loadings = loadings / np.abs(loadings).max()
     high, low, noise = sums.high.copy(), np.array(sums.low), products.noise.copy()
+    error = 0.0
     for k in np.flatnonzero(negative):
         positive = _positive_part(sums[k], loadings)
         high[k], low[k] = positive.high, positive.low
         noise[k] += _ROUNDING**2 * high[k].trace()
-    return Products(Double(high, low), noise)
+        error = max(error, _error(sums.high[k], high[k], loadings))
+    return Products(Double(high, low), noise), error
+
+
+def _error(before: Matrix, after: Matrix, loadings: Matrix) -> float:
+    """Allow for nearly parallel loadings, and for variances that the repair has all but removed."""
+    loadings = loadings[:, loadings.any(axis=0)]
+    directions = loadings / np.hypot.reduce(loadings, axis=0)
+    least = np.abs((directions * (after @ directions)).sum(axis=0)).min()
+    with np.errstate(divide="ignore"):
+        return float(2.0**-52 * (np.linalg.cond(directions) + np.abs(before).max() / least))
 
 
 def _positive_part(meat: Double, loadings: Matrix) -> Double:
