@@ -31,7 +31,7 @@ from hatfit.numerics.arithmetic import (
 from hatfit.numerics.compile import kernel, routine, variable
 from hatfit.numerics.gram import PLAIN_ERROR, ROUNDING, Gram
 from hatfit.numerics.scaling import NOISE, SCALE
-from hatfit.numerics.simd import LANES, broadcast, fma, load, sqrt
+from hatfit.numerics.simd import LANES, SPAN, broadcast, fma, load, sqrt
 from hatfit.numerics.types import Mask, Matrix, ParallelMap, Vector
 
 # The rows of `Factor.report`, which has a column for each column of [1 Φ Y].
@@ -209,20 +209,19 @@ def _project_out(
     matrix: Stack, root: Stack, j: int, first: int, last: int, start: int, stop: int, exact: bool
 ) -> None:
     """Subtract from row j each of the rows `first` to `last`, times column j's component on it."""
-    start, zero = start - start % LANES, broadcast(0.0)
-    # Four sums at once hide the latency of float64 products. What they leave is done exactly.
-    while not exact and start + 4 * LANES <= stop:
-        a = b = c = d = zero
+    start, zero = start - start % LANES, broadcast(0.0, SPAN)
+    # Several sums at once hide the latency of float64 products. What they leave is done exactly.
+    while not exact and start + 3 * SPAN <= stop:
+        a = b = c = zero
         for k in range(first, last):
             component = -root[HIGH, k, j]
-            a = fma(load(matrix, (HIGH, k, start)), component, a)
-            b = fma(load(matrix, (HIGH, k, start + LANES)), component, b)
-            c = fma(load(matrix, (HIGH, k, start + 2 * LANES)), component, c)
-            d = fma(load(matrix, (HIGH, k, start + 3 * LANES)), component, d)
-        for total in (a, b, c, d):
-            high, carry = two_sum(load(matrix, (HIGH, j, start)), total)
-            set_entries(matrix, j, start, (high, load(matrix, (LOW, j, start)) + carry))
-            start += LANES
+            a = fma(load(matrix, (HIGH, k, start), SPAN), component, a)
+            b = fma(load(matrix, (HIGH, k, start + SPAN), SPAN), component, b)
+            c = fma(load(matrix, (HIGH, k, start + 2 * SPAN), SPAN), component, c)
+        for total in (a, b, c):
+            high, carry = two_sum(load(matrix, (HIGH, j, start), SPAN), total)
+            set_entries(matrix, j, start, (high, load(matrix, (LOW, j, start), SPAN) + carry))
+            start += SPAN
     for i in range(start, stop, LANES):
         pair = entries(matrix, j, i)
         for k in range(first, last):

@@ -33,8 +33,9 @@ LANES, REGISTERS = _registers()
 # A loop whose steps are short takes two registers of rows at a time, and so half as many turns.
 SPAN = 2 * LANES
 
-# The rows of data in a packed block. No lane sums more than 64 terms, which bounds its error.
-BLOCK_ROWS = 64 * LANES
+# The rows of data in a packed block. No lane sums more than 64 terms, which bounds its error, and
+# with at most 256 rows a tile's columns stay in the first-level cache.
+BLOCK_ROWS = min(256, 64 * LANES)
 # A spare cache line ends each packed column, so that columns do not compete for cache sets.
 PITCH = BLOCK_ROWS + 8
 

@@ -26,7 +26,7 @@ from hatfit.numerics.types import Indices
 
 # The shapes of the tiles: the largest whose running sums and operands stay in registers.
 EXACT = 2
-PLAIN_HEIGHT, PLAIN_WIDTH = 4 if REGISTERS == 32 else 3, 4
+PLAIN_HEIGHT, PLAIN_WIDTH = (4, 4) if LANES == 2 else (3, LANES)
 _EXACT_SUMS, _PLAIN_SUMS = EXACT * EXACT, PLAIN_HEIGHT * PLAIN_WIDTH
 
 
