@@ -195,7 +195,11 @@ def test_arrays_of_many_responses_or_many_columns(shape, responses, options):
     y = (X[:, :1] + rng.normal(size=(shape[0], responses))).squeeze()
     fit = hf.fit(X, y, counts=n, **options)
     oracle = hf.fit(X.repeat(n, 0), y.repeat(n, 0), **options)
-    same(fit, oracle, 1e-6, ["coef", "nobs", "df_resid", "se"])
+    same(fit, oracle, 1e-6, ["coef", "nobs", "df_resid"])
+    if options.get("ridge") == "auto":
+        # A copy predicts its twin, so the score is flat as λ goes to 0, where se is like √λ.
+        oracle = hf.fit(X.repeat(n, 0), y.repeat(n, 0), ridge=fit.ridge)
+    same(fit, oracle, 1e-6, ["se"])
 
 
 def test_a_sparse_matrix_and_a_file(table, tmp_path):
