@@ -38,6 +38,8 @@ def memory(monkeypatch):
         (dense(500_000, 100, in_memory=False), None, {}, "DIRECT"),
         (dense(500_000, 100, has_basis=True), None, {}, "DIRECT"),
         (dense(300, 100), None, {}, "DIRECT"),
+        (dense(500_000, 100, responses=2), None, {}, "FLOAT64 DIRECT"),
+        (dense(500_000, 100, responses=30), None, {}, "DIRECT"),
         (dense(500_000, 5, on_device=True), None, {}, "DEVICE DIRECT"),
         (dense(500_000, 5, on_device=True), FIXED, {}, "DIRECT"),
         (dense(100, 2_000), None, {}, "DIRECT"),

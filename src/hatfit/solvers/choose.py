@@ -177,8 +177,9 @@ def shares_factor(shape: Shape, ridge: Ridge | None, **options: bool) -> bool:
 
 
 def sums_all_responses(shape: Shape) -> bool:
-    """Tell whether the products of all the responses cost less than reading a file again."""
-    return not shape.in_memory and shape.size <= _FEW_COLUMNS
+    """Tell whether the products of the responses with each other cost less than a second pass."""
+    are_few = shape.responses <= 4 * (shape.size - shape.responses)
+    return shape.size <= _FEW_COLUMNS and (are_few or not shape.in_memory)
 
 
 def panel_width(ridge: Ridge | None) -> int:
@@ -196,8 +197,9 @@ def _exact(shape: Shape, ridge: Ridge | None, dual: bool) -> list[Route]:
     if shape.on_device:
         return [Route.DIRECT] if ridge else [Route.DEVICE, Route.DIRECT]
     size = shape.size
+    least = _FLOAT64_COLUMNS * shape.responses  # Each response needs its own residuals.
     # Standard deviations from float64 sums would be a different penalty, which no pass corrects.
-    if size < _FLOAT64_COLUMNS or shape.dense < size or shape.has_basis or not _is_fixed(ridge):
+    if size < least or shape.dense < size or shape.has_basis or not _is_fixed(ridge):
         return [Route.DIRECT]
     pays = shape.in_memory and shape.rows >= max(4 * size, _FLOAT64_PRODUCTS / size**2)
     return [Route.FLOAT64, Route.DIRECT] if pays else [Route.DIRECT]
