@@ -6,6 +6,8 @@ connected graph costs digits, and the size of a correction measures the error th
 """
 
 from dataclasses import dataclass, replace
+from functools import partial
+from operator import call
 from typing import NamedTuple
 
 import numpy as np
@@ -96,26 +98,28 @@ def learn(
     least = lengths * _ALIASED * design.precision[1:]
     least[design.predictors - 1 :] = lengths[design.predictors - 1 :] * _EXACT
     effects, sums = (in_cache_lines((2, len(levels.counts), width)) for _ in range(2))
-    equations, last, rows = (
-        Equations(levels, weights),
-        None,
-        max(BLOCK_ROWS, _BLOCK_VALUES // width),
-    )
+    rows, scratch = max(BLOCK_ROWS, _BLOCK_VALUES // width), _scratch(width)
 
     def block_of(start: int) -> Block:
         return design.block(batch[start : start + rows])
 
-    scratch = _scratch(width)
-    for _ in range(_MOST_ROUNDS):
-        before, starts = np.zeros(width), range(0, len(batch), rows)
+    def add_up(*, refining: bool) -> Vector:
+        """Sum what is left of the rows by level, and return each column's sum of squares."""
+        squares, starts = np.zeros(width), range(0, len(batch), rows)
         for start, block in zip(starts, parallel(block_of, starts), strict=True):
             own = np.zeros(0) if weights is None else weights[start : start + rows]
             _add_up(
                 *address_table(block.dense), block.has_low, levels.codes[start : start + rows], own,
-                effects, last is not None, 1.0 / units, *scratch, sums, before,
+                effects, refining, 1.0 / units, *scratch, sums, squares,
             )  # fmt: skip
-        if last is not None:
+        if refining:
             sums[HIGH] += sums[LOW]
+        return squares
+
+    # Each of these keeps one core busy, so they run side by side.
+    jobs = partial(add_up, refining=False), partial(Equations, levels, weights)
+    (before, equations), last = parallel(call, jobs), None
+    for _ in range(_MOST_ROUNDS):
         removed, missing = (np.abs(each[:count]) for each in equations.solve(sums[HIGH]))
         _advance(effects, sums, units)
         step, left = np.sqrt(removed), np.sqrt(np.maximum(before[:count] - removed, 0.0))
@@ -128,7 +132,7 @@ def learn(
                     [left, errors], lengths, out=np.zeros((2, count)), where=~absorbed
                 )
                 return LearnedMap(Within(effects, absorbed), *shares)
-        last = step
+        last, before = step, add_up(refining=True)
     raise ConvergenceError(
         "the absorbed effects could not be found to full precision.\n  This happens if weights "
         "span more than about 14 powers of ten. Leave out the rows of negligible weight."
