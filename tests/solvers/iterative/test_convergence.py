@@ -5,6 +5,7 @@ import pickle
 import re
 
 import numpy as np
+import polars as pl
 import pytest
 
 import hatfit as hf
@@ -165,3 +166,15 @@ def test_the_plots_show_the_history():
         hf.fit(UNITS, Y, solver="cg").plot("contours")
     with pytest.raises(hf.OptionError, match="no iterations"):
         hf.fit(T, Y).plot("convergence")
+
+
+def test_descent_does_not_read_a_large_file_for_each_slow_step(tmp_path, monkeypatch):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(500, 6)) + 3 * rng.normal(size=(500, 1))
+    y = X @ np.arange(6) + rng.normal(size=500)
+    pl.DataFrame(X).with_columns(y=y).write_parquet(path := tmp_path / "rows.parquet")
+    assert hf.fit("y ~ .", path, solver="gd").n_iter > 20
+    monkeypatch.setattr("hatfit.solvers.iterative.panels._KEPT_VALUES", 0)
+    fit = hf.fit("y ~ .", path, solver="gd")
+    assert fit.n_iter < 10
+    np.testing.assert_allclose(fit.coef, np.linalg.lstsq(np.c_[np.ones(500), X], y)[0], 1e-6, 1e-8)

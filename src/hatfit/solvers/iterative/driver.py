@@ -26,6 +26,7 @@ from hatfit.solvers.solution import Solution, Solved, UnfinishedError
 
 _DIVERGED = 1e8  # An unstable run is followed until its loss is so many times the first.
 _LEAST_PROBE = 500
+_REREAD_WINDOW = 2  # Slow progress is not waited for if each iteration must read a file again.
 
 
 def solve(problem: Problem, method: Method, ridge: Ridge | None, factored: Solved | None) -> Solved:
@@ -108,9 +109,10 @@ class _Run:
         """Yield the method's iterates, and move to the reference's coordinates if they are slow."""
         method = self.part.method
         may_switch, before = self.part.may_switch, norm(start.gradient)
+        window = _REREAD_WINDOW if self.objective.panels.rereads else method.window
         for iteration, point in enumerate(method.iterates(self.objective, start), 1):
             yield point
-            if may_switch and not iteration % method.window:
+            if may_switch and not iteration % window:
                 if not norm(point.gradient) < before / 10:
                     break
                 before = norm(point.gradient)

@@ -153,6 +153,11 @@ class Panels:
         tasks = 1 << int(log2(max(worth, 1)) / 2)
         return rows.engine.reduce(rows.source, max(1, -(-count // tasks)), function, merge)
 
+    @property
+    def rereads(self) -> bool:
+        """Whether each pass reads a file or a cluster's partitions again."""
+        return not (self.problem.in_memory or self._worth_keeping())
+
     def total(self, function: Callable[[Iterable[Held]], Floats]) -> Floats:
         """Add up a function's results for the panels of each task."""
         engine = self.problem.rows.engine
